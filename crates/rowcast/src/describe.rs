@@ -1,0 +1,278 @@
+//! A plan in words, and the keys that it leaves unread.
+
+use std::collections::BTreeSet;
+
+use bumpalo::Bump;
+use serde::Serialize;
+
+use crate::Plan;
+use crate::json::{Json, Kind};
+use crate::plan::{
+    Action, Bring, CellRule, Column, Constant, Definition, Missing, Name, Place, Policy, Readings,
+    Source, Star, Start, Statement,
+};
+use crate::syntax::bring::bracketed;
+use crate::value::blob::Decoding;
+use crate::value::{ColumnType, Value};
+
+/// What one policy does.
+#[derive(Debug, Serialize)]
+pub struct Outline {
+    /// Its id.
+    pub id: String,
+    /// Which messages it gets.
+    pub takes: String,
+    /// Its statements.
+    pub script: Vec<String>,
+    /// What it makes a row for.
+    pub readings: String,
+    /// Its condition.
+    pub condition: Option<String>,
+    /// Its database.
+    pub dbms: String,
+    /// Its table.
+    pub table: String,
+    /// Its source.
+    pub source: Option<String>,
+    /// Each alternative of each column, for each parameter set.
+    pub sets: Vec<Vec<ColumnOutline>>,
+    /// The tables that differ in their declared columns: the database, the name, and the columns.
+    #[serde(skip)]
+    pub tables: Vec<(String, String, Vec<(String, ColumnType)>)>,
+}
+
+/// What one alternative of a column does.
+#[derive(Debug, Serialize)]
+pub struct ColumnOutline {
+    /// The column's name.
+    pub name: String,
+    /// Its type, where it declares one.
+    #[serde(rename = "type")]
+    pub column_type: Option<String>,
+    /// When it applies.
+    pub when: Option<String>,
+    /// Its statements.
+    pub script: Vec<String>,
+    /// Where its value comes from.
+    pub value: String,
+}
+
+/// An outline of each policy of a plan, those that are only switched to among them.
+pub fn outlines(plan: &Plan) -> Vec<Outline> {
+    let program = &*plan.program;
+    let outline = |(policy, index): (&Policy, u32)| {
+        let entries = program.entries.iter().filter(|entry| entry.policy == index);
+        let takes = entries.map(|entry| match &entry.filter {
+            Some(filter) => format!("messages on {}", filter.as_str()),
+            None => "every message".to_owned(),
+        });
+        let takes = takes.reduce(|a, b| format!("{a}, and {b}"));
+        let has_readings = matches!(policy.readings, Readings::At(_));
+        let column = |column: &Column| {
+            column
+                .alternatives
+                .iter()
+                .map(|d| alternative(column, d, has_readings))
+                .collect::<Vec<_>>()
+        };
+        Outline {
+            id: policy.id.clone(),
+            takes: takes.unwrap_or_else(|| "messages that a script switches to it".to_owned()),
+            script: texts(&policy.script),
+            readings: match &policy.readings {
+                Readings::Message => "the message".to_owned(),
+                Readings::At(path) => format!("each element of {}", path.text),
+                Readings::Tags { pattern, column } => format!(
+                    "each set of keys that match {pattern}, in columns named {}",
+                    name(column)
+                ),
+            },
+            condition: policy.condition.as_ref().map(|condition| condition.text.clone()),
+            dbms: name(&policy.dbms),
+            table: name(&policy.table),
+            source: policy.source.as_ref().map(|rule| {
+                rule.default
+                    .iter()
+                    .fold(name(&rule.name), |name, default| format!("{name}, else {default}"))
+            }),
+            sets: policy
+                .sets
+                .iter()
+                .map(|set| set.columns.iter().flat_map(column).collect())
+                .collect(),
+            tables: tables(policy),
+        }
+    };
+    program.policies.iter().zip(0..).map(outline).collect()
+}
+
+fn texts(script: &[Statement]) -> Vec<String> {
+    script.iter().map(|statement| statement.text.clone()).collect()
+}
+
+fn name(name: &Name) -> String {
+    match name {
+        Name::Fixed(text) => text.clone(),
+        Name::Brought(bring) => format!("from {}", bring.text),
+        Name::Missing => "none".to_owned(),
+    }
+}
+
+fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> ColumnOutline {
+    let named = [("dbms", &definition.dbms), ("table", &definition.table)];
+    let named = named
+        .into_iter()
+        .filter_map(|(what, name)| Some(format!("the {what} is {}", name.as_ref()?)));
+    let when = named.chain(definition.condition.iter().map(|condition| condition.text.clone()));
+    let (column_type, value) = match &definition.action {
+        Action::Nothing => (None, "no column".to_owned()),
+        Action::Cell(rule) => {
+            (rule.column_type.map(|declared| declared.to_string()), cell(rule, has_readings))
+        }
+        Action::Star(Star::Every { start: Start::Message, .. }) => {
+            (None, "a column for each key of the message".to_owned())
+        }
+        Action::Star(Star::Every { .. }) => {
+            (None, "a column for each key of the reading".to_owned())
+        }
+        Action::Star(Star::Tags) => (None, "a column for each key that matched".to_owned()),
+        Action::Star(Star::Listed { paths, .. }) => {
+            let paths: Vec<_> = paths.iter().map(|path| path.text.as_str()).collect();
+            (None, format!("a column for each value in {}", paths.join(", ")))
+        }
+    };
+    let (when, script) = (when.reduce(|a, b| format!("{a} and {b}")), texts(&definition.script));
+    ColumnOutline { name: column.name.clone(), column_type, when, script, value }
+}
+
+fn constant(constant: &Constant) -> String {
+    match constant {
+        Constant::Now => "the receive time".to_owned(),
+        Constant::Value(Value::Null) => "NULL".to_owned(),
+        Constant::Value(value) => value.to_string(),
+        Constant::Text(text) => format!("{text:?}"),
+    }
+}
+
+fn cell(rule: &CellRule, has_readings: bool) -> String {
+    let bring: &Bring = match &rule.source {
+        Source::Constant(value) => return constant(value),
+        Source::Bring { bring, .. } => bring,
+    };
+    let is_root = has_readings && bring.reads_only_message();
+    let mut words = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
+    words.extend(rule.apply.map(|apply| format!(", through {}", apply.as_str())));
+    words.extend(rule.blob.as_ref().map(|blob| match blob.decoding {
+        Decoding::Text => ", stored as a file",
+        Decoding::Base64 => ", decoded from base64 into a file",
+        #[cfg(feature = "image")]
+        Decoding::Pixels(_) => ", encoded as an image file",
+    }));
+    match &rule.missing {
+        Missing::Reject if bring.paths().all(|path| matches!(path.place, Place::Whole(_))) => words,
+        Missing::Reject => words + "; required",
+        Missing::Null => words + "; NULL if absent",
+        Missing::Default(value) => format!("{words}; {} if missing", constant(value)),
+    }
+}
+
+fn tables(policy: &Policy) -> Vec<(String, String, Vec<(String, ColumnType)>)> {
+    const MOST_TABLES: usize = 100;
+    let columns = || policy.sets.iter().flat_map(|set| &set.columns);
+    let choices = |own: &Name, stated: fn(&Definition) -> &Option<String>| -> Vec<String> {
+        let stated: BTreeSet<_> = columns()
+            .flat_map(|column| &column.alternatives)
+            .filter_map(|d| stated(d).clone())
+            .collect();
+        match own {
+            Name::Fixed(text) => vec![crate::value::name::lowered(text)],
+            other => stated.into_iter().chain([format!("<{}>", name(other))]).collect(),
+        }
+    };
+    let (databases, tables) =
+        (choices(&policy.dbms, |d| &d.dbms), choices(&policy.table, |d| &d.table));
+    let table = |(dbms, table): (&String, &String)| {
+        let suits = |d: &&Definition| {
+            d.dbms.iter().all(|own| own == dbms) && d.table.iter().all(|own| own == table)
+        };
+        let mut seen = BTreeSet::new();
+        let declared =
+            columns().filter_map(|column| match &column.alternatives.iter().find(suits)?.action {
+                Action::Cell(rule) if seen.insert(&column.name) => {
+                    Some((column.name.clone(), rule.column_type?))
+                }
+                _ => None,
+            });
+        (dbms.clone(), table.clone(), declared.collect())
+    };
+    let pairs = databases.iter().flat_map(|dbms| tables.iter().map(move |table| (dbms, table)));
+    pairs.take(if policy.has_columns { MOST_TABLES } else { 0 }).map(table).collect()
+}
+
+/// Gathers the paths of messages' values that nothing in a plan reads.
+pub struct Coverage {
+    plan: Plan,
+    unread: BTreeSet<String>,
+}
+
+impl Coverage {
+    const MOST_PATHS: usize = 1000;
+
+    /// With no message seen yet.
+    pub fn new(plan: &Plan) -> Self {
+        Self { plan: plan.clone(), unread: BTreeSet::new() }
+    }
+
+    /// Looks through one message.
+    pub fn add(&mut self, message: Json<'_>, arena: &Bump) {
+        if message.is_list_of_messages() {
+            message.elements().for_each(|element| self.add(element, arena));
+        } else {
+            self.walk(message, &mut Vec::new(), "", arena);
+        }
+    }
+
+    fn walk(&mut self, json: Json<'_>, keys: &mut Vec<String>, path: &str, arena: &Bump) {
+        let program = &self.plan.program;
+        let is_tag = |policy: &Policy| match (&policy.readings, keys.as_slice()) {
+            (Readings::Tags { pattern, .. }, [key]) => {
+                pattern.find(key).is_some_and(|found| found.start() == 0)
+            }
+            _ => false,
+        };
+        if self.unread.len() >= Self::MOST_PATHS
+            || program.reads.contains(keys)
+            || program.policies.iter().any(is_tag)
+        {
+            return;
+        }
+        let is_list =
+            |policy: &Policy| matches!(&policy.readings, Readings::At(list) if list.keys == *keys);
+        let is_readings = program.policies.iter().any(is_list) && !path.ends_with("[]");
+        let is_entered =
+            program.reads.range(keys.clone()..).next().is_some_and(|read| read.starts_with(keys));
+        let mut below = |key: &str, value| {
+            keys.push(key.to_owned());
+            self.walk(value, keys, &(path.to_owned() + &bracketed(key)), arena);
+            keys.pop();
+        };
+        match json.kind() {
+            Kind::Object if is_entered || path.is_empty() => {
+                json.members().for_each(|(key, value)| below(key.text(arena), value))
+            }
+            Kind::List if is_readings => json
+                .elements()
+                .for_each(|value| self.walk(value, keys, &format!("{path}[]"), arena)),
+            Kind::List if is_entered => {
+                json.elements().enumerate().for_each(|(n, value)| below(&n.to_string(), value))
+            }
+            _ if path.is_empty() => {}
+            _ => _ = self.unread.insert(path.to_owned()),
+        }
+    }
+
+    /// The paths, in order. Of an object that nothing enters, just its own.
+    pub fn unread(self) -> Vec<String> {
+        self.unread.into_iter().collect()
+    }
+}

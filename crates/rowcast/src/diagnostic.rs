@@ -1,0 +1,159 @@
+//! Errors and warnings as plain data.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::code::Code;
+
+/// A policy's text and the name that diagnostics give it.
+#[derive(Debug)]
+pub(crate) struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
+
+/// An error in a policy, or a warning about a policy or a message.
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub(crate) code: Code,
+    pub(crate) is_error: bool,
+    pub(crate) message: String,
+    pub(crate) help: Option<String>,
+    pub(crate) policy: Option<String>,
+    pub(crate) field: Option<String>,
+    pub(crate) location: Option<Location>,
+}
+
+impl Diagnostic {
+    pub(crate) fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            is_error: false,
+            message: message.into(),
+            help: None,
+            policy: None,
+            field: None,
+            location: None,
+        }
+    }
+
+    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// The stable code, such as `unknown-type`.
+    pub fn code(&self) -> &'static str {
+        self.code.as_str()
+    }
+
+    /// Whether this stops the policy from compiling. Otherwise it is a warning.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// What is wrong. The wording may change between releases.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// How to mend it.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+
+    /// The id of the policy concerned.
+    pub fn policy(&self) -> Option<&str> {
+        self.policy.as_deref()
+    }
+
+    /// The name of the column concerned.
+    pub fn field(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+
+    /// The place in the policy's text.
+    pub fn location(&self) -> Option<&Location> {
+        self.location.as_ref()
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(at) = &self.location {
+            write!(f, "{}:{}:{}: ", at.file(), at.line(), at.column())?;
+        }
+        let severity = if self.is_error { "error" } else { "warning" };
+        write!(f, "{severity}[{}]: {}", self.code(), self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " (help: {help})"))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+/// A stretch of a policy's text.
+#[derive(Clone)]
+pub struct Location {
+    pub(crate) file: Arc<SourceFile>,
+    pub(crate) span: Range<usize>,
+}
+
+impl Location {
+    /// The name under which the text was given.
+    pub fn file(&self) -> &str {
+        &self.file.name
+    }
+
+    /// The whole text as UTF-8, without a byte order mark, and with `\n` ending each line.
+    pub fn text(&self) -> &str {
+        &self.file.text
+    }
+
+    /// The bytes of [`text`](Self::text) that are at fault.
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
+    /// The line on which the span starts, from 1.
+    pub fn line(&self) -> usize {
+        self.before().bytes().filter(|&byte| byte == b'\n').count() + 1
+    }
+
+    /// The character of that line at which the span starts, from 1.
+    pub fn column(&self) -> usize {
+        self.before().chars().rev().take_while(|&c| c != '\n').count() + 1
+    }
+
+    fn before(&self) -> &str {
+        self.file.text.get(..self.span.start).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file(), self.line(), self.column())
+    }
+}
+
+/// Why a policy did not compile: all of its errors, with its warnings.
+#[derive(Clone, Debug)]
+pub struct CompileError {
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+impl CompileError {
+    /// The errors and warnings, in the order of the text. At least one is an error.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+}
+
+impl fmt::Display for CompileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let errors = self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
+        f.write_str(&errors.map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for CompileError {}

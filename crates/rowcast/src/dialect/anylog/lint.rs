@@ -1,0 +1,94 @@
+//! What is legal but surely wrong.
+
+use foldhash::HashSet;
+
+use super::Lowering;
+use super::schema::may_ignore;
+use crate::code::Code;
+use crate::plan::Definition;
+use crate::syntax::bring;
+use crate::syntax::tree::Node;
+use crate::value::name;
+
+impl Lowering<'_, '_> {
+    pub(super) fn lint_needless_root(&mut self, definition: &Node, is_root: bool) {
+        if let (true, None, Some(root)) = (is_root, &self.readings, definition.member("root")) {
+            let message = "`root` changes nothing, because the policy has no `readings`";
+            let help = "name the list that holds the readings in \"readings\", or remove this";
+            self.build.lint(Code::NeedlessRoot, root.key_span, message, help);
+        }
+    }
+
+    pub(super) fn lint_unused_params(&mut self, sets: &[Option<&Node>]) {
+        let mut linted = 0;
+        for items in sets.iter().flatten().map(|set| set.one_or_many()) {
+            for (index, item) in items.iter().enumerate().skip(linted) {
+                if !self.used_params.contains(&index) {
+                    let help = format!(
+                        "use it as a column's \"bring\", \"value\" or \"default\": \"params.{index}\""
+                    );
+                    self.build.lint(
+                        Code::UnusedParam,
+                        item.span,
+                        format!("nothing reads parameter {index}"),
+                        help,
+                    );
+                }
+            }
+            linted = linted.max(items.len());
+        }
+    }
+
+    /// The name that all of the policy's rows have for `dbms` or `table`.
+    fn only_name(&self, attribute: &str, node: Option<&Node>) -> Option<String> {
+        let options = self.build.options;
+        let callers = if attribute == "dbms" { &options.dbms } else { &options.table };
+        let is_literal =
+            |text: &&str| bring::after_keyword(text).is_none() && self.groups.is_none();
+        name::destination(callers.as_deref().or_else(|| node?.as_text().filter(is_literal))?).ok()
+    }
+
+    pub(super) fn lint_unreachable(&mut self, nodes: &[Node], alternatives: &[Definition]) {
+        let only = [
+            self.only_name("dbms", self.instance.dbms),
+            self.only_name("table", self.instance.table),
+        ];
+        let mut sure = HashSet::default();
+        for (node, definition) in nodes.iter().zip(alternatives) {
+            let [dbms, table] = [&definition.dbms, &definition.table].map(Option::as_deref);
+            let is_root = node.get("root").and_then(Node::as_flag) == Some(true);
+            let condition =
+                definition.condition.as_ref().map(|condition| (condition.text.as_str(), is_root));
+            let is_shadowed = [None, dbms].into_iter().any(|dbms| {
+                [None, table].into_iter().any(|table| {
+                    [None, condition].iter().any(|c| sure.contains(&(dbms, table, *c)))
+                })
+            });
+            let is_elsewhere = only
+                .iter()
+                .zip([dbms, table])
+                .any(|(only, own)| only.as_deref().zip(own).is_some_and(|(a, b)| a != b));
+            let help = match (is_shadowed, is_elsewhere) {
+                (true, _) => Some(
+                    "the first that applies is used, and an earlier one always does: put this before it",
+                ),
+                (_, true) => {
+                    Some("the policy sends no row to its dbms and table: check their spelling")
+                }
+                _ => None,
+            };
+            if let Some(help) = help {
+                self.build.lint(
+                    Code::UnreachableAlternative,
+                    node.span,
+                    "this alternative can never apply",
+                    help,
+                );
+            }
+            // A script can change a variable between two tests of one condition.
+            if !may_ignore(definition) && !condition.is_some_and(|(text, _)| text.contains('!')) {
+                sure.insert((dbms, table, condition));
+            }
+        }
+    }
+}

@@ -1,0 +1,324 @@
+//! Lowers one mapping or transform policy.
+
+mod column;
+mod constant;
+mod lint;
+mod path;
+mod schema;
+mod script;
+
+use foldhash::{HashMap, HashSet};
+
+use super::build::Build;
+use super::inline::{Inline, TopicTable};
+use super::load::{Declared, Kind};
+use crate::code::Code;
+use crate::plan::{Bring, Name, Path, Place, Policy, Readings, Selector, SourceRule, Term};
+use crate::syntax::tree::{Data, Node};
+use crate::syntax::{Span, bring};
+use crate::value::name;
+use crate::words::shorten;
+use path::Origin;
+
+const MAPPING_ATTRIBUTES: &[&str] = &[
+    "id",
+    "dbms",
+    "table",
+    "source",
+    "readings",
+    "schema",
+    "params",
+    "condition",
+    "script",
+    "import",
+];
+const TRANSFORM_ATTRIBUTES: &[&str] = &[
+    "id",
+    "dbms",
+    "table",
+    "column",
+    "re_match",
+    "schema",
+    "source",
+    "condition",
+    "script",
+    "import",
+];
+
+/// A policy with the attributes that it states or inherits.
+#[derive(Clone, Copy)]
+pub(super) struct Instance<'d> {
+    pub declared: &'d Declared,
+    pub dbms: Option<&'d Node>,
+    pub table: Option<&'d Node>,
+    pub source: Option<&'d Node>,
+    pub readings: Option<&'d Node>,
+    pub needs_destination: bool,
+}
+
+impl<'d> Instance<'d> {
+    pub fn of(declared: &'d Declared, importer: Option<&Self>) -> Self {
+        let stated = |attribute| declared.body.get(attribute);
+        Self {
+            declared,
+            dbms: stated("dbms").or_else(|| importer?.dbms),
+            table: stated("table").or_else(|| importer?.table),
+            source: stated("source").or_else(|| importer?.source),
+            readings: stated("readings").or_else(|| importer?.readings),
+            needs_destination: false,
+        }
+    }
+}
+
+struct Lowering<'l, 'c> {
+    build: &'l mut Build<'c>,
+    instance: Instance<'l>,
+    /// Each import's name, with its place among the program's policies.
+    imports: &'l HashMap<&'l str, u32>,
+    message: Selector,
+    reading: Selector,
+    /// The path of the readings. With none, every path starts at the message.
+    readings: Option<Vec<String>>,
+    /// How many groups a transform's pattern has, the whole match too.
+    groups: Option<usize>,
+    /// The parameter set being lowered, and the places that any set is read at.
+    params: Option<&'l Node>,
+    used_params: HashSet<usize>,
+    follows_blob: bool,
+}
+
+pub(super) fn too_large(build: &mut Build<'_>, span: Span) {
+    let message = "the policies make more than 500,000 definitions";
+    build.fail(Code::BadAttribute, span, message, "use fewer parameter sets, imports or topics");
+}
+
+/// Lowers a policy. With errors reported, the result is only there to keep its place.
+pub(super) fn lower(
+    build: &mut Build<'_>,
+    instance: Instance<'_>,
+    imports: &HashMap<&str, u32>,
+) -> Policy {
+    build.policy = Some(instance.declared.id.clone()).filter(|id| !id.is_empty());
+    let (message, reading, used_params) = Default::default();
+    let (readings, groups, params, follows_blob) = (None, None, None, false);
+    let lowering = Lowering {
+        build,
+        instance,
+        imports,
+        message,
+        reading,
+        readings,
+        groups,
+        params,
+        used_params,
+        follows_blob,
+    };
+    let policy = lowering.policy();
+    build.policy = None;
+    policy
+}
+
+impl<'l> Lowering<'l, '_> {
+    fn inline(&self) -> Option<&'l Inline> {
+        if let Kind::Inline(inline) = &self.instance.declared.kind { Some(inline) } else { None }
+    }
+
+    fn policy(mut self) -> Policy {
+        let Instance { declared, dbms, table, source, .. } = self.instance;
+        let body = &declared.body;
+        self.check_outline();
+        let readings = match declared.kind {
+            Kind::Mapping => self.stated_readings(),
+            Kind::Inline(_) => self.inline_readings(),
+            Kind::Transform => self.tags(),
+        };
+        let script = self.script(body, Origin::Message);
+        let condition = self.condition(body, Origin::Either);
+        let options = self.build.options;
+        let dbms = self.destination("dbms", dbms, options.dbms.as_deref());
+        let table = match self.inline().and_then(|inline| inline.table.as_ref()) {
+            Some(from_topic) if options.table.is_none() => topic_table(from_topic),
+            _ => self.destination("table", table, options.table.as_deref()),
+        };
+        let source = source.and_then(|node| self.source(node));
+        let (sets, has_columns) = self.column_sets();
+
+        let missing = [("dbms", &dbms), ("table", &table)]
+            .into_iter()
+            .filter(|(_, n)| matches!(n, Name::Missing));
+        for (attribute, _) in missing.filter(|_| has_columns && self.instance.needs_destination) {
+            let message = format!("this policy does not say which {attribute} its rows go to");
+            let help = match self.inline() {
+                Some(_) => {
+                    format!("add `{attribute} = NAME` to the topic, or pass --{attribute} NAME")
+                }
+                None => format!(
+                    "add \"{attribute}\": \"NAME\" or \"bring [key]\", or pass --{attribute} NAME"
+                ),
+            };
+            self.build.fail(Code::MissingDestination, declared.head, message, help);
+        }
+        let numbering = ["params", "re_match"]
+            .map(|key| body.get(key).map(Node::compact).filter(|p| p != "[]"));
+        let shape =
+            name::md5_hex(serde_json::json!([self.readings, numbering]).to_string().as_bytes());
+        let (id, selector) = (declared.id.clone(), self.message);
+        let readings = readings.unwrap_or(Readings::Message);
+        Policy {
+            id,
+            selector,
+            script,
+            readings,
+            condition,
+            dbms,
+            table,
+            source,
+            sets,
+            has_columns,
+            shape,
+        }
+    }
+
+    fn check_outline(&mut self) {
+        let Declared { kind, id, head, body, .. } = self.instance.declared;
+        let is_transform = matches!(kind, Kind::Transform);
+        self.build.check_attributes(
+            body,
+            if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES },
+        );
+        match body.get("id").filter(|node| node.as_text().is_none()) {
+            Some(node) => {
+                _ = self.build.wrong_type::<()>(node, "id", "a string", "\"id\": \"boiler\"")
+            }
+            None if id.is_empty() => {
+                self.build.fail(
+                    Code::MissingId,
+                    *head,
+                    "this policy has no id",
+                    "add one: \"id\": \"boiler\"",
+                );
+            }
+            None => {}
+        }
+        if let Some(node) = body.get("import").filter(|node| !node.is_object()) {
+            self.build.wrong_type::<()>(
+                node,
+                "import",
+                "an object",
+                "\"import\": {\"NAME\": \"policy id\"}",
+            );
+        }
+    }
+
+    fn stated_readings(&mut self) -> Option<Readings> {
+        let node = self.instance.readings?;
+        let key = self
+            .build
+            .text(node, "readings", "\"readings\": \"readings\"")
+            .filter(|key| !key.is_empty())?;
+        Some(self.readings_at(&[(key, false)]))
+    }
+
+    fn tags(&mut self) -> Option<Readings> {
+        let Declared { body, head, .. } = self.instance.declared;
+        let mut required = |attribute, example: &str| {
+            let message = format!("this transform has no `{attribute}`");
+            body.get(attribute).or_else(|| {
+                self.build.error(Code::BadAttribute, *head, message, format!("add {example}"))
+            })
+        };
+        const PATTERN: &str = r#""re_match": "^(\\w+)\\.(.+)$""#;
+        let (written, column) =
+            (required("re_match", PATTERN), required("column", "\"column\": \"re.group(2)\""));
+        // Until the pattern is known to be sound, no group is beyond it.
+        self.groups = Some(usize::MAX);
+        let written = written?;
+        let pattern = regex::Regex::new(self.build.text(written, "re_match", PATTERN)?).map_err(|error| {
+            let reason = error.to_string();
+            let reason = reason.rsplit("error: ").next().unwrap_or_default();
+            let help = "patterns are those of Rust's regex crate, which has no look-around or back-references";
+            self.build.fail(Code::BadAttribute, written.span, format!("this is no pattern: {}", shorten(reason)), help);
+        });
+        self.groups = Some(pattern.as_ref().ok()?.captures_len());
+        Some(Readings::Tags { pattern: pattern.ok()?, column: self.name("column", column?)? })
+    }
+
+    /// A literal, a `bring …`, or a transform's group.
+    fn name(&mut self, attribute: &str, node: &Node) -> Option<Name> {
+        let example = format!("\"{attribute}\": \"boiler\", or \"bring [key]\"");
+        let text = node
+            .as_text()
+            .or_else(|| self.build.wrong_type(node, attribute, "a string", &example))?;
+        if let Some(group) = self.group(node) {
+            return group.map(Name::Brought);
+        }
+        if bring::after_keyword(text).is_some() {
+            let bring = self.bring(node, Origin::Either)?;
+            return Some(path::constant_text(&bring).map_or(Name::Brought(bring), Name::Fixed));
+        }
+        if text.contains(['[', ']']) {
+            let message = format!("this {attribute} is taken as it is written, brackets and all");
+            let help = format!("to read it from the message, write \"bring {}\"", shorten(text));
+            self.build.warn(Code::ConstantBring, node.span, message, help);
+        }
+        Some(Name::Fixed(text.to_owned()))
+    }
+
+    fn destination(&mut self, attribute: &str, node: Option<&Node>, callers: Option<&str>) -> Name {
+        let is_needed = |node: &&Node| callers.is_none() || !matches!(node.data, Data::Unbound(_));
+        let own = node.filter(is_needed).map(|node| match self.name(attribute, node) {
+            Some(Name::Fixed(text)) if text.is_empty() && callers.is_some() => Name::Missing,
+            Some(Name::Fixed(text)) => {
+                Name::Fixed(self.fixed_name(attribute, node, &text).unwrap_or_default())
+            }
+            other => other.unwrap_or(Name::Fixed(String::new())),
+        });
+        callers.map(|text| Name::Fixed(text.to_owned())).or(own).unwrap_or(Name::Missing)
+    }
+
+    fn fixed_name(&mut self, attribute: &str, node: &Node, text: &str) -> Option<String> {
+        let report = |why| {
+            let message = format!("the {attribute} name \"{}\" {why}", shorten(text));
+            self.build.fail(
+                Code::BadAttribute,
+                node.span,
+                message,
+                "a name needs a letter or a digit, and at most 128 bytes",
+            );
+        };
+        name::destination(text).map_err(report).ok()
+    }
+
+    fn source(&mut self, node: &Node) -> Option<SourceRule> {
+        if !node.is_object() {
+            let name = self.name("source", node).filter(|_| node.as_str() != Some(""))?;
+            return Some(SourceRule { name, default: None });
+        }
+        self.build.check_attributes(node, &["bring", "default"]);
+        let default = node.get("default").and_then(|node| {
+            node.as_text().or_else(|| {
+                self.build.wrong_type(node, "default", "a string", "\"default\": \"unknown\"")
+            })
+        });
+        let written = node.get("bring").filter(|node| node.as_str() != Some(""));
+        let name = written.and_then(|node| {
+            let bring = self.bring(node, Origin::Either)?;
+            self.warn_if_constant(node, &bring);
+            Some(Name::Brought(bring))
+        });
+        let default = default.filter(|text| !text.is_empty()).map(str::to_owned);
+        Some(SourceRule { name: name.unwrap_or(Name::Missing), default })
+    }
+}
+
+fn topic_table(from_topic: &TopicTable) -> Name {
+    let (place, text, prefix) = match from_topic {
+        TopicTable::Whole => (Place::Topic, "the topic", ""),
+        TopicTable::LastLevel { prefix } => {
+            (Place::LastTopicLevel, "the topic's last level", prefix.as_str())
+        }
+    };
+    let path = Path { place, text: text.to_owned(), keys: Vec::new() };
+    let text = if prefix.is_empty() { text.to_owned() } else { format!("{prefix} and {text}") };
+    Name::Brought(Bring::new(vec![Term::Text(prefix.to_owned()), Term::Chain(vec![path])], &text))
+}

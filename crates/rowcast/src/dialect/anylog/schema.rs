@@ -1,0 +1,236 @@
+//! Lowers a schema, once for each parameter set.
+
+use foldhash::HashMap;
+
+use super::column::Role;
+use super::{Lowering, too_large};
+use crate::code::Code;
+use crate::limits;
+use crate::plan::{
+    Action, CellRule, Column, ColumnSet, Command, Condition, Constant, Definition, Ignore, Missing,
+    Place, Source, Star, Start, Test,
+};
+use crate::syntax::tree::{Data, Member, Node};
+use crate::value::{ColumnType, name};
+use crate::words::shorten;
+
+const EXAMPLE: &str = "\"schema\": {\"value\": {\"type\": \"float\", \"bring\": \"[value]\"}}";
+
+impl<'l> Lowering<'l, '_> {
+    /// The columns under each parameter set, and whether any is more than a control entry.
+    pub(super) fn column_sets(&mut self) -> (Vec<ColumnSet>, bool) {
+        let entries = self.entries();
+        let names = self.names(entries);
+        let (base, parameter_sets) = (self.reading.clone(), self.parameter_sets());
+        let mut sets = Vec::new();
+        for &params in &parameter_sets {
+            (self.params, self.follows_blob) = (params, false);
+            let mut columns: Vec<_> =
+                entries.iter().zip(&names).map(|(entry, name)| self.column(entry, name)).collect();
+            self.build.field = None;
+            if self.inline().is_some_and(|inline| inline.is_dynamic) {
+                stamp_scalars(&mut columns);
+            }
+            if self.groups.is_some() {
+                columns.push(column("*", None, Action::Star(Star::Tags)));
+            }
+            let selector = std::mem::replace(&mut self.reading, base.clone());
+            self.build.definitions += base.slots() - 1;
+            sets.push(ColumnSet { selector, keeps_empty: keeps_empty(&columns), columns });
+            if self.build.definitions > limits::DEFINITIONS {
+                too_large(self.build, self.instance.declared.head);
+                break;
+            }
+        }
+        self.lint_unused_params(&parameter_sets);
+        (
+            sets,
+            self.groups.is_some() || entries.iter().any(|entry| Role::of(entry) != Role::Control),
+        )
+    }
+
+    fn entries(&mut self) -> &'l [Member] {
+        let declared = self.instance.declared;
+        let schema = declared.body.get("schema");
+        match schema {
+            Some(node) if !node.is_object() => {
+                self.build.wrong_type(node, "schema", "an object", EXAMPLE)
+            }
+            Some(node) if !node.members().is_empty() => Some(node.members()),
+            _ if self.groups.is_some() => None,
+            _ => {
+                let span = schema.map_or(declared.head, |node| node.span);
+                self.build.error(
+                    Code::MissingSchema,
+                    span,
+                    "this policy has no columns",
+                    format!("add {EXAMPLE}"),
+                )
+            }
+        }
+        .unwrap_or_default()
+    }
+
+    fn names(&mut self, entries: &[Member]) -> Vec<String> {
+        let mut taken = HashMap::default();
+        let name_of = |entry: &Member| {
+            if Role::of(entry) != Role::Named {
+                return entry.key.clone();
+            }
+            let name = name::cleaned(&entry.key);
+            if name.is_empty() {
+                let help = "name it; to read an empty key, add \"bring\": \"['']\"";
+                self.build.fail(
+                    Code::BadAttribute,
+                    entry.key_span,
+                    "this column has no name",
+                    help,
+                );
+            } else if let Some(other) = taken.insert(name.to_lowercase(), entry.key.clone()) {
+                let message =
+                    format!("`{}` and `{}` are one column", shorten(&other), shorten(&entry.key));
+                let help = "names that differ only in letter case or punctuation are the same: rename one, and \
+                            give it a \"bring\"";
+                self.build.fail(Code::DuplicateColumn, entry.key_span, message, help);
+            }
+            name
+        };
+        entries.iter().map(name_of).collect()
+    }
+
+    /// At least one; `None` where the policy has no parameters.
+    fn parameter_sets(&mut self) -> Vec<Option<&'l Node>> {
+        const EXAMPLE: &str = "\"params\": [[\"inlet\", \"[t1]\"], [\"outlet\", \"[t2]\"]]";
+        let mut sets = Vec::new();
+        let Some(params) =
+            self.instance.declared.body.get("params").filter(|_| self.groups.is_none())
+        else {
+            return vec![None];
+        };
+        for set in params.one_or_many() {
+            let Data::List(items) = &set.data else {
+                self.build.wrong_type::<()>(set, "params", "a list of lists", EXAMPLE);
+                continue;
+            };
+            for item in
+                items.iter().filter(|item| matches!(item.data, Data::List(_) | Data::Object(_)))
+            {
+                self.build.wrong_type::<()>(
+                    item,
+                    "a parameter",
+                    "a string, number, boolean or null",
+                    EXAMPLE,
+                );
+            }
+            sets.push(Some(set));
+        }
+        if sets.is_empty() { vec![None] } else { sets }
+    }
+
+    /// `node`, or the parameter that it names.
+    pub(super) fn with_param(&mut self, node: &'l Node) -> Option<&'l Node> {
+        let digits = node.as_str().and_then(|text| text.strip_prefix("params."));
+        let Some(digits) =
+            digits.filter(|d| !d.is_empty() && d.bytes().all(|b| b.is_ascii_digit()))
+        else {
+            return Some(node);
+        };
+        let Some(set) = self.params else {
+            let help = "add \"params\": [[…], […]], with a list for each row";
+            return self.build.error(Code::BadParam, node.span, "the policy has no `params`", help);
+        };
+        let (index, items) = (digits.parse().unwrap_or(usize::MAX), set.one_or_many());
+        self.used_params.insert(index);
+        items.get(index).or_else(|| {
+            let message = format!(
+                "the parameter set {} has no element {}",
+                shorten(&set.compact()),
+                shorten(digits)
+            );
+            self.build.error(
+                Code::BadParam,
+                node.span,
+                message,
+                "elements are numbered from 0, and every set needs this one",
+            )
+        })
+    }
+
+    fn column(&mut self, entry: &'l Member, name: &str) -> Column {
+        self.build.field = Some(name.to_owned());
+        let nodes = entry.value.one_or_many();
+        if nodes.is_empty() {
+            let help = "give it a definition, such as {\"type\": \"float\"}";
+            self.build.fail(
+                Code::BadAttribute,
+                entry.value.span,
+                "this list has no alternative",
+                help,
+            );
+        }
+        self.build.definitions += nodes.len();
+        let alternatives: Vec<_> =
+            nodes.iter().filter_map(|node| self.definition(entry, node)).collect();
+        if alternatives.len() == nodes.len() {
+            self.lint_unreachable(nodes, &alternatives);
+        }
+        let is_blob =
+            |d: &Definition| matches!(&d.action, Action::Cell(rule) if rule.blob.is_some());
+        self.follows_blob |= alternatives.iter().any(is_blob);
+        let varies = !alternatives.first().is_some_and(|first| {
+            first.dbms.is_none()
+                && first.table.is_none()
+                && first.condition.is_none()
+                && !may_ignore(first)
+        });
+        Column { name: name.to_owned(), alternatives, varies }
+    }
+}
+
+/// Whether a definition's script can pass it over.
+pub(super) fn may_ignore(definition: &Definition) -> bool {
+    definition
+        .script
+        .iter()
+        .any(|statement| matches!(statement.command, Command::Ignore(Ignore::Attribute)))
+}
+
+fn column(name: &str, condition: Option<Condition>, action: Action) -> Column {
+    let varies = condition.is_some();
+    let definition = Definition { dbms: None, table: None, condition, script: Vec::new(), action };
+    Column { name: name.to_owned(), alternatives: vec![definition], varies }
+}
+
+/// Gives a dynamic topic's bare scalars their receive time.
+fn stamp_scalars(columns: &mut Vec<Column>) {
+    if !columns.iter().any(|column| column.name.eq_ignore_ascii_case("timestamp")) {
+        let condition =
+            Condition { test: Test::IsScalar, text: "the message is a bare value".to_owned() };
+        let (source, column_type) =
+            (Source::Constant(Constant::Now), ColumnType::parse("timestamp"));
+        let rule =
+            CellRule { source, column_type, missing: Missing::Null, apply: None, blob: None };
+        columns.insert(0, column("timestamp", Some(condition), Action::Cell(rule)));
+    }
+}
+
+/// Whether some column reads the message, and none needs the reading.
+fn keeps_empty(columns: &[Column]) -> bool {
+    let at = |place: Place, start| {
+        matches!(place, Place::At(slot) if slot.start == start) || place == Place::Whole(start)
+    };
+    let reads = |action: &Action, start| match action {
+        Action::Cell(CellRule { source: Source::Bring { bring, .. }, .. }) => {
+            bring.paths().any(|p| at(p.place, start))
+        }
+        Action::Star(Star::Every { start: own, .. }) => *own == start,
+        Action::Star(Star::Listed { paths, .. }) => paths.iter().any(|path| at(path.place, start)),
+        _ => false,
+    };
+    let is_required =
+        |action: &Action| matches!(action, Action::Cell(CellRule { missing: Missing::Reject, .. }));
+    let mut actions =
+        columns.iter().flat_map(|column| &column.alternatives).map(|definition| &definition.action);
+    actions.clone().any(|action| reads(action, Start::Message))
+        && !actions.any(|action| is_required(action) && reads(action, Start::Reading))
+}

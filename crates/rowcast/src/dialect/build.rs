@@ -1,0 +1,278 @@
+//! What one compilation gathers: its texts, its diagnostics, and the program so far.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::code::Code;
+use crate::compiler::Compiler;
+use crate::diagnostic::{CompileError, Diagnostic, Location, SourceFile};
+use crate::plan::{Probe, Program, Variable};
+use crate::syntax::tree::{Data, Node};
+use crate::syntax::{Span, SyntaxError, range_in, token};
+use crate::words::{nearest, shorten};
+
+/// Of errors, and of warnings. More than this help nobody.
+const MOST_REPORTED: usize = 1000;
+
+/// Attributes that AnyLog adds to a policy, or that describe it.
+const WITHOUT_EFFECT: &[&str] = &[
+    "$schema",
+    "company",
+    "date",
+    "description",
+    "group_by_attributes",
+    "ledger",
+    "map",
+    "name",
+    "nodes",
+    "source_name",
+    "storage",
+];
+
+pub(crate) struct Build<'c> {
+    pub(super) options: &'c Compiler<'c>,
+    pub(super) files: Vec<Arc<SourceFile>>,
+    pub(super) program: Program,
+    /// The policy and the column that diagnostics are about.
+    pub(super) policy: Option<String>,
+    pub(super) field: Option<String>,
+    pub(super) definitions: usize,
+    reported: Vec<(Span, Diagnostic)>,
+    lints: Vec<(Span, Diagnostic)>,
+    errors: usize,
+    /// A definition is lowered once per parameter set, and reported on once.
+    seen: HashSet<(Span, Code, String)>,
+    variables: HashMap<String, u32>,
+    probes: HashMap<(Span, String), u32>,
+}
+
+impl<'c> Build<'c> {
+    pub fn new(options: &'c Compiler<'c>) -> Self {
+        Self {
+            options,
+            files: Vec::new(),
+            program: Program::default(),
+            policy: None,
+            field: None,
+            definitions: 0,
+            reported: Vec::new(),
+            lints: Vec::new(),
+            errors: 0,
+            seen: HashSet::default(),
+            variables: HashMap::default(),
+            probes: HashMap::default(),
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Program, CompileError> {
+        let in_order = |mut found: Vec<(Span, Diagnostic)>| {
+            found.sort_by_key(|(span, _)| (span.file, span.start));
+            found.into_iter().map(|(_, diagnostic)| diagnostic).collect()
+        };
+        let diagnostics = in_order(self.reported);
+        if self.errors > 0 {
+            return Err(CompileError { diagnostics });
+        }
+        (self.program.warnings, self.program.lints) = (diagnostics, in_order(self.lints));
+        Ok(self.program)
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.errors > 0
+    }
+
+    fn location(&self, span: Span) -> Option<Location> {
+        let file = Arc::clone(self.files.get(span.file as usize)?);
+        Some(Location { file, span: span.start as usize..span.end as usize })
+    }
+
+    fn fresh(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: String,
+        help: String,
+    ) -> Option<Diagnostic> {
+        self.seen.insert((span, code, message.clone())).then(|| Diagnostic {
+            help: Some(help).filter(|help| !help.is_empty()),
+            policy: self.policy.clone(),
+            field: self.field.clone(),
+            location: self.location(span),
+            ..Diagnostic::warning(code, message)
+        })
+    }
+
+    /// Reports an error. It gives `None`, so that a lowering can end with it.
+    pub(super) fn error<T>(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Option<T> {
+        if self.errors < MOST_REPORTED {
+            let error = self.fresh(code, span, message.into(), help.into())?;
+            self.reported.push((span, Diagnostic { is_error: true, ..error }));
+            self.errors += 1;
+        }
+        None
+    }
+
+    /// [`error`](Self::error), where lowering goes on.
+    pub(super) fn fail(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.error::<()>(code, span, message, help);
+    }
+
+    pub(super) fn warn(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        if self.reported.len() - self.errors < MOST_REPORTED {
+            let warning = self.fresh(code, span, message.into(), help.into());
+            self.reported.extend(warning.map(|warning| (span, warning)));
+        }
+    }
+
+    pub(super) fn lint(
+        &mut self,
+        code: Code,
+        span: Span,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        if self.lints.len() < MOST_REPORTED {
+            let lint = self.fresh(code, span, message.into(), help.into());
+            self.lints.extend(lint.map(|lint| (span, lint)));
+        }
+    }
+
+    /// Reports a fault that a parser found inside a string of the policy.
+    pub(super) fn error_inside<T>(
+        &mut self,
+        node: &Node,
+        usual: Code,
+        error: SyntaxError<'_>,
+    ) -> Option<T> {
+        let span = self.span_inside(node, error.at);
+        self.error(error.code.unwrap_or(usual), span, error.message, error.help)
+    }
+
+    /// Where `part`, a slice of a string node's text, is spelled. Of a variable: the variable.
+    pub(super) fn span_inside(&self, node: &Node, part: &str) -> Span {
+        let (text, span) = (node.as_str().unwrap_or_default(), node.span);
+        let range = range_in(text, part);
+        let file = self.files.get(span.file as usize);
+        let literal = file.and_then(|file| file.text.get(span.start as usize..span.end as usize));
+        let literal = literal.unwrap_or_default();
+        let (start, end) = if literal == text {
+            (range.start, range.end)
+        } else if literal.len() == text.len() + 2 && literal.starts_with(['"', '\'']) {
+            (range.start + 1, range.end + 1)
+        } else if literal.starts_with(['"', '\'']) {
+            (
+                token::offset_in_literal(literal, range.start),
+                token::offset_in_literal(literal, range.end),
+            )
+        } else {
+            return span;
+        };
+        Span { start: span.start + start as u32, end: span.start + end as u32, ..span }
+    }
+
+    /// Reports that an attribute is not of the type that it takes.
+    pub(super) fn wrong_type<T>(
+        &mut self,
+        node: &Node,
+        attribute: &str,
+        wanted: &str,
+        example: &str,
+    ) -> Option<T> {
+        if let Data::Unbound(_) = node.data {
+            self.unbound_in(node);
+            return None;
+        }
+        let message =
+            format!("`{}` is {}, and must be {wanted}", shorten(attribute), node.described());
+        self.error(Code::BadAttribute, node.span, message, format!("for example: {example}"))
+    }
+
+    /// Reports each variable in `node` that gave no value. Tells whether there was one.
+    pub(super) fn unbound_in(&mut self, node: &Node) -> bool {
+        let mut is_found = false;
+        node.visit(&mut |node, _| {
+            let Data::Unbound(variable) = &node.data else { return };
+            let name = shorten(&variable.name);
+            let (code, message) = match &variable.miscast {
+                None => (Code::UnboundVariable, format!("the variable `{name}` is not set")),
+                Some(text) => {
+                    (Code::BadAttribute, format!("\"{}\" does not suit this cast", shorten(text)))
+                }
+            };
+            let policy = self.policy.take();
+            self.fail(code, node.span, message, format!("give it a value: --var {name}=VALUE"));
+            (self.policy, is_found) = (policy, true);
+        });
+        is_found
+    }
+
+    pub(super) fn text<'n>(
+        &mut self,
+        node: &'n Node,
+        attribute: &str,
+        example: &str,
+    ) -> Option<&'n str> {
+        node.as_str().or_else(|| self.wrong_type(node, attribute, "a string", example))
+    }
+
+    /// A boolean attribute of `object`; false where it is absent.
+    pub(super) fn flag(&mut self, object: &Node, attribute: &str) -> bool {
+        let Some(node) = object.get(attribute) else { return false };
+        let example = format!("\"{attribute}\": true");
+        node.as_flag()
+            .or_else(|| self.wrong_type(node, attribute, "true or false", &example))
+            .unwrap_or(false)
+    }
+
+    pub(super) fn check_attributes(&mut self, object: &Node, known: &[&str]) {
+        for member in object.members() {
+            let all = known.iter().chain(WITHOUT_EFFECT);
+            if !all.clone().any(|name| *name == member.key) {
+                let help = match nearest(&member.key, all) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => format!("it has no effect; here a policy takes {}", known.join(", ")),
+                };
+                let message = format!("unknown attribute `{}`", shorten(&member.key));
+                self.warn(Code::UnknownAttribute, member.key_span, message, help);
+            }
+        }
+    }
+
+    /// The index of a script's variable.
+    pub(super) fn variable(&mut self, name: &str) -> u32 {
+        *self.variables.entry(name.to_owned()).or_insert_with(|| {
+            let initial = self.options.variables.get(name).cloned().unwrap_or_default();
+            self.program.variables.push(Variable { name: name.to_owned(), initial });
+            self.program.variables.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn probe(&mut self, span: Span, bring: &str) -> u32 {
+        let location = self.location(span);
+        *self.probes.entry((span, bring.to_owned())).or_insert_with(|| {
+            let (policy, column) =
+                (self.policy.clone().unwrap_or_default(), self.field.clone().unwrap_or_default());
+            self.program.probes.push(Probe { policy, column, bring: bring.to_owned(), location });
+            self.program.probes.len() as u32 - 1
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! Reads the texts of a compilation into policies and subscriptions.
+
+use std::sync::Arc;
+
+use super::build::Build;
+use super::deployment;
+use super::inline::{Inline, Subscription};
+use crate::code::Code;
+use crate::diagnostic::SourceFile;
+use crate::limits;
+use crate::syntax::relaxed::Reader;
+use crate::syntax::tree::{Data, Member, Node, Unbound};
+use crate::syntax::{Cast, Span, Text, finish, token};
+use crate::value::{self, Raw, Value, name};
+use crate::words::{nearest, shorten};
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    Mapping,
+    Transform,
+    Inline(Inline),
+}
+
+/// A policy as it is written.
+#[derive(Clone)]
+pub(crate) struct Declared {
+    pub(super) kind: Kind,
+    /// Empty where it has none, which is an error.
+    pub id: String,
+    /// The word `mapping` or `transform`.
+    pub(super) head: Span,
+    pub(super) body: Node,
+    pub(super) in_script: bool,
+    /// Its script has subscriptions, which say whether it runs.
+    pub(super) is_by_subscription: bool,
+}
+
+impl Declared {
+    /// The policy as indented JSON, with its id.
+    pub fn to_json(&self) -> String {
+        let member = |key: &str, value| Member { key: key.to_owned(), key_span: self.head, value };
+        let node = |data| Node { span: self.head, data };
+        let id = member("id", node(Data::String(self.id.clone())));
+        let others = self.body.members().iter().filter(|member| member.key != "id").cloned();
+        let body = node(Data::Object([id].into_iter().chain(others).collect()));
+        let word = if matches!(self.kind, Kind::Transform) { "transform" } else { "mapping" };
+        node(Data::Object(vec![member(word, body)])).pretty()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub policies: Vec<Declared>,
+    pub(super) subscriptions: Vec<Subscription>,
+}
+
+impl Loaded {
+    /// Adds what one text declares. Its content says whether it is JSON or a script.
+    pub fn read(&mut self, build: &mut Build<'_>, name: &str, bytes: &[u8]) {
+        let Some((file, source)) = build.add_file(name, bytes) else { return };
+        if token::skip_blank(&source.text).starts_with(['{', '[']) {
+            self.read_json(build, Text { file, whole: &source.text });
+        } else {
+            deployment::read(build, self, file, &source);
+        }
+    }
+
+    fn read_json(&mut self, build: &mut Build<'_>, text: Text<'_>) {
+        let Some(document) = build.document(text) else { return };
+        build.unbound_in(&document);
+        if document.one_or_many().is_empty() {
+            build.fail(Code::Syntax, document.span, "this list holds no policy", EXAMPLE);
+        }
+        for node in document.one_or_many() {
+            if is_policy(node) {
+                self.policies.extend(declared(build, node, false));
+            } else {
+                not_a_policy(build, node);
+            }
+        }
+    }
+}
+
+pub(super) const EXAMPLE: &str =
+    "a policy is {\"mapping\": {\"id\": …, \"dbms\": …, \"table\": …, \"schema\": {…}}}";
+
+pub(super) fn is_policy(node: &Node) -> bool {
+    node.member("mapping").or_else(|| node.member("transform")).is_some()
+}
+
+fn not_a_policy(build: &mut Build<'_>, node: &Node) {
+    let slip =
+        |member: &Member| Some((member.key_span, nearest(&member.key, ["mapping", "transform"])?));
+    let (span, help) = match node.members().iter().find_map(slip) {
+        Some((span, word)) => (span, format!("did you mean `{word}`?")),
+        None if node.member("schema").is_some() => {
+            (node.opening(), "wrap it: {\"mapping\": {…}}".to_owned())
+        }
+        None => (node.opening(), format!("{EXAMPLE}; `rowcast infer` drafts one from messages")),
+    };
+    build.fail(
+        Code::Syntax,
+        span,
+        "this is not a policy: it has no `mapping` or `transform`",
+        help,
+    );
+}
+
+/// The policies in an object that [`is_policy`].
+pub(super) fn declared(build: &mut Build<'_>, whole: &Node, in_script: bool) -> Vec<Declared> {
+    build.check_attributes(whole, &["mapping", "transform"]);
+    let declare = |(word, kind)| {
+        let Member { key_span: head, value: body, .. } = whole.member(word)?;
+        if !body.is_object() {
+            return build.wrong_type(body, word, "an object", EXAMPLE);
+        }
+        let id = match body.get("id").filter(|id| id.as_str() != Some("")) {
+            Some(id) => id.as_text().map(str::to_owned),
+            None if in_script || build.options.is_for_registry => {
+                Some(name::md5_hex(whole.compact().as_bytes()))
+            }
+            None => None,
+        };
+        Some(Declared {
+            kind,
+            id: id.unwrap_or_default(),
+            head: *head,
+            body: body.clone(),
+            in_script,
+            is_by_subscription: false,
+        })
+    };
+    [("mapping", Kind::Mapping), ("transform", Kind::Transform)]
+        .into_iter()
+        .filter_map(declare)
+        .collect()
+}
+
+/// What `!name` stands for, given the variable's text.
+pub(super) fn bound(name: &str, text: Option<&str>, cast: Option<Cast>) -> Data {
+    let unbound =
+        || Data::Unbound(Unbound { name: name.to_owned(), miscast: text.map(str::to_owned) });
+    let Some(text) = text else { return unbound() };
+    match value::convert(Raw::Text(text), cast.unwrap_or(Cast::Str).class(), &bumpalo::Bump::new())
+    {
+        Ok(Value::Text(text)) => Data::String(text.to_owned()),
+        Ok(Value::Bool(flag)) => Data::Bool(flag),
+        Ok(number @ (Value::Int(_) | Value::Float(_))) => Data::Number(number.to_string()),
+        _ => unbound(),
+    }
+}
+
+impl Build<'_> {
+    /// Decodes a text and gives it its number.
+    pub(super) fn add_file(&mut self, name: &str, bytes: &[u8]) -> Option<(u32, Arc<SourceFile>)> {
+        let file = self.files.len() as u32;
+        let is_too_large = bytes.len() > limits::POLICY_BYTES;
+        let (text, is_whole) = if is_too_large { (String::new(), true) } else { decoded(bytes) };
+        let source = Arc::new(SourceFile { name: name.to_owned(), text });
+        self.files.push(Arc::clone(&source));
+        let end = source.text.len() as u32;
+        let at_end = Span { file, start: end, end };
+        if is_too_large {
+            let help = "is this the input, given in the policy's place?";
+            return self.error(Code::Syntax, at_end, "a policy file may hold at most 16 MiB", help);
+        }
+        if !is_whole {
+            return self.error(
+                Code::Syntax,
+                at_end,
+                "the text is not UTF-8 from here on",
+                "save the file as UTF-8",
+            );
+        }
+        Some((file, source))
+    }
+
+    /// Parses a text that is one relaxed JSON value.
+    pub(super) fn document(&mut self, text: Text<'_>) -> Option<Node> {
+        let variables = &self.options.variables;
+        let variable =
+            |name: &str, cast| bound(name, variables.get(name).map(String::as_str), cast);
+        let mut reader = Reader::new(text, &variable);
+        let parsed = finish(reader.document(text.whole));
+        self.warn_of_repeats(reader.repeated);
+        match parsed {
+            Ok((_, document)) => Some(document),
+            Err(error) => self.error(Code::Syntax, text.span(error.at), error.message, error.help),
+        }
+    }
+
+    pub(super) fn warn_of_repeats(&mut self, repeated: Vec<(String, Span)>) {
+        for (key, span) in repeated {
+            let message = format!("`{}` is given twice, and this one wins", shorten(&key));
+            self.warn(Code::DuplicateKey, span, message, "remove or rename one of them");
+        }
+    }
+}
+
+/// The text, up to any byte that is none, with `\n` line ends; and whether that is all of it.
+fn decoded(bytes: &[u8]) -> (String, bool) {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let mut chars = char::decode_utf16(pairs.iter().copied().map(unit)).peekable();
+        let text = std::iter::from_fn(|| chars.next_if(Result::is_ok)?.ok()).collect::<String>();
+        (text, odd.is_empty() && chars.peek().is_none())
+    };
+    let (text, is_whole) = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
+        _ => bytes.utf8_chunks().next().map_or((String::new(), true), |chunk| {
+            (chunk.valid().to_owned(), chunk.invalid().is_empty())
+        }),
+    };
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\u{1a}']);
+    (text.replace("\r\n", "\n").replace('\r', "\n"), is_whole)
+}

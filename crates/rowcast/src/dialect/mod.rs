@@ -1,0 +1,17 @@
+//! From policy text to a program.
+//!
+//! `load` reads each text into declared policies and subscriptions, `link` decides which of them
+//! run, and `anylog` lowers each that does.
+
+mod anylog;
+mod build;
+mod deployment;
+mod edit;
+mod inline;
+mod link;
+mod load;
+
+pub(crate) use build::Build;
+pub use edit::edited;
+pub(crate) use link::link;
+pub(crate) use load::Loaded;

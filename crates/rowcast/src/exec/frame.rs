@@ -1,0 +1,108 @@
+//! What paths can reach while one row is made.
+
+use bumpalo::Bump;
+use bumpalo::collections::String as ArenaString;
+
+use crate::json::Json;
+use crate::plan::{Bring, Path, Place, Slot, Start, Term};
+use crate::value::{Raw, Timestamp};
+
+pub(super) struct Frame<'a, 'm> {
+    pub arena: &'a Bump,
+    pub message: Json<'a>,
+    /// `None` in the row that an empty list of readings gives.
+    pub reading: Option<Json<'a>>,
+    /// What the two selectors found, by [`Start`].
+    pub found: &'m mut [Vec<u32>; 2],
+    pub received: Timestamp,
+    pub topic: Option<&'a str>,
+    pub groups: &'a [&'a str],
+    pub file_size: Option<usize>,
+}
+
+impl<'a> Frame<'a, '_> {
+    pub fn start(&self, start: Start) -> Option<Json<'a>> {
+        match start {
+            Start::Message => Some(self.message),
+            Start::Reading => self.reading,
+        }
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, slot: Slot) -> Option<Json<'a>> {
+        match self.found[slot.start as usize][slot.index as usize] {
+            0 => None,
+            index => Some(self.message.at(index)),
+        }
+    }
+
+    /// The part of the message that a path leads to.
+    #[inline]
+    pub fn json(&self, path: &Path) -> Option<Json<'a>> {
+        match path.place {
+            Place::At(slot) | Place::FileSize(slot) => self.slot(slot),
+            Place::Either(first, second) => self.slot(first).or_else(|| self.slot(second)),
+            Place::Whole(start) => self.start(start),
+            Place::Topic | Place::LastTopicLevel | Place::Group(_) => None,
+        }
+    }
+
+    #[inline]
+    pub fn path(&self, path: &Path) -> Raw<'a> {
+        if let Some(json) = self.json(path) {
+            return Raw::of(json, self.arena);
+        }
+        let other = match path.place {
+            Place::At(_) | Place::Either(..) | Place::Whole(_) => None,
+            Place::FileSize(_) => self.file_size.map(|size| Raw::Number(self.digits(size as i64))),
+            Place::Topic => self.topic.map(Raw::Text),
+            Place::LastTopicLevel => self.topic.and_then(|t| t.rsplit('/').next()).map(Raw::Text),
+            Place::Group(n) => self.groups.get(n).copied().filter(|g| !g.is_empty()).map(Raw::Text),
+        };
+        other.unwrap_or(Raw::Absent)
+    }
+
+    pub fn digits(&self, number: i64) -> &'a str {
+        self.arena.alloc_str(itoa::Buffer::new().format(number))
+    }
+
+    #[inline(always)]
+    pub fn bring(&self, bring: &Bring) -> Raw<'a> {
+        match bring.slot {
+            Some(slot) => self.slot(slot).map_or(Raw::Absent, |json| Raw::of(json, self.arena)),
+            None => self.terms(&bring.terms),
+        }
+    }
+
+    #[inline]
+    fn chain(&self, paths: &[Path]) -> Raw<'a> {
+        let mut raw = Raw::Absent;
+        for path in paths {
+            raw = self.path(path);
+            if !raw.is_blank() {
+                break;
+            }
+        }
+        raw
+    }
+
+    fn terms(&self, terms: &[Term]) -> Raw<'a> {
+        if let [Term::Chain(paths)] = terms {
+            return self.chain(paths);
+        }
+        let mut text = ArenaString::with_capacity_in(32, self.arena);
+        let (mut has_path, mut has_value) = (false, false);
+        for term in terms {
+            match term {
+                Term::Text(part) => text.push_str(part),
+                Term::Chain(paths) => {
+                    let raw = self.chain(paths);
+                    has_path = true;
+                    has_value |= !raw.is_nothing();
+                    text.push_str(raw.text(self.arena));
+                }
+            }
+        }
+        if has_path && !has_value { Raw::Absent } else { Raw::Text(text.into_bump_str()) }
+    }
+}

@@ -1,0 +1,366 @@
+//! The names of a row's cells, cached by the row's signature.
+//!
+//! A signature holds all that decides the names: for each column that varies, the alternative
+//! taken, and for each `*`, its keys. `{"a":1,"b":{"c":2}}` signs as Key a, Key b, Open, Key c,
+//! Close, Close. Rows with one signature have one layout, so the rules below run once for them.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::code::Code;
+use crate::diagnostic::Diagnostic;
+use crate::limits;
+use crate::plan::{Action, CellRule, Path, Place, Policy, Source, Star, Start};
+use crate::reject::Reject;
+use crate::row::{Field, Layout};
+use crate::syntax::bring::bracketed;
+use crate::value::name;
+use crate::words::shorten;
+
+const CACHED_BYTES: usize = 2 << 20;
+/// What a field takes beside its name.
+const FIELD_BYTES: usize = 128;
+/// A row's further clashes are renamed all the same.
+const WARNED_CLASHES: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(super) enum Token {
+    /// Then the key's text.
+    Key,
+    /// Then the key's place in the list.
+    Listed,
+    /// Then the column's text and the key's.
+    Tag,
+    /// A reading that is no object.
+    Bare,
+    /// The key before this holds an object.
+    Open,
+    Close,
+}
+
+#[inline(always)]
+pub(super) fn sign_number(signature: &mut Vec<u8>, number: usize) {
+    signature.extend_from_slice(&(number as u32).to_le_bytes());
+}
+
+#[inline(always)]
+pub(super) fn sign_text(signature: &mut Vec<u8>, text: &[u8]) {
+    sign_number(signature, text.len());
+    signature.extend_from_slice(text);
+}
+
+#[inline(always)]
+pub(super) fn sign_key(signature: &mut Vec<u8>, key: &[u8]) {
+    signature.push(Token::Key as u8);
+    sign_text(signature, key);
+}
+
+/// A policy and one of its parameter sets, by index.
+type Owner = (u32, u32);
+
+#[derive(Default)]
+pub(crate) struct Layouts {
+    pub all: Vec<Arc<Layout>>,
+    known: Vec<Known>,
+    by_signature: hashbrown::HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+    last: usize,
+    bytes: usize,
+}
+
+struct Known {
+    owner: Owner,
+    signature: Box<[u8]>,
+    /// For each field, which of the cells that were made is its value. `None`: each in turn.
+    order: Option<Box<[u32]>>,
+}
+
+impl Layouts {
+    /// Keeps the cache bounded. Rows refer to layouts by index, so this runs between messages.
+    #[inline]
+    pub fn trim(&mut self) {
+        if self.bytes > CACHED_BYTES {
+            *self = Self::default();
+        }
+    }
+
+    #[inline]
+    pub(super) fn order(&self, layout: u32) -> Option<&[u32]> {
+        self.known[layout as usize].order.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn find(
+        &mut self,
+        owner: Owner,
+        policy: &Policy,
+        signature: &[u8],
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<u32, Reject> {
+        let is_last = |last: &Known| {
+            last.owner == owner
+                && last.signature.len() == signature.len()
+                && (signature.is_empty() || *last.signature == *signature)
+        };
+        if !self.known.get(self.last).is_some_and(is_last) {
+            self.last = self.look_up(owner, policy, signature, warnings)? as usize;
+        }
+        Ok(self.last as u32)
+    }
+
+    fn look_up(
+        &mut self,
+        owner: Owner,
+        policy: &Policy,
+        signature: &[u8],
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<u32, Reject> {
+        use std::hash::BuildHasher;
+        let hash = self.hasher.hash_one((owner, signature));
+        let key = |index: &u32| {
+            (self.known[*index as usize].owner, &*self.known[*index as usize].signature)
+        };
+        if let Some(&index) = self.by_signature.find(hash, |index| key(index) == (owner, signature))
+        {
+            return Ok(index);
+        }
+        let (mut leaves, made) = leaves(policy, owner.1, signature)?;
+        settle_names(&mut leaves, &policy.id, warnings);
+        let index = self.all.len() as u32;
+        self.by_signature.insert_unique(hash, index, |index| self.hasher.hash_one(key(index)));
+
+        let is_in_turn = leaves.iter().map(|leaf| leaf.cell).eq(0..made);
+        let order = (!is_in_turn).then(|| leaves.iter().map(|leaf| leaf.cell).collect());
+        self.known.push(Known { owner, signature: signature.into(), order });
+        self.bytes += signature.len();
+        self.bytes += leaves.iter().map(|leaf| 3 * leaf.name.len() + FIELD_BYTES).sum::<usize>();
+        let field = |leaf: Leaf<'_>| {
+            let origin =
+                leaf.rule.is_none().then(|| leaf.keys.iter().map(|key| bracketed(key)).collect());
+            Field::new(leaf.name, leaf.rule.and_then(|rule| rule.column_type), origin)
+        };
+        let fields = leaves.into_iter().map(field).collect();
+        self.all.push(Arc::new(Layout { fields, has_source: policy.source.is_some() }));
+        if self.bytes > limits::OUTPUT_BYTES {
+            return Err(too_many_names());
+        }
+        Ok(index)
+    }
+}
+
+fn too_many_names() -> Reject {
+    let message = "the column names that `*` makes of this message are too long in all";
+    Reject::new(
+        Code::TooLarge,
+        message,
+        "send shorter keys, or store the object as one varchar column",
+    )
+}
+
+/// A cell and what decides its name.
+struct Leaf<'s> {
+    name: String,
+    cell: u32,
+    /// Of a declared column.
+    rule: Option<&'s CellRule>,
+    /// These are of a `*` cell. It has no start unless a path could reach it.
+    start: Option<Start>,
+    keys: Vec<&'s str>,
+    /// It is a top-level key, spelled exactly like its name.
+    is_exact: bool,
+}
+
+/// A `*` value as its signature describes it.
+enum Shape<'s> {
+    Cell(u32),
+    Object(Vec<Member<'s>>),
+}
+
+struct Member<'s> {
+    label: &'s str,
+    keys: Vec<&'s str>,
+    start: Option<Start>,
+    shape: Shape<'s>,
+}
+
+struct Signature<'s> {
+    rest: &'s [u8],
+    cells: u32,
+}
+
+impl<'s> Signature<'s> {
+    fn take(&mut self, length: usize) -> &'s [u8] {
+        self.rest.split_off(..length).unwrap_or_default()
+    }
+
+    fn eat(&mut self, token: Token) -> bool {
+        self.rest.first() == Some(&(token as u8)) && !self.take(1).is_empty()
+    }
+
+    fn number(&mut self) -> usize {
+        self.take(4).try_into().map_or(0, u32::from_le_bytes) as usize
+    }
+
+    fn text(&mut self) -> &'s str {
+        let length = self.number();
+        std::str::from_utf8(self.take(length)).unwrap_or_default()
+    }
+
+    fn cell(&mut self) -> u32 {
+        self.cells += 1;
+        self.cells - 1
+    }
+
+    /// The members up to the next Close. A repeated key has its first place and its last value.
+    fn members(&mut self, start: Option<Start>, listed: &'s [Path]) -> Vec<Member<'s>> {
+        let mut members: Vec<Member<'s>> = Vec::new();
+        let mut places = HashMap::default();
+        loop {
+            let (label, keys, start) = if self.eat(Token::Key) {
+                let key = self.text();
+                (key, vec![key], start)
+            } else if self.eat(Token::Listed) {
+                let path = &listed[self.number()];
+                let keys: Vec<_> = path.keys.iter().map(String::as_str).collect();
+                (keys.last().copied().unwrap_or_default(), keys, start_of(path))
+            } else if self.eat(Token::Tag) {
+                (self.text(), vec![self.text()], Some(Start::Message))
+            } else if self.eat(Token::Bare) {
+                ("value", vec!["value"], None)
+            } else {
+                self.eat(Token::Close);
+                return members;
+            };
+            let shape = match self.eat(Token::Open) {
+                true => Shape::Object(self.members(start, &[])),
+                false => Shape::Cell(self.cell()),
+            };
+            match places.entry(keys.clone()) {
+                Entry::Occupied(place) => {
+                    members[*place.get()] = Member { label, keys, start, shape }
+                }
+                Entry::Vacant(place) => {
+                    place.insert(members.len());
+                    members.push(Member { label, keys, start, shape });
+                }
+            }
+        }
+    }
+}
+
+fn start_of(path: &Path) -> Option<Start> {
+    match path.place {
+        Place::At(slot) | Place::FileSize(slot) => Some(slot.start),
+        _ => None,
+    }
+}
+
+/// The cells that a signature stands for, and how many were made, those of repeated keys too.
+fn leaves<'s>(
+    policy: &'s Policy,
+    set: u32,
+    signature: &'s [u8],
+) -> Result<(Vec<Leaf<'s>>, u32), Reject> {
+    let mut signature = Signature { rest: signature, cells: 0 };
+    let (mut leaves, mut name_bytes) = (Vec::new(), 0);
+    for column in &policy.sets[set as usize].columns {
+        let alternative = if column.varies { signature.number() } else { 0 };
+        let members = match column.alternatives.get(alternative).map(|taken| &taken.action) {
+            None | Some(Action::Nothing) => continue,
+            Some(Action::Cell(rule)) => {
+                let (name, cell, rule) = (column.name.clone(), signature.cell(), Some(rule));
+                leaves.push(Leaf {
+                    name,
+                    cell,
+                    rule,
+                    start: None,
+                    keys: Vec::new(),
+                    is_exact: false,
+                });
+                continue;
+            }
+            Some(Action::Star(Star::Every { start, .. })) => signature.members(Some(*start), &[]),
+            Some(Action::Star(Star::Listed { paths, .. })) => signature.members(None, paths),
+            Some(Action::Star(Star::Tags)) => signature.members(None, &[]),
+        };
+        flatten(members, "", &[], &mut leaves, &mut name_bytes)?;
+    }
+    Ok((leaves, signature.cells))
+}
+
+fn flatten<'s>(
+    members: Vec<Member<'s>>,
+    prefix: &str,
+    above: &[&'s str],
+    leaves: &mut Vec<Leaf<'s>>,
+    name_bytes: &mut usize,
+) -> Result<(), Reject> {
+    for Member { label, keys, start, shape } in members {
+        let own = name::lowered(label);
+        let name = format!("{prefix}{}", if own.is_empty() { "_" } else { &own });
+        *name_bytes += name.len();
+        if *name_bytes > limits::COLUMN_NAME_BYTES {
+            return Err(too_many_names());
+        }
+        let keys = [above, &keys].concat();
+        match shape {
+            Shape::Object(members) => flatten(members, &(name + "_"), &keys, leaves, name_bytes)?,
+            Shape::Cell(cell) => {
+                let is_exact = prefix.is_empty() && name == label;
+                leaves.push(Leaf { name, cell, rule: None, start, keys, is_exact });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Leaves out the keys that declared columns already hold, and renames all others that clash.
+fn settle_names(leaves: &mut Vec<Leaf<'_>>, policy: &str, warnings: &mut Vec<Diagnostic>) {
+    let declared = |leaf: &Leaf<'_>| Some(leaf.name.to_lowercase()).filter(|_| leaf.rule.is_some());
+    let rules: HashMap<_, _> =
+        leaves.iter().filter_map(|leaf| declared(leaf).zip(leaf.rule)).collect();
+    leaves.retain(|leaf| {
+        let Some(CellRule { source: Source::Bring { bring, .. }, .. }) = rules.get(&leaf.name)
+        else {
+            return true;
+        };
+        let is_held = |path: &Path| start_of(path) == leaf.start && path.keys == leaf.keys;
+        leaf.start.is_none() || !bring.only_path().is_some_and(is_held)
+    });
+
+    let mut claims: HashMap<String, usize> = rules.keys().map(|name| (name.clone(), 1)).collect();
+    for leaf in leaves.iter().filter(|leaf| leaf.rule.is_none()) {
+        *claims.entry(leaf.name.clone()).or_default() += 1;
+    }
+    let (mut kept, mut renamed) = (HashSet::default(), 0);
+    for leaf in leaves.iter_mut().filter(|leaf| leaf.rule.is_none()) {
+        let may_keep = leaf.is_exact && !rules.contains_key(&leaf.name);
+        if claims[&leaf.name] == 1 || may_keep && kept.insert(leaf.name.clone()) {
+            continue;
+        }
+        let path = leaf.keys.join(".");
+        let stem = name::suffixed(&leaf.name, &path);
+        let mut free = stem.clone();
+        // Counting on from the stem's last number keeps many equal stems linear.
+        while claims.contains_key(&free) {
+            let next = claims.entry(format!("{stem}#")).or_insert(1);
+            *next += 1;
+            free = format!("{stem}_{next}");
+        }
+        claims.insert(free.clone(), 1);
+        renamed += 1;
+        if renamed <= WARNED_CLASHES {
+            let (key, wanted, given) = (shorten(&path), shorten(&leaf.name), shorten(&free));
+            let message = format!(
+                "the key `{key}` is stored as `{given}`, because `{wanted}` is not its alone"
+            );
+            let help = "to choose its name, list the keys that `*` brings, and declare a column for this one";
+            let mut warning = Diagnostic::warning(Code::NameCollision, message).with_help(help);
+            (warning.policy, warning.field) = (Some(policy.to_owned()), Some(given));
+            warnings.push(warning);
+        }
+        leaf.name = free;
+    }
+}

@@ -1,0 +1,385 @@
+//! One message through each policy: topics, switches, readings and limits.
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+
+use super::cell::SharedBlob;
+use super::frame::Frame;
+use super::layout::Layouts;
+use super::probe::{self, Findings};
+use super::route::Routes;
+use super::script::{Flow, Variable};
+use super::trace::Step;
+use crate::code::Code;
+use crate::diagnostic::Diagnostic;
+use crate::json::{Json, Kind};
+use crate::limits;
+use crate::mapper::Context;
+use crate::plan::{Entry, Ignore, Path, Policy, Program, Readings, Start};
+use crate::reject::{Position, Reject};
+use crate::row::Blob;
+use crate::value::Value;
+
+/// Why a row was left out on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    /// The policy's `condition` was false.
+    Condition,
+    /// A script ignored the event.
+    Script,
+    /// The list of readings was empty.
+    NoReadings,
+    /// No column applied.
+    NoColumns,
+    /// No subscription has the message's topic.
+    Topic,
+    /// An MQTT payload was empty.
+    EmptyPayload,
+}
+
+impl Skip {
+    const ALL: [Skip; 6] = [
+        Skip::Condition,
+        Skip::Script,
+        Skip::NoReadings,
+        Skip::NoColumns,
+        Skip::Topic,
+        Skip::EmptyPayload,
+    ];
+
+    /// The reason in a few words.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Skip::Condition => "the condition is false",
+            Skip::Script => "a script ignores it",
+            Skip::NoReadings => "no readings",
+            Skip::NoColumns => "no column applies",
+            Skip::Topic => "another topic",
+            Skip::EmptyPayload => "empty payload",
+        }
+    }
+}
+
+/// Skipped rows, counted by reason.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skips([u64; Skip::ALL.len()]);
+
+impl Skips {
+    /// Counts one more.
+    pub fn count(&mut self, reason: Skip) {
+        self.0[reason as usize] += 1;
+    }
+
+    /// Counts all of `other` too.
+    #[inline]
+    pub fn add(&mut self, other: &Skips) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, count)| *sum += count);
+    }
+
+    /// The count for all reasons.
+    pub fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+
+    /// Each reason that has a count.
+    pub fn by_reason(&self) -> impl Iterator<Item = (Skip, u64)> {
+        Skip::ALL.into_iter().zip(self.0).filter(|&(_, count)| count > 0)
+    }
+}
+
+/// What a mapper keeps from message to message. None of it changes a result.
+#[derive(Default)]
+pub(crate) struct State {
+    pub routes: Routes,
+    pub layouts: Layouts,
+    pub findings: Findings,
+    /// These three and `trace` are about the last message alone.
+    pub rejects: Vec<Reject>,
+    pub warnings: Vec<Diagnostic>,
+    pub skips: Skips,
+    pub trace: Option<Vec<Step>>,
+    pub(super) signature: Vec<u8>,
+}
+
+/// A row, or the place of the next of [`State::rejects`].
+#[derive(Clone, Copy)]
+pub(crate) enum Record<'a> {
+    Row {
+        route: u32,
+        layout: u32,
+        /// Where the row's cells end. They start where the last row's end.
+        cells_end: usize,
+        source: Option<&'a str>,
+        blobs: &'a [Blob<'a>],
+        position: Position,
+    },
+    Reject,
+}
+
+/// Why a policy stops before its last row.
+pub(super) enum Stop {
+    Switch(u32),
+    TooLarge(Reject),
+}
+
+pub(crate) struct Run<'a, 'm> {
+    pub(super) program: &'a Program,
+    pub(super) state: &'m mut State,
+    pub(super) frame: Frame<'a, 'm>,
+    pub(super) position: Position,
+    pub(super) variables: &'a mut [Variable<'a>],
+    pub(super) joined_bytes: usize,
+    pub(super) text_bytes: usize,
+    pub(super) shared_blobs: Vec<SharedBlob<'a>>,
+    pub(super) row_blobs: ArenaVec<'a, Blob<'a>>,
+    pub(super) last_route: Option<(&'a str, &'a str, u32)>,
+    pub(super) records: ArenaVec<'a, Record<'a>>,
+    pub(super) cells: ArenaVec<'a, Value<'a>>,
+    nodes: usize,
+}
+
+/// How far the results had come, so that later ones can be dropped.
+#[derive(Clone, Copy)]
+struct Mark {
+    records: usize,
+    cells: usize,
+    rejects: usize,
+    skips: Skips,
+}
+
+impl<'a, 'm> Run<'a, 'm> {
+    #[inline]
+    pub fn new(
+        program: &'a Program,
+        message: Json<'a>,
+        context: &Context<'a>,
+        arena: &'a Bump,
+        found: &'m mut [Vec<u32>; 2],
+        state: &'m mut State,
+    ) -> Self {
+        let (received, topic) = (context.received, context.topic);
+        let (reading, file_size) = (None, None);
+        Self {
+            program,
+            state,
+            frame: Frame {
+                arena,
+                message,
+                reading,
+                found,
+                received,
+                topic,
+                groups: &[],
+                file_size,
+            },
+            position: Position::default(),
+            variables: arena.alloc_slice_fill_copy(program.variables.len(), Variable::Text("")),
+            joined_bytes: 0,
+            text_bytes: 0,
+            shared_blobs: Vec::new(),
+            row_blobs: ArenaVec::new_in(arena),
+            last_route: None,
+            records: ArenaVec::with_capacity_in(16, arena),
+            cells: ArenaVec::with_capacity_in(128, arena),
+            nodes: message.tape_length(),
+        }
+    }
+
+    /// Maps the message. Gives the records, their cells, and the number of messages that it held.
+    #[inline]
+    pub fn finish(mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
+        self.messages(self.frame.message, self.frame.topic);
+        (self.records.into_bump_slice(), self.cells.into_bump_slice(), self.position.element)
+    }
+
+    fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
+        if json.is_list_of_messages() {
+            return json.elements().for_each(|element| self.messages(element, topic));
+        }
+        self.frame.message = json;
+        let mark = self.mark();
+        if let Err(reject) = self.entries(topic) {
+            self.rewind(mark);
+            self.position = Position { element: self.position.element, policy: None, row: None };
+            self.reject(reject);
+        }
+        self.position.element += 1;
+    }
+
+    fn entries(&mut self, topic: Option<&'a str>) -> Result<(), Reject> {
+        let Program { entries, policies, .. } = self.program;
+        let takes =
+            |entry: &Entry| entry.filter.as_ref().zip(topic).is_none_or(|(f, t)| f.matches(t));
+        let running = entries.iter().zip(0..).filter(|(entry, _)| {
+            takes(entry) && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
+        });
+        self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;
+        let mut is_taken = false;
+        for (entry, index) in running {
+            is_taken = true;
+            self.frame.topic = topic.or_else(|| entry.filter.as_ref()?.literal());
+            self.entry(index, entry.policy)?;
+        }
+        if !is_taken {
+            self.skip(Skip::Topic);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_rows(&self, policies: impl Iterator<Item = &'a Policy> + Clone) -> Result<(), Reject> {
+        let sets: usize = policies.clone().map(|policy| policy.sets.len()).sum();
+        if sets.saturating_mul(self.nodes) <= limits::ROWS {
+            return Ok(());
+        }
+        let readings = |policy: &Policy| {
+            let Readings::At(Path { keys, .. }) = &policy.readings else { return 1 };
+            match keys
+                .iter()
+                .try_fold(self.frame.message, |json, key| json.get(key, self.frame.arena))
+            {
+                Some(list) if list.kind() == Kind::List => list.elements().count(),
+                other => usize::from(other.is_some()),
+            }
+        };
+        let rows: u64 = policies.map(|p| readings(p) as u64 * p.sets.len() as u64).sum();
+        if rows <= limits::ROWS as u64 {
+            return Ok(());
+        }
+        let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
+        Err(Reject::new(Code::TooLarge, message, "send fewer readings in each message"))
+    }
+
+    /// Runs a policy, and those that it switches to.
+    fn entry(&mut self, entry: u32, mut current: u32) -> Result<(), Reject> {
+        for (value, variable) in self.variables.iter_mut().zip(&self.program.variables) {
+            *value = Variable::Text(&variable.initial);
+        }
+        let mark = self.mark();
+        for switches in 0..=limits::SWITCHES {
+            let policy = &self.program.policies[current as usize];
+            self.position.policy = Some((entry, current));
+            self.position.row = None;
+            self.trace(|run| Step::Policy {
+                id: policy.id.clone(),
+                element: run.position.element,
+                switches,
+            });
+            if switches > 0 {
+                self.check_rows([policy].into_iter())?;
+            }
+            match self.policy(policy) {
+                Ok(()) => return Ok(()),
+                Err(Stop::TooLarge(reject)) => return Err(reject),
+                Err(Stop::Switch(next)) => current = next,
+            }
+            self.rewind(mark);
+        }
+        self.position.policy = Some((entry, self.program.entries[entry as usize].policy));
+        self.position.row = None;
+        let message = "the policies switch more than 8 times for this message";
+        let help = "make sure that an imported policy does not `change policy` back";
+        self.reject(Reject::new(Code::PolicyLoop, message, help));
+        Ok(())
+    }
+
+    fn policy(&mut self, policy: &'a Policy) -> Result<(), Stop> {
+        let message = self.frame.message;
+        policy.selector.resolve(Some(message), &mut self.frame.found[0], self.frame.arena);
+        self.shared_blobs.clear();
+        match self.script(&policy.script) {
+            Ok(Flow::Next | Flow::Ignore(Ignore::Attribute | Ignore::Script)) => {}
+            Ok(Flow::Ignore(Ignore::Event)) => {
+                self.skip(Skip::Script);
+                return Ok(());
+            }
+            Ok(Flow::Switch(next)) => return Err(Stop::Switch(next)),
+            Err(reject) => {
+                self.reject(reject);
+                return Ok(());
+            }
+        }
+        let readings = match &policy.readings {
+            Readings::Message => return self.rows(policy, [message].into_iter()),
+            Readings::Tags { pattern, column } => return self.tag_rows(policy, pattern, column),
+            Readings::At(path) => self.frame.json(path).ok_or(path),
+        };
+        match readings {
+            Ok(list) if matches!(list.kind(), Kind::List | Kind::Null) => {
+                self.rows(policy, list.elements())
+            }
+            Ok(reading) => self.rows(policy, [reading].into_iter()),
+            Err(path) => {
+                self.missing_readings(policy, path);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline]
+    fn rows(
+        &mut self,
+        policy: &'a Policy,
+        readings: impl Iterator<Item = Json<'a>> + Clone,
+    ) -> Result<(), Stop> {
+        for (set, set_index) in policy.sets.iter().zip(0..) {
+            let mut count = 0;
+            for reading in readings.clone() {
+                self.row(policy, (set_index, count), Some(reading), &[])?;
+                count += 1;
+            }
+            if count == 0 && set.keeps_empty {
+                self.row(policy, (set_index, 0), None, &[])?;
+            } else if count == 0 {
+                self.skip(Skip::NoReadings);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn missing_readings(&mut self, policy: &'a Policy, path: &Path) {
+        self.frame.reading = None;
+        let found = &mut self.frame.found[Start::Reading as usize];
+        policy.sets[0].selector.resolve(None, found, self.frame.arena);
+        if policy.condition.as_ref().is_some_and(|condition| !self.holds(&condition.test)) {
+            return self.skip(Skip::Condition);
+        }
+        let help = probe::suggestion(path, &self.frame).map_or_else(
+            || {
+                let skip = format!("\"condition\": \"{}\"", path.text);
+                format!("name the key that holds them in \"readings\", or skip such messages with {skip}")
+            },
+            |(_, suggestion)| suggestion,
+        );
+        let message = format!("the message has no `{}` to take readings from", path.text);
+        self.reject(Reject::new(Code::MissingReadings, message, help));
+    }
+
+    fn mark(&self) -> Mark {
+        let (records, cells) = (self.records.len(), self.cells.len());
+        Mark { records, cells, rejects: self.state.rejects.len(), skips: self.state.skips }
+    }
+
+    fn rewind(&mut self, mark: Mark) {
+        self.records.truncate(mark.records);
+        self.cells.truncate(mark.cells);
+        self.state.rejects.truncate(mark.rejects);
+        self.state.skips = mark.skips;
+    }
+
+    pub(super) fn skip(&mut self, reason: Skip) {
+        self.trace(|_| Step::Skipped { reason: reason.as_str() });
+        self.state.skips.count(reason);
+    }
+
+    #[cold]
+    pub(super) fn reject(&mut self, mut reject: Reject) {
+        reject.0.position = self.position;
+        let id = |(_, policy): (u32, u32)| self.program.policies[policy as usize].id.clone();
+        reject.0.policy = self.position.policy.map(id);
+        self.trace(|_| Step::Rejected(reject.clone()));
+        self.records.push(Record::Reject);
+        self.state.rejects.push(reject);
+    }
+}

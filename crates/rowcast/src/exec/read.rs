@@ -1,0 +1,128 @@
+//! From a message's bytes to its tape.
+
+use bumpalo::Bump;
+
+use crate::code::Code;
+use crate::diagnostic::Diagnostic;
+use crate::json::{Document, Json, Node, ScanError, scan};
+use crate::limits;
+use crate::reject::Reject;
+use crate::syntax::repair::repair;
+use crate::syntax::token;
+use crate::words::shorten;
+
+/// Scans a message, leniently if it must.
+#[inline]
+pub(crate) fn read<'a>(
+    message: &'a [u8],
+    nodes: &'a mut Vec<Node>,
+    arena: &'a Bump,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Json<'a>, Reject> {
+    if message.len() > limits::MESSAGE_BYTES {
+        return Err(Reject::new(Code::TooLarge, "the message is over 1 GiB", "split it"));
+    }
+    let mut text = std::str::from_utf8(message).map_err(|error| not_utf8(message, error))?;
+    if let Err(error) = scan(text, nodes) {
+        text = second_try(text, error, nodes, arena, warnings)?;
+    }
+    Ok(arena.alloc(Document { text, nodes }).at(0))
+}
+
+#[cold]
+fn second_try<'a>(
+    whole: &'a str,
+    mut error: ScanError,
+    nodes: &mut Vec<Node>,
+    arena: &'a Bump,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<&'a str, Reject> {
+    let unmarked = whole.trim_start_matches('\u{feff}');
+    let text = unmarked.trim_end_matches(['\0', ' ', '\t', '\r', '\n']);
+    if text.len() < whole.len() {
+        match scan(text, nodes) {
+            Ok(()) => return Ok(text),
+            Err(other) => error = other,
+        }
+    }
+    let skipped = whole.len() - unmarked.len();
+    let Some(repaired) = repair(text).filter(|text| text.len() <= limits::MESSAGE_BYTES) else {
+        return Err(not_json(text, error, skipped));
+    };
+    match scan(&repaired, nodes) {
+        Ok(()) => {
+            warnings.push(repaired_json());
+            Ok(arena.alloc_str(&repaired))
+        }
+        Err(ScanError::TooDeep(_)) if !matches!(error, ScanError::TooDeep(_)) => {
+            Err(not_json(text, ScanError::TooDeep(0), skipped))
+        }
+        Err(_) => Err(not_json(text, error, skipped)),
+    }
+}
+
+/// The warning about JSON that had to be read leniently.
+pub fn repaired_json() -> Diagnostic {
+    let help = "comments, trailing commas, single quotes, True, False and None are accepted, and \
+                NaN and infinities become null";
+    Diagnostic::warning(Code::RepairedJson, "a message is not strict JSON, and was read leniently")
+        .with_help(help)
+}
+
+#[cold]
+fn not_utf8(message: &[u8], error: std::str::Utf8Error) -> Reject {
+    let at = error.valid_up_to();
+    let byte = message.get(at).copied().unwrap_or_default();
+    let help = "if the file has another encoding, name it: --encoding windows-1252, for example";
+    Reject::new(Code::InvalidJson, format!("the byte 0x{byte:02X} is not valid UTF-8"), help).at(at)
+}
+
+fn not_json(text: &str, error: ScanError, skipped: usize) -> Reject {
+    const MEND: &str = "mend the message, or the program that wrote it";
+    let (code, message, help, at) = match error {
+        ScanError::Expected(wanted, at) => match token::next(text.get(at..).unwrap_or_default()) {
+            "" if text.is_empty() => (Code::InvalidJson, "the message is empty".into(), MEND, at),
+            "" => {
+                let help = "it may have been cut off while it was written or sent";
+                (Code::InvalidJson, format!("the message ends where {wanted} should be"), help, at)
+            }
+            found => {
+                let message = format!("expected {wanted}, found `{}`", shorten(found));
+                (Code::InvalidJson, message, MEND, at)
+            }
+        },
+        ScanError::ControlCharacter(at) => {
+            let help = "it must be written as an escape, such as \\n or \\t";
+            (Code::InvalidJson, "a string holds a control character".into(), help, at)
+        }
+        ScanError::LoneSurrogate(at) => {
+            let help = "the sender may have cut a string in the middle of a character";
+            (Code::InvalidJson, "a \\u escape is half of a surrogate pair".into(), help, at)
+        }
+        ScanError::TooDeep(at) => {
+            let message = "the message is nested more than 128 levels deep";
+            (Code::TooDeep, message.into(), "send a flatter message", at)
+        }
+    };
+    Reject::new(code, message, help).at(at + skipped)
+}
+
+/// Reads messages as the mapper does, for code that looks at them itself.
+#[derive(Default)]
+pub struct Reader {
+    nodes: Vec<Node>,
+    arena: Bump,
+}
+
+impl Reader {
+    /// A message's value, and the arena that its accessors take.
+    pub fn read<'a>(&'a mut self, message: &'a [u8]) -> Result<(Json<'a>, &'a Bump), Reject> {
+        self.arena.reset();
+        Ok((read(message, &mut self.nodes, &self.arena, &mut Vec::new())?, &self.arena))
+    }
+
+    /// Whether `text` is JSON with no leniency.
+    pub fn is_strict(&mut self, text: &str) -> bool {
+        text.len() <= limits::MESSAGE_BYTES && scan(text, &mut self.nodes).is_ok()
+    }
+}

@@ -1,0 +1,100 @@
+//! A row's destination, with a cache from names as messages spell them.
+
+use std::sync::Arc;
+
+use super::message::Run;
+use super::probe;
+use crate::code::Code;
+use crate::plan::{Name, Policy};
+use crate::reject::Reject;
+use crate::row::Route;
+use crate::value::name;
+use crate::words::shorten;
+
+const CACHED_BYTES: usize = 1 << 20;
+/// What an entry takes beside its names.
+const ENTRY_BYTES: usize = 200;
+
+#[derive(Default)]
+pub(crate) struct Routes {
+    pub all: Vec<Arc<Route>>,
+    by_spelling: hashbrown::HashTable<(Box<str>, Box<str>, u32)>,
+    hasher: foldhash::fast::RandomState,
+    bytes: usize,
+}
+
+impl Routes {
+    /// Keeps the cache bounded. Rows refer to routes by index, so this runs between messages.
+    #[inline]
+    pub fn trim(&mut self) {
+        if self.bytes > CACHED_BYTES {
+            *self = Self::default();
+        }
+    }
+
+    /// Fails with the attribute whose name is none, and why.
+    #[inline]
+    fn find(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
+        use std::hash::BuildHasher;
+        let hash = |dbms: &str, table: &str| self.hasher.hash_one((dbms, table));
+        let known =
+            self.by_spelling.find(hash(dbms, table), |(d, t, _)| **d == *dbms && **t == *table);
+        if let Some(&(_, _, index)) = known {
+            return Ok(index);
+        }
+        let route = Route::new(
+            name::destination(dbms).map_err(|why| ("dbms", why))?,
+            name::destination(table).map_err(|why| ("table", why))?,
+        );
+        let index = self.all.len() as u32;
+        self.all.push(Arc::new(route));
+        self.bytes += dbms.len() + table.len() + ENTRY_BYTES;
+        let entry = (dbms.into(), table.into(), index);
+        self.by_spelling.insert_unique(hash(dbms, table), entry, |(d, t, _)| hash(d, t));
+        Ok(index)
+    }
+}
+
+impl<'a> Run<'a, '_> {
+    #[inline]
+    pub(super) fn route(&mut self, policy: &'a Policy) -> Result<u32, Reject> {
+        let (dbms, table) = (self.name_text(&policy.dbms), self.name_text(&policy.table));
+        if let Some((last_dbms, last_table, index)) = self.last_route
+            && std::ptr::eq(dbms, last_dbms)
+            && std::ptr::eq(table, last_table)
+        {
+            return Ok(index);
+        }
+        let index =
+            self.state.routes.find(dbms, table).map_err(|(attribute, why)| match attribute {
+                "dbms" => self.bad_name(attribute, &policy.dbms, dbms, why),
+                _ => self.bad_name(attribute, &policy.table, table, why),
+            })?;
+        self.last_route = Some((dbms, table, index));
+        Ok(index)
+    }
+
+    #[cold]
+    fn bad_name(&self, attribute: &str, name: &Name, text: &str, why: &str) -> Reject {
+        match name {
+            Name::Missing => Reject::new(
+                Code::MissingValue,
+                format!("the row has no {attribute}"),
+                format!("give this policy, or the one that switches to it, a \"{attribute}\""),
+            ),
+            Name::Brought(bring) if text.is_empty() => {
+                let fallback =
+                    format!("add a fallback, such as \"bring [a]:[b]\", or pass --{attribute}");
+                let help =
+                    probe::nearest(bring.paths(), &self.frame).map_or(fallback, |(_, help)| help);
+                let message = format!("`{}` gives no {attribute} name", shorten(&bring.text));
+                Reject::new(Code::MissingValue, message, help)
+            }
+            _ => Reject::new(
+                Code::BadName,
+                format!("the {attribute} name \"{}\" {why}", shorten(text)),
+                format!("a {attribute} name needs a letter or a digit, and at most 128 bytes"),
+            ),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Runs conditions and scripts.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use bumpalo::collections::String as ArenaString;
+
+use super::message::Run;
+use super::trace::Step;
+use crate::code::Code;
+use crate::json::Kind;
+use crate::limits;
+use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
+use crate::reject::Reject;
+use crate::syntax::Cast;
+use crate::value::{self, Class, Raw, Value};
+use crate::words::shorten;
+
+/// Variables hold text. A counter keeps its number until something reads it as text.
+#[derive(Clone, Copy)]
+pub(super) enum Variable<'a> {
+    Text(&'a str),
+    Counter(i64),
+}
+
+/// How a script ended.
+pub(super) enum Flow {
+    Next,
+    Ignore(Ignore),
+    Switch(u32),
+}
+
+/// The text that a cast could not take.
+struct Miscast<'a>(&'a str, Cast);
+
+impl<'a> Run<'a, '_> {
+    #[inline(always)]
+    pub(super) fn script(&mut self, script: &'a [Statement]) -> Result<Flow, Reject> {
+        for statement in script {
+            if statement.test.as_ref().is_some_and(|test| !self.holds(test)) {
+                continue;
+            }
+            self.trace(|_| Step::Ran { statement: statement.text.clone() });
+            match statement.command {
+                Command::Ignore(scope) => return Ok(Flow::Ignore(scope)),
+                Command::Switch(policy) => return Ok(Flow::Switch(policy)),
+                Command::Add { target, from, step } => {
+                    let sum = match self.variables[from as usize] {
+                        Variable::Counter(count) => count.checked_add(step),
+                        Variable::Text(text) => {
+                            self.integer(text).and_then(|n| n.checked_add(step))
+                        }
+                    };
+                    let sum = sum.ok_or_else(|| self.cannot_count(statement, from))?;
+                    self.variables[target as usize] = Variable::Counter(sum);
+                }
+                Command::Assign(target, ref parts) => {
+                    self.variables[target as usize] =
+                        Variable::Text(self.joined(parts, statement)?);
+                }
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    fn integer(&self, text: &'a str) -> Option<i64> {
+        match value::convert(Raw::Text(text), Class::Integer, self.frame.arena) {
+            Ok(Value::Int(number)) => Some(number),
+            Ok(_) => Some(0),
+            Err(_) => None,
+        }
+    }
+
+    #[cold]
+    fn cannot_count(&self, statement: &Statement, from: u32) -> Reject {
+        let (name, text) = (&self.program.variables[from as usize].name, self.variable(from));
+        let reason = format!("`!{name}` is \"{}\", which gives no 64-bit integer", shorten(text));
+        failed(statement, &reason, "test the value with `if` before counting with it")
+    }
+
+    fn joined(&mut self, parts: &'a [Operand], statement: &Statement) -> Result<&'a str, Reject> {
+        let arena = self.frame.arena;
+        let mut text = ArenaString::new_in(arena);
+        for part in parts {
+            let part = self.operand(part).map_err(|Miscast(text, cast)| {
+                let reason = format!("\"{}\" does not suit `{}`", shorten(text), cast.suffix());
+                failed(statement, &reason, "remove the cast, or test the value with `if` first")
+            })?;
+            let part = part.text(arena);
+            if parts.len() == 1 {
+                return Ok(part);
+            }
+            self.joined_bytes = self.joined_bytes.saturating_add(part.len());
+            if self.joined_bytes > limits::JOINED_BYTES {
+                let reason = "scripts have joined more than 64 MiB of text for this message";
+                return Err(failed(statement, reason, "do not add to a variable in every row"));
+            }
+            text.push_str(part);
+        }
+        Ok(text.into_bump_str())
+    }
+
+    fn variable(&self, index: u32) -> &'a str {
+        match self.variables[index as usize] {
+            Variable::Text(text) => text,
+            Variable::Counter(count) => self.frame.digits(count),
+        }
+    }
+
+    fn operand(&self, operand: &'a Operand) -> Result<Raw<'a>, Miscast<'a>> {
+        let (text, cast) = match operand {
+            Operand::Bring(bring) => return Ok(self.frame.bring(bring)),
+            Operand::Null => return Ok(Raw::Null),
+            Operand::Variable(index, cast) => (self.variable(*index), *cast),
+            Operand::Text(text, cast) => (text.as_str(), *cast),
+        };
+        let Some(cast) = cast else { return Ok(Raw::Text(text)) };
+        let arena = self.frame.arena;
+        match value::convert(Raw::Text(text), cast.class(), arena) {
+            Ok(Value::Text(text)) => Ok(Raw::Text(text)),
+            Ok(Value::Int(number)) => Ok(Raw::Number(self.frame.digits(number))),
+            Ok(Value::Float(x)) => Ok(Raw::Number(arena.alloc_str(zmij::Buffer::new().format(x)))),
+            Ok(Value::Bool(flag)) => Ok(Raw::Bool(flag)),
+            Ok(_) if !text.is_empty() => Ok(Raw::Null),
+            _ => Err(Miscast(text, cast)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn holds(&self, test: &'a Test) -> bool {
+        if let Test::Present(Operand::Bring(bring)) = test
+            && let Some(slot) = bring.slot
+        {
+            return self.frame.slot(slot).is_some_and(|json| !json.is_blank());
+        }
+        self.evaluate(test)
+    }
+
+    fn evaluate(&self, test: &'a Test) -> bool {
+        match test {
+            Test::Any(parts) => parts.iter().any(|part| self.holds(part)),
+            Test::All(parts) => parts.iter().all(|part| self.holds(part)),
+            Test::Not(inner) => !self.holds(inner),
+            Test::Present(operand) => self.operand(operand).is_ok_and(|raw| !raw.is_blank()),
+            Test::Compare(sides) => self.compare(&sides.0, sides.1, &sides.2).unwrap_or(false),
+            Test::IsScalar => self
+                .frame
+                .reading
+                .is_some_and(|json| !matches!(json.kind(), Kind::Object | Kind::List)),
+        }
+    }
+
+    fn compare(
+        &self,
+        left: &'a Operand,
+        how: Comparison,
+        right: &'a Operand,
+    ) -> Result<bool, Miscast<'a>> {
+        let is_text = |operand: &Operand| {
+            matches!(
+                operand,
+                Operand::Variable(_, Some(Cast::Str)) | Operand::Text(_, Some(Cast::Str))
+            )
+        };
+        let as_text = is_text(left) || is_text(right);
+        let (left, right) = (self.operand(left)?, self.operand(right)?);
+        let (left_text, right_text) = (left.text(self.frame.arena), right.text(self.frame.arena));
+        let order = || match left
+            .decimal()
+            .filter(|_| !as_text)
+            .and_then(|l| Some((l, right.decimal()?)))
+        {
+            Some((left, right)) => left.compare(right),
+            None => folded_order(left_text, right_text),
+        };
+        let are_present = !left.is_nothing() && !right.is_nothing();
+        Ok(match how {
+            Comparison::Equal => order().is_eq(),
+            Comparison::NotEqual => order().is_ne(),
+            Comparison::AtMost => are_present && order().is_le(),
+            Comparison::AtLeast => are_present && order().is_ge(),
+            Comparison::Less => are_present && order().is_lt(),
+            Comparison::Greater => are_present && order().is_gt(),
+            Comparison::Contains => self.folded(left_text).contains(&*self.folded(right_text)),
+            Comparison::StartsWith => self.folded(left_text).starts_with(&*self.folded(right_text)),
+            Comparison::EndsWith => self.folded(left_text).ends_with(&*self.folded(right_text)),
+        })
+    }
+
+    fn folded(&self, text: &'a str) -> Cow<'a, str> {
+        if !text.is_ascii() || text.len() > 256 {
+            return Cow::Owned(lower_case(text).collect());
+        }
+        let copy = self.frame.arena.alloc_str(text);
+        copy.make_ascii_lowercase();
+        Cow::Borrowed(copy)
+    }
+}
+
+/// Letter by letter, so that a sigma folds the same wherever it stands.
+fn lower_case(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c })
+}
+
+fn folded_order(a: &str, b: &str) -> Ordering {
+    if a.is_ascii() && b.is_ascii() {
+        let lower = |byte: u8| byte.to_ascii_lowercase();
+        a.bytes().map(lower).cmp(b.bytes().map(lower))
+    } else {
+        lower_case(a).cmp(lower_case(b))
+    }
+}
+
+fn failed(statement: &Statement, reason: &str, help: &str) -> Reject {
+    Reject::new(
+        Code::ScriptFailed,
+        format!("`{}` failed: {reason}", shorten(&statement.text)),
+        help,
+    )
+}

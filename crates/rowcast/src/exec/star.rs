@@ -1,0 +1,97 @@
+//! The cells of a `*` column. Their keys go into the row's signature, which gives their names.
+
+use super::layout::{self, Token};
+use super::message::Run;
+use super::tags::Tag;
+use crate::code::Code;
+use crate::json::{Document, Json, Kind};
+use crate::plan::Star;
+use crate::reject::Reject;
+use crate::value;
+use crate::words::shorten;
+
+impl<'a> Run<'a, '_> {
+    pub(super) fn star(&mut self, star: &'a Star, tags: &[Tag<'a>]) -> Result<(), Reject> {
+        let arena = self.frame.arena;
+        match star {
+            Star::Every { start, listed } => match self.frame.start(*start) {
+                Some(object) if object.kind() == Kind::Object => {
+                    for (key, value) in object.members() {
+                        let key = key.bytes(arena);
+                        layout::sign_key(&mut self.state.signature, key);
+                        if listed.iter().any(|listed| listed.as_bytes() == key) {
+                            self.flatten_listed(value);
+                        } else {
+                            self.flatten(value);
+                        }
+                    }
+                }
+                Some(other) => {
+                    self.state.signature.push(Token::Bare as u8);
+                    self.cells.push(value::infer(other, arena));
+                }
+                None => {}
+            },
+            Star::Listed { paths, probe } => {
+                let mut is_found = false;
+                for (index, path) in paths.iter().enumerate() {
+                    let Some(value) = self.frame.json(path) else { continue };
+                    is_found = true;
+                    self.state.signature.push(Token::Listed as u8);
+                    layout::sign_number(&mut self.state.signature, index);
+                    self.flatten_listed(value);
+                }
+                self.state.findings.note(*probe, is_found, paths.iter(), &self.frame);
+            }
+            Star::Tags => {
+                for tag in tags {
+                    if tag.column.is_empty() {
+                        let message =
+                            format!("the key \"{}\" gives no column name", shorten(tag.key));
+                        let help =
+                            "make the column's group in \"re_match\" match at least one character";
+                        return Err(Reject::new(Code::MissingValue, message, help));
+                    }
+                    self.state.signature.push(Token::Tag as u8);
+                    layout::sign_text(&mut self.state.signature, tag.column.as_bytes());
+                    layout::sign_text(&mut self.state.signature, tag.key.as_bytes());
+                    self.flatten(tag.value);
+                }
+            }
+        }
+        self.state.signature.push(Token::Close as u8);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn flatten(&mut self, json: Json<'a>) {
+        if json.kind() == Kind::Object {
+            self.flatten_object(json);
+        } else {
+            self.cells.push(value::infer(json, self.frame.arena));
+        }
+    }
+
+    fn flatten_object(&mut self, object: Json<'a>) {
+        self.state.signature.push(Token::Open as u8);
+        for (key, value) in object.members() {
+            layout::sign_key(&mut self.state.signature, key.bytes(self.frame.arena));
+            self.flatten(value);
+        }
+        self.state.signature.push(Token::Close as u8);
+    }
+
+    /// A listed key's string may hold a number, a boolean or an object.
+    fn flatten_listed(&mut self, json: Json<'a>) {
+        let arena = self.frame.arena;
+        if !matches!(json.kind(), Kind::Plain | Kind::Escaped) {
+            return self.flatten(json);
+        }
+        let text = json.text(arena);
+        let is_braced = text.starts_with('{') && text.ends_with('}');
+        match is_braced.then(|| Document::embedded(text, arena)).flatten() {
+            Some(object) => self.flatten_object(object),
+            None => self.cells.push(value::spelled(text)),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! An account of each decision, for `explain`. It costs a branch when it is off.
+
+use super::message::Run;
+use crate::plan::{Apply, Bring, CellRule, Column, Constant, Missing, Source, Term};
+use crate::reject::Reject;
+use crate::value::{Raw, Value};
+
+/// One thing that happened to a message. Values are JSON text.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are as plain as their names")]
+pub enum Step {
+    /// A policy starts. After a switch, what the last one made is dropped.
+    Policy { id: String, element: u32, switches: usize },
+    /// A row starts.
+    Row { set: Option<u32>, reading: u32 },
+    /// A script's statement had its effect.
+    Ran { statement: String },
+    /// An alternative, counted from 1, did not apply.
+    PassedOver { column: String, alternative: usize, reason: &'static str },
+    /// A declared column was mapped. It has no result if it failed.
+    Cell {
+        column: String,
+        alternative: Option<usize>,
+        path: Option<String>,
+        raw: Option<String>,
+        acted: Option<&'static str>,
+        result: Option<String>,
+    },
+    /// The row is made. `starred` has the column, path and value of each `*` cell.
+    Emitted { dbms: String, table: String, source: Option<String>, starred: Vec<[String; 3]> },
+    /// The row, or the message, is left out.
+    Skipped { reason: &'static str },
+    /// The row, or the message, failed.
+    Rejected(Reject),
+}
+
+fn json(value: &Value<'_>) -> String {
+    let mut out = Vec::new();
+    value.write_json(&mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+impl Run<'_, '_> {
+    #[inline(always)]
+    pub(super) fn trace(&mut self, step: impl FnOnce(&Self) -> Step) {
+        #[cold]
+        #[inline(never)]
+        fn record<'a, 'm>(run: &mut Run<'a, 'm>, step: impl FnOnce(&Run<'a, 'm>) -> Step) {
+            let step = step(run);
+            run.state.trace.get_or_insert_default().push(step);
+        }
+        if self.state.trace.is_some() {
+            record(self, step);
+        }
+    }
+
+    pub(super) fn traced_cell(
+        &self,
+        column: &Column,
+        alternative: usize,
+        rule: &CellRule,
+        result: &Result<Value<'_>, Reject>,
+    ) -> Step {
+        let (path, raw, acted) = match &rule.source {
+            Source::Constant(Constant::Now) => (None, None, Some("receive time")),
+            Source::Constant(_) => (None, None, Some("constant")),
+            Source::Bring { bring, .. } => {
+                let raw = self.frame.bring(bring);
+                let acted = match (raw.is_blank(), &rule.missing, rule.apply) {
+                    (true, Missing::Default(_), _) => Some("default"),
+                    (true, Missing::Null, _) => Some("optional"),
+                    (true, Missing::Reject, _) => None,
+                    _ if rule.blob.is_some() => Some("blob"),
+                    (_, _, Some(Apply::EpochToDatetime)) if raw.decimal().is_none() => None,
+                    (_, _, apply) => apply.map(Apply::as_str),
+                };
+                let raw = match raw {
+                    Raw::Absent => None,
+                    Raw::Null => Some(json(&Value::Null)),
+                    Raw::Text(text) => Some(json(&Value::Text(text))),
+                    other => Some(other.text(self.frame.arena).to_owned()),
+                };
+                (Some(self.path_used(bring).to_owned()), raw, acted)
+            }
+        };
+        let alternative = (column.alternatives.len() > 1).then_some(alternative + 1);
+        let result = result.as_ref().ok().map(json);
+        Step::Cell { column: column.name.clone(), alternative, path, raw, acted, result }
+    }
+
+    /// Of a chain, the path that had a value; else the whole bring.
+    fn path_used<'b>(&self, bring: &'b Bring) -> &'b str {
+        let [Term::Chain(paths)] = bring.terms.as_slice() else { return &bring.text };
+        let used = paths.iter().find(|path| !self.frame.path(path).is_blank());
+        used.map_or(&bring.text, |path| &path.text)
+    }
+
+    pub(super) fn traced_row(
+        &self,
+        route: u32,
+        layout: u32,
+        source: Option<&str>,
+        first_cell: usize,
+    ) -> Step {
+        let route = &self.state.routes.all[route as usize];
+        let cells =
+            self.state.layouts.all[layout as usize].fields.iter().zip(&self.cells[first_cell..]);
+        let starred =
+            cells.filter_map(|(field, value)| Some((field.origin.as_ref()?, field, value)));
+        Step::Emitted {
+            dbms: route.dbms.clone(),
+            table: route.table.clone(),
+            source: source.map(str::to_owned),
+            starred: starred
+                .map(|(path, field, value)| [field.name.clone(), path.clone(), json(value)])
+                .collect(),
+        }
+    }
+}

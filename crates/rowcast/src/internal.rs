@@ -1,0 +1,235 @@
+//! What rowcast's other crates need beyond the public API. It may change in any release.
+
+use std::sync::Arc;
+
+pub use bumpalo::Bump as Arena;
+
+pub use crate::code::Code;
+pub use crate::describe::{ColumnOutline, Coverage, Outline, outlines};
+pub use crate::dialect::edited;
+pub use crate::exec::{Findings, Reader, Skip, Skips, Step, repaired_json};
+pub use crate::json::{Json, Kind, is_number, write_string};
+pub use crate::reject::Position;
+pub use crate::row::{Field, Layout, Route};
+pub use crate::syntax::bring::bracketed;
+pub use crate::syntax::repair::respelled;
+pub use crate::value::name::{destination, lowered, suffixed};
+pub use crate::value::{Class, ColumnType};
+pub use crate::words::{is_unprintable, nearest, printable, shorten};
+use crate::{
+    CompileError, Compiler, Diagnostic, Mapper, Outcomes, Plan, Reject, Row, Timestamp, Value,
+    value,
+};
+
+/// The limits of the language.
+pub mod limits {
+    pub use crate::limits::{DEPTH, MESSAGE_BYTES, POLICY_BYTES};
+}
+
+/// The policies that a compiler's texts declare, each as its id and its JSON. One with no id gets one.
+///
+/// # Errors
+/// If they do not compile.
+pub fn declared(mut compiler: Compiler<'_>) -> Result<(Plan, Vec<(String, String)>), CompileError> {
+    compiler.is_for_registry = true;
+    compiler.compile_with(|loaded| {
+        loaded.policies.iter().map(|p| (p.id.clone(), p.to_json())).collect()
+    })
+}
+
+/// Compiles every policy in a compiler's texts, even one that would not run.
+///
+/// # Errors
+/// If one does not compile.
+pub fn check(mut compiler: Compiler<'_>) -> Result<Plan, CompileError> {
+    compiler.compiles_all = true;
+    compiler.compile()
+}
+
+/// What a value of a message is in a column of this class; with `as_epoch`, under
+/// `epoch_to_datetime`. `None` where it would be rejected.
+pub fn converted<'a>(
+    json: Json<'a>,
+    class: Class,
+    as_epoch: bool,
+    arena: &'a Arena,
+) -> Option<Value<'a>> {
+    let raw = value::Raw::of(json, arena);
+    value::convert(if as_epoch { value::epoch_to_datetime(raw).ok()? } else { raw }, class, arena)
+        .ok()
+}
+
+/// An instant as a table holds it.
+#[inline]
+pub fn timestamp_text(instant: Timestamp) -> [u8; 27] {
+    instant.to_ascii()
+}
+
+/// A context's receive time and topic.
+pub fn context_parts<'a>(context: &crate::Context<'a>) -> (Timestamp, Option<&'a str>) {
+    (context.received, context.topic)
+}
+
+/// Appends a value as JSON.
+pub fn write_value(out: &mut Vec<u8>, value: &Value<'_>) {
+    value.write_json(out);
+}
+
+/// More of a [`Plan`].
+pub trait PlanExt {
+    /// Warnings about what is legal but surely wrong, or not portable.
+    fn lints(&self) -> &[Diagnostic];
+    /// The ids and the settings, which together tell one load of a file from another.
+    fn identity(&self) -> &str;
+    /// The caller's `dbms`, `table` and `vars`.
+    fn flags(&self) -> &serde_json::Value;
+    /// Changes when the policies' content does.
+    fn fingerprint(&self) -> &str;
+    /// What a [`Position`]'s first policy is called. No two are called the same.
+    fn entry_key(&self, entry: u32) -> &str;
+    /// For a [`Position`]'s second policy: changes when the numbering of its rows does.
+    fn shape(&self, policy: u32) -> &str;
+    /// The `never-found` warnings for what several mappers have seen.
+    fn never_found(&self, findings: &Findings) -> Vec<Diagnostic>;
+}
+
+impl PlanExt for Plan {
+    fn lints(&self) -> &[Diagnostic] {
+        &self.program.lints
+    }
+
+    fn identity(&self) -> &str {
+        &self.program.identity
+    }
+
+    fn flags(&self) -> &serde_json::Value {
+        &self.program.flags
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.program.fingerprint
+    }
+
+    fn entry_key(&self, entry: u32) -> &str {
+        &self.program.entries[entry as usize].key
+    }
+
+    fn shape(&self, policy: u32) -> &str {
+        &self.program.policies[policy as usize].shape
+    }
+
+    fn never_found(&self, findings: &Findings) -> Vec<Diagnostic> {
+        findings.warnings(&self.program)
+    }
+}
+
+/// More of a [`Mapper`].
+pub trait MapperExt {
+    /// Makes it record [`Step`]s.
+    fn trace(&mut self);
+    /// What its brings have found.
+    fn into_findings(self) -> Findings;
+}
+
+impl MapperExt for Mapper {
+    fn trace(&mut self) {
+        self.state.trace = Some(Vec::new());
+    }
+
+    fn into_findings(self) -> Findings {
+        self.state.findings
+    }
+}
+
+/// More of [`Outcomes`].
+pub trait OutcomesExt<'a> {
+    /// How many messages the text held: a list is as many as its elements.
+    fn messages(&self) -> u32;
+    /// The skipped rows, by reason.
+    fn skips(&self) -> &'a Skips;
+    /// What a tracing mapper did.
+    fn steps(&self) -> &'a [Step];
+}
+
+impl<'a> OutcomesExt<'a> for Outcomes<'a> {
+    #[inline]
+    fn messages(&self) -> u32 {
+        self.messages
+    }
+
+    #[inline]
+    fn skips(&self) -> &'a Skips {
+        self.skips
+    }
+
+    fn steps(&self) -> &'a [Step] {
+        self.steps
+    }
+}
+
+/// More of a [`Row`].
+pub trait RowExt<'a> {
+    /// Its destination.
+    fn route(&self) -> &'a Arc<Route>;
+    /// Its columns.
+    fn layout(&self) -> &'a Arc<Layout>;
+    /// A value for each column.
+    fn values(&self) -> &'a [Value<'a>];
+    /// Where it stands among its message's results.
+    fn position(&self) -> Position;
+    /// Appends its cells as a JSON object; with `whole`, inside one with its destination and source.
+    fn write_json(&self, out: &mut Vec<u8>, whole: bool);
+}
+
+impl<'a> RowExt<'a> for Row<'a> {
+    #[inline]
+    fn route(&self) -> &'a Arc<Route> {
+        self.route
+    }
+
+    #[inline]
+    fn layout(&self) -> &'a Arc<Layout> {
+        self.layout
+    }
+
+    #[inline]
+    fn values(&self) -> &'a [Value<'a>] {
+        self.values
+    }
+
+    #[inline]
+    fn position(&self) -> Position {
+        self.position
+    }
+
+    #[inline]
+    fn write_json(&self, out: &mut Vec<u8>, whole: bool) {
+        if whole { self.write_record(out) } else { self.write_cells(out) }
+    }
+}
+
+/// More of a [`Reject`].
+pub trait RejectExt {
+    /// One that a source or a store makes: of a row, or with no position, of a whole message.
+    fn made(code: Code, message: String, help: &str, position: Option<Position>) -> Self;
+    /// Where it stands among its message's results.
+    fn position(&self) -> Position;
+    /// The byte of the message at which it stopped being JSON.
+    fn offset(&self) -> Option<usize>;
+}
+
+impl RejectExt for Reject {
+    fn made(code: Code, message: String, help: &str, position: Option<Position>) -> Self {
+        let mut reject = Reject::new(code, message, help);
+        reject.0.position = position.unwrap_or_default();
+        reject
+    }
+
+    fn position(&self) -> Position {
+        self.0.position
+    }
+
+    fn offset(&self) -> Option<usize> {
+        self.0.offset
+    }
+}

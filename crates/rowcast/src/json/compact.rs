@@ -1,0 +1,62 @@
+//! Compact JSON: no white space, with the message's key order and number spellings.
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+
+use super::escape::write_string;
+use super::tape::{Json, Kind};
+
+impl<'a> Json<'a> {
+    /// This value as compact JSON.
+    pub fn compact(self, arena: &'a Bump) -> &'a str {
+        let mut out = Vec::new();
+        self.write_compact(&mut out, arena);
+        arena.alloc_str(&String::from_utf8_lossy(&out))
+    }
+
+    fn write_compact(self, out: &mut Vec<u8>, arena: &'a Bump) {
+        match self.kind() {
+            Kind::Plain | Kind::Escaped => write_string(out, self.text(arena)),
+            Kind::List => {
+                out.push(b'[');
+                for (n, element) in self.elements().enumerate() {
+                    out.extend((n > 0).then_some(b','));
+                    element.write_compact(out, arena);
+                }
+                out.push(b']');
+            }
+            Kind::Object => {
+                out.push(b'{');
+                for (n, (key, value)) in self.distinct_members(arena).iter().enumerate() {
+                    out.extend((n > 0).then_some(b','));
+                    write_string(out, key);
+                    out.push(b':');
+                    value.write_compact(out, arena);
+                }
+                out.push(b'}');
+            }
+            _ => out.extend_from_slice(self.spelling().as_bytes()),
+        }
+    }
+
+    /// An object's members, each key once: in its first place, with its last value.
+    pub fn distinct_members(self, arena: &'a Bump) -> &'a [(&'a str, Json<'a>)] {
+        const SEARCHED_IN_TURN: usize = 24;
+        let count = self.members().count();
+        let mut members: ArenaVec<'a, (&str, Json<'a>)> = ArenaVec::with_capacity_in(count, arena);
+        let mut places = foldhash::HashMap::default();
+        for (key, value) in self.members() {
+            let key = key.text(arena);
+            let place = if count <= SEARCHED_IN_TURN {
+                members.iter().position(|(seen, _)| *seen == key).unwrap_or(members.len())
+            } else {
+                *places.entry(key).or_insert(members.len())
+            };
+            match members.get_mut(place) {
+                Some(member) => member.1 = value,
+                None => members.push((key, value)),
+            }
+        }
+        members.into_bump_slice()
+    }
+}

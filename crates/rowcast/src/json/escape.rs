@@ -1,0 +1,66 @@
+//! JSON strings from and to plain text.
+
+use bumpalo::Bump;
+use bumpalo::collections::String as ArenaString;
+
+use super::scan::{code_unit, plain_run_end};
+
+/// Decodes the inside of a string that the scanner has accepted.
+#[inline(never)]
+pub(super) fn unescape<'a>(spelling: &str, arena: &'a Bump) -> &'a str {
+    let bytes = spelling.as_bytes();
+    let mut text = ArenaString::with_capacity_in(bytes.len(), arena);
+    let mut at = 0;
+    loop {
+        let escape = plain_run_end(bytes, at);
+        text.push_str(spelling.get(at..escape).unwrap_or_default());
+        let Some(&letter) = bytes.get(escape + 1) else { return text.into_bump_str() };
+        at = escape + 2;
+        text.push(match letter {
+            b'b' => '\u{8}',
+            b'f' => '\u{c}',
+            b'n' => '\n',
+            b'r' => '\r',
+            b't' => '\t',
+            b'u' => {
+                let mut point = code_unit(bytes, escape).unwrap_or_default();
+                at = escape + 6;
+                if let (0xd800..=0xdbff, Some(low)) = (point, code_unit(bytes, at)) {
+                    point = 0x10000 + ((point & 0x3ff) << 10 | low & 0x3ff);
+                    at += 6;
+                }
+                char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)
+            }
+            other => char::from(other),
+        });
+    }
+}
+
+/// Appends `text` as a JSON string, escaping only what JSON requires.
+#[inline]
+pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    let mut rest = text.as_bytes();
+    out.push(b'"');
+    loop {
+        let (plain, special) = rest.split_at(plain_run_end(rest, 0));
+        out.extend_from_slice(plain);
+        let Some((&byte, after)) = special.split_first() else { break };
+        write_escape(out, byte);
+        rest = after;
+    }
+    out.push(b'"');
+}
+
+#[cold]
+fn write_escape(out: &mut Vec<u8>, byte: u8) {
+    let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+    match byte {
+        b'"' | b'\\' => out.extend([b'\\', byte]),
+        0x08 => out.extend(b"\\b"),
+        0x0c => out.extend(b"\\f"),
+        b'\n' => out.extend(b"\\n"),
+        b'\r' => out.extend(b"\\r"),
+        b'\t' => out.extend(b"\\t"),
+        _ => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
+    }
+}

@@ -1,0 +1,15 @@
+//! Messages: a validating scanner, the tape that it fills, and JSON as text again.
+
+mod compact;
+mod escape;
+mod scan;
+mod tape;
+
+pub use escape::write_string;
+pub use scan::is_number;
+pub(crate) use scan::{ScanError, scan};
+pub(crate) use tape::{Document, Node};
+pub use tape::{Json, Kind};
+
+#[cfg(test)]
+mod tests;

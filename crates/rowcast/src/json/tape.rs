@@ -1,0 +1,202 @@
+//! The tape: a message's values in order, as spans of its text.
+//!
+//! `{"a":[1,2]}` is five nodes: object, `a`, list, `1`, `2`. A container knows the index of the
+//! node after its last descendant, so passing over it costs nothing.
+
+use bumpalo::Bump;
+
+use super::escape::unescape;
+
+/// A value's JSON type, as far as the scanner tells them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// `null`
+    Null,
+    /// `false`
+    False,
+    /// `true`
+    True,
+    /// A number with no point and no exponent.
+    Integer,
+    /// Any other number.
+    Real,
+    /// A string with no escapes.
+    Plain,
+    /// A string with escapes.
+    Escaped,
+    /// A list.
+    List,
+    /// An object.
+    Object,
+}
+
+/// Four bits of kind, then 30 of start and 30 of end. A string's span lies inside its quotes. A
+/// container's end is a node index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node(u64);
+
+impl Node {
+    #[inline(always)]
+    pub fn new(kind: Kind, start: usize, end: usize) -> Self {
+        Self(kind as u64 | (start as u64) << 4 | (end as u64) << 34)
+    }
+
+    #[inline(always)]
+    fn kind(self) -> Kind {
+        match self.0 & 15 {
+            0 => Kind::Null,
+            1 => Kind::False,
+            2 => Kind::True,
+            3 => Kind::Integer,
+            4 => Kind::Real,
+            5 => Kind::Plain,
+            6 => Kind::Escaped,
+            7 => Kind::List,
+            _ => Kind::Object,
+        }
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        (self.0 >> 4) as usize & ((1 << 30) - 1)
+    }
+
+    #[inline(always)]
+    fn end(self) -> usize {
+        (self.0 >> 34) as usize
+    }
+}
+
+/// A scanned text with its tape.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Document<'a> {
+    pub text: &'a str,
+    pub nodes: &'a [Node],
+}
+
+impl<'a> Document<'a> {
+    /// Scans JSON that a message holds in a string.
+    pub fn embedded(text: &'a str, arena: &'a Bump) -> Option<Json<'a>> {
+        let mut nodes = Vec::new();
+        super::scan(text, &mut nodes).ok()?;
+        Some(arena.alloc(Document { text, nodes: arena.alloc_slice_copy(&nodes) }).at(0))
+    }
+
+    #[inline(always)]
+    pub fn at(&'a self, index: u32) -> Json<'a> {
+        Json { document: self, index }
+    }
+}
+
+/// One value of a scanned message.
+#[derive(Clone, Copy, Debug)]
+pub struct Json<'a> {
+    document: &'a Document<'a>,
+    index: u32,
+}
+
+impl<'a> Json<'a> {
+    #[inline(always)]
+    fn node(self) -> Node {
+        self.document.nodes[self.index as usize]
+    }
+
+    #[inline(always)]
+    pub(crate) fn index(self) -> u32 {
+        self.index
+    }
+
+    /// The value at another index of the same tape.
+    #[inline(always)]
+    pub(crate) fn at(self, index: u32) -> Self {
+        Self { index, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn tape_length(self) -> usize {
+        self.document.nodes.len()
+    }
+
+    /// Null or `""`.
+    #[inline(always)]
+    pub(crate) fn is_blank(self) -> bool {
+        let node = self.node();
+        node.kind() == Kind::Null || node.kind() == Kind::Plain && node.start() == node.end()
+    }
+
+    /// The value's type.
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        self.node().kind()
+    }
+
+    /// A scalar as the message spells it; a string without its quotes.
+    #[inline(always)]
+    pub fn spelling(self) -> &'a str {
+        let node = self.node();
+        self.document.text.get(node.start()..node.end()).unwrap_or_default()
+    }
+
+    /// A string's or a key's text.
+    #[inline(always)]
+    pub fn text(self, arena: &'a Bump) -> &'a str {
+        match self.kind() {
+            Kind::Escaped => unescape(self.spelling(), arena),
+            _ => self.spelling(),
+        }
+    }
+
+    /// Like [`text`](Self::text), without checking that the span lies between characters.
+    #[inline(always)]
+    pub(crate) fn bytes(self, arena: &'a Bump) -> &'a [u8] {
+        let node = self.node();
+        match node.kind() {
+            Kind::Escaped => unescape(self.spelling(), arena).as_bytes(),
+            _ => self.document.text.as_bytes().get(node.start()..node.end()).unwrap_or_default(),
+        }
+    }
+
+    /// The index of the node after this value.
+    #[inline(always)]
+    fn after(self) -> u32 {
+        let node = self.node();
+        if node.0 & 15 >= Kind::List as u64 { node.end() as u32 } else { self.index + 1 }
+    }
+
+    /// A list's elements; none for any other value.
+    #[inline]
+    pub fn elements(self) -> impl Iterator<Item = Json<'a>> + Clone {
+        let end = if self.kind() == Kind::List { self.after() } else { 0 };
+        let mut next = self.index + 1;
+        std::iter::from_fn(move || {
+            let element = (next < end).then(|| self.at(next))?;
+            next = element.after();
+            Some(element)
+        })
+    }
+
+    /// An object's keys and values, repeated keys included; none for any other value.
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
+        let end = if self.kind() == Kind::Object { self.after() } else { 0 };
+        let mut next = self.index + 1;
+        std::iter::from_fn(move || {
+            let (key, value) = (next < end).then(|| (self.at(next), self.at(next + 1)))?;
+            next = value.after();
+            Some((key, value))
+        })
+    }
+
+    /// An object's value for `key`: of repeated keys, the last.
+    pub fn get(self, key: &str, arena: &'a Bump) -> Option<Json<'a>> {
+        let matching = self.members().filter(|(name, _)| name.bytes(arena) == key.as_bytes());
+        matching.last().map(|(_, value)| value)
+    }
+
+    /// Whether this is a list that stands for its elements, each a message of its own.
+    pub fn is_list_of_messages(self) -> bool {
+        self.kind() == Kind::List
+            && self.elements().next().is_none_or(|first| first.kind() == Kind::Object)
+    }
+}

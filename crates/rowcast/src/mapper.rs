@@ -1,0 +1,186 @@
+//! Maps messages with a plan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+
+use crate::diagnostic::Diagnostic;
+use crate::exec::{self, Findings, Record, Run, Skips, State, Step};
+use crate::json::Node;
+use crate::plan::Program;
+use crate::reject::Reject;
+use crate::row::{Layout, Route, Row};
+use crate::value::{Timestamp, Value};
+
+/// Buffers that one large message has made bigger than this are given back.
+const KEPT_BYTES: usize = 8 << 20;
+
+/// What a mapping may know about a message beside its content.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    pub(crate) received: Timestamp,
+    pub(crate) topic: Option<&'a str>,
+}
+
+impl<'a> Context<'a> {
+    /// For a message that was received at this time, which is what `now()` gives.
+    pub fn at(received: impl Into<Timestamp>) -> Self {
+        Self { received: received.into(), topic: None }
+    }
+
+    /// Adds the topic that the message came on.
+    #[must_use]
+    pub fn with_topic(self, topic: &'a str) -> Self {
+        Self { topic: Some(topic), ..self }
+    }
+}
+
+/// One thread's buffers for mapping with a [`Plan`](crate::Plan).
+///
+/// Keep it for many messages: once it has seen their shapes, it allocates nothing. What it has
+/// mapped before never changes a result.
+pub struct Mapper {
+    pub(crate) program: Arc<Program>,
+    pub(crate) state: State,
+    arena: Bump,
+    nodes: Vec<Node>,
+    found: [Vec<u32>; 2],
+    serialised: Vec<u8>,
+}
+
+impl Mapper {
+    pub(crate) fn new(program: Arc<Program>) -> Self {
+        let mut state = State::default();
+        state.findings = Findings::new(&program);
+        let (nodes, found, serialised) = Default::default();
+        Self { program, state, arena: Bump::new(), nodes, found, serialised }
+    }
+
+    /// Maps a message that is JSON text, given as bytes or as a string.
+    #[inline]
+    pub fn map<'a>(
+        &'a mut self,
+        message: &'a (impl AsRef<[u8]> + ?Sized),
+        context: &Context<'a>,
+    ) -> Outcomes<'a> {
+        self.run(Some(message.as_ref()), context)
+    }
+
+    /// Maps a message that is already parsed.
+    pub fn map_value<'a>(
+        &'a mut self,
+        message: &serde_json::Value,
+        context: &Context<'a>,
+    ) -> Outcomes<'a> {
+        self.serialised.clear();
+        // A `Value` always serialises. If one did not, its cut text would be rejected.
+        _ = serde_json::to_writer(&mut self.serialised, message);
+        self.run(None, context)
+    }
+
+    /// A `never-found` warning for each column whose bring has found nothing in any message so
+    /// far. Ask at the end of the input: a default can hide a misspelled key.
+    pub fn never_found(&self) -> Vec<Diagnostic> {
+        self.state.findings.warnings(&self.program)
+    }
+
+    fn run<'a>(&'a mut self, message: Option<&'a [u8]>, context: &Context<'a>) -> Outcomes<'a> {
+        if self.arena.allocated_bytes() + self.nodes.capacity() * size_of::<Node>() > KEPT_BYTES {
+            (self.arena, self.nodes) = Default::default();
+        }
+        self.arena.reset();
+        let Self { program, state, arena, nodes, found, serialised } = self;
+        state.routes.trim();
+        state.layouts.trim();
+        state.rejects.clear();
+        state.warnings.clear();
+        state.skips = Skips::default();
+        state.trace.iter_mut().for_each(Vec::clear);
+        let (records, cells, messages) =
+            match exec::read(message.unwrap_or(serialised), nodes, arena, &mut state.warnings) {
+                Ok(json) => Run::new(program, json, context, arena, found, state).finish(),
+                Err(reject) => {
+                    state
+                        .trace
+                        .iter_mut()
+                        .for_each(|steps| steps.push(Step::Rejected(reject.clone())));
+                    state.rejects.push(reject);
+                    ([Record::Reject].as_slice(), [].as_slice(), 1)
+                }
+            };
+        Outcomes {
+            records: records.iter(),
+            cells,
+            cells_taken: 0,
+            rejects: state.rejects.iter(),
+            routes: &state.routes.all,
+            layouts: &state.layouts.all,
+            warnings: &state.warnings,
+            skips: &state.skips,
+            steps: state.trace.as_deref().unwrap_or_default(),
+            messages,
+        }
+    }
+}
+
+impl fmt::Debug for Mapper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mapper").finish_non_exhaustive()
+    }
+}
+
+/// The rows and rejects of one message, in order.
+#[must_use = "a message's rows and rejects are lost unless they are read"]
+#[derive(Clone)]
+pub struct Outcomes<'a> {
+    records: std::slice::Iter<'a, Record<'a>>,
+    cells: &'a [Value<'a>],
+    cells_taken: usize,
+    rejects: std::slice::Iter<'a, Reject>,
+    routes: &'a [Arc<Route>],
+    layouts: &'a [Arc<Layout>],
+    warnings: &'a [Diagnostic],
+    pub(crate) skips: &'a Skips,
+    pub(crate) steps: &'a [Step],
+    pub(crate) messages: u32,
+}
+
+impl<'a> Outcomes<'a> {
+    /// Warnings about this message. One about a set of keys may be given only when it is first seen.
+    pub fn warnings(&self) -> &'a [Diagnostic] {
+        self.warnings
+    }
+
+    /// How many rows were left out on purpose: by a condition, a script or a topic, or for having
+    /// nothing in them.
+    pub fn skipped(&self) -> u64 {
+        self.skips.total()
+    }
+}
+
+impl<'a> Iterator for Outcomes<'a> {
+    type Item = Result<Row<'a>, Reject>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let Record::Row { route, layout, cells_end, source, blobs, position } =
+            *self.records.next()?
+        else {
+            return self.rejects.next().cloned().map(Err);
+        };
+        let values = &self.cells[std::mem::replace(&mut self.cells_taken, cells_end)..cells_end];
+        let (route, layout) = (&self.routes[route as usize], &self.layouts[layout as usize]);
+        Some(Ok(Row { route, layout, values, source, blobs, position }))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.records.size_hint()
+    }
+}
+
+impl fmt::Debug for Outcomes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}

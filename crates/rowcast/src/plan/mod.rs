@@ -1,0 +1,116 @@
+//! What every dialect compiles to. It is immutable, and holds no syntax.
+
+mod column;
+mod path;
+mod script;
+mod selector;
+mod topic;
+
+pub(crate) use column::{
+    Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
+};
+pub(crate) use path::{Bring, Path, Place, Slot, Start, Term};
+pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
+pub(crate) use selector::Selector;
+pub(crate) use topic::TopicFilter;
+
+use crate::diagnostic::{Diagnostic, Location};
+
+#[derive(Debug, Default)]
+pub(crate) struct Program {
+    /// An imported policy is here once for each set of attributes that it can inherit.
+    pub policies: Vec<Policy>,
+    /// What runs on a message, in order.
+    pub entries: Vec<Entry>,
+    pub variables: Vec<Variable>,
+    pub probes: Vec<Probe>,
+    /// The keys from the message down to each value that is read, through any list of readings.
+    pub reads: std::collections::BTreeSet<Vec<String>>,
+    pub warnings: Vec<Diagnostic>,
+    /// What is legal but surely wrong.
+    pub lints: Vec<Diagnostic>,
+    /// The MD5 of all the policy text that takes part, whatever its layout.
+    pub fingerprint: String,
+    /// The entries' keys and the caller's settings.
+    pub identity: String,
+    pub flags: serde_json::Value,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub policy: u32,
+    /// The policy's id, with `#2` and so on where it is not the first entry to have it.
+    pub key: String,
+    pub filter: Option<TopicFilter>,
+    /// The earlier entries that name the same policy. If one of them runs, this one does not.
+    pub rivals: Vec<u32>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub initial: String,
+}
+
+/// A column's bring, watched for never finding anything.
+#[derive(Debug)]
+pub(crate) struct Probe {
+    pub policy: String,
+    pub column: String,
+    pub bring: String,
+    pub location: Option<Location>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    pub id: String,
+    /// The paths that start at the message.
+    pub selector: Selector,
+    pub script: Vec<Statement>,
+    pub readings: Readings,
+    pub condition: Option<Condition>,
+    pub dbms: Name,
+    pub table: Name,
+    pub source: Option<SourceRule>,
+    /// One per parameter set.
+    pub sets: Vec<ColumnSet>,
+    /// False for a policy of control entries alone.
+    pub has_columns: bool,
+    /// The MD5 of what numbers a message's rows: the readings and the parameters.
+    pub shape: String,
+}
+
+#[derive(Debug)]
+pub(crate) enum Readings {
+    /// The message is the one reading.
+    Message,
+    At(Path),
+    /// Top-level keys that match a pattern are cells, and gather into rows.
+    Tags {
+        pattern: regex::Regex,
+        column: Name,
+    },
+}
+
+/// Where a database's, a table's or a tag's name comes from.
+#[derive(Debug)]
+pub(crate) enum Name {
+    Fixed(String),
+    Brought(Bring),
+    Missing,
+}
+
+#[derive(Debug)]
+pub(crate) struct SourceRule {
+    pub name: Name,
+    pub default: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ColumnSet {
+    /// The paths that start at the reading. The policy's own have the same slots in every set.
+    pub selector: Selector,
+    pub columns: Vec<Column>,
+    /// Whether an empty list of readings still gives a row.
+    pub keeps_empty: bool,
+}

@@ -1,0 +1,148 @@
+//! A tree of all the paths that a policy reads from one start.
+//!
+//! One walk over a message finds them all. Each path has a slot, in which the walk puts the tape
+//! index of its value, or 0 where it is absent.
+
+use bumpalo::Bump;
+
+use crate::json::{Json, Kind};
+
+/// Above this many keys in one object, hashing beats comparing each.
+const COMPARED_IN_TURN: usize = 8;
+
+/// Slot 0 is the start. No path has it, so it also takes the writes that nothing needs.
+#[derive(Clone, Debug)]
+pub(crate) struct Selector {
+    branches: Vec<Branch>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Branch {
+    keys: Vec<Key>,
+    by_key: foldhash::HashMap<Box<[u8]>, usize>,
+    /// A bit for each key length, modulo 64.
+    lengths: u64,
+    /// List indexes with their slots, in order.
+    indexes: Vec<(usize, u32)>,
+    /// The slots below this one that have paths below them in turn.
+    inner: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+struct Key {
+    bytes: Box<[u8]>,
+    /// `['0']` and `[0]` find the same in an object, but not in a list: each has its own slot.
+    slots: [u32; 2],
+}
+
+impl Default for Selector {
+    fn default() -> Self {
+        Self { branches: vec![Branch::default()] }
+    }
+}
+
+impl Selector {
+    pub fn slots(&self) -> usize {
+        self.branches.len()
+    }
+
+    /// The slot of a path. Each step is a key, and whether it may also index a list.
+    pub fn add<'k>(&mut self, steps: impl IntoIterator<Item = (&'k str, bool)>) -> u32 {
+        let (mut parent, mut slot) = (None, 0);
+        for (key, is_index) in steps {
+            if let Some(parent) = parent
+                && self.branches[slot].keys.is_empty()
+            {
+                let above: &mut Branch = &mut self.branches[parent];
+                above.inner.push(slot as u32);
+            }
+            let unused = self.branches.len() as u32;
+            let child = self.branches[slot].child(key, is_index, unused);
+            if child == unused {
+                self.branches.push(Branch::default());
+            }
+            (parent, slot) = (Some(slot), child as usize);
+        }
+        slot as u32
+    }
+
+    /// Fills `found` with what each slot finds below `start`.
+    #[inline]
+    pub fn resolve(&self, start: Option<Json<'_>>, found: &mut Vec<u32>, arena: &Bump) {
+        found.clear();
+        if self.branches.len() > 1 {
+            found.resize(self.branches.len(), 0);
+            if let Some(start) = start {
+                self.walk(0, start, found, arena);
+            }
+        }
+    }
+
+    fn walk(&self, slot: u32, json: Json<'_>, found: &mut [u32], arena: &Bump) {
+        let branch = &self.branches[slot as usize];
+        if json.kind() == Kind::List {
+            let (mut elements, mut passed, mut last) = (json.elements(), 0, None);
+            for &(index, slot) in &branch.indexes {
+                if index >= passed {
+                    (last, passed) = (elements.nth(index - passed), index.saturating_add(1));
+                }
+                found[slot as usize] = last.map_or(0, Json::index);
+            }
+        }
+        for (key, value) in json.members() {
+            if let Some(key) = branch.find(key.bytes(arena)) {
+                key.slots.iter().for_each(|&slot| found[slot as usize] = value.index());
+            }
+        }
+        // Only now is it known which of repeated keys counts.
+        for &slot in &branch.inner {
+            if found[slot as usize] != 0 {
+                self.walk(slot, json.at(found[slot as usize]), found, arena);
+            }
+        }
+    }
+}
+
+impl Branch {
+    fn child(&mut self, key: &str, is_index: bool, unused: u32) -> u32 {
+        let place = *self.by_key.entry(key.as_bytes().into()).or_insert(self.keys.len());
+        if place == self.keys.len() {
+            self.keys.push(Key { bytes: key.as_bytes().into(), slots: [0; 2] });
+            self.lengths |= 1 << (key.len() % 64);
+        }
+        let slot = &mut self.keys[place].slots[usize::from(is_index)];
+        if *slot == 0 {
+            *slot = unused;
+            if let (true, Ok(index)) = (is_index, key.parse()) {
+                let place = self.indexes.partition_point(|&(other, _)| other <= index);
+                self.indexes.insert(place, (index, unused));
+            }
+        }
+        *slot
+    }
+
+    #[inline(always)]
+    fn find(&self, key: &[u8]) -> Option<&Key> {
+        if self.lengths & 1 << (key.len() % 64) == 0 {
+            None
+        } else if self.keys.len() <= COMPARED_IN_TURN {
+            self.keys.iter().find(|known| is_same(&known.bytes, key))
+        } else {
+            self.by_key.get(key).map(|&place| &self.keys[place])
+        }
+    }
+}
+
+/// Equality for short keys, without a call to `memcmp`.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..=8 => ends::<4>(a) == ends::<4>(b),
+            9..=16 => ends::<8>(a) == ends::<8>(b),
+            _ => a == b,
+        }
+}

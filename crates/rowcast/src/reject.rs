@@ -1,0 +1,94 @@
+//! A row, or a whole message, that could not be mapped.
+
+use std::fmt;
+
+use crate::code::Code;
+
+/// Where in a message's results a row or a reject stands. Replaying a reject finds its row by this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// Which message of a list of messages.
+    pub element: u32,
+    /// The policy that was given the message, and the one that mapped it after any switches.
+    /// `None` where the message could not be read.
+    pub policy: Option<(u32, u32)>,
+    /// The parameter set and the reading. `None` where the policy failed as a whole.
+    pub row: Option<(u32, u32)>,
+}
+
+/// A row, or a whole message, that could not be mapped.
+#[derive(Clone, Debug)]
+pub struct Reject(pub(crate) Box<Reason>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reason {
+    pub code: Code,
+    pub message: String,
+    pub help: String,
+    pub policy: Option<String>,
+    pub field: Option<String>,
+    pub position: Position,
+    /// The byte of the message at which it stopped being JSON.
+    pub offset: Option<usize>,
+}
+
+impl Reject {
+    pub(crate) fn new(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self(Box::new(Reason {
+            code,
+            message: message.into(),
+            help: help.into(),
+            policy: None,
+            field: None,
+            position: Position::default(),
+            offset: None,
+        }))
+    }
+
+    pub(crate) fn at(mut self, offset: usize) -> Self {
+        self.0.offset = Some(offset);
+        self
+    }
+
+    pub(crate) fn in_field(mut self, name: &str) -> Self {
+        self.0.field = Some(name.to_owned());
+        self
+    }
+
+    /// The stable code, such as `type-mismatch`.
+    pub fn code(&self) -> &'static str {
+        self.0.code.as_str()
+    }
+
+    /// What is wrong, with the path and the value. The wording may change between releases.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// How to mend it.
+    pub fn help(&self) -> &str {
+        &self.0.help
+    }
+
+    /// The id of the policy that failed. `None` where the message could not be read at all.
+    pub fn policy(&self) -> Option<&str> {
+        self.0.policy.as_deref()
+    }
+
+    /// The name of the column that failed.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.code())?;
+        if let Some(field) = self.field() {
+            write!(f, "column `{field}`: ")?;
+        }
+        write!(f, "{} (help: {})", self.message(), self.help())
+    }
+}
+
+impl std::error::Error for Reject {}

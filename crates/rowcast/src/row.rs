@@ -1,0 +1,175 @@
+//! A mapped row.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::json::write_string;
+use crate::reject::Position;
+use crate::value::{ColumnType, Value};
+
+/// A database and a table. Rows with one destination share it.
+#[derive(Debug)]
+pub struct Route {
+    /// The database's name.
+    pub dbms: String,
+    /// The table's name.
+    pub table: String,
+    /// `{"dbms":"…","table":"…"`
+    json: Vec<u8>,
+}
+
+impl Route {
+    pub(crate) fn new(dbms: String, table: String) -> Self {
+        let mut json = b"{\"dbms\":".to_vec();
+        write_string(&mut json, &dbms);
+        json.extend(b",\"table\":");
+        write_string(&mut json, &table);
+        Self { dbms, table, json }
+    }
+}
+
+/// The columns of a row, in order. Rows with the same columns share it.
+#[derive(Debug)]
+pub struct Layout {
+    /// A field for each of the row's values.
+    pub fields: Vec<Field>,
+    /// Whether the policy has a `source`, even if this row has none.
+    pub has_source: bool,
+}
+
+/// One column of a [`Layout`].
+#[derive(Debug)]
+pub struct Field {
+    /// The column's name.
+    pub name: String,
+    /// The declared type. `None` where each value has its own.
+    pub declared: Option<ColumnType>,
+    /// The path of a `*` column's value.
+    pub(crate) origin: Option<String>,
+    /// `,"name":`
+    json: Vec<u8>,
+}
+
+impl Field {
+    pub(crate) fn new(name: String, declared: Option<ColumnType>, origin: Option<String>) -> Self {
+        let mut json = vec![b','];
+        write_string(&mut json, &name);
+        json.push(b':');
+        Self { name, declared, origin, json }
+    }
+}
+
+/// The file that a blob column names.
+#[derive(Clone, Copy)]
+pub struct Blob<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Blob<'a> {
+    /// The MD5 of the bytes in hex, and the column's extension. It is safe as a file's name.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// The file's content.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+}
+
+impl fmt::Debug for Blob<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({} bytes)", self.name, self.bytes.len())
+    }
+}
+
+/// A row of typed cells with its destination. It borrows from its message and its mapper.
+///
+/// It displays as a JSON object of its cells, and serialises as a map of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    pub(crate) route: &'a Arc<Route>,
+    pub(crate) layout: &'a Arc<Layout>,
+    pub(crate) values: &'a [Value<'a>],
+    pub(crate) source: Option<&'a str>,
+    pub(crate) blobs: &'a [Blob<'a>],
+    pub(crate) position: Position,
+}
+
+impl<'a> Row<'a> {
+    /// The database's name.
+    pub fn dbms(&self) -> &'a str {
+        &self.route.dbms
+    }
+
+    /// The table's name.
+    pub fn table(&self) -> &'a str {
+        &self.route.table
+    }
+
+    /// What the policy's `source` gave.
+    pub fn source(&self) -> Option<&'a str> {
+        self.source
+    }
+
+    /// Each column's name and value, in the policy's order.
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = (&'a str, Value<'a>)> + use<'a> {
+        let names = self.layout.fields.iter().map(|field| field.name.as_str());
+        names.zip(self.values.iter().copied())
+    }
+
+    /// The value of the column with exactly this name.
+    pub fn get(&self, column: &str) -> Option<Value<'a>> {
+        self.cells().find(|(name, _)| *name == column).map(|(_, value)| value)
+    }
+
+    /// The files that this row's blob columns name. Store them before the row.
+    pub fn blobs(&self) -> &'a [Blob<'a>] {
+        self.blobs
+    }
+
+    /// Appends the cells as a JSON object.
+    #[inline]
+    pub(crate) fn write_cells(&self, out: &mut Vec<u8>) {
+        let open = out.len();
+        for (field, value) in self.layout.fields.iter().zip(self.values) {
+            out.extend_from_slice(&field.json);
+            value.write_json(out);
+        }
+        // A row has a cell, and the first one's comma becomes the brace.
+        out[open] = b'{';
+        out.push(b'}');
+    }
+
+    /// Appends the destination, the source and the cells as a JSON object.
+    #[inline]
+    pub(crate) fn write_record(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.route.json);
+        if let Some(source) = self.source {
+            out.extend_from_slice(b",\"source\":");
+            write_string(out, source);
+        }
+        out.extend_from_slice(b",\"row\":");
+        self.write_cells(out);
+        out.push(b'}');
+    }
+}
+
+impl fmt::Display for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut json = Vec::new();
+        self.write_cells(&mut json);
+        f.write_str(&String::from_utf8_lossy(&json))
+    }
+}
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.values.len()))?;
+        self.cells().try_for_each(|(name, value)| map.serialize_entry(name, &value))?;
+        map.end()
+    }
+}

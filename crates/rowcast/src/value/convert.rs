@@ -1,0 +1,179 @@
+//! Gives a raw value a column's type, or says why it cannot have it.
+
+use bumpalo::Bump;
+
+use super::{Class, Decimal, Fault, Raw, Timestamp, Value, calendar};
+use crate::json::{self, Json, Kind};
+
+/// Converts a value that is present. Nothing, and `""` outside a text column, is NULL.
+#[inline(always)]
+pub(crate) fn convert<'a>(raw: Raw<'a>, class: Class, arena: &'a Bump) -> Result<Value<'a>, Fault> {
+    if raw.is_blank() {
+        let is_text = class == Class::Text && !raw.is_nothing();
+        return Ok(if is_text { Value::Text("") } else { Value::Null });
+    }
+    match class {
+        Class::Text => Ok(Value::Text(raw.text(arena))),
+        Class::Integer => integer(raw).map(Value::Int),
+        Class::Float => float(raw),
+        Class::Bool => boolean(raw).map(Value::Bool),
+        Class::Uuid => uuid(raw, arena).map(Value::Text),
+        Class::Timestamp => timestamp(raw).map(Value::Timestamp),
+        Class::Date => timestamp(raw).map(|instant| Value::Date(instant.date())),
+        Class::Time => time(raw),
+        Class::Null => Ok(Value::Null),
+    }
+}
+
+/// A value in the type that it has in the message, as a `*` column holds it.
+#[inline(always)]
+pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
+    match json.kind() {
+        Kind::Null => Value::Null,
+        Kind::False => Value::Bool(false),
+        Kind::True => Value::Bool(true),
+        Kind::Integer => json.spelling().parse().map_or(Value::Text(json.spelling()), Value::Int),
+        Kind::Real => finite(json.spelling()).map_or(Value::Text(json.spelling()), Value::Float),
+        Kind::Plain | Kind::Escaped => Value::Text(json.text(arena)),
+        Kind::List | Kind::Object => Value::Text(json.compact(arena)),
+    }
+}
+
+/// Makes a number an instant, in the unit that its size suggests. Other values pass.
+#[inline]
+pub(crate) fn epoch_to_datetime(raw: Raw<'_>) -> Result<Raw<'_>, Fault> {
+    if let Raw::Number(text) = raw
+        && let Ok(epoch) = text.parse::<u64>()
+    {
+        let micros = match epoch {
+            ..100_000_000_000 => epoch * 1_000_000,
+            100_000_000_000..100_000_000_000_000 => epoch * 1000,
+            100_000_000_000_000..100_000_000_000_000_000 => epoch,
+            _ => epoch / 1000,
+        };
+        return Timestamp::checked(i128::from(micros)).map(Raw::Instant);
+    }
+    let Some(number) = raw.decimal() else { return Ok(raw) };
+    let power = match number.whole_digits() {
+        ..=11 => 6,
+        12..=14 => 3,
+        15..=17 => 0,
+        _ => -3,
+    };
+    Timestamp::from_epoch(number, power).map(Raw::Instant)
+}
+
+#[inline(always)]
+fn finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+fn integer(raw: Raw<'_>) -> Result<i64, Fault> {
+    let text = match raw {
+        Raw::Bool(flag) => return Ok(flag.into()),
+        Raw::Number(text) | Raw::Text(text) => text,
+        _ => return Err(Fault::NotInteger),
+    };
+    text.parse().or_else(|_| {
+        let number = Decimal::parse(text).ok_or_else(|| not_a_number(text, Fault::NotInteger))?;
+        match number.floor_scaled(0) {
+            Some((_, false)) => Err(Fault::Fraction),
+            Some((whole, true)) => whole.try_into().map_err(|_| Fault::IntegerRange),
+            None => Err(Fault::IntegerRange),
+        }
+    })
+}
+
+#[inline]
+fn float(raw: Raw<'_>) -> Result<Value<'static>, Fault> {
+    let text = match raw {
+        Raw::Bool(flag) => return Ok(Value::Float(f64::from(u8::from(flag)))),
+        Raw::Number(text) => text,
+        Raw::Text(text) => text.trim_ascii(),
+        _ => return Err(Fault::NotNumber),
+    };
+    // Rust's grammar for a float is ours, with the words for NaN and infinity.
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(Value::Float(number)),
+        Ok(_) if Decimal::parse(text).is_some() => Err(Fault::FloatRange),
+        Ok(_) => Ok(Value::Null),
+        Err(_) => Err(not_a_number(text, Fault::NotNumber)),
+    }
+}
+
+#[cold]
+fn not_a_number(text: &str, otherwise: Fault) -> Fault {
+    let has_comma = text.contains(',') && Decimal::parse(&text.replace([',', '.'], "")).is_some();
+    if has_comma { Fault::DecimalComma } else { otherwise }
+}
+
+fn boolean(raw: Raw<'_>) -> Result<bool, Fault> {
+    let is_one_of = |text: &str, words: [&str; 4]| {
+        words.iter().any(|w| text.trim_ascii().eq_ignore_ascii_case(w))
+    };
+    match raw {
+        Raw::Bool(flag) => Ok(flag),
+        Raw::Number(_) => match integer(raw) {
+            Ok(bit @ (0 | 1)) => Ok(bit == 1),
+            _ => Err(Fault::NotBool),
+        },
+        Raw::Text(text) if is_one_of(text, ["true", "1", "yes", "on"]) => Ok(true),
+        Raw::Text(text) if is_one_of(text, ["false", "0", "no", "off"]) => Ok(false),
+        _ => Err(Fault::NotBool),
+    }
+}
+
+fn uuid<'a>(raw: Raw<'_>, arena: &'a Bump) -> Result<&'a str, Fault> {
+    let Raw::Text(text) = raw else { return Err(Fault::NotUuid) };
+    let text = text.trim_ascii();
+    let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    let mut digits = bare.chars().filter(|&c| c != '-');
+    let mut uuid = bumpalo::collections::String::with_capacity_in(36, arena);
+    for place in 0..36 {
+        uuid.push(match place {
+            8 | 13 | 18 | 23 => '-',
+            _ => digits.next().filter(char::is_ascii_hexdigit).ok_or(Fault::NotUuid)?,
+        });
+    }
+    uuid.make_ascii_lowercase();
+    digits.next().map_or(Ok(uuid.into_bump_str()), |_| Err(Fault::NotUuid))
+}
+
+#[inline]
+fn timestamp(raw: Raw<'_>) -> Result<Timestamp, Fault> {
+    match raw {
+        Raw::Instant(instant) => Ok(instant),
+        Raw::Number(text) | Raw::Text(text) => Timestamp::read(text),
+        _ => Err(Fault::NotTimestamp),
+    }
+}
+
+fn time(raw: Raw<'_>) -> Result<Value<'static>, Fault> {
+    let alone = if let Raw::Text(text) = raw { calendar::time_of_day(text) } else { None };
+    match alone.unwrap_or_else(|| timestamp(raw)) {
+        Ok(instant) => Ok(Value::Time(instant.time())),
+        Err(Fault::NotTimestamp) => Err(Fault::NotTime),
+        Err(fault) => Err(fault),
+    }
+}
+
+/// The number or boolean that `text` is exactly; else the text.
+pub(crate) fn spelled(text: &str) -> Value<'_> {
+    let value = match (text, json::is_number(text)) {
+        ("true", _) => Some(Value::Bool(true)),
+        ("false", _) => Some(Value::Bool(false)),
+        (_, Some(Kind::Integer)) => text.parse().ok().map(Value::Int),
+        (_, Some(_)) => finite(text).map(Value::Float),
+        _ => None,
+    };
+    value.unwrap_or(Value::Text(text))
+}
+
+/// A value in the type that it would have as a listed key.
+pub(crate) fn inferred<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
+    match raw {
+        Raw::Absent | Raw::Null => Value::Null,
+        Raw::Instant(instant) => Value::Timestamp(instant),
+        other => spelled(other.text(arena)),
+    }
+}

@@ -1,0 +1,56 @@
+//! The rules for the names of databases, tables, columns and sources.
+
+use md5::{Digest, Md5};
+use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCategory};
+
+use crate::limits;
+
+fn is_letter_or_digit(c: char) -> bool {
+    if c.is_ascii() {
+        return c.is_ascii_alphanumeric();
+    }
+    c.general_category_group() == GeneralCategoryGroup::Letter
+        || c.general_category() == GeneralCategory::DecimalNumber
+}
+
+/// A declared column's name: trimmed, with `_` for all but letters, marks and digits.
+pub(crate) fn cleaned(text: &str) -> String {
+    let is_mark =
+        |c: char| !c.is_ascii() && c.general_category_group() == GeneralCategoryGroup::Mark;
+    text.trim().chars().map(|c| if is_letter_or_digit(c) || is_mark(c) { c } else { '_' }).collect()
+}
+
+/// A name that comes from data: cleaned, in lower case.
+pub fn lowered(text: &str) -> String {
+    cleaned(&text.to_lowercase())
+}
+
+/// A database's or a table's name; or what follows it in a sentence that says why it is none.
+pub fn destination(text: &str) -> Result<String, &'static str> {
+    let name = lowered(text);
+    if name.len() > limits::NAME_BYTES {
+        Err("is longer than 128 bytes")
+    } else if !name.chars().any(is_letter_or_digit) {
+        Err("has no letter or digit")
+    } else {
+        Ok(name)
+    }
+}
+
+/// A row's source: in lower case, with `_` for spaces.
+pub(crate) fn source<'a>(text: &'a str, arena: &'a bumpalo::Bump) -> &'a str {
+    if !text.is_ascii() {
+        return arena.alloc_str(&text.to_lowercase().replace(' ', "_"));
+    }
+    let lowered = text.bytes().map(|b| if b == b' ' { b'_' } else { b.to_ascii_lowercase() });
+    std::str::from_utf8(arena.alloc_slice_fill_iter(lowered)).unwrap_or_default()
+}
+
+/// The name for a column whose own is taken. `keys` is its path, joined by `.`.
+pub fn suffixed(name: &str, keys: &str) -> String {
+    format!("{name}_{}", &md5_hex(keys.as_bytes())[..4])
+}
+
+pub(crate) fn md5_hex(bytes: &[u8]) -> String {
+    format!("{:x}", Md5::digest(bytes))
+}

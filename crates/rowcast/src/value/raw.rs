@@ -1,0 +1,78 @@
+//! A value as a bring finds it, before a column gives it a type.
+
+use bumpalo::Bump;
+
+use super::{Decimal, Timestamp};
+use crate::json::{Json, Kind};
+use crate::words::shorten;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Raw<'a> {
+    Absent,
+    Null,
+    Bool(bool),
+    /// A JSON number, as it is spelled.
+    Number(&'a str),
+    Text(&'a str),
+    /// A list or an object.
+    Nested(Json<'a>),
+    Instant(Timestamp),
+}
+
+impl<'a> Raw<'a> {
+    #[inline(always)]
+    pub fn of(json: Json<'a>, arena: &'a Bump) -> Self {
+        match json.kind() {
+            Kind::Null => Raw::Null,
+            Kind::False => Raw::Bool(false),
+            Kind::True => Raw::Bool(true),
+            Kind::Integer | Kind::Real => Raw::Number(json.spelling()),
+            Kind::Plain | Kind::Escaped => Raw::Text(json.text(arena)),
+            Kind::List | Kind::Object => Raw::Nested(json),
+        }
+    }
+
+    /// Absent or null.
+    #[inline]
+    pub fn is_nothing(self) -> bool {
+        matches!(self, Raw::Absent | Raw::Null)
+    }
+
+    /// Absent, null or `""`.
+    #[inline]
+    pub fn is_blank(self) -> bool {
+        matches!(self, Raw::Absent | Raw::Null | Raw::Text(""))
+    }
+
+    /// The value as a text column holds it; `""` for nothing.
+    #[inline]
+    pub fn text(self, arena: &'a Bump) -> &'a str {
+        match self {
+            Raw::Absent | Raw::Null => "",
+            Raw::Bool(true) => "true",
+            Raw::Bool(false) => "false",
+            Raw::Number(text) | Raw::Text(text) => text,
+            Raw::Nested(json) => json.compact(arena),
+            Raw::Instant(instant) => instant.text(arena),
+        }
+    }
+
+    /// The number that this is, or that this string spells.
+    #[inline]
+    pub fn decimal(self) -> Option<Decimal<'a>> {
+        match self {
+            Raw::Number(text) | Raw::Text(text) => Decimal::parse(text),
+            _ => None,
+        }
+    }
+
+    /// The value for a diagnostic: short, and in quotes if it is a string.
+    pub fn shown(self, arena: &'a Bump) -> String {
+        match self {
+            Raw::Absent => "absent".to_owned(),
+            Raw::Null => "null".to_owned(),
+            Raw::Text(text) => format!("\"{}\"", shorten(text)),
+            other => shorten(other.text(arena)),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Instants in UTC, to the microsecond.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use bumpalo::Bump;
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+
+use super::{Decimal, Fault, calendar};
+
+const DAY: i64 = 86_400_000_000;
+/// Days from 0000-03-01 to 1970-01-01. Counting from March puts the leap day last.
+const EPOCH_DAY: i64 = 719_468;
+
+/// An instant in UTC, in whole microseconds, in the years 1 to 9999.
+///
+/// It displays as `2026-03-10T08:00:00.045000Z`, so text order is time order, and parses from
+/// whatever a `timestamp` column takes. Conversions from wider types cut toward the past, and
+/// clamp to that range.
+///
+/// ```
+/// let instant: rowcast::Timestamp = "10.03.2026 09:00 +01:00".parse()?;
+/// assert_eq!(instant.to_string(), "2026-03-10T08:00:00.000000Z");
+/// # Ok::<(), rowcast::ParseTimestampError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    const MIN: i64 = -62_135_596_800_000_000;
+    const MAX: i64 = 253_402_300_799_999_999;
+
+    /// The instant that many microseconds after 1970 began, clamped to the years 1 to 9999.
+    pub fn from_micros(micros: i64) -> Self {
+        Self(micros.clamp(Self::MIN, Self::MAX))
+    }
+
+    /// Microseconds since 1970 began.
+    pub fn as_micros(self) -> i64 {
+        self.0
+    }
+
+    #[inline]
+    pub(super) fn checked(micros: i128) -> Result<Self, Fault> {
+        let fitting = i64::try_from(micros).ok().filter(|n| (Self::MIN..=Self::MAX).contains(n));
+        fitting.map(Self).ok_or(Fault::YearRange)
+    }
+
+    /// An epoch that gives microseconds when multiplied by ten to the `power`.
+    pub(super) fn from_epoch(number: Decimal<'_>, power: i64) -> Result<Self, Fault> {
+        Self::checked(number.floor_scaled(power).ok_or(Fault::YearRange)?.0)
+    }
+
+    /// A date and time in UTC, moved by `extra` microseconds. Second 60 rolls over.
+    #[inline]
+    pub(super) fn from_fields(
+        [year, month, day]: [u32; 3],
+        [hour, minute, second]: [u32; 3],
+        extra: i64,
+    ) -> Result<Self, Fault> {
+        let date = NaiveDate::from_ymd_opt(year as i32, month, day).ok_or(Fault::NoSuchDate)?;
+        if hour > 23 || minute > 59 || second > 60 {
+            return Err(Fault::NoSuchDate);
+        }
+        let seconds = i64::from(hour * 3600 + minute * 60 + second);
+        let micros = i64::from(date.to_epoch_days()) * DAY + seconds * 1_000_000 + extra;
+        Self::checked(micros.into())
+    }
+
+    /// Reads text, or a number by its length.
+    #[inline]
+    pub(super) fn read(text: &str) -> Result<Self, Fault> {
+        Self::read_rfc3339_utc(text.as_bytes()).unwrap_or_else(|| {
+            let text = calendar::unwrapped(text);
+            Decimal::parse(text).map_or_else(|| calendar::instant(text), Self::read_number)
+        })
+    }
+
+    /// `2026-03-10T08:00:00[.f]Z`, which most devices send, by position.
+    #[inline]
+    fn read_rfc3339_utc(bytes: &[u8]) -> Option<Result<Self, Fault>> {
+        let (head, tail) = bytes.split_first_chunk::<19>()?;
+        if [head[4], head[7], head[10], head[13], head[16]] != *b"--T::" {
+            return None;
+        }
+        let digit = |byte: u8| byte.is_ascii_digit().then(|| u32::from(byte - b'0'));
+        let pair = |at: usize| Some(digit(head[at])? * 10 + digit(head[at + 1])?);
+        let micros = match tail {
+            b"Z" => 0,
+            [b'.', digits @ .., b'Z'] if !digits.is_empty() => calendar::fraction_micros(digits)?,
+            _ => return None,
+        };
+        let date = [pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?];
+        Some(Self::from_fields(date, [pair(11)?, pair(14)?, pair(17)?], micros))
+    }
+
+    fn read_number(number: Decimal<'_>) -> Result<Self, Fault> {
+        if number.is_negative() {
+            return Err(Fault::EpochLength);
+        }
+        let split = |n: i128| [(n / 10_000) as u32, (n / 100 % 100) as u32, (n % 100) as u32];
+        match (number.whole_digits(), number.floor_scaled(6)) {
+            (9 | 10, _) => Self::from_epoch(number, 6),
+            (13, _) => Self::from_epoch(number, 3),
+            (16, _) => Self::from_epoch(number, 0),
+            (19, _) => Self::from_epoch(number, -3),
+            (8, Some((scaled, true))) if scaled % 1_000_000 == 0 => {
+                Self::from_fields(split(scaled / 1_000_000), [0; 3], 0)
+            }
+            (14, Some((scaled, _))) => {
+                let (whole, micros) = (scaled / 1_000_000, (scaled % 1_000_000) as i64);
+                Self::from_fields(split(whole / 1_000_000), split(whole % 1_000_000), micros)
+            }
+            _ => Err(Fault::EpochLength),
+        }
+    }
+
+    pub(crate) fn date(self) -> NaiveDate {
+        DateTime::from(self).date_naive()
+    }
+
+    pub(crate) fn time(self) -> NaiveTime {
+        DateTime::from(self).time()
+    }
+
+    pub(crate) fn text(self, arena: &Bump) -> &str {
+        std::str::from_utf8(arena.alloc(self.to_ascii())).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn to_ascii(self) -> [u8; 27] {
+        let since_march_0000 = (self.0 + EPOCH_DAY * DAY) as u64;
+        let (days, micros) =
+            ((since_march_0000 / DAY as u64) as u32, since_march_0000 % DAY as u64);
+        let (century, day_of_century) = ((4 * days + 3) / 146_097, (4 * days + 3) % 146_097 / 4);
+        let (year, day_of_year) =
+            ((4 * day_of_century + 3) / 1461, (4 * day_of_century + 3) % 1461 / 4);
+        let (month, day) = ((5 * day_of_year + 2) / 153, (5 * day_of_year + 2) % 153 / 5 + 1);
+        let year = century * 100 + year + u32::from(month >= 10);
+        let month = if month >= 10 { month - 9 } else { month + 3 };
+        let (seconds, micros) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
+
+        let mut text = *b"0000-00-00T00:00:00.000000Z";
+        let mut put = |at: usize, n: u32| {
+            text[at] += (n / 10) as u8;
+            text[at + 1] += (n % 10) as u8;
+        };
+        put(0, year / 100);
+        put(2, year % 100);
+        put(5, month);
+        put(8, day);
+        put(11, seconds / 3600);
+        put(14, seconds / 60 % 60);
+        put(17, seconds % 60);
+        put(20, micros / 10_000);
+        put(22, micros / 100 % 100);
+        put(24, micros % 100);
+        text
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(std::str::from_utf8(&self.to_ascii()).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<DateTime<Utc>> for Timestamp {
+    fn from(instant: DateTime<Utc>) -> Self {
+        Self::from_micros(instant.timestamp_micros())
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(instant: SystemTime) -> Self {
+        let micros = match instant.duration_since(SystemTime::UNIX_EPOCH) {
+            Ok(after) => i64::try_from(after.as_micros()).unwrap_or(i64::MAX),
+            Err(before) => {
+                -i64::try_from(before.duration().as_nanos().div_ceil(1000)).unwrap_or(i64::MAX)
+            }
+        };
+        Self::from_micros(micros)
+    }
+}
+
+impl From<Timestamp> for DateTime<Utc> {
+    fn from(instant: Timestamp) -> Self {
+        DateTime::from_timestamp_micros(instant.0).unwrap_or_default()
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = ParseTimestampError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::read(text).map_err(ParseTimestampError)
+    }
+}
+
+/// Why a text is not a [`Timestamp`].
+#[derive(Clone, Debug)]
+pub struct ParseTimestampError(Fault);
+
+impl fmt::Display for ParseTimestampError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it {}; write it like 2026-03-10T08:00:00Z", self.0.explain().1)
+    }
+}
+
+impl std::error::Error for ParseTimestampError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_agrees_with_chrono_over_the_whole_range() {
+        let step = 17 * DAY as usize + 3_723_000_457;
+        for micros in (Timestamp::MIN..Timestamp::MAX).step_by(step).chain([-1, Timestamp::MAX]) {
+            let instant = Timestamp(micros);
+            let expected = DateTime::from(instant).format("%Y-%m-%dT%H:%M:%S%.6fZ").to_string();
+            assert_eq!(instant.to_string(), expected);
+            assert_eq!(Timestamp::read(&expected), Ok(instant));
+        }
+    }
+}
