@@ -1,0 +1,249 @@
+//! Maps a store's rejects again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rowcast::internal::{OutcomesExt, PlanExt, Position, RejectExt, RowExt};
+use rowcast::{Mapper, Plan, Reject, Row};
+
+use crate::error::Result;
+use crate::pipeline::{Encoder, Observer, Origin, Tally};
+use crate::sink::BlobWriter;
+use crate::sink::sqlite::{BatchEncoder, Failure, Kept, RejectFilter, Writer};
+use crate::source::{Charset, Envelope};
+
+/// How rejects are replayed.
+#[derive(Clone, Debug, Default)]
+pub struct Replay {
+    /// Which of them.
+    pub filter: RejectFilter,
+    /// Where the rows are numbered anew, map all of a partly stored message.
+    pub whole: bool,
+    /// Drop those that now give no row.
+    pub drop_skipped: bool,
+    /// Map the rejects of the policy with this id, which the plan lacks.
+    pub for_policy: Option<String>,
+    /// The encoding of payloads that are not UTF-8.
+    pub charset: Option<Charset>,
+}
+
+/// Why a rejected message is still kept.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stay {
+    /// It fails again.
+    Fails,
+    /// It now gives no row.
+    Skipped,
+    /// It is partly stored, and the policy's `readings` or `params` have changed.
+    Renumbered,
+    /// It was not kept whole.
+    Incomplete,
+    /// It is of a policy with this id, which the plan lacks.
+    OtherPolicy(String),
+}
+
+/// What a replay did.
+#[derive(Debug, Default)]
+pub struct Replayed {
+    /// Rejected messages that are now gone.
+    pub mended: u64,
+    /// Those that are not.
+    pub staying: BTreeMap<Stay, u64>,
+}
+
+struct Job<'j> {
+    replay: &'j Replay,
+    writer: &'j mut Writer,
+    observer: &'j mut dyn Observer,
+    encoder: BatchEncoder,
+    blobs: BlobWriter,
+    tally: Tally,
+}
+
+/// The element, and the parameter set and reading, that a failure is of. `None` stands for all.
+type Scope = (Option<u32>, Option<(u32, u32)>);
+
+fn scope(failure: &Failure) -> Scope {
+    (failure.element, failure.set.zip(failure.reading))
+}
+
+/// The scopes of the failures that an outcome may answer.
+fn scopes(position: Position) -> [Scope; 3] {
+    [(Some(position.element), position.row), (Some(position.element), None), (None, None)]
+}
+
+fn position(outcome: &std::result::Result<Row<'_>, Reject>) -> Position {
+    outcome.as_ref().map_or_else(RejectExt::position, RowExt::position)
+}
+
+impl Replay {
+    /// Replays the rejects of `writer`'s store. `plans` has one for each set of flags that they were
+    /// first mapped with.
+    pub fn run(
+        &self,
+        writer: &mut Writer,
+        plans: &[(serde_json::Value, Plan)],
+        observer: &mut dyn Observer,
+    ) -> Result<Replayed> {
+        let (mut after, last) = (0, writer.last_reject()?);
+        let (blobs, encoder, tally) =
+            (BlobWriter::new(Some(writer.blobs())), BatchEncoder::default(), Tally::default());
+        let mut job = Job { replay: self, writer, observer, encoder, blobs, tally };
+        let mut mappers: Vec<_> = plans.iter().map(|(_, plan)| plan.mapper()).collect();
+        let mut replayed = Replayed::default();
+        loop {
+            let page = job.writer.rejects(&self.filter, (after, last))?;
+            for kept in &page {
+                after = kept.id;
+                // One with other flags has come since the plans were made, and waits for the next replay.
+                let Some(index) = plans.iter().position(|(flags, _)| *flags == kept.flags) else {
+                    continue;
+                };
+                let (plan, mapper) = (&plans[index].1, &mut mappers[index]);
+                match job.one(kept, plan, mapper)? {
+                    Some(stay) => *replayed.staying.entry(stay).or_default() += 1,
+                    None => replayed.mended += 1,
+                }
+            }
+            job.blobs.sync()?;
+            job.writer.write(&Arc::new(job.encoder.take()), None)?;
+            job.writer.commit_if_due()?;
+            if !job.observer.advance(&std::mem::take(&mut job.tally)) || page.is_empty() {
+                return Ok(replayed);
+            }
+        }
+    }
+}
+
+impl Job<'_> {
+    fn one(&mut self, kept: &Kept, plan: &Plan, mapper: &mut Mapper) -> Result<Option<Stay>> {
+        let entry = (0..plan.ids().count() as u32)
+            .find(|&entry| Some(plan.entry_key(entry)) == kept.policy.as_deref());
+        match &kept.policy {
+            _ if !kept.is_replayable => return Ok(Some(Stay::Incomplete)),
+            Some(id) if entry.is_none() && kept.policy != self.replay.for_policy => {
+                return Ok(Some(Stay::OtherPolicy(id.clone())));
+            }
+            _ => {}
+        }
+        let is_utf8 = std::str::from_utf8(&kept.payload).is_ok();
+        let decoded = self
+            .replay
+            .charset
+            .filter(|_| !is_utf8)
+            .and_then(|charset| charset.decode(&kept.payload));
+        let payload = decoded.as_ref().map_or(kept.payload.as_slice(), String::as_bytes);
+        let message = Envelope { payload, topic: kept.topic.as_deref(), received: kept.received };
+        let outcomes = mapper.map(payload, &message.context());
+        self.tally.messages += u64::from(outcomes.messages().min(1));
+
+        let elements: HashSet<_> = kept.failures.iter().map(|failure| failure.element).collect();
+        let outcomes = outcomes.filter(|outcome| {
+            let Position { element, policy, .. } = position(outcome);
+            let is_own = entry.zip(policy).is_none_or(|(entry, (given_to, _))| entry == given_to);
+            is_own && (elements.contains(&None) || elements.contains(&Some(element)))
+        });
+        let Some(wanted) =
+            self.wanted(kept, plan, outcomes.clone().map(|outcome| position(&outcome)))
+        else {
+            return Ok(Some(Stay::Renumbered));
+        };
+
+        let (mut rejects, mut answered, mut has_rows) = (Vec::new(), HashSet::default(), false);
+        self.blobs.start_message();
+        for outcome in outcomes {
+            let position = position(&outcome);
+            let Some(scope) = scopes(position).into_iter().find(|scope| wanted.contains(scope))
+            else {
+                continue;
+            };
+            answered.insert(scope);
+            let reject = match outcome {
+                Ok(row) => self.row(&row, &kept.token)?,
+                Err(reject) => Some(reject),
+            };
+            has_rows |= reject.is_none();
+            rejects.extend(reject);
+        }
+        for reject in &rejects {
+            self.tally.count(reject);
+            self.observer.reject(
+                reject,
+                Origin { file: &kept.file, line: kept.line, column: None, topic: message.topic },
+            );
+        }
+
+        let is_unanswered = |failure: &&Failure| {
+            [scope(failure), (failure.element, None), (None, None)]
+                .iter()
+                .all(|scope| !answered.contains(scope))
+        };
+        let silent: Vec<_> = kept
+            .failures
+            .iter()
+            .filter(is_unanswered)
+            .filter(|_| !self.replay.drop_skipped)
+            .cloned()
+            .collect();
+        let is_partly_stored = kept.is_partly_stored || has_rows;
+        let base = Kept { id: 0, payload: payload.to_vec(), is_partly_stored, ..kept.clone() };
+        let mut records = base.split(rejects.iter(), plan, |_| false);
+        let stay = [(!records.is_empty(), Stay::Fails), (!silent.is_empty(), Stay::Skipped)]
+            .into_iter()
+            .find(|(holds, _)| *holds);
+        match records.iter_mut().find(|record| record.policy == kept.policy) {
+            Some(same) => same.failures.extend(silent),
+            None if silent.is_empty() => {}
+            None => records.push(Kept { failures: silent, ..base }),
+        }
+        records.iter_mut().take(1).for_each(|first| first.id = kept.id);
+        self.writer.keep(&records, Some(kept.id))?;
+        Ok(stay.map(|(_, stay)| stay))
+    }
+
+    /// The scopes to map. `None` if the rows that failed can no longer be told from those stored.
+    fn wanted(
+        &self,
+        kept: &Kept,
+        plan: &Plan,
+        positions: impl Iterator<Item = Position>,
+    ) -> Option<HashSet<Scope>> {
+        let of_rows = kept.failures.iter().filter(|failure| failure.reading.is_some());
+        let shapes: HashMap<_, _> =
+            of_rows.map(|failure| (failure.element, failure.shape.as_deref())).collect();
+        let is_renumbered = |position: &Position| {
+            let shape = position
+                .policy
+                .filter(|_| position.row.is_some())
+                .map(|(_, policy)| plan.shape(policy));
+            shapes.get(&Some(position.element)).is_some_and(|old| *old != shape)
+        };
+        let renumbered: HashSet<Scope> =
+            positions.filter(is_renumbered).map(|p| (Some(p.element), None)).collect();
+        let is_safe = renumbered.is_empty() || !kept.is_partly_stored || self.replay.whole;
+        let same = kept
+            .failures
+            .iter()
+            .filter(|failure| !renumbered.contains(&(failure.element, None)))
+            .map(scope);
+        is_safe.then(|| same.chain(renumbered.iter().copied()).collect())
+    }
+
+    /// Stores a row, unless a killed replay already did. Gives a reject if the store refuses it.
+    fn row(&mut self, row: &Row<'_>, token: &str) -> Result<Option<Reject>> {
+        let position = row.position();
+        if let Some(reject) = self.writer.refusal(row.route(), position) {
+            return Ok(Some(reject));
+        }
+        let collision = self.blobs.store(row)?;
+        let ((entry, _), (set, reading)) =
+            (position.policy.unwrap_or_default(), position.row.unwrap_or_default());
+        let mark = format!("{token}/{}/{entry}/{set}/{reading}", position.element);
+        if collision.is_none() && self.writer.mark_replayed(row.route(), mark) {
+            self.tally.rows += 1;
+            self.encoder.row(row, 0);
+        }
+        Ok(collision)
+    }
+}

@@ -1,0 +1,42 @@
+//! Keeps the rows that [`rowcast`] maps in SQLite.
+//!
+//! ```
+//! use rowcast::{Context, Plan};
+//! use rowcast_io::Store;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let plan = Plan::compile(r#"{"mapping": {"id": "all", "dbms": "plant", "table": "log", "schema": {"*": {}}}}"#)?;
+//! let mut store = Store::open(&folder, &plan)?;
+//! let rejects = store.add(r#"{"pump": 7, "bar": 2.5}"#, &Context::at(std::time::SystemTime::now()))?;
+//! assert!(rejects.is_empty());
+//! store.commit()?;
+//! assert!(folder.path().join("plant.db").exists());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod error;
+mod job;
+mod pipeline;
+mod sink;
+mod source;
+mod store;
+
+pub use error::Error;
+pub use store::Store;
+
+/// What the `rowcast` command needs beyond the public API. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::job::{Loader, Loading, Replay, Replayed, Stay};
+    pub use crate::pipeline::{Encoder, Mapped, Observer, Origin, Pipeline, Tally};
+    pub use crate::sink::sqlite::{
+        Answer, Failure, Kept, LoadInfo, Outcome, Preview, RejectFilter, Settings, TableInfo,
+        Writer, catalog, clear_rejects, create_table_sql, database_name, list_rejects, query,
+    };
+    pub use crate::sink::{Blobs, JsonLines, write_atomically};
+    pub use crate::source::{
+        Charset, Envelope, Format, Input, Opener, Reading, Splitter, each_message,
+    };
+}

@@ -1,0 +1,139 @@
+//! Maps an input's chunks on worker threads, and hands the results over in input order.
+
+mod report;
+mod worker;
+
+use std::ops::ControlFlow;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use rowcast::internal::{Findings, MapperExt, PlanExt};
+use rowcast::{Diagnostic, Plan};
+
+pub use report::{Observer, Origin, Tally};
+pub(crate) use worker::Worker;
+pub use worker::{Encoder, Mapped, Rejected};
+
+use crate::error::{Error, Result};
+use crate::sink::Blobs;
+use crate::source::{Opener, Splitter};
+
+/// How long the consumer waits before it hears that nothing has come.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// The place of one chunk's result in the order of results.
+type Ticket<B> = Receiver<Result<Mapped<B>>>;
+
+/// The input, and the queue of tickets. Taking both under one lock keeps them in step.
+type Feed<B> = Mutex<Option<(Splitter, SyncSender<Ticket<B>>)>>;
+
+/// Workers that last from one input to the next.
+pub struct Pipeline<E> {
+    plan: Plan,
+    encoder: E,
+    blobs: Option<Blobs>,
+    threads: usize,
+    workers: Vec<Worker<E>>,
+}
+
+impl<E: Encoder> Pipeline<E> {
+    /// With `threads` workers, each with its own copy of `encoder`.
+    pub fn new(plan: &Plan, encoder: &E, blobs: Option<&Blobs>, threads: usize) -> Self {
+        Self {
+            plan: plan.clone(),
+            encoder: encoder.clone(),
+            blobs: blobs.cloned(),
+            threads,
+            workers: Vec::new(),
+        }
+    }
+
+    /// Maps all of an input. `consume` gets each result, and `None` now and then while none comes.
+    /// Gives the splitter back, unless `consume` breaks off.
+    pub fn run(
+        &mut self,
+        mut splitter: Splitter,
+        opener: &Opener,
+        mut consume: impl FnMut(Option<Mapped<E::Batch>>) -> Result<ControlFlow<()>>,
+    ) -> Result<Option<Splitter>> {
+        // An input that failed has taken its workers with it.
+        self.workers.resize_with(self.threads.max(1), || {
+            Worker::new(&self.plan, self.encoder.clone(), self.blobs.clone())
+        });
+        // A file that is already in memory is not worth threads.
+        if splitter.is_all_read() {
+            let mut worker = self.workers.remove(0);
+            while let Some(chunk) = splitter.next_chunk()? {
+                if consume(Some(worker.map(chunk, &mut opener.clone())?))?.is_break() {
+                    return Ok(None);
+                }
+            }
+            self.workers.insert(0, worker);
+            return Ok(Some(splitter));
+        }
+
+        let (queue, tickets) = mpsc::sync_channel(self.workers.len() + 1);
+        let feed = Arc::new(Mutex::new(Some((splitter, queue))));
+        // Not scoped threads: one may be waiting on a pipe when the work is broken off.
+        let start = |worker| {
+            let (feed, opener) = (Arc::clone(&feed), opener.clone());
+            thread::Builder::new().spawn(move || work(worker, &feed, opener))
+        };
+        let threads: std::io::Result<Vec<_>> = self.workers.drain(..).map(start).collect();
+        let threads = threads.map_err(|error| Error::io("start", "a thread", error))?;
+        loop {
+            let ticket: Ticket<E::Batch> = match tickets.recv_timeout(PATIENCE) {
+                Ok(ticket) => ticket,
+                Err(RecvTimeoutError::Timeout) if consume(None)?.is_break() => return Ok(None),
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            if consume(Some(ticket.recv().map_err(|_| worker_died())??))?.is_break() {
+                return Ok(None);
+            }
+        }
+        let mut splitter = None;
+        for thread in threads {
+            let (worker, finished) = thread.join().map_err(|_| worker_died())?;
+            self.workers.push(worker);
+            splitter = splitter.or(finished);
+        }
+        Ok(splitter)
+    }
+
+    /// The `never-found` warnings for all that was mapped.
+    pub fn never_found(self) -> Vec<Diagnostic> {
+        let mut findings = Findings::default();
+        self.workers.into_iter().for_each(|worker| findings.merge(worker.mapper.into_findings()));
+        self.plan.never_found(&findings)
+    }
+}
+
+fn worker_died() -> Error {
+    Error::new("a worker thread stopped", "this is a fault in rowcast: please report it")
+}
+
+/// Each worker reads its own chunk, so that the text is in its core's cache. The one that meets
+/// the end gives the splitter back.
+fn work<E: Encoder>(
+    mut worker: Worker<E>,
+    feed: &Feed<E::Batch>,
+    mut opener: Opener,
+) -> (Worker<E>, Option<Splitter>) {
+    loop {
+        let mut guard = feed.lock().ok();
+        let Some((splitter, queue)) = guard.as_deref_mut().and_then(Option::as_mut) else {
+            return (worker, None);
+        };
+        let (result, ticket) = mpsc::sync_channel(1);
+        let chunk = splitter.next_chunk().transpose().filter(|_| queue.send(ticket).is_ok());
+        let Some(chunk) = chunk else {
+            return (worker, guard.and_then(|mut feed| Some(feed.take()?.0)));
+        };
+        drop(guard);
+        // If nobody waits for it, the next ticket finds that out.
+        _ = result.send(chunk.and_then(|chunk| worker.map(chunk, &mut opener)));
+    }
+}

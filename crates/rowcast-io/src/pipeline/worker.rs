@@ -1,0 +1,197 @@
+//! Maps one chunk.
+
+use rowcast::internal::{OutcomesExt, RejectExt, Skip, repaired_json};
+use rowcast::{Diagnostic, Mapper, Plan, Reject, Row};
+
+use super::{Observer, Origin, Tally};
+use crate::error::Result;
+use crate::sink::{BlobWriter, Blobs};
+use crate::source::{Chunk, Envelope, Format, Frame, FrameKind, Opener, Splitter};
+
+/// Turns rows into what a sink takes, on the worker's thread.
+pub trait Encoder: Clone + Send + 'static {
+    /// The rows of one chunk.
+    type Batch: Send + 'static;
+
+    /// Adds a row. `frame` is the index of its message among its chunk's frames.
+    fn row(&mut self, row: &Row<'_>, frame: u32);
+
+    /// The rows since the last batch.
+    fn take(&mut self) -> Self::Batch;
+}
+
+/// A reject with its place in the input.
+pub struct Rejected {
+    /// The index of its message among its chunk's frames.
+    pub frame: u32,
+    /// What failed.
+    pub reject: Reject,
+    line: u64,
+    column: Option<usize>,
+    topic: Option<String>,
+}
+
+impl Rejected {
+    pub(crate) fn new(
+        reject: Reject,
+        index: u32,
+        frame: &Frame,
+        message: &Envelope<'_>,
+        is_frame: bool,
+    ) -> Self {
+        let before =
+            reject.offset().filter(|_| is_frame).and_then(|offset| message.payload.get(..offset));
+        let (mut line, mut column) = (frame.line, before.map(|_| frame.column + 1));
+        for (at, &byte) in before.unwrap_or_default().iter().enumerate() {
+            match byte {
+                b'\r' if message.payload.get(at + 1) == Some(&b'\n') => {}
+                b'\r' | b'\n' => (line, column) = (line + 1, Some(1)),
+                0x80..0xc0 => {}
+                _ => column = column.map(|column| column + 1),
+            }
+        }
+        Self { frame: index, reject, line, column, topic: message.topic.map(str::to_owned) }
+    }
+}
+
+/// What one chunk gave.
+pub struct Mapped<B> {
+    /// The chunk, for a sink that rejects rows or keeps checkpoints.
+    pub chunk: Chunk,
+    /// The receive time of its messages that carry none.
+    pub received: rowcast::Timestamp,
+    /// Its rows.
+    pub batch: B,
+    /// In input order.
+    pub rejects: Vec<Rejected>,
+    /// Each with its line.
+    pub warnings: Vec<(u64, Diagnostic)>,
+    /// Its counts. Rejects are counted when they are reported.
+    pub tally: Tally,
+}
+
+impl<B> Mapped<B> {
+    /// Tells `observer` of all but the rows. Gives whether to go on.
+    pub fn report(&mut self, file: &str, observer: &mut dyn Observer) -> bool {
+        for (line, warning) in &self.warnings {
+            observer
+                .warning(warning, Origin { file, line: Some(*line), column: None, topic: None });
+        }
+        for Rejected { reject, line, column, topic, .. } in &self.rejects {
+            self.tally.count(reject);
+            observer.reject(
+                reject,
+                Origin { file, line: Some(*line), column: *column, topic: topic.as_deref() },
+            );
+        }
+        observer.advance(&self.tally)
+    }
+}
+
+pub(crate) struct Worker<E> {
+    pub mapper: Mapper,
+    encoder: E,
+    blobs: BlobWriter,
+    rejects: Vec<Rejected>,
+    warnings: Vec<(u64, Diagnostic)>,
+    tally: Tally,
+}
+
+impl<E: Encoder> Worker<E> {
+    pub fn new(plan: &Plan, encoder: E, blobs: Option<Blobs>) -> Self {
+        let (rejects, warnings, tally) = Default::default();
+        Self {
+            mapper: plan.mapper(),
+            encoder,
+            blobs: BlobWriter::new(blobs),
+            rejects,
+            warnings,
+            tally,
+        }
+    }
+
+    pub fn map(&mut self, mut chunk: Chunk, opener: &mut Opener) -> Result<Mapped<E::Batch>> {
+        opener.read_clock();
+        if let (true, Some(first)) = (chunk.is_repaired, chunk.frames.first()) {
+            self.warnings.push((first.line, repaired_json()));
+        }
+        let mut whole = 0;
+        while whole < chunk.frames.len()
+            && self.frame(&chunk.text, &chunk.frames[whole], whole, opener)?
+        {
+            whole += 1;
+        }
+        // From the first line that holds several values on, frames are numbered anew.
+        for frame in chunk.frames.split_off(whole) {
+            if self.frame(&chunk.text, &frame, chunk.frames.len(), opener)? {
+                chunk.frames.push(frame);
+                continue;
+            }
+            for part in Splitter::split_line(&chunk.text, &frame) {
+                self.frame(&chunk.text, &part, chunk.frames.len(), opener)?;
+                chunk.frames.push(part);
+            }
+        }
+        self.blobs.sync()?;
+        let (rejects, warnings) =
+            (std::mem::take(&mut self.rejects), std::mem::take(&mut self.warnings));
+        Ok(Mapped {
+            chunk,
+            received: opener.received,
+            batch: self.encoder.take(),
+            rejects,
+            warnings,
+            tally: std::mem::take(&mut self.tally),
+        })
+    }
+
+    /// Maps a frame; or tells that it is a line that must be split first.
+    #[inline]
+    fn frame(
+        &mut self,
+        text: &[u8],
+        frame: &Frame,
+        index: usize,
+        opener: &mut Opener,
+    ) -> Result<bool> {
+        let (index, is_bare) = (index as u32, opener.format() == Format::Json);
+        let needs_split =
+            |reject: &Reject| matches!(frame.kind, FrameKind::Line) && reject.offset().is_some();
+        let message = match opener.open(text, frame) {
+            Ok(message) if message.payload.is_empty() => {
+                self.tally.messages += 1;
+                self.tally.skips.count(Skip::EmptyPayload);
+                return Ok(true);
+            }
+            Ok(message) => message,
+            Err((reject, _)) if needs_split(&reject) => return Ok(false),
+            Err((reject, kept)) => {
+                self.tally.messages += 1;
+                self.rejects.push(Rejected::new(reject, index, frame, &kept, true));
+                return Ok(true);
+            }
+        };
+        let mut outcomes = self.mapper.map(message.payload, &message.context());
+        self.blobs.start_message();
+        for outcome in &mut outcomes {
+            let reject = match outcome {
+                Ok(row) => match self.blobs.store(&row)? {
+                    None => {
+                        self.tally.rows += 1;
+                        self.encoder.row(&row, index);
+                        continue;
+                    }
+                    Some(collision) => collision,
+                },
+                Err(reject) if is_bare && needs_split(&reject) => return Ok(false),
+                Err(reject) => reject,
+            };
+            self.rejects.push(Rejected::new(reject, index, frame, &message, is_bare));
+        }
+        self.tally.messages += u64::from(outcomes.messages());
+        self.tally.skips.add(outcomes.skips());
+        self.warnings
+            .extend(outcomes.warnings().iter().map(|warning| (frame.line, warning.clone())));
+        Ok(true)
+    }
+}

@@ -1,0 +1,174 @@
+//! Rows as workers hand them to the writer: by table, in order, with their text in one buffer.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowcast::internal::{Class, ColumnType, Layout, Position, Route, RowExt, timestamp_text};
+use rowcast::{Row, Value};
+
+use crate::pipeline::Encoder;
+
+#[derive(Clone, Copy)]
+pub(super) enum Cell {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text { start: usize, length: u32 },
+}
+
+/// A set of classes.
+pub(super) type Classes = u16;
+
+pub(super) fn bit(class: Class) -> Classes {
+    1 << class as u8
+}
+
+/// Rows for one table.
+pub(super) struct Group {
+    pub route: Arc<Route>,
+    pub runs: Vec<Run>,
+    /// Each row's values, and then its source if its layout has one.
+    pub cells: Vec<Cell>,
+    /// For each run and each of its fields, the classes of the values.
+    pub classes: Vec<Classes>,
+    /// Each row's frame and position.
+    pub rows: Vec<(u32, Position)>,
+}
+
+/// Consecutive rows with one layout.
+pub(super) struct Run {
+    pub layout: Arc<Layout>,
+    pub rows: usize,
+}
+
+/// The rows of one chunk.
+#[derive(Default)]
+pub struct Batch {
+    pub(super) groups: Vec<Group>,
+    pub(super) text: Vec<u8>,
+}
+
+impl Batch {
+    /// About how much memory it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let group = |group: &Group| size_of_val(&*group.cells) + size_of_val(&*group.rows) + 512;
+        self.text.capacity() + self.groups.iter().map(group).sum::<usize>()
+    }
+}
+
+/// How many rows each message has under each policy.
+#[derive(Default)]
+pub(crate) struct RowCounts(HashMap<(u32, Option<u32>), u32>);
+
+impl RowCounts {
+    pub fn of(batch: &Batch) -> Self {
+        let mut counts = Self::default();
+        for &(frame, position) in batch.groups.iter().flat_map(|group| &group.rows) {
+            counts.both(frame, position, |count| *count += 1);
+        }
+        counts
+    }
+
+    fn both(&mut self, frame: u32, position: Position, change: impl Fn(&mut u32)) {
+        for entry in [position.policy.map(|(entry, _)| entry), None] {
+            change(self.0.entry((frame, entry)).or_default());
+        }
+    }
+
+    pub fn remove(&mut self, frame: u32, position: Position) {
+        self.both(frame, position, |count| *count -= 1);
+    }
+
+    /// Whether a message has rows under a policy; with `None`, under any.
+    pub fn has(&self, frame: u32, entry: Option<u32>) -> bool {
+        self.0.get(&(frame, entry)).is_some_and(|&count| count > 0)
+    }
+}
+
+/// Makes batches.
+#[derive(Default)]
+pub struct BatchEncoder {
+    batch: Batch,
+    /// By the route's address, which is its alone while the route is held here.
+    by_address: HashMap<usize, (Arc<Route>, usize)>,
+    by_name: HashMap<(String, String), usize>,
+}
+
+impl Clone for BatchEncoder {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl BatchEncoder {
+    #[inline]
+    fn group(&mut self, route: &Arc<Route>) -> usize {
+        let groups = &mut self.batch.groups;
+        let by_name = || {
+            let index = *self
+                .by_name
+                .entry((route.dbms.clone(), route.table.clone()))
+                .or_insert(groups.len());
+            if index == groups.len() {
+                let (runs, cells, classes, rows) = Default::default();
+                groups.push(Group { route: Arc::clone(route), runs, cells, classes, rows });
+            }
+            (Arc::clone(route), index)
+        };
+        self.by_address.entry(Arc::as_ptr(route).addr()).or_insert_with(by_name).1
+    }
+}
+
+#[inline]
+fn cell(value: &Value<'_>, text: &mut Vec<u8>) -> Cell {
+    let start = text.len();
+    match *value {
+        Value::Null => return Cell::Null,
+        Value::Bool(flag) => return Cell::Bool(flag),
+        Value::Int(number) => return Cell::Int(number),
+        Value::Float(number) => return Cell::Float(number),
+        Value::Text(string) => text.extend_from_slice(string.as_bytes()),
+        Value::Timestamp(instant) => text.extend_from_slice(&timestamp_text(instant)),
+        other => _ = write!(text, "{other}"),
+    }
+    Cell::Text { start, length: (text.len() - start) as u32 }
+}
+
+impl Encoder for BatchEncoder {
+    type Batch = Batch;
+
+    #[inline]
+    fn row(&mut self, row: &Row<'_>, frame: u32) {
+        let index = self.group(row.route());
+        let (group, text, layout) =
+            (&mut self.batch.groups[index], &mut self.batch.text, row.layout());
+        match group.runs.last_mut() {
+            Some(run) if Arc::ptr_eq(&run.layout, layout) => run.rows += 1,
+            _ => {
+                group.runs.push(Run { layout: Arc::clone(layout), rows: 1 });
+                group.classes.resize(group.classes.len() + layout.fields.len(), 0);
+            }
+        }
+        let first_class = group.classes.len() - layout.fields.len();
+        for ((value, field), classes) in
+            row.values().iter().zip(&layout.fields).zip(&mut group.classes[first_class..])
+        {
+            if let Some(own) = ColumnType::of(value) {
+                *classes |= bit(field.declared.unwrap_or(own).class);
+            }
+            group.cells.push(cell(value, text));
+        }
+        if layout.has_source {
+            group.cells.push(cell(&row.source().map_or(Value::Null, Value::Text), text));
+        }
+        group.rows.push((frame, row.position()));
+    }
+
+    fn take(&mut self) -> Batch {
+        self.by_address.clear();
+        self.by_name.clear();
+        std::mem::take(&mut self.batch)
+    }
+}

@@ -1,0 +1,257 @@
+//! One SQLite file: its settings, its format version, its transaction and its indexes.
+
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+
+use super::batch::Group;
+use super::insert::Inserter;
+use super::table::Table;
+use super::{Settings, quoted, table_name};
+use crate::error::{Error, Result};
+
+/// The version of the store's format that this release writes.
+const FORMAT: i64 = 1;
+const BUSY_WAIT: Duration = Duration::from_secs(10);
+
+const BOOKKEEPING: &str = "
+    CREATE TABLE _rowcast_meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    CREATE TABLE _rowcast_loads (load TEXT PRIMARY KEY, identity TEXT NOT NULL, record TEXT NOT NULL);";
+
+/// What goes wrong inside a database, before it is given the file's name.
+pub(super) enum Trouble {
+    Sqlite(rusqlite::Error),
+    /// With the fix.
+    Refused(String, String),
+}
+
+impl From<rusqlite::Error> for Trouble {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+pub(super) struct Database {
+    path: PathBuf,
+    connection: Connection,
+    tables: HashMap<String, Inserter>,
+    /// It has the bookkeeping tables.
+    is_marked: bool,
+}
+
+/// A path as a URI, so that SQLite reads nothing into its characters.
+pub(super) fn uri(path: &Path, options: &str) -> String {
+    let escaped = |&byte: &u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    format!(
+        "file:{}?{options}",
+        path.as_os_str().as_encoded_bytes().iter().map(escaped).collect::<String>()
+    )
+}
+
+/// How to open an existing database without changing what it holds. It is opened for writing where
+/// that is allowed, because SQLite must be able to undo a killed writer's transaction.
+pub(super) fn reading_uri(path: &Path) -> String {
+    let has_sidecar =
+        ["db-wal", "db-journal"].iter().any(|ending| path.with_extension(ending).exists());
+    let can_read = |uri: &str| {
+        connect(uri).and_then(|c| c.query_row("PRAGMA schema_version", [], |_| Ok(()))).is_ok()
+    };
+    // In a read-only folder, SQLite cannot make the files that reading in WAL mode needs.
+    let usual = uri(path, "mode=rw");
+    if has_sidecar || can_read(&usual) { usual } else { uri(path, "mode=ro&immutable=1") }
+}
+
+pub(super) fn connect(uri: &str) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(uri, OpenFlags::default())?;
+    connection.busy_timeout(BUSY_WAIT)?;
+    Ok(connection)
+}
+
+pub(super) fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
+    connection.prepare_cached("SELECT 1 FROM sqlite_schema WHERE name = ?1")?.exists([name])
+}
+
+/// The names of the tables that hold rows.
+pub(super) fn table_names(connection: &Connection) -> rusqlite::Result<Vec<String>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') \
+               AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_rowcast*' ORDER BY name";
+    connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+}
+
+impl Database {
+    /// Opens a database to look at it. `None` if the file is some other program's, and no database.
+    pub fn inspect(path: &Path) -> Result<Option<Self>> {
+        let is_foreign = |error: &rusqlite::Error| {
+            error.sqlite_error_code() == Some(rusqlite::ErrorCode::NotADatabase)
+        };
+        match Self::connect(path, &reading_uri(path)) {
+            Err(Trouble::Sqlite(error)) if is_foreign(&error) => Ok(None),
+            other => other.map(Some).map_err(|trouble| named(path, trouble)),
+        }
+    }
+
+    /// Opens or creates a database to write it. With `is_bulk` it gets a rollback journal, which
+    /// writes each page once, but keeps readers waiting.
+    pub fn open(path: &Path, is_bulk: bool) -> Result<Self> {
+        let database =
+            Self::connect(path, &uri(path, "mode=rwc")).map_err(|trouble| named(path, trouble))?;
+        database.with(|connection| {
+            connection.set_prepared_statement_cache_capacity(64);
+            connection.execute_batch(
+                "PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
+            )?;
+            connection.pragma_update(None, "journal_mode", if is_bulk { "TRUNCATE" } else { "WAL" })
+        })?;
+        Ok(database)
+    }
+
+    fn connect(path: &Path, uri: &str) -> std::result::Result<Self, Trouble> {
+        let connection = connect(uri)?;
+        let is_marked = has_table(&connection, "_rowcast_meta")?;
+        let sql = "SELECT CAST(value AS INTEGER) FROM _rowcast_meta WHERE key = 'format'";
+        let format = is_marked
+            .then(|| connection.query_row(sql, [], |row| row.get(0)).optional())
+            .transpose()?;
+        if let Some(newer) = format.flatten().filter(|format: &i64| *format > FORMAT) {
+            let message = format!(
+                "it has format version {newer}, and this rowcast knows versions up to {FORMAT}"
+            );
+            return Err(Trouble::Refused(
+                message,
+                "use the newer rowcast that wrote it".to_owned(),
+            ));
+        }
+        Ok(Self { path: path.to_owned(), connection, tables: HashMap::default(), is_marked })
+    }
+
+    /// Runs SQL, and gives its error the file's name.
+    pub fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&self.connection).map_err(|error| Error::sqlite(&self.path, error))
+    }
+
+    /// Like [`with`](Self::with), inside the transaction that the next commit ends.
+    pub fn change<T>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        if self.connection.is_autocommit() {
+            self.with(|connection| connection.execute_batch("BEGIN IMMEDIATE"))?;
+        }
+        if !std::mem::replace(&mut self.is_marked, true) {
+            self.with(|connection| {
+                connection.execute_batch(BOOKKEEPING)?;
+                connection.execute("INSERT INTO _rowcast_meta VALUES ('format', ?1)", [FORMAT])
+            })?;
+        }
+        self.with(work)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if self.connection.is_autocommit() {
+            Ok(())
+        } else {
+            self.with(|connection| connection.execute_batch("COMMIT"))
+        }
+    }
+
+    /// Inserts a group's rows, but for the first `skipped`. Tells whether an index is now owed.
+    pub fn insert(
+        &mut self,
+        rows: (&Group, &[u8]),
+        skipped: usize,
+        settings: &Settings,
+    ) -> Result<bool> {
+        self.change(|_| Ok(()))?;
+        self.insert_rows(rows, skipped, settings).map_err(|trouble| named(&self.path, trouble))
+    }
+
+    fn insert_rows(
+        &mut self,
+        rows: (&Group, &[u8]),
+        skipped: usize,
+        settings: &Settings,
+    ) -> std::result::Result<bool, Trouble> {
+        let (connection, name) = (&self.connection, table_name(&rows.0.route.table));
+        let inserter = match self.tables.entry(name.to_string()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Inserter::new(Table::read(connection, &name)?)),
+        };
+        inserter.insert(connection, rows, skipped, settings)?;
+        let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
+        if settings.is_bulk {
+            connection.execute_batch(
+                "CREATE TABLE IF NOT EXISTS _rowcast_indexes_owed (tbl TEXT, col TEXT)",
+            )?;
+            connection
+                .execute("INSERT INTO _rowcast_indexes_owed VALUES (?1, ?2)", [&*name, &column])?;
+        } else {
+            create_index(connection, &name, &column)?;
+        }
+        Ok(settings.is_bulk)
+    }
+
+    pub fn owes_indexes(&self) -> Result<bool> {
+        self.with(|connection| has_table(connection, "_rowcast_indexes_owed"))
+    }
+
+    /// Builds the indexes that a load put off: sorting once is far quicker than keeping order.
+    pub fn build_indexes(&mut self) -> Result<()> {
+        // A large sort spills into temporary files, which must stay inside the store.
+        let folder = self.path.parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
+        let spill = |connection: &Connection, folder: &str, store: &str| {
+            connection.pragma_update(None, "temp_store_directory", folder)?;
+            connection.pragma_update(None, "temp_store", store)
+        };
+        folder
+            .map(|folder| self.with(|connection| spill(connection, folder, "FILE")))
+            .transpose()?;
+        self.change(|connection| {
+            let sql = "SELECT tbl, col FROM _rowcast_indexes_owed WHERE col IN (SELECT name FROM pragma_table_info(tbl))";
+            let owed: rusqlite::Result<Vec<(String, String)>> =
+                connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect();
+            owed?.iter().try_for_each(|(table, column)| create_index(connection, table, column))?;
+            connection.execute_batch("DROP TABLE _rowcast_indexes_owed")
+        })?;
+        self.commit()?;
+        self.with(|connection| spill(connection, "", "MEMORY"))
+    }
+
+    /// Whether rowcast has written it, and it is not in WAL mode.
+    pub fn has_rollback_journal(&self) -> Result<bool> {
+        let mode: String = self.with(|connection| {
+            connection.pragma_query_value(None, "journal_mode", |row| row.get(0))
+        })?;
+        Ok(self.is_marked && mode != "wal")
+    }
+
+    /// Ends a bulk load.
+    pub fn use_wal(&self) -> Result<()> {
+        self.with(|connection| connection.pragma_update(None, "journal_mode", "WAL"))
+    }
+}
+
+fn create_index(connection: &Connection, table: &str, column: &str) -> rusqlite::Result<()> {
+    let index = quoted(&format!("_rowcast_index_{table}"));
+    connection.execute_batch(&format!(
+        "CREATE INDEX IF NOT EXISTS {index} ON {} ({})",
+        quoted(table),
+        quoted(column)
+    ))
+}
+
+fn named(path: &Path, trouble: Trouble) -> Error {
+    match trouble {
+        Trouble::Sqlite(error) => Error::sqlite(path, error),
+        Trouble::Refused(message, help) => {
+            Error::new(format!("cannot use {}: {message}", path.display()), help)
+        }
+    }
+}

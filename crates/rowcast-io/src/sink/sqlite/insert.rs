@@ -1,0 +1,201 @@
+//! Inserts a table's rows, many to a statement.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowcast::Value;
+use rowcast::internal::{Layout, write_string, write_value};
+use rusqlite::Connection;
+use rusqlite::types::{ToSqlOutput, ValueRef};
+
+use super::batch::{Cell, Classes, Group};
+use super::database::Trouble;
+use super::table::{EXTRA, SOURCE, Table, Target};
+use super::{Settings, quoted};
+
+/// Rows per statement. Each size takes what is left over by the one before.
+const STATEMENT_ROWS: [usize; 3] = [64, 8, 1];
+/// A longer statement takes more memory than it saves time.
+const STATEMENT_VALUES: usize = 1024;
+/// The fields of all of a table's cached bindings.
+const CACHED_FIELDS: usize = 4096;
+
+/// How the rows of one layout are inserted.
+struct Binding {
+    /// Held, so that no other layout gets its address.
+    layout: Arc<Layout>,
+    /// What the table is known to keep, for each field.
+    admitted: Vec<Classes>,
+    /// The cells of a row that are bound, and those that go into `_extra`.
+    bound: Vec<usize>,
+    extra: Vec<usize>,
+    /// The statement up to its first row.
+    start: String,
+    statements: [Option<String>; STATEMENT_ROWS.len()],
+}
+
+pub(super) struct Inserter {
+    pub table: Table,
+    bindings: HashMap<usize, Binding>,
+    cached_fields: usize,
+}
+
+impl Inserter {
+    pub fn new(table: Table) -> Self {
+        Self { table, bindings: HashMap::default(), cached_fields: 0 }
+    }
+
+    /// Inserts a group's rows, but for the first `skipped`.
+    pub fn insert(
+        &mut self,
+        connection: &Connection,
+        (group, text): (&Group, &[u8]),
+        mut skipped: usize,
+        settings: &Settings,
+    ) -> Result<(), Trouble> {
+        let (mut cells, mut classes) = (group.cells.as_slice(), group.classes.as_slice());
+        for run in &group.runs {
+            let width = run.layout.fields.len() + usize::from(run.layout.has_source);
+            let own_cells = cells.split_off(..run.rows * width).unwrap_or_default();
+            let own_classes = classes.split_off(..run.layout.fields.len()).unwrap_or_default();
+            if skipped < run.rows {
+                let binding = self.binding(connection, &run.layout, own_classes, settings)?;
+                binding.insert(connection, &own_cells[skipped * width..], width, text)?;
+            }
+            skipped = skipped.saturating_sub(run.rows);
+        }
+        Ok(())
+    }
+
+    fn binding(
+        &mut self,
+        connection: &Connection,
+        layout: &Arc<Layout>,
+        classes: &[Classes],
+        settings: &Settings,
+    ) -> Result<&mut Binding, Trouble> {
+        if self.cached_fields > CACHED_FIELDS + layout.fields.len() {
+            (self.bindings, self.cached_fields) = Default::default();
+        }
+        let binding = self.bindings.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
+            self.cached_fields += layout.fields.len();
+            let (bound, extra, start, statements) = Default::default();
+            Binding {
+                layout: Arc::clone(layout),
+                admitted: vec![0; classes.len()],
+                bound,
+                extra,
+                start,
+                statements,
+            }
+        });
+        let is_admitted =
+            binding.admitted.iter().zip(classes).all(|(admitted, new)| new & !admitted == 0);
+        if binding.start.is_empty() || !is_admitted {
+            binding.admitted.iter_mut().zip(classes).for_each(|(admitted, new)| *admitted |= new);
+            let targets = self.table.admit(connection, layout, &binding.admitted, settings)?;
+            binding.aim(&self.table.name, targets);
+        }
+        Ok(binding)
+    }
+}
+
+impl Binding {
+    fn aim(&mut self, table: &str, mut targets: Vec<Target>) {
+        (self.bound, self.extra, self.statements) = Default::default();
+        targets.extend(self.layout.has_source.then(|| Target::Column(SOURCE.to_owned())));
+        let mut names = Vec::new();
+        for (index, target) in targets.iter().enumerate() {
+            match target {
+                Target::Column(name) => {
+                    names.push(quoted(name));
+                    self.bound.push(index);
+                }
+                Target::Extra => self.extra.push(index),
+                Target::Nowhere => {}
+            }
+        }
+        names.extend((!self.extra.is_empty()).then(|| quoted(EXTRA)));
+        // A load that fails is rolled back whole, so a statement need not be able to undo itself.
+        self.start = match names.is_empty() {
+            true => format!("INSERT INTO {} DEFAULT VALUES", quoted(table)),
+            false => format!("INSERT OR FAIL INTO {} ({}) VALUES ", quoted(table), names.join(",")),
+        };
+    }
+
+    fn insert(
+        &mut self,
+        connection: &Connection,
+        mut cells: &[Cell],
+        width: usize,
+        text: &[u8],
+    ) -> Result<(), Trouble> {
+        let values = self.bound.len() + usize::from(!self.extra.is_empty());
+        for (size, sql) in STATEMENT_ROWS.into_iter().zip(&mut self.statements) {
+            let size = size.min(STATEMENT_VALUES.checked_div(values).unwrap_or(0)).max(1);
+            if cells.len() < size * width {
+                continue;
+            }
+            let sql = sql.get_or_insert_with(|| {
+                let row = if values == 0 {
+                    String::new()
+                } else {
+                    format!("({})", vec!["?"; values].join(","))
+                };
+                self.start.clone() + &vec![row; size].join(",")
+            });
+            let mut statement = connection.prepare_cached(sql)?;
+            while let Some(rows) = cells.split_off(..size * width) {
+                let mut parameter = 0;
+                for row in rows.chunks_exact(width) {
+                    for &index in &self.bound {
+                        parameter += 1;
+                        statement.raw_bind_parameter(
+                            parameter,
+                            ToSqlOutput::Borrowed(stored(row[index], text)),
+                        )?;
+                    }
+                    if !self.extra.is_empty() {
+                        parameter += 1;
+                        statement.raw_bind_parameter(
+                            parameter,
+                            extra_json(&self.layout, &self.extra, row, text),
+                        )?;
+                    }
+                }
+                statement.raw_execute()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn stored(cell: Cell, text: &[u8]) -> ValueRef<'_> {
+    match cell {
+        Cell::Null => ValueRef::Null,
+        Cell::Bool(flag) => ValueRef::Integer(flag.into()),
+        Cell::Int(number) => ValueRef::Integer(number),
+        Cell::Float(number) => ValueRef::Real(number),
+        Cell::Text { start, length } => ValueRef::Text(&text[start..][..length as usize]),
+    }
+}
+
+/// The values that have no column, as a JSON object; `None` if all are NULL.
+fn extra_json(layout: &Layout, fields: &[usize], row: &[Cell], text: &[u8]) -> Option<String> {
+    let mut json = Vec::new();
+    for &index in fields {
+        let value = match row[index] {
+            Cell::Null => continue,
+            Cell::Bool(flag) => Value::Bool(flag),
+            Cell::Int(number) => Value::Int(number),
+            Cell::Float(number) => Value::Float(number),
+            cell => Value::Text(stored(cell, text).as_str().unwrap_or_default()),
+        };
+        json.push(if json.is_empty() { b'{' } else { b',' });
+        write_string(&mut json, &layout.fields[index].name);
+        json.push(b':');
+        write_value(&mut json, &value);
+    }
+    (!json.is_empty()).then(|| String::from_utf8_lossy(&json).into_owned() + "}")
+}

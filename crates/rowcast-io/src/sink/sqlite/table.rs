@@ -1,0 +1,219 @@
+//! A table's definition: created, added to and relaxed as rows need.
+
+use foldhash::{HashMap, HashSet};
+use rowcast::internal::{Class, ColumnType, Layout, suffixed};
+use rusqlite::{Connection, OptionalExtension};
+
+use super::batch::{Classes, bit};
+use super::database::Trouble;
+use super::{Settings, column, quoted};
+
+/// In the definition of each table that rowcast made, and so may relax.
+const OWN_MARK: &str = "/* rowcast */";
+pub(super) const SOURCE: &str = "_source";
+pub(super) const EXTRA: &str = "_extra";
+
+/// Where a field's values go.
+pub(super) enum Target {
+    Column(String),
+    /// Into the JSON of `_extra`.
+    Extra,
+    /// The field has had only NULL, and has no column yet.
+    Nowhere,
+}
+
+struct Column {
+    name: String,
+    declared: String,
+    keeps: Classes,
+    is_own: bool,
+}
+
+pub(super) struct Table {
+    pub name: String,
+    /// By name in ASCII lower case, as SQLite compares them. Empty until the table exists.
+    columns: HashMap<String, Column>,
+    is_own: bool,
+    has_timestamp: bool,
+    /// A timestamp column that was just made, and is the table's first.
+    pub to_index: Option<String>,
+}
+
+fn definition(name: &str, declared: &str) -> String {
+    format!("{} {declared}", quoted(name)).trim_end().to_owned()
+}
+
+fn create(table: &str, columns: impl Iterator<Item = String>) -> String {
+    format!(
+        "CREATE TABLE {} ( {OWN_MARK}\n  {}\n)",
+        quoted(table),
+        columns.collect::<Vec<_>>().join(",\n  ")
+    )
+}
+
+/// The statement that creates a table with these declared columns. Those with no type are left for
+/// their first value.
+pub fn create_table_sql(table: &str, columns: &[(String, ColumnType)], has_source: bool) -> String {
+    let names = stored_names(columns.iter().map(|(name, _)| name.as_str()));
+    let declared = names
+        .iter()
+        .zip(columns)
+        .map(|(name, (_, kind))| definition(name, &kind.to_string().to_uppercase()));
+    create(
+        &super::table_name(table),
+        declared.chain(has_source.then(|| definition(SOURCE, "VARCHAR"))),
+    )
+}
+
+/// A row's names, with a suffix on any that is one of ours.
+fn stored_names<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Vec<String> {
+    let stored = |name: &str| {
+        if ![SOURCE, EXTRA].iter().any(|ours| name.eq_ignore_ascii_case(ours)) {
+            return name.to_owned();
+        }
+        let (stem, taken): (_, HashSet<_>) =
+            (suffixed(name, name), names.clone().map(str::to_ascii_lowercase).collect());
+        let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
+        candidates.find(|name| !taken.contains(&name.to_ascii_lowercase())).unwrap_or_default()
+    };
+    names.clone().map(stored).collect()
+}
+
+impl Table {
+    /// The table as the database has it, which may be not at all.
+    pub fn read(connection: &Connection, name: &str) -> Result<Self, Trouble> {
+        let sql = "SELECT type, ifnull(sql, '') FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type <> 'trigger'";
+        let found = connection
+            .query_row(sql, [name], |row| <(String, String)>::try_from(row))
+            .optional()?;
+        let (kind, sql) = found.unwrap_or(("table".to_owned(), OWN_MARK.to_owned()));
+        if kind != "table" {
+            let help = format!("drop or rename the {kind}, or send the rows to another table");
+            return Err(Trouble::Refused(
+                format!("`{name}` is not a table, but of the kind `{kind}`"),
+                help,
+            ));
+        }
+        let (is_own, columns) = (sql.contains(OWN_MARK), HashMap::default());
+        let mut table =
+            Self { name: name.to_owned(), columns, is_own, has_timestamp: false, to_index: None };
+        let mut statement =
+            connection.prepare_cached("SELECT name, type FROM pragma_table_xinfo(?1)")?;
+        for column in statement.query_map([name], |row| <(String, String)>::try_from(row))? {
+            let (name, declared) = column?;
+            table.note(&name, &declared, is_own && sql.contains(&definition(&name, &declared)));
+        }
+        Ok(table)
+    }
+
+    fn note(&mut self, name: &str, declared: &str, is_own: bool) {
+        let keeps = if is_own {
+            column::classes_of_own(declared)
+        } else {
+            column::classes_of_foreign(declared)
+        };
+        self.has_timestamp |= declared == "TIMESTAMP";
+        let column = Column { name: name.to_owned(), declared: declared.to_owned(), keeps, is_own };
+        self.columns.insert(name.to_ascii_lowercase(), column);
+    }
+
+    /// Makes the table fit for rows of a layout whose fields hold values of `classes`.
+    pub fn admit(
+        &mut self,
+        connection: &Connection,
+        layout: &Layout,
+        classes: &[Classes],
+        settings: &Settings,
+    ) -> Result<Vec<Target>, Trouble> {
+        let (is_new, mut added, mut targets) = (self.columns.is_empty(), Vec::new(), Vec::new());
+        let ours = [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
+        let names = stored_names(layout.fields.iter().map(|field| field.name.as_str()));
+        for ((field, name), &classes) in layout.fields.iter().zip(names).zip(classes) {
+            let declared = match field.declared {
+                _ if self.columns.contains_key(&name.to_ascii_lowercase()) => {
+                    self.widen(connection, &name, classes)?;
+                    targets.push(Target::Column(name));
+                    continue;
+                }
+                Some(declared) => declared.to_string().to_uppercase(),
+                None if classes == 0 => {
+                    targets.push(Target::Nowhere);
+                    continue;
+                }
+                None if self.columns.len() - ours >= settings.max_columns => {
+                    targets.push(Target::Extra);
+                    continue;
+                }
+                None => column::type_for(classes).to_owned(),
+            };
+            if declared == "TIMESTAMP" && !self.has_timestamp && self.is_own && settings.indexes {
+                self.to_index = Some(name.clone());
+            }
+            self.note(&name, &declared, self.is_own);
+            added.push(definition(&name, &declared));
+            targets.push(Target::Column(name));
+        }
+        // SQLite has no table without a column, and a row of NULLs is still a row.
+        let is_empty = self.columns.is_empty() && !layout.has_source;
+        let needs_extra = is_empty || targets.iter().any(|target| matches!(target, Target::Extra));
+        for name in [layout.has_source.then_some(SOURCE), needs_extra.then_some(EXTRA)]
+            .into_iter()
+            .flatten()
+        {
+            if !self.columns.contains_key(name) {
+                self.note(name, "VARCHAR", self.is_own);
+                added.push(definition(name, "VARCHAR"));
+            }
+            self.widen(connection, name, bit(Class::Text))?;
+        }
+        if is_new {
+            connection.execute_batch(&create(&self.name, added.into_iter()))?;
+        } else {
+            for column in added {
+                connection.execute_batch(&format!(
+                    "ALTER TABLE {} ADD COLUMN {column}",
+                    quoted(&self.name)
+                ))?;
+            }
+        }
+        Ok(targets)
+    }
+
+    /// Relaxes a column's declared type in place. Stored values are not touched.
+    fn widen(
+        &mut self,
+        connection: &Connection,
+        name: &str,
+        classes: Classes,
+    ) -> Result<(), Trouble> {
+        let column = &self.columns[&name.to_ascii_lowercase()];
+        if classes & !column.keeps == 0 {
+            return Ok(());
+        }
+        if !column.is_own {
+            let (table, declared) = (&self.name, &column.declared);
+            let brought = column::described(classes & !column.keeps);
+            return Err(Trouble::Refused(
+                format!(
+                    "`{table}.{name}` is {declared}, which would change a {brought} value, and rowcast did not make it"
+                ),
+                format!(
+                    "give the policy's column a type that suits {declared}, or send the rows to another table with --table"
+                ),
+            ));
+        }
+        let (name, relaxed) = (column.name.clone(), column::type_for(column.keeps | classes));
+        // The procedure of https://sqlite.org/lang_altertable.html for changes that leave rows alone.
+        let version: i64 =
+            connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
+        connection.pragma_update(None, "writable_schema", "ON")?;
+        connection.execute(
+            "UPDATE sqlite_schema SET sql = replace(sql, ?1, ?2) WHERE type = 'table' AND name = ?3 COLLATE NOCASE",
+            [&definition(&name, &column.declared), &definition(&name, relaxed), &self.name],
+        )?;
+        connection.pragma_update(None, "schema_version", version + 1)?;
+        connection.pragma_update(None, "writable_schema", "RESET")?;
+        self.note(&name, relaxed, true);
+        Ok(())
+    }
+}

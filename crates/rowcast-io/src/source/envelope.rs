@@ -1,0 +1,212 @@
+//! From a frame to the message in it, with its topic and receive time.
+
+use rowcast::internal::{Code, Json, Kind, Reader, RejectExt, shorten, write_string};
+use rowcast::{Context, Reject, Timestamp};
+
+use super::{Charset, Frame, FrameKind};
+
+/// What an input's values are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    /// Messages.
+    #[default]
+    Json,
+    /// Messages with their topics, as `mosquitto_sub -F %j` or `%J` records them.
+    Mqtt,
+}
+
+/// How to read inputs.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// What their values are.
+    pub format: Format,
+    /// Their encoding, where it is not UTF-8 and no byte order mark names it.
+    pub charset: Option<Charset>,
+    /// The size limit of a message.
+    pub max_message_bytes: usize,
+    /// The topic of messages that carry none.
+    pub topic: Option<String>,
+}
+
+/// A message with what is known of its arrival.
+#[derive(Clone, Copy)]
+pub struct Envelope<'a> {
+    /// JSON, or what should have been. Empty for an MQTT message that is.
+    pub payload: &'a [u8],
+    /// Its topic.
+    pub topic: Option<&'a str>,
+    /// When it was received.
+    pub received: Timestamp,
+}
+
+impl<'a> Envelope<'a> {
+    /// What the mapper is told.
+    #[inline]
+    pub fn context(&self) -> Context<'a> {
+        self.topic.into_iter().fold(Context::at(self.received), Context::with_topic)
+    }
+}
+
+/// Opens the frames of one input.
+pub struct Opener {
+    reading: Reading,
+    undecoded: Option<Charset>,
+    /// The receive time of messages that carry none.
+    pub(crate) received: Timestamp,
+    follows_clock: bool,
+    decoded: String,
+    envelope: Reader,
+    payload: Reader,
+    quoted: Vec<u8>,
+}
+
+fn invalid(message: impl Into<String>, help: &str) -> Reject {
+    Reject::made(Code::InvalidJson, message.into(), help, None)
+}
+
+impl Opener {
+    /// For the frames of `splitter`, which count as received at `fixed`, or else when they are read.
+    pub fn new(reading: &Reading, splitter: &super::Splitter, fixed: Option<Timestamp>) -> Self {
+        Self::with(reading.clone(), splitter.undecoded, fixed)
+    }
+
+    fn with(reading: Reading, undecoded: Option<Charset>, fixed: Option<Timestamp>) -> Self {
+        let (decoded, envelope, payload, quoted) = Default::default();
+        let (received, follows_clock) =
+            (fixed.unwrap_or(Timestamp::from_micros(0)), fixed.is_none());
+        Self { reading, undecoded, received, follows_clock, decoded, envelope, payload, quoted }
+    }
+
+    /// Notes that more input has just come.
+    pub(crate) fn read_clock(&mut self) {
+        if self.follows_clock {
+            self.received = std::time::SystemTime::now().into();
+        }
+    }
+
+    pub(crate) fn format(&self) -> Format {
+        self.reading.format
+    }
+
+    /// The message in a frame of `text`; or why there is none, with what there is to keep.
+    #[inline]
+    pub fn open<'a>(
+        &'a mut self,
+        text: &'a [u8],
+        frame: &'a Frame,
+    ) -> Result<Envelope<'a>, (Reject, Envelope<'a>)> {
+        let Self { reading, undecoded, received, decoded, envelope, payload, quoted, .. } = self;
+        let mut plain = Envelope {
+            payload: &text[frame.range.clone()],
+            topic: reading.topic.as_deref(),
+            received: *received,
+        };
+        match &frame.kind {
+            FrameKind::Line | FrameKind::Value => {}
+            FrameKind::Fault(fault) => {
+                return Err((
+                    invalid(*fault, "mend the file, or wait until it is written whole"),
+                    plain,
+                ));
+            }
+            FrameKind::TooLarge(start) => {
+                let message =
+                    format!("the message is over the limit of {} bytes", reading.max_message_bytes);
+                let reject =
+                    Reject::made(Code::TooLarge, message, "raise it with --max-message-size", None);
+                return Err((reject, Envelope { payload: start, ..plain }));
+            }
+        }
+        if let Some(text) = undecoded.and_then(|charset| charset.decode(plain.payload)) {
+            *decoded = text;
+            plain.payload = decoded.as_bytes();
+        }
+        match reading.format {
+            Format::Json => Ok(plain),
+            Format::Mqtt => {
+                recorded(plain, envelope, payload, quoted).map_err(|reject| (reject, plain))
+            }
+        }
+    }
+}
+
+impl Clone for Opener {
+    fn clone(&self) -> Self {
+        Self::with(
+            self.reading.clone(),
+            self.undecoded,
+            (!self.follows_clock).then_some(self.received),
+        )
+    }
+}
+
+impl Charset {
+    /// `bytes` as UTF-8; `None` if they are ASCII already, or are not in this encoding.
+    pub(crate) fn decode(self, bytes: &[u8]) -> Option<String> {
+        let bytes = Some(bytes).filter(|bytes| !bytes.is_ascii())?;
+        self.0.decode_without_bom_handling_and_without_replacement(bytes).map(Into::into)
+    }
+}
+
+#[inline(never)]
+fn recorded<'a>(
+    line: Envelope<'a>,
+    envelope: &'a mut Reader,
+    checker: &mut Reader,
+    quoted: &'a mut Vec<u8>,
+) -> Result<Envelope<'a>, Reject> {
+    const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: \
+                        {\"topic\": …, \"tst\": …, \"payload\": …}";
+    let (json, arena) = envelope.read(line.payload)?;
+    let field = |key| json.get(key, arena).filter(|value| value.kind() != Kind::Null);
+    let is_string = |value: &Json<'_>| matches!(value.kind(), Kind::Plain | Kind::Escaped);
+    let text_of =
+        |value: Json<'a>| if is_string(&value) { value.text(arena) } else { value.compact(arena) };
+    if json.get("payload", arena).is_none() {
+        return Err(invalid("the record has no `payload`", HELP));
+    }
+    let received = match field("tst").map(text_of) {
+        None => line.received,
+        Some(text) => text.parse().map_err(|_| {
+            let message = format!("`tst` is \"{}\", which is not a timestamp", shorten(text));
+            Reject::made(Code::BadTimestamp, message, HELP, None)
+        })?,
+    };
+    let text = field("payload").map_or("", text_of);
+    let bare = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
+    let is_json = bare.is_empty()
+        || bare.trim_ascii_start().starts_with(['{', '['])
+        || checker.is_strict(bare);
+    quoted.clear();
+    if !is_json {
+        write_string(quoted, bare);
+    }
+    let payload = if is_json { bare.as_bytes() } else { quoted };
+    Ok(Envelope { payload, topic: field("topic").map(text_of).or(line.topic), received })
+}
+
+/// Reads an input on this thread, and gives `each` the line and the content of each message. For
+/// code that looks at messages itself.
+pub fn each_message(
+    mut splitter: super::Splitter,
+    opener: &mut Opener,
+    mut each: impl FnMut(u64, Result<Envelope<'_>, Reject>) -> crate::error::Result<()>,
+) -> crate::error::Result<()> {
+    let mut reader = Reader::default();
+    while let Some(chunk) = splitter.next_chunk()? {
+        opener.read_clock();
+        for frame in &chunk.frames {
+            let is_sound = !matches!(frame.kind, FrameKind::Line)
+                || reader.read(&chunk.text[frame.range.clone()]).is_ok();
+            let parts = if is_sound {
+                vec![frame.clone()]
+            } else {
+                super::Splitter::split_line(&chunk.text, frame)
+            };
+            parts.iter().try_for_each(|part| {
+                each(part.line, opener.open(&chunk.text, part).map_err(|(reject, _)| reject))
+            })?;
+        }
+    }
+    Ok(())
+}

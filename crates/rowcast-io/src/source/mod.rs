@@ -1,0 +1,20 @@
+//! From files and pipes to messages.
+//!
+//! A `stream` gives a file's text, the `splitter` cuts it into frames with the `framer`'s help, and
+//! an `envelope` opens each frame. They only cut and unwrap: the mapper judges what is JSON.
+
+mod envelope;
+mod framer;
+mod input;
+mod splitter;
+mod stream;
+mod window;
+
+pub use envelope::{Envelope, Format, Opener, Reading, each_message};
+pub use input::Input;
+pub use splitter::{Frame, FrameKind, Splitter};
+pub use stream::Charset;
+pub use window::{Checkpoint, Chunk, HEAD_BYTES};
+
+#[cfg(test)]
+mod tests;

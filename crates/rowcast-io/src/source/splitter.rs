@@ -1,0 +1,548 @@
+//! Cuts a stream into frames: messages, and the broken stretches between them.
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use memchr::memchr2;
+use serde::{Deserialize, Serialize};
+
+use super::framer::{Framer, Verdict, is_comment, is_word_byte};
+use super::stream::{self, Charset, Stream};
+use super::window::{CHUNK_BYTES, Checkpoint, Chunk, Window};
+use super::{Input, Reading};
+use crate::error::{Error, Result};
+
+/// What is kept of a message that is over the size limit.
+const KEPT_BYTES: usize = 64 << 10;
+/// How far a decision may look past white space.
+const LOOK_AHEAD: usize = 64 << 10;
+
+/// One message, or what stands in the place of one.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    /// Its bytes in its chunk's text.
+    pub range: Range<usize>,
+    /// The line that it starts on, from 1.
+    pub line: u64,
+    /// The bytes before it on that line.
+    pub column: usize,
+    /// What is known of it.
+    pub kind: FrameKind,
+    /// It runs into the end of the input, so more input could change it.
+    pub is_unfinished: bool,
+}
+
+/// What the splitter knows of a frame.
+#[derive(Clone, Debug)]
+pub enum FrameKind {
+    /// A line that looks like one object, and was not read. If it is no JSON, it may hold several.
+    Line,
+    /// One value, or one broken value.
+    Value,
+    /// Over the size limit. This is its start.
+    TooLarge(Box<[u8]>),
+    /// Broken in a way that its own text does not show.
+    Fault(&'static str),
+}
+
+/// What the splitter knows at a byte of its input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The line ends before it.
+    lines: u64,
+    column: usize,
+    follows_cr: bool,
+    /// The line, from 1, on which the last value ended.
+    value_line: u64,
+    /// A value has spanned lines, so the input is not JSON Lines.
+    spans_lines: bool,
+    list: Option<List>,
+    /// A broken list was left, and its `]` may still come.
+    owes_bracket: bool,
+    /// The last frame ended in a bare word, which more letters would have made another.
+    follows_word: bool,
+}
+
+/// A list of messages that is being read element by element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct List {
+    opened_after_lines: u64,
+    /// The column of its elements.
+    indent: Option<usize>,
+    wants_comma: bool,
+}
+
+enum Phase {
+    Between,
+    Comment,
+    Value(Framer),
+    Broken(Broken),
+}
+
+/// A search for the line at which reading resumes.
+#[derive(Clone, Copy)]
+struct Broken {
+    searched: usize,
+    /// Where the value broke. `None` if the input ended first.
+    at: Option<usize>,
+    fault: Option<&'static str>,
+}
+
+/// Cuts an input into chunks of frames.
+pub struct Splitter {
+    name: String,
+    window: Window,
+    place: Place,
+    phase: Phase,
+    max_bytes: usize,
+    /// The start and the place of a frame that is too large to hold.
+    dropped: Option<(Box<[u8]>, Place)>,
+    checkpoint: Checkpoint,
+    is_repaired: bool,
+    has_unfinished: bool,
+    pub(crate) undecoded: Option<Charset>,
+}
+
+fn line_end(text: &[u8]) -> Option<usize> {
+    memchr2(b'\n', b'\r', text)
+}
+
+impl Splitter {
+    /// Opens an input. `bytes_read` grows by what is read of it, before inflating.
+    pub fn open(input: &Input, reading: &Reading, bytes_read: Arc<AtomicU64>) -> Result<Self> {
+        let opened = stream::open(input, reading.charset, bytes_read)?;
+        let capacity =
+            input.size.map_or(CHUNK_BYTES, |size| (size.min(CHUNK_BYTES as u64 - 1) + 1) as usize);
+        let mut window = Window::new(opened.stream, input.size.is_some(), capacity);
+        if input.size.is_some() {
+            window.fill();
+        }
+        Ok(Self {
+            undecoded: opened.undecoded,
+            ..Self::new(input.name(), window, reading.max_message_bytes)
+        })
+    }
+
+    pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
+        let (place, dropped, checkpoint, is_repaired, has_unfinished, undecoded) =
+            Default::default();
+        let phase = Phase::Between;
+        Self {
+            name,
+            window,
+            place,
+            phase,
+            max_bytes,
+            dropped,
+            checkpoint,
+            is_repaired,
+            has_unfinished,
+            undecoded,
+        }
+    }
+
+    /// The frames that reading a [`FrameKind::Line`] shows it to hold.
+    pub(crate) fn split_line(text: &[u8], line: &Frame) -> Vec<Frame> {
+        let stream: Stream = Box::new(io::Cursor::new(text[line.range.clone()].to_vec()));
+        let mut splitter =
+            Self::new(String::new(), Window::new(stream, true, line.range.len() + 1), usize::MAX);
+        splitter.window.fill();
+        let placed = |frame: Frame| Frame {
+            range: line.range.start + frame.range.start..line.range.start + frame.range.end,
+            line: line.line,
+            is_unfinished: false,
+            ..frame
+        };
+        std::iter::from_fn(|| splitter.frame()).map(placed).collect()
+    }
+
+    /// The first bytes of the text: [`HEAD_BYTES`](super::HEAD_BYTES) of a file that has them.
+    pub(crate) fn head(&mut self) -> &[u8] {
+        while self.window.head.len() < super::HEAD_BYTES && !self.window.is_at_end {
+            self.window.fill();
+        }
+        &self.window.head
+    }
+
+    /// Passes over the text up to `offset`, or to its end. Gives the offset reached, and its hash.
+    pub(crate) fn skip_to(&mut self, offset: u64) -> Result<(u64, u64)> {
+        loop {
+            let wanted = offset.saturating_sub(self.window.position());
+            self.window.cursor += wanted.min(self.window.rest().len() as u64) as usize;
+            if self.window.position() >= offset {
+                break;
+            } else if self.window.is_at_end {
+                self.check_stream()?;
+                break;
+            }
+            self.window.fill();
+        }
+        Ok((self.window.position(), self.window.hash_to(self.window.cursor)))
+    }
+
+    /// Skips to a checkpoint, and tells whether it is one of this text.
+    pub(crate) fn reaches(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
+        let is_same = self.skip_to(checkpoint.offset)? == (checkpoint.offset, checkpoint.hash);
+        if self.window.rest().is_empty() {
+            self.window.fill();
+        }
+        let goes_on = self.window.rest().first().copied().is_some_and(is_word_byte);
+        Ok(is_same && !(checkpoint.place.follows_word && goes_on))
+    }
+
+    /// Goes on from the checkpoint that was just skipped to.
+    pub(crate) fn resume(&mut self, checkpoint: Checkpoint) {
+        (self.place, self.checkpoint) = (checkpoint.place, checkpoint);
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.window.position()
+    }
+
+    /// Whether all of the input is in memory or behind.
+    pub(crate) fn is_all_read(&self) -> bool {
+        self.window.is_at_end
+    }
+
+    /// A stream that is cut is a reject; any other failure stops the work.
+    fn check_stream(&mut self) -> Result<()> {
+        let error = self.window.error.take_if(|error| error.kind() != ErrorKind::UnexpectedEof);
+        error.map_or(Ok(()), |error| Err(Error::io("read", &self.name, error)))
+    }
+
+    /// The next frames: all that are whole in what one read gives. `None` at the end.
+    pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        let (mut frames, mut settled) = (Vec::new(), None);
+        loop {
+            while let Some(frame) = self.frame() {
+                self.has_unfinished |= frame.is_unfinished;
+                if !self.has_unfinished {
+                    settled = Some((self.window.cursor, self.place));
+                }
+                frames.push(frame);
+            }
+            if !frames.is_empty() {
+                break;
+            } else if self.window.is_at_end {
+                return self.check_stream().map(|()| None);
+            }
+            self.drop_if_too_large();
+            self.window.fill();
+        }
+        if let Some((end, place)) = settled {
+            self.checkpoint = self.window.checkpoint(end, place);
+        } else if self.checkpoint.offset == 0 {
+            self.checkpoint = self.window.start();
+        }
+        Ok(Some(self.window.take(
+            frames,
+            self.checkpoint.clone(),
+            std::mem::take(&mut self.is_repaired),
+        )))
+    }
+
+    fn drop_if_too_large(&mut self) {
+        let read = match &mut self.phase {
+            Phase::Value(Framer { read, .. }) | Phase::Broken(Broken { searched: read, .. }) => {
+                read
+            }
+            Phase::Between | Phase::Comment => return,
+        };
+        // The slack keeps the lines after a cut one, however low the limit is.
+        if *read > self.max_bytes.max(4 * CHUNK_BYTES) || self.dropped.is_some() {
+            let length = std::mem::take(read);
+            self.dropped
+                .get_or_insert_with(|| (self.window.rest()[..KEPT_BYTES].into(), self.place));
+            self.consume(length);
+        }
+    }
+
+    fn consume(&mut self, length: usize) {
+        let (text, place) = (&self.window.rest()[..length], &mut self.place);
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', text) {
+            let follows_cr = if end == 0 { place.follows_cr } else { text[end - 1] == b'\r' };
+            place.lines += u64::from(!(follows_cr && text[end] == b'\n'));
+            (place.column, start) = (0, end + 1);
+        }
+        place.column += length - start;
+        place.follows_cr = text.last().map_or(place.follows_cr, |&last| last == b'\r');
+        self.window.cursor += length;
+    }
+
+    /// Consumes the next `length` bytes as a frame.
+    fn cut(&mut self, length: usize, kind: FrameKind, is_unfinished: bool) -> Frame {
+        let (start, rest) = (self.window.cursor, self.window.rest());
+        let (kind, place) = match self.dropped.take() {
+            Some((kept, place)) => (FrameKind::TooLarge(kept), place),
+            None if length > self.max_bytes => {
+                (FrameKind::TooLarge(rest[..length.min(KEPT_BYTES)].into()), self.place)
+            }
+            None => (kind, self.place),
+        };
+        self.place.follows_word = rest[..length].last().copied().is_some_and(is_word_byte);
+        self.consume(length);
+        self.phase = Phase::Between;
+        Frame {
+            range: start..start + length,
+            line: place.lines + 1,
+            column: place.column,
+            kind,
+            is_unfinished,
+        }
+    }
+
+    /// The next frame, if what is read shows where it ends.
+    #[inline]
+    fn frame(&mut self) -> Option<Frame> {
+        if let Some(line) = self.plain_line() {
+            return Some(line);
+        }
+        loop {
+            let is_all = self.window.is_at_end;
+            let frame = match self.phase {
+                Phase::Between => match self.plain_line() {
+                    Some(line) => Some(line),
+                    None => self.between()?,
+                },
+                Phase::Comment => {
+                    let end = line_end(self.window.rest());
+                    self.consume(end.unwrap_or(self.window.rest().len()));
+                    self.phase = (end.is_some() || is_all).then_some(Phase::Between)?;
+                    None
+                }
+                Phase::Value(ref mut framer) => {
+                    match framer.advance(self.window.rest(), is_all && self.window.error.is_none())
+                    {
+                        Verdict::Complete(length) => self.complete(length)?,
+                        Verdict::Broken(at) => self.broken(Some(at), None),
+                        Verdict::NeedsMore if is_all => self.broken(None, None),
+                        Verdict::NeedsMore => return None,
+                    }
+                }
+                Phase::Broken(broken) => Some(self.recover(broken)?),
+            };
+            if frame.is_some() {
+                return frame;
+            }
+        }
+    }
+
+    /// A line from `{` to `}` that another `{` line follows. No value can go on from one to the
+    /// other, so the line need not be read.
+    #[inline]
+    fn plain_line(&mut self) -> Option<Frame> {
+        let (rest, place) = (self.window.rest(), &mut self.place);
+        let ending = match rest {
+            _ if place.list.is_some() || !matches!(self.phase, Phase::Between) => return None,
+            [b'\n', b'{', ..] if !place.follows_cr => 1,
+            [b'\r', b'\n', b'{', ..] => 2,
+            _ => return None,
+        };
+        let length = line_end(&rest[ending..]).filter(|&length| length <= self.max_bytes)?;
+        let ([b'}', b'\n', b'{', ..] | [b'}', b'\r', b'\n', b'{', ..]) =
+            rest[ending + length - 1..]
+        else {
+            return None;
+        };
+        let start = self.window.cursor + ending;
+        self.window.cursor = start + length;
+        (place.lines, place.column) = (place.lines + 1, length);
+        (place.follows_cr, place.follows_word) = (false, false);
+        place.value_line = place.lines + 1;
+        let (line, kind) = (place.value_line, FrameKind::Line);
+        Some(Frame { range: start..start + length, line, column: 0, kind, is_unfinished: false })
+    }
+
+    /// Takes one step between frames. `None` if that needs more input.
+    fn between(&mut self) -> Option<Option<Frame>> {
+        let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
+        let place = &mut self.place;
+        let blank = match rest {
+            [] if is_all => return self.at_end().map(Some),
+            [] | [0xef] | [0xef, 0xbb] | [b'/'] if !is_all => return None,
+            [0xef, 0xbb, 0xbf, ..] => 3,
+            // With NUL, the record separator of RFC 7464 and the end-of-file mark of DOS.
+            [b' ' | b'\t' | b'\r' | b'\n' | 0 | 0x1e | 0x1a, ..] => 1,
+            _ if is_comment(rest)
+                && (place.list.is_some() || place.value_line == place.lines + 1) =>
+            {
+                (self.phase, self.is_repaired) = (Phase::Comment, true);
+                0
+            }
+            [byte, ..] if place.list.is_some() => return Some(self.in_list(*byte)),
+            [b',', ..] if place.value_line > 0 => 1,
+            [b']', ..] if std::mem::take(&mut place.owes_bracket) => 1,
+            [b'[', inside @ ..] => {
+                match inside.iter().take(LOOK_AHEAD).find(|byte| !byte.is_ascii_whitespace()) {
+                    None if !is_all && inside.len() < LOOK_AHEAD => return None,
+                    Some(b'{') => {
+                        place.list = Some(List {
+                            opened_after_lines: place.lines,
+                            indent: None,
+                            wants_comma: false,
+                        });
+                        1
+                    }
+                    _ => return Some(self.start_value()),
+                }
+            }
+            _ => return Some(self.start_value()),
+        };
+        self.consume(blank);
+        Some(None)
+    }
+
+    fn start_value(&mut self) -> Option<Frame> {
+        self.phase = Phase::Value(Framer::default());
+        None
+    }
+
+    fn at_end(&mut self) -> Option<Frame> {
+        let fault = match (self.place.list.take(), &self.window.error) {
+            _ if self.has_unfinished => return None,
+            (_, Some(error)) if error.kind() == ErrorKind::UnexpectedEof => {
+                "the compressed stream is cut off here"
+            }
+            (Some(_), None) => "the input ends before the list's `]`",
+            _ => return None,
+        };
+        Some(self.cut(0, FrameKind::Fault(fault), true))
+    }
+
+    fn in_list(&mut self, byte: u8) -> Option<Frame> {
+        const NO_COMMA: &str = "expected `,` or `]` after an element of the list";
+        let place = &mut self.place;
+        let list = place.list.as_mut()?;
+        let starts_line = place.value_line <= place.lines && list.opened_after_lines < place.lines;
+        match (byte, list.wants_comma) {
+            (b']', wants_comma) => {
+                (place.list, self.is_repaired) = (None, self.is_repaired || !wants_comma)
+            }
+            (b',', true) => list.wants_comma = false,
+            (_, false) => {
+                // Where the first element shares its line with the `[`, the next one sets the indent.
+                if list.indent.is_none()
+                    || starts_line && place.value_line == list.opened_after_lines + 1
+                {
+                    list.indent = Some(place.column);
+                }
+                place.spans_lines |= starts_line && place.column > 0;
+                return self.start_value();
+            }
+            (b'{' | b'[', true) if starts_line => {
+                list.wants_comma = false;
+                if place.column == 0 {
+                    (place.list, place.owes_bracket) = (None, true);
+                }
+                return Some(self.cut(0, FrameKind::Fault(NO_COMMA), false));
+            }
+            (_, true) => return self.broken(Some(0), Some(NO_COMMA)),
+        }
+        self.consume(1);
+        None
+    }
+
+    /// Ends a value. `None` if that needs more input.
+    fn complete(&mut self, length: usize) -> Option<Option<Frame>> {
+        let rest = self.window.rest();
+        // `404 not found` is one broken line, and not a number with one after it.
+        if self.place.list.is_none() && self.dropped.is_none() && !matches!(rest[0], b'{' | b'[') {
+            match rest[length..].iter().take(LOOK_AHEAD).find(|byte| !matches!(byte, b' ' | b'\t'))
+            {
+                Some(byte) if !b"\r\n\0{[\"-0123456789#/".contains(byte) => {
+                    return Some(self.broken(Some(length), None));
+                }
+                None if !self.window.is_at_end && rest.len() < length + LOOK_AHEAD => {
+                    self.phase = Phase::Between;
+                    return None;
+                }
+                _ => {}
+            }
+        }
+        let frame = self.cut(length, FrameKind::Value, false);
+        self.place.value_line = self.place.lines + 1;
+        self.place.spans_lines |= self.place.value_line > frame.line;
+        self.place.list.iter_mut().for_each(|list| list.wants_comma = true);
+        Some(Some(frame))
+    }
+
+    fn broken(&mut self, at: Option<usize>, fault: Option<&'static str>) -> Option<Frame> {
+        let searched =
+            if self.dropped.is_some() { at.unwrap_or(self.window.rest().len()) } else { 0 };
+        self.phase = Phase::Broken(Broken { searched, at, fault });
+        None
+    }
+
+    /// Ends a broken frame before the line at which reading resumes.
+    fn recover(&mut self, mut broken: Broken) -> Option<Frame> {
+        let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
+        let (length, is_unfinished, stays_in_list) = loop {
+            let end = line_end(&rest[broken.searched..]).map(|length| broken.searched + length);
+            let next = end.and_then(|end| next_line(&rest[end..]));
+            let is_one_line = !self.place.spans_lines;
+            let (end, (start, indent, first)) = match (end, next) {
+                (Some(end), Some(next)) => (end, next),
+                (Some(end), None) if is_one_line && !matches!(rest[0], b'{' | b'[') => {
+                    break (end, false, false);
+                }
+                (Some(end), None) if is_all && is_one_line && broken.at.is_some() => {
+                    break (end, false, false);
+                }
+                _ if is_all => break (rest.trim_ascii_end().len(), true, false),
+                _ => {
+                    broken.searched = end.unwrap_or(rest.len());
+                    self.phase = Phase::Broken(broken);
+                    return None;
+                }
+            };
+            if let Some(List { indent: Some(own), .. }) = self.place.list
+                && (first == b'{' && indent == own || first == b']' && indent < own.max(1))
+            {
+                break (end, false, true);
+            }
+            if is_one_line
+                && !looks_pretty(&rest[..end], broken.at, indent > self.place.column, first)
+            {
+                break (end, false, false);
+            }
+            self.place.spans_lines = true;
+            if indent == 0 && matches!(first, b'{' | b'[') {
+                break (end, false, false);
+            }
+            broken.searched = end + start;
+        };
+        if let Some(list) = self.place.list.take() {
+            self.place.list = stays_in_list.then_some(List { wants_comma: false, ..list });
+            self.place.owes_bracket = !stays_in_list;
+        }
+        Some(self.cut(
+            length,
+            broken.fault.map_or(FrameKind::Value, FrameKind::Fault),
+            is_unfinished,
+        ))
+    }
+}
+
+/// Of the first line in `text` that is not blank: where its text starts, its indent, and that byte.
+fn next_line(text: &[u8]) -> Option<(usize, usize, u8)> {
+    let is_text =
+        |(at, byte): (usize, &u8)| at == LOOK_AHEAD || !byte.is_ascii_whitespace() && *byte != 0;
+    let start = text.iter().enumerate().position(is_text)?;
+    let indent = text[..start].iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+    Some((start, indent, text[start]))
+}
+
+/// Whether a broken value goes on in the next line, which starts with `next`.
+fn looks_pretty(first_line: &[u8], broken_at: Option<usize>, is_indented: bool, next: u8) -> bool {
+    let is_sound_so_far = broken_at.is_none_or(|at| at > first_line.len());
+    match (first_line.trim_ascii_end(), next) {
+        ([b'{' | b'[', .., b'['] | [b'['], b'{' | b'[') => is_indented && is_sound_so_far,
+        (_, b'{' | b'[') => false,
+        ([b'{' | b'['], _) => true,
+        ([b'{' | b'[', ..], _) => is_indented && (is_sound_so_far || matches!(next, b'"' | b'\'')),
+        _ => false,
+    }
+}

@@ -1,0 +1,160 @@
+//! An input's text: inflated, and in an encoding in which JSON's punctuation is ASCII.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::Input;
+use crate::error::{Error, Result};
+
+pub(super) type Stream = Box<dyn Read + Send>;
+
+/// A character encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charset(pub(crate) &'static Encoding);
+
+impl FromStr for Charset {
+    type Err = String;
+
+    fn from_str(name: &str) -> std::result::Result<Self, String> {
+        let spellings = [name.to_owned(), name.replace('_', "-"), name.replace(['-', '_'], "")];
+        let known =
+            spellings.iter().find_map(|name| Encoding::for_label_no_replacement(name.as_bytes()));
+        let help =
+            "no such encoding; try windows-1252, latin1, shift_jis, gbk, utf-16le or utf-16be";
+        known.map(Self).ok_or_else(|| help.to_owned())
+    }
+}
+
+/// An open input.
+pub(super) struct Opened {
+    pub stream: Stream,
+    /// A single-byte encoding is left for each message to be decoded from. So a file is the same
+    /// load whether or not its encoding was named.
+    pub undecoded: Option<Charset>,
+}
+
+pub(super) fn open(
+    input: &Input,
+    charset: Option<Charset>,
+    bytes_read: Arc<AtomicU64>,
+) -> Result<Opened> {
+    let unreadable = |error| Error::io("read", input.name(), error);
+    let refuse =
+        |what: &str, help: &str| Err(Error::new(format!("{} is {what}", input.name()), help));
+    let raw: Stream = match &input.path {
+        Some(path) => Box::new(File::open(path).map_err(unreadable)?),
+        None => Box::new(io::stdin()),
+    };
+    let (magic, raw) = peek(Box::new(Counted(raw, bytes_read)));
+    let inflated: Stream = match magic.as_slice() {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::new(raw).map_err(unreadable)?)
+        }
+        b"PK\x03\x04" | b"\xfd7zX" | b"7z\xbc\xaf" | [b'B', b'Z', b'h', b'1'..=b'9'] => {
+            return refuse(
+                "packed in a way that rowcast does not read",
+                "unpack it first, or use gzip or zstd",
+            );
+        }
+        _ => raw,
+    };
+    let (start, stream) = peek(inflated);
+    let encoding = match (start.as_slice(), charset) {
+        (
+            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0x7f, 0, 0, 0] | [0, 0, 0, b'{' | b'['],
+            _,
+        ) => {
+            return refuse("UTF-32", "convert it first: iconv -f UTF-32 -t UTF-8");
+        }
+        ([0xef, 0xbb, 0xbf, ..], _) => UTF_8,
+        ([0xff, 0xfe, ..], _) => UTF_16LE,
+        ([0xfe, 0xff, ..], _) => UTF_16BE,
+        (_, Some(Charset(named))) => named,
+        ([1..=0x7f, 0, 1..=0x7f, 0], None) => {
+            return refuse("UTF-16 with no byte order mark", "pass --encoding utf-16le");
+        }
+        ([0, 1..=0x7f, 0, 1..=0x7f], None) => {
+            return refuse("UTF-16 with no byte order mark", "pass --encoding utf-16be");
+        }
+        _ => UTF_8,
+    };
+    if encoding == UTF_8 || encoding.is_single_byte() {
+        return Ok(Opened { stream, undecoded: (encoding != UTF_8).then_some(Charset(encoding)) });
+    }
+    let decoder = Some(encoding.new_decoder_with_bom_removal());
+    Ok(Opened {
+        stream: Box::new(Decoded { stream, decoder, ready: Cursor::default() }),
+        undecoded: None,
+    })
+}
+
+/// The first four bytes, or those of a shorter first line, and the stream with them put back.
+fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
+    let (mut start, mut byte) = (Vec::new(), [0]);
+    while start.len() < 4 && !(start.len() > 1 && start.ends_with(b"\n")) {
+        match stream.read(&mut byte) {
+            Ok(0) => return (start.clone(), Box::new(Cursor::new(start))),
+            Ok(_) => start.push(byte[0]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => {
+                return (start.clone(), Box::new(Cursor::new(start).chain(Failing(Some(error)))));
+            }
+        }
+    }
+    (start.clone(), Box::new(Cursor::new(start).chain(stream)))
+}
+
+struct Failing(Option<io::Error>);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+struct Counted(Stream, Arc<AtomicU64>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
+/// Decodes to UTF-8. What is malformed becomes a byte that is no UTF-8, so that its message is
+/// rejected, where the usual U+FFFD would pass for data.
+struct Decoded {
+    stream: Stream,
+    decoder: Option<Decoder>,
+    ready: Cursor<Vec<u8>>,
+}
+
+impl Read for Decoded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ready.position() as usize == self.ready.get_ref().len() {
+            let Some(decoder) = &mut self.decoder else { break };
+            let (mut raw, mut piece, mut text) = ([0; 1 << 15], [0; 1 << 12], Vec::new());
+            let count = self.stream.read(&mut raw)?;
+            let mut rest = &raw[..count];
+            loop {
+                let (result, read, written) =
+                    decoder.decode_to_utf8_without_replacement(rest, &mut piece, count == 0);
+                text.extend_from_slice(&piece[..written]);
+                rest = &rest[read..];
+                match result {
+                    DecoderResult::InputEmpty => break,
+                    DecoderResult::OutputFull => {}
+                    DecoderResult::Malformed(..) => text.push(0xff),
+                }
+            }
+            self.decoder.take_if(|_| count == 0);
+            self.ready = Cursor::new(text);
+        }
+        self.ready.read(buffer)
+    }
+}

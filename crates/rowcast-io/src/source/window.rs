@@ -1,0 +1,179 @@
+//! The part of a stream that is in memory, and the hash of all before it.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::splitter::{Frame, Place};
+use super::stream::Stream;
+
+/// How much is read at once, and so about how much a worker maps at once.
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
+/// Two files that agree in this many first bytes are taken for versions of one.
+pub const HEAD_BYTES: usize = 4096;
+
+/// A place between two messages of a file, from which reading can go on. Stores keep it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The bytes of text before it.
+    pub offset: u64,
+    /// Their xxh3.
+    pub hash: u64,
+    /// The length and the xxh3 of the file's start, by which it is looked up.
+    pub head: (usize, u64),
+    /// What the splitter knew there.
+    pub place: Place,
+}
+
+type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
+
+/// Some whole frames of an input, with their text.
+pub struct Chunk {
+    /// What the frames' ranges index.
+    pub text: Vec<u8>,
+    /// Where `text` starts in the input.
+    pub offset: u64,
+    /// The frames, in order.
+    pub frames: Vec<Frame>,
+    /// After the last frame that more input could not change.
+    pub checkpoint: Checkpoint,
+    /// A list of messages had a comment or a trailing comma.
+    pub is_repaired: bool,
+    spares: Spares,
+}
+
+impl Chunk {
+    /// The offset in the input at which a frame ends.
+    pub(crate) fn end_of(&self, frame: u32) -> u64 {
+        self.offset + self.frames[frame as usize].range.end as u64
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if let (CHUNK_BYTES, Ok(mut spares)) = (self.text.len(), self.spares.lock()) {
+            spares.push(std::mem::take(&mut self.text));
+        }
+    }
+}
+
+pub(super) struct Window {
+    stream: Stream,
+    /// A file is read until the buffer is full. A pipe may pause, so each read of it counts.
+    is_file: bool,
+    buffer: Vec<u8>,
+    filled: usize,
+    /// The first byte that is not yet consumed.
+    pub cursor: usize,
+    /// Where the buffer starts in the stream.
+    offset: u64,
+    hasher: Xxh3,
+    /// The bytes of the buffer that the hasher has had.
+    hashed: usize,
+    pub head: Vec<u8>,
+    pub is_at_end: bool,
+    /// What ended the stream early.
+    pub error: Option<io::Error>,
+    spares: Spares,
+}
+
+impl Window {
+    pub fn new(stream: Stream, is_file: bool, capacity: usize) -> Self {
+        let (filled, cursor, offset, hashed, head, is_at_end, error, spares) = Default::default();
+        let (buffer, hasher) = (vec![0; capacity], Xxh3::new());
+        Self {
+            stream,
+            is_file,
+            buffer,
+            filled,
+            cursor,
+            offset,
+            hasher,
+            hashed,
+            head,
+            is_at_end,
+            error,
+            spares,
+        }
+    }
+
+    /// What is read and not yet consumed.
+    #[inline]
+    pub fn rest(&self) -> &[u8] {
+        &self.buffer[self.cursor..self.filled]
+    }
+
+    pub fn position(&self) -> u64 {
+        self.offset + self.cursor as u64
+    }
+
+    /// The hash of the stream up to this byte of the buffer.
+    pub fn hash_to(&mut self, end: usize) -> u64 {
+        self.hasher.update(&self.buffer[self.hashed..end]);
+        self.hashed = end;
+        self.hasher.digest()
+    }
+
+    pub fn checkpoint(&mut self, end: usize, place: Place) -> Checkpoint {
+        let offset = self.offset + end as u64;
+        let head = &self.head[..offset.min(HEAD_BYTES as u64) as usize];
+        let head = (head.len(), xxh3_64(head));
+        Checkpoint { offset, hash: self.hash_to(end), head, place }
+    }
+
+    /// For a file that has no whole message yet. It is known by the start of its unfinished one.
+    pub fn start(&self) -> Checkpoint {
+        Checkpoint {
+            hash: xxh3_64(&[]),
+            head: (self.head.len(), xxh3_64(&self.head)),
+            ..Checkpoint::default()
+        }
+    }
+
+    /// Forgets what is consumed, once the rest has been moved to the front.
+    fn rebase(&mut self) {
+        self.offset += self.cursor as u64;
+        (self.filled, self.cursor, self.hashed) = (self.filled - self.cursor, 0, 0);
+    }
+
+    /// Reads more.
+    pub fn fill(&mut self) {
+        if self.cursor > 0 {
+            self.hash_to(self.cursor);
+            self.buffer.copy_within(self.cursor..self.filled, 0);
+            self.rebase();
+        }
+        if self.filled == self.buffer.len() {
+            self.buffer.resize(self.filled + CHUNK_BYTES.max(self.filled / 8), 0);
+        }
+        while !self.is_at_end && self.filled < self.buffer.len() {
+            match self.stream.read(&mut self.buffer[self.filled..]) {
+                Ok(0) => self.is_at_end = true,
+                Ok(count) => {
+                    let for_head = count.min(HEAD_BYTES - self.head.len());
+                    self.head.extend_from_slice(&self.buffer[self.filled..][..for_head]);
+                    self.filled += count;
+                    if !self.is_file {
+                        break;
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => (self.is_at_end, self.error) = (true, Some(error)),
+            }
+        }
+    }
+
+    /// Hands over the buffer with the frames that were cut from it.
+    pub fn take(&mut self, frames: Vec<Frame>, checkpoint: Checkpoint, is_repaired: bool) -> Chunk {
+        self.hash_to(self.cursor);
+        let spare = self.spares.lock().ok().and_then(|mut spares| spares.pop());
+        let mut next = spare.unwrap_or_default();
+        next.resize(self.rest().len().max(if self.is_at_end { 0 } else { CHUNK_BYTES }), 0);
+        next[..self.rest().len()].copy_from_slice(self.rest());
+        let (text, offset) = (std::mem::replace(&mut self.buffer, next), self.offset);
+        self.rebase();
+        Chunk { text, offset, frames, checkpoint, is_repaired, spares: Arc::clone(&self.spares) }
+    }
+}
