@@ -1,0 +1,49 @@
+//! `rowcast check`
+
+use std::path::PathBuf;
+
+use rowcast::internal::{self, PlanExt};
+
+use crate::args::{Global, PolicyFlags};
+use crate::failure::{Outcome, Status};
+use crate::policies::Policies;
+use crate::render::{Reporter, counted};
+
+/// Compile policies, and report their errors and all that is doubtful
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rowcast check policies/ --strict")]
+pub struct Args {
+    /// Policy files, folders of them, or ids
+    #[arg(required = true)]
+    policy: Vec<PathBuf>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Also warn of what AnyLog itself would not accept
+    #[arg(long)]
+    portable: bool,
+    #[command(flatten)]
+    policy_flags: PolicyFlags,
+}
+
+pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let policies = Policies::read(global, args.policy.iter().chain(&args.policy_flags.more))?;
+    let diagnostics = match internal::check(policies.compiler(&args.policy_flags)) {
+        Ok(plan) => {
+            let lints =
+                plan.lints().iter().filter(|lint| args.portable || lint.code() != "not-portable");
+            plan.warnings().iter().chain(lints).cloned().collect()
+        }
+        Err(error) => error.diagnostics().to_vec(),
+    };
+    reporter.diagnostics(&diagnostics);
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() as u64;
+    let (files, warnings) =
+        (counted(policies.texts.len() as u64, "file"), diagnostics.len() as u64 - errors);
+    reporter.summary(&[format!(
+        "Checked {files}: {}, {}",
+        counted(errors, "error"),
+        counted(warnings, "warning")
+    )]);
+    Ok(Status::faults_if(errors > 0 || args.strict && warnings > 0))
+}

@@ -1,0 +1,174 @@
+//! An explanation for people.
+
+use rowcast::internal::{ColumnOutline, Outline, Step, printable, shorten};
+
+use super::{Ending, Style};
+use crate::failure::Error;
+use crate::render::print;
+
+pub struct Text;
+
+/// Lines of fields. Those with more than one field are aligned in columns.
+#[derive(Default)]
+struct Lines(Vec<Vec<String>>);
+
+impl Lines {
+    fn add(&mut self, line: String) {
+        self.0.push(vec![line]);
+    }
+
+    fn print(self) -> Result<(), Error> {
+        const WIDEST: usize = 44;
+        let mut widths = Vec::<usize>::new();
+        for (_, padded) in self.0.iter().filter_map(|fields| fields.split_last()) {
+            widths.resize(widths.len().max(padded.len()), 0);
+            padded
+                .iter()
+                .zip(&mut widths)
+                .for_each(|(field, width)| *width = field.chars().count().clamp(*width, WIDEST));
+        }
+        let line = |fields: &Vec<String>| {
+            let padded = fields
+                .iter()
+                .zip(widths.iter().chain([&0]))
+                .map(|(field, &width)| format!("{field:width$}  "));
+            printable(padded.collect::<String>().trim_end()) + "\n"
+        };
+        print(self.0.iter().map(line).collect::<String>())
+    }
+}
+
+fn column(lines: &mut Lines, column: &ColumnOutline) {
+    let when = column.when.as_ref().map_or(String::new(), |when| format!("where {when}: "));
+    lines.0.push(vec![
+        format!("    {}", column.name),
+        column.column_type.clone().unwrap_or_default(),
+        when + &column.value,
+    ]);
+    column.script.iter().for_each(|statement| {
+        lines.0.push(vec![String::new(), String::new(), format!("first: {statement}")])
+    });
+}
+
+impl Style for Text {
+    fn plan(&mut self, outlines: &[Outline]) -> Result<(), Error> {
+        for outline in outlines {
+            let mut lines = Lines::default();
+            lines.add(format!("Policy `{}` takes {}", outline.id, outline.takes));
+            outline.script.iter().for_each(|statement| lines.add(format!("  first: {statement}")));
+            lines.add(format!("  a row for {}", outline.readings));
+            outline
+                .condition
+                .iter()
+                .for_each(|condition| lines.add(format!("  only where {condition}")));
+            lines.add(format!("  dbms {}, table {}", outline.dbms, outline.table));
+            outline.source.iter().for_each(|source| lines.add(format!("  source {source}")));
+            for (index, set) in outline.sets.iter().enumerate() {
+                lines.add(if outline.sets.len() > 1 {
+                    format!("  columns, under parameter set {index}:")
+                } else {
+                    "  columns:".to_owned()
+                });
+                set.iter().for_each(|own| column(&mut lines, own));
+            }
+            lines.add(String::new());
+            lines.print()?;
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, file: &str, line: u64, steps: &[Step]) -> Result<(), Error> {
+        let mut lines = Lines::default();
+        let cell =
+            |name: &str, from: String, result: String| vec![format!("    {name}"), from, result];
+        for step in steps {
+            match step {
+                Step::Policy { id, element: 0, switches: 0 } => {
+                    lines.add(format!("{file}:{line}, policy `{id}`"))
+                }
+                Step::Policy { id, element, switches: 0 } => {
+                    lines.add(format!("{file}:{line}, element {element}, policy `{id}`"))
+                }
+                Step::Policy { id, .. } => {
+                    lines.add(format!("  all that is dropped, and the policy `{id}` starts anew"))
+                }
+                _ if lines.0.is_empty() => lines.add(format!("{file}:{line}")),
+                _ => {}
+            }
+            match step {
+                Step::Policy { .. } => {}
+                Step::Row { set: None, reading } => lines.add(format!("  reading {reading}")),
+                Step::Row { set: Some(set), reading } => {
+                    lines.add(format!("  reading {reading}, parameter set {set}"))
+                }
+                Step::Ran { statement } => lines.add(format!("    the script ran: {statement}")),
+                Step::PassedOver { column, alternative, reason } => {
+                    lines.0.push(vec![
+                        format!("    {column}"),
+                        format!("alternative {alternative} is passed over: {reason}"),
+                    ]);
+                }
+                Step::Cell { column, alternative, path, raw, acted, result } => {
+                    let found = path.as_ref().map(|path| {
+                        format!("{path} is {}", shorten(raw.as_deref().unwrap_or("absent")))
+                    });
+                    let parts = [
+                        alternative.map(|n| format!("alternative {n}")),
+                        found,
+                        acted.map(str::to_owned),
+                    ];
+                    let from = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+                    lines.0.push(cell(
+                        column,
+                        from,
+                        result
+                            .as_ref()
+                            .map_or("fails".to_owned(), |result| format!("→ {}", shorten(result))),
+                    ));
+                }
+                Step::Emitted { dbms, table, source, starred } => {
+                    lines.0.extend(starred.iter().map(|[name, path, value]| {
+                        cell(name, format!("{path}, by *"), format!("→ {}", shorten(value)))
+                    }));
+                    let source = source.as_ref().map_or(String::new(), |source| {
+                        format!(", with the source {}", shorten(source))
+                    });
+                    lines.add(format!("    a row of {dbms}.{table}{source}"));
+                }
+                Step::Skipped { reason } => lines.add(format!("    skipped: {reason}")),
+                Step::Rejected(reject) => {
+                    lines.add(format!("    rejected, {}: {}", reject.code(), reject.message()));
+                    lines.add(format!("    help: {}", reject.help()));
+                }
+            }
+        }
+        lines.add(String::new());
+        lines.print()
+    }
+
+    fn end(&mut self, ending: &Ending) -> Result<(), Error> {
+        let mut lines = Lines::default();
+        for (dbms, sql) in &ending.tables {
+            format!("-- in {dbms}.db\n{sql};\n")
+                .split('\n')
+                .for_each(|line| lines.add(line.to_owned()));
+        }
+        for warning in &ending.never_found {
+            let (column, help) = (
+                warning.field().unwrap_or_default(),
+                warning.help().filter(|help| !help.contains("rowcast explain")),
+            );
+            lines.add(format!(
+                "Column `{column}`: {}{}",
+                warning.message(),
+                help.map_or(String::new(), |help| format!("; {help}"))
+            ));
+        }
+        if !ending.unread.is_empty() {
+            lines.add("No column reads:".to_owned());
+            ending.unread.iter().for_each(|path| lines.add(format!("  {path}")));
+        }
+        lines.0.pop_if(|last| last == &[""]);
+        lines.print()
+    }
+}

@@ -1,0 +1,77 @@
+//! `rowcast infer`
+
+use std::path::PathBuf;
+
+use rowcast::internal::{Reader, lowered};
+use rowcast_io::internal::{Input, Observer, Origin};
+
+use crate::args::{DEFAULT_STORE, InputFlags};
+use crate::draft::{Draft, Profile};
+use crate::failure::{Error, Outcome};
+use crate::render::{Reporter, print_json};
+
+/// Draft a policy from sample messages
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  rowcast infer messages.jsonl --dbms plant --table boiler > boiler.json"
+)]
+pub struct Args {
+    /// Files or folders of messages [default: standard input]
+    input: Vec<PathBuf>,
+    /// The policy's id [default: the table's name]
+    #[arg(long)]
+    id: Option<String>,
+    /// The database that rows go to
+    #[arg(long, default_value = "data", value_name = "NAME", value_parser = name)]
+    dbms: String,
+    /// The table that rows go to [default: named after the first file]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    table: Option<String>,
+    #[command(flatten)]
+    input_flags: InputFlags,
+}
+
+fn name(text: &str) -> Result<String, String> {
+    rowcast::internal::destination(text).map_err(|why| format!("it {why}"))
+}
+
+fn name_after(input: &Input) -> Option<String> {
+    let file = input.path.as_ref().filter(|_| input.size.is_some())?.file_name()?.to_str()?;
+    name(&lowered(file.split('.').next()?)).ok()
+}
+
+pub fn run(args: &Args, reporter: &mut Reporter) -> Outcome {
+    let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
+    let (mut profile, mut reader) = (Profile::default(), Reader::default());
+    super::for_messages(&inputs, &args.input_flags, |file, line, message| {
+        let added = message.and_then(|message| match message.payload {
+            [] => Ok(()),
+            payload => reader.read(payload).map(|(json, arena)| profile.add(json, arena)),
+        });
+        if let Err(reject) = added {
+            reporter.tally.messages += 1;
+            reporter.tally.count(&reject);
+            reporter.reject(&reject, Origin { file, line: Some(line), column: None, topic: None });
+            reporter.flush();
+        }
+        Ok(())
+    })?;
+    reporter.tally.messages += profile.messages();
+    if profile.messages() == 0 {
+        return Err(Error::new(
+            "there is no message to draft a policy from",
+            "give a file of JSON messages",
+        )
+        .into());
+    }
+    let table = args
+        .table
+        .clone()
+        .or_else(|| name_after(inputs.first()?))
+        .unwrap_or_else(|| "messages".to_owned());
+    let id = args.id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&table);
+    let draft = Draft::of(&profile);
+    print_json(draft.policy(id, &args.dbms, &table).as_bytes())?;
+    reporter.summary(&draft.notes());
+    Ok(reporter.status())
+}

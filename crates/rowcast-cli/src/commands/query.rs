@@ -1,0 +1,139 @@
+//! `rowcast query`
+
+use std::path::{Path, PathBuf};
+
+use rowcast::Value;
+use rowcast::internal::{write_string, write_value};
+use rowcast_io::internal::{Answer, catalog, query};
+
+use crate::args::DEFAULT_STORE;
+use crate::failure::{Error, Outcome, Status};
+use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
+
+/// Read a store with SQL, or list its tables and loads
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  rowcast query plant-data 'select * from plant.boiler limit 10'"
+)]
+pub struct Args {
+    /// The store
+    #[arg(default_value = DEFAULT_STORE)]
+    dest: PathBuf,
+    /// One SQLite statement that only reads. A table is dbms.table
+    sql: Option<String>,
+    /// How rows are printed [default: table on a terminal, else jsonl]
+    #[arg(short, long, value_enum)]
+    format: Option<RowFormat>,
+    #[command(flatten)]
+    csv: CsvFlags,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let mut printer = Printer::new(RowFormat::or_default(args.format), args.csv);
+    match &args.sql {
+        Some(sql) => query(&args.dest, sql, &mut printer)?,
+        None => list(&args.dest, &mut printer)?,
+    }
+    Ok(printer.flush().map(|()| Status::Done)?)
+}
+
+fn list(store: &Path, printer: &mut Printer) -> Result<(), Error> {
+    let (tables, loads) = catalog(store)?;
+    printer.columns(&["dbms", "table", "rows", "columns"])?;
+    for table in tables {
+        let columns = table.columns.join(", ");
+        printer.row(&[
+            Value::Text(&table.dbms),
+            Value::Text(&table.table),
+            Value::Int(table.rows),
+            Value::Text(&columns),
+        ])?;
+    }
+    // CSV holds one table.
+    if !loads.is_empty() && printer.format != RowFormat::Csv {
+        printer.columns(&["file", "bytes", "received", "finished"])?;
+        for load in loads {
+            let (bytes, received) =
+                (Value::Int(load.bytes as i64), Value::Timestamp(load.received));
+            printer.row(&[
+                Value::Text(&load.file),
+                bytes,
+                received,
+                Value::Bool(load.is_finished),
+            ])?;
+        }
+    }
+    Ok(())
+}
+
+/// Prints rows whose columns are known in advance.
+pub struct Printer {
+    format: RowFormat,
+    csv: CsvFlags,
+    table: Table,
+    is_header_owed: bool,
+    lines: String,
+    json: Vec<u8>,
+}
+
+impl Printer {
+    pub fn new(format: RowFormat, csv: CsvFlags) -> Self {
+        Self {
+            format,
+            csv,
+            table: Table::default(),
+            is_header_owed: false,
+            lines: String::new(),
+            json: Vec::new(),
+        }
+    }
+
+    pub fn flush(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.is_header_owed) || !self.table.rows.is_empty() {
+            print(self.table.draw())?;
+        }
+        CsvFlags::print(&mut self.lines)?;
+        print_json(&std::mem::take(&mut self.json))
+    }
+}
+
+impl Answer for Printer {
+    fn columns(&mut self, names: &[&str]) -> Result<(), Error> {
+        self.flush()?;
+        (self.table, self.is_header_owed) = (Table::default(), self.format == RowFormat::Table);
+        for name in names {
+            // A JSON reader would keep only one of two equal keys.
+            let mut candidates =
+                [(*name).to_owned()].into_iter().chain((2..).map(|n| format!("{name}_{n}")));
+            self.table.header.extend(candidates.find(|name| !self.table.header.contains(name)));
+        }
+        if self.format == RowFormat::Csv {
+            self.csv.line(
+                &mut self.lines,
+                &names.iter().copied().map(Cell::from).collect::<Vec<_>>(),
+                names.len(),
+            );
+        }
+        Ok(())
+    }
+
+    fn row(&mut self, values: &[Value<'_>]) -> Result<(), Error> {
+        let cells = || values.iter().map(Cell::from).collect::<Vec<_>>();
+        match self.format {
+            RowFormat::Table => self.table.rows.push(cells()),
+            RowFormat::Csv => self.csv.line(&mut self.lines, &cells(), values.len()),
+            RowFormat::Jsonl | RowFormat::Rows => {
+                for (index, (name, value)) in self.table.header.iter().zip(values).enumerate() {
+                    self.json.push(if index == 0 { b'{' } else { b',' });
+                    write_string(&mut self.json, name);
+                    self.json.push(b':');
+                    write_value(&mut self.json, value);
+                }
+                self.json.extend(b"}\n");
+            }
+        }
+        let is_full = self.table.rows.len() >= Table::PAGE_ROWS
+            || self.lines.len() + self.json.len() > 1 << 16;
+        if is_full { self.flush() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,127 @@
+//! `rowcast run`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use indicatif::HumanCount;
+use rowcast::internal::PlanExt;
+use rowcast_io::internal::{Loader, Loading, Outcome as Loaded, Writer};
+
+use crate::args::{Global, InputFlags, PolicyFlags, StoreFlags};
+use crate::failure::{Outcome, Status};
+use crate::policies::Policies;
+use crate::render::{Reporter, counted, shell_word};
+
+const LISTED_TABLES: usize = 30;
+
+/// Store the rows that messages give in SQLite
+///
+/// A file is loaded exactly once. After a kill, a full disk or a power cut, the same command goes
+/// on where it stopped.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rowcast run policy.json logs/ --out plant-data")]
+pub struct Args {
+    /// A policy file, a folder of them, or the id of a registered or built-in policy
+    policy: PathBuf,
+    /// Files or folders of messages [default: standard input]
+    input: Vec<PathBuf>,
+    /// Load each file from its start, even if the store already has its rows
+    #[arg(long)]
+    again: bool,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    policy_flags: PolicyFlags,
+    #[command(flatten)]
+    input_flags: InputFlags,
+}
+
+pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let started = Instant::now();
+    let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
+    excluded.extend(args.store.folders());
+    let inputs = super::inputs(&args.input, &excluded, reporter)?;
+    let is_bulk = inputs.iter().all(|input| input.size.is_some());
+    let mut writer = Writer::open(&args.store.out, plan.identity(), args.store.settings(is_bulk))?;
+    reporter.catch_interrupts();
+
+    let (flags, bytes_read) = (&args.input_flags, Default::default());
+    let (reading, threads) = (flags.reading(), flags.threads());
+    let loading = Loading { reading, now: flags.now, threads, is_again: args.again, bytes_read };
+    let mut loader = Loader::new(&plan, &mut writer, loading.clone());
+    let (mut status, mut lines, mut known) = (Status::Done, Vec::new(), Vec::new());
+    for input in &inputs {
+        reporter.track(input, &loading.bytes_read);
+        let file = input.name();
+        match loader.load(input, reporter) {
+            Ok(None) => break,
+            Ok(Some(Loaded::New)) => {}
+            Ok(Some(Loaded::Known)) => known.push(file),
+            Ok(Some(Loaded::Resumed(at))) => {
+                lines.push(format!("{file}: resumed at byte {}", HumanCount(at)))
+            }
+            Ok(Some(Loaded::Grown(at))) => lines.push(format!(
+                "{file}: already loaded up to byte {}, and read on from there",
+                HumanCount(at)
+            )),
+            Ok(Some(Loaded::Refilled)) => {
+                lines.push(format!("{file}: read again, to refill a database that was missing"))
+            }
+            Err(error) if loader.is_broken() => return Err(error.into()),
+            Err(error) => {
+                reporter.error(&error);
+                status = Status::Unable;
+            }
+        }
+    }
+    reporter.untrack();
+    let (never_found, is_interrupted) =
+        (loader.never_found(), reporter.status() == Status::Interrupted);
+    // What a part of a file lacks, the rest may have had.
+    if lines.is_empty() && !is_interrupted {
+        reporter.diagnostics(&never_found);
+    }
+    if let Some(first) = known.first() {
+        let files =
+            if known.len() == 1 { first.clone() } else { counted(known.len() as u64, "file") };
+        lines.push(format!(
+            "{files}: already loaded, so nothing is added (--again loads it regardless)"
+        ));
+    }
+    lines.extend(tables(&writer));
+    writer.close(!is_interrupted)?;
+
+    let (mut totals, seconds) = (reporter.totals(), started.elapsed().as_secs_f64());
+    totals[0] += &format!(
+        " in {seconds:.2} s ({} rows/s)",
+        HumanCount((reporter.tally.rows as f64 / seconds) as u64)
+    );
+    lines.extend(totals.into_iter().chain(next_steps(&args.store.out, reporter)));
+    lines.extend(is_interrupted.then(|| {
+        "Interrupted. What was read is committed, and the same command goes on from there."
+            .to_owned()
+    }));
+    reporter.summary(&lines);
+    Ok(status.max(reporter.status()))
+}
+
+/// A line for each table that got rows.
+pub fn tables(writer: &Writer) -> Vec<String> {
+    let written = writer.written().iter().take(LISTED_TABLES);
+    let named: Vec<_> =
+        written.map(|((dbms, table), rows)| (format!("{dbms}.{table}"), *rows)).collect();
+    let width = named.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let more = Some(writer.written().len() - named.len()).filter(|&more| more > 0);
+    let lines =
+        named.iter().map(|(name, rows)| format!("{name:width$}  {}", counted(*rows, "row")));
+    lines.chain(more.map(|more| format!("and {}", counted(more as u64, "more table")))).collect()
+}
+
+fn next_steps(store: &Path, reporter: &Reporter) -> impl Iterator<Item = String> {
+    let store = shell_word(store.display());
+    let rejects =
+        format!("The rejects are kept. See them with: rowcast rejects list --out {store}");
+    [format!("The data is in {store}. See it with: rowcast query {store}")]
+        .into_iter()
+        .chain((reporter.tally.rejected() > 0).then_some(rejects))
+}

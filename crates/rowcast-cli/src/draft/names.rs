@@ -1,0 +1,77 @@
+//! What a key's name suggests, and the names of drafted columns.
+
+use foldhash::HashSet;
+use rowcast::internal::lowered;
+
+use super::Column;
+
+/// `deviceName` and `Device-Name` are `device_name`.
+fn snake(key: &str) -> String {
+    let mut spaced = String::new();
+    for (previous, c) in [' '].into_iter().chain(key.chars()).zip(key.chars()) {
+        spaced.extend(
+            (c.is_uppercase() && previous.is_lowercase() && spaced.len() > 1).then_some('_'),
+        );
+        spaced.push(c);
+    }
+    lowered(&spaced).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
+fn ends_in(key: &str, words: &str) -> bool {
+    snake(key).rsplit('_').next().is_some_and(|last| words.split(' ').any(|word| word == last))
+}
+
+pub(super) fn is_time(key: &str) -> bool {
+    let is_word = |word: &str| {
+        matches!(word, "time" | "timestamp" | "ts" | "epoch" | "unix" | "date" | "datetime")
+    };
+    snake(key).split('_').any(is_word)
+        || ends_in(key, "t tst dt at utc origin created updated modified received seen")
+}
+
+/// Its digits name something, and count nothing.
+pub(super) fn is_label(key: &str) -> bool {
+    ends_in(
+        key,
+        "id uid eui serial sn imei iccid imsi code zip phone version fw firmware no lot batch name address",
+    )
+}
+
+pub(super) fn is_amount(key: &str) -> bool {
+    ends_in(key, "bytes total count counter size free used energy value sent recv")
+}
+
+pub(super) fn is_readings(key: &str) -> bool {
+    ends_in(
+        key,
+        "readings metrics values measurements samples data records points datapoints entries tags",
+    )
+}
+
+/// How surely a key names what a table should be for; the lower the surer.
+pub(super) fn routing_rank(key: &str) -> Option<usize> {
+    const KEYS: &str = "table measurement sensor device_name name device device_id sensor_id machine asset model kind type";
+    KEYS.split(' ').position(|known| known == snake(key))
+}
+
+/// Whether a bring can name it: it has one kind of quotes to stand in.
+pub(super) fn is_addressable(key: &str) -> bool {
+    let needs_quotes = key.contains(['[', ']']) || key.starts_with(['\'', '"']);
+    !(needs_quotes && key.contains('\'') && key.contains('"'))
+}
+
+/// Names each column by its path. The reading's columns have the first claim.
+pub(super) fn assign(columns: &mut [Column<'_>]) {
+    let mut taken = HashSet::default();
+    let mut order: Vec<_> = columns.iter_mut().collect();
+    order.sort_by_key(|column| (column.is_root, column.keys.len()));
+    for column in order {
+        let words: Vec<_> =
+            column.keys.iter().map(|key| snake(key)).filter(|word| !word.is_empty()).collect();
+        let own = if words.is_empty() { "column".to_owned() } else { words.join("_") };
+        let of_message = column.is_root.then(|| format!("message_{own}"));
+        let mut candidates =
+            [own.clone()].into_iter().chain(of_message).chain((2..).map(|n| format!("{own}_{n}")));
+        column.name = candidates.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
+    }
+}

@@ -1,0 +1,81 @@
+//! Rows as RFC 4180 CSV.
+
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
+
+use rowcast::internal::printable;
+use tempfile::SpooledTempFile;
+
+use super::{Cell, print};
+use crate::failure::Error;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct CsvFlags {
+    /// In CSV, do not put ' before text that a spreadsheet would take for a formula
+    #[arg(long)]
+    raw_csv: bool,
+}
+
+impl CsvFlags {
+    /// Appends a line of `width` fields. NULL is an empty field, and `""` a quoted one.
+    pub fn line(self, out: &mut String, cells: &[Cell], width: usize) {
+        for index in 0..width {
+            out.push_str(if index > 0 { "," } else { "" });
+            match cells.get(index) {
+                None | Some(Cell::Null) => {}
+                Some(Cell::Number(digits)) => out.push_str(digits),
+                Some(Cell::Text(text)) => {
+                    let guard =
+                        if !self.raw_csv && text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+                            "'"
+                        } else {
+                            ""
+                        };
+                    let quote = if text.is_empty() || text.contains([',', '"', '\r', '\n']) {
+                        "\""
+                    } else {
+                        ""
+                    };
+                    out.extend([quote, guard, &text.replace('"', "\"\""), quote]);
+                }
+            }
+        }
+        out.push_str("\r\n");
+    }
+
+    /// Prints lines, and forgets them.
+    pub fn print(lines: &mut String) -> Result<(), Error> {
+        let text = std::mem::take(lines);
+        if io::stdout().is_terminal() {
+            print(text.lines().map(|line| printable(line) + "\n").collect::<String>())
+        } else {
+            print(text)
+        }
+    }
+}
+
+/// Rows that wait until all of their columns are known. Most of them wait on disk.
+pub struct Spool(BufWriter<SpooledTempFile>);
+
+fn unspoolable(error: io::Error) -> Error {
+    Error::io("use a temporary file in", std::env::temp_dir(), error)
+}
+
+impl Spool {
+    pub fn new() -> Self {
+        Self(BufWriter::new(SpooledTempFile::new(4 << 20)))
+    }
+
+    pub fn push(&mut self, row: &[Cell]) -> Result<(), Error> {
+        serde_json::to_writer(&mut self.0, row)
+            .map_err(io::Error::from)
+            .and_then(|()| self.0.write_all(b"\n"))
+            .map_err(unspoolable)
+    }
+
+    pub fn drain(self, mut each: impl FnMut(Vec<Cell>) -> Result<(), Error>) -> Result<(), Error> {
+        let mut file = self.0.into_inner().map_err(|error| unspoolable(error.into_error()))?;
+        file.rewind().map_err(unspoolable)?;
+        let row = |line: io::Result<String>| Ok(serde_json::from_str(&line?)?);
+        BufReader::new(file).lines().try_for_each(|line| each(row(line).map_err(unspoolable)?))
+    }
+}

@@ -1,0 +1,346 @@
+//! Standard error: diagnostics, rejects, progress and summaries, for people or as JSON Lines.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use anstream::AutoStream;
+use foldhash::{HashMap, HashSet};
+use indicatif::{ProgressBar, ProgressStyle};
+use rowcast::internal::printable;
+use rowcast::{Diagnostic, Reject};
+use rowcast_io::internal::{Input, Observer, Origin, Tally};
+use serde::Serialize;
+
+use super::{counted, drawing, safe_json};
+use crate::args::Diagnostics;
+use crate::failure::{Error, Failure, Status, is_closed_pipe};
+
+/// People are shown this many of a kind, and this many in all. The rest are counted.
+const SHOWN_OF_A_KIND: u64 = 3;
+const SHOWN: u64 = 40;
+const REMEMBERED_WARNINGS: usize = 10_000;
+
+const RED: &str = "\x1b[1;91m";
+const YELLOW: &str = "\x1b[1;33m";
+const BOLD: &str = "\x1b[0;1m";
+const PLAIN: &str = "\x1b[0m";
+
+/// A line of `--diagnostics json`.
+#[derive(Default, Serialize)]
+struct Entry<'a> {
+    severity: &'a str,
+    code: &'a str,
+    message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    help: Option<&'a str>,
+}
+
+impl<'a> Entry<'a> {
+    fn of(diagnostic: &'a Diagnostic) -> Self {
+        let at = diagnostic.location();
+        Self {
+            severity: if diagnostic.is_error() { "error" } else { "warning" },
+            code: diagnostic.code(),
+            message: diagnostic.message(),
+            file: at.map(|at| at.file()),
+            line: at.map(|at| at.line() as u64),
+            column: at.map(|at| at.column()),
+            topic: None,
+            policy: diagnostic.policy(),
+            field: diagnostic.field(),
+            help: diagnostic.help(),
+        }
+    }
+
+    fn at(self, Origin { file, line, column, topic }: Origin<'a>) -> Self {
+        Self { file: Some(file), line, column, topic, ..self }
+    }
+
+    fn words(&self) -> String {
+        let colour = if self.severity == "warning" { YELLOW } else { RED };
+        let code = if self.code == UNABLE { String::new() } else { format!("[{}]", self.code) };
+        let mut text =
+            format!("{colour}{}{code}{BOLD}: {}{PLAIN}", self.severity, printable(self.message));
+        let numbers = [self.line, self.column.map(|column| column as u64)].into_iter().flatten();
+        let place = self
+            .file
+            .map(|file| numbers.fold(file.to_owned(), |place, number| format!("{place}:{number}")));
+        let about =
+            [("topic", self.topic), ("policy", self.policy), ("column", self.field)].into_iter();
+        let about = about.filter_map(|(what, name)| {
+            Some(format!("{what} `{}`", rowcast::internal::shorten(name?)))
+        });
+        text.extend(place.map(|place| format!("\n --> {}", printable(&place))));
+        text.extend(about.reduce(|a, b| format!("{a}, {b}")).map(|about| format!("\n  = {about}")));
+        text.extend(self.help.map(|help| format!("\n  = help: {}", printable(help))));
+        text
+    }
+}
+
+/// The code of a failure that is not about a policy or a message.
+const UNABLE: &str = "unable";
+
+pub struct Reporter {
+    is_json: bool,
+    is_quiet: bool,
+    pending: Vec<u8>,
+    pub tally: Tally,
+    /// How often each kind has come: its code, policy and column.
+    kinds: HashMap<String, u64>,
+    shown: u64,
+    hidden: u64,
+    warned: HashSet<String>,
+    has_summary: bool,
+    progress: Option<(ProgressBar, Arc<AtomicU64>)>,
+    pub is_interrupted: Arc<AtomicBool>,
+}
+
+impl Reporter {
+    pub fn new(style: Diagnostics, is_quiet: bool) -> Self {
+        let (pending, tally, kinds, shown, hidden, warned, has_summary, progress, is_interrupted) =
+            Default::default();
+        let is_json = style == Diagnostics::Json;
+        Self {
+            is_json,
+            is_quiet,
+            pending,
+            tally,
+            kinds,
+            shown,
+            hidden,
+            warned,
+            has_summary,
+            progress,
+            is_interrupted,
+        }
+    }
+
+    /// Makes the first Ctrl-C or SIGTERM ask the work to stop. A second one ends the process.
+    pub fn catch_interrupts(&self) {
+        for &signal in signal_hook::consts::TERM_SIGNALS {
+            // Without a handler, the signal kills, which a store survives too.
+            _ = signal_hook::flag::register_conditional_default(
+                signal,
+                Arc::clone(&self.is_interrupted),
+            );
+            _ = signal_hook::flag::register(signal, Arc::clone(&self.is_interrupted));
+        }
+    }
+
+    /// Shows a bar on a terminal while an input is read.
+    pub fn track(&mut self, input: &Input, bytes_read: &Arc<AtomicU64>) {
+        bytes_read.store(0, Ordering::Relaxed);
+        self.untrack();
+        if self.is_json || self.is_quiet || !std::io::stderr().is_terminal() {
+            return;
+        }
+        let template = if input.size.is_some() {
+            "{prefix} [{wide_bar}] {percent}%, {msg}"
+        } else {
+            "{prefix} {bytes}, {msg}"
+        };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(input.size.unwrap_or(0)).with_style(style.progress_chars("=> "));
+        self.progress = Some((bar.with_prefix(printable(&input.name())), Arc::clone(bytes_read)));
+    }
+
+    pub fn untrack(&mut self) {
+        self.progress.take().iter().for_each(|(bar, _)| bar.finish_and_clear());
+    }
+
+    /// Nothing is left to tell a failure to write here to.
+    pub fn flush(&mut self) {
+        if self.pending.is_empty() {
+            return;
+        }
+        let text = std::mem::take(&mut self.pending);
+        let write = || _ = AutoStream::auto(std::io::stderr()).write_all(&text);
+        match &self.progress {
+            Some((bar, _)) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn json(&mut self, value: &impl Serialize) {
+        _ = writeln!(
+            self.pending,
+            "{}",
+            safe_json(&serde_json::to_string(value).unwrap_or_default())
+        );
+    }
+
+    fn emit(&mut self, entry: &Entry<'_>, drawn: impl FnOnce() -> String) {
+        if self.is_json {
+            return self.json(entry);
+        }
+        if self.is_quiet && entry.severity == "warning" {
+            return;
+        }
+        let is_of_input =
+            entry.severity == "reject" || matches!(entry.code, "repaired-json" | "name-collision");
+        let is_shown = entry.code == UNABLE
+            || self.shown < SHOWN && {
+                let field = entry.field.filter(|_| entry.severity == "reject");
+                let count = self
+                    .kinds
+                    .entry(format!("{} {:?} {field:?}", entry.code, entry.policy))
+                    .or_default();
+                *count += 1;
+                !is_of_input || *count <= SHOWN_OF_A_KIND
+            };
+        if is_shown {
+            self.shown += 1;
+            _ = writeln!(self.pending, "{}\n", drawn());
+        } else {
+            self.hidden += 1;
+        }
+    }
+
+    /// Reports errors and warnings about policies.
+    pub fn diagnostics(&mut self, diagnostics: &[Diagnostic]) {
+        // With so many that some are hidden, errors come first.
+        let mut ordered: Vec<_> = diagnostics.iter().collect();
+        ordered
+            .sort_by_key(|diagnostic| diagnostics.len() as u64 > SHOWN && !diagnostic.is_error());
+        self.shown = 0;
+        ordered
+            .into_iter()
+            .for_each(|diagnostic| self.emit(&Entry::of(diagnostic), || drawing::draw(diagnostic)));
+        self.shown = 0;
+        self.flush();
+    }
+
+    pub fn error(&mut self, error: &Error) {
+        let entry = Entry {
+            severity: "error",
+            code: UNABLE,
+            message: &error.to_string(),
+            help: error.help(),
+            ..Entry::default()
+        };
+        self.emit(&entry, || entry.words());
+        self.flush();
+    }
+
+    /// Reports why a command could not do its job.
+    pub fn failure(&mut self, failure: &Failure) -> Status {
+        self.untrack();
+        match failure {
+            Failure::Job(error) if is_closed_pipe(error) => return Status::Done,
+            Failure::Job(error) => self.error(error),
+            Failure::Policy(error) => self.diagnostics(error.diagnostics()),
+        }
+        self.summary(&[]);
+        Status::Unable
+    }
+
+    /// Tells people something. JSON has no place for it.
+    pub fn note(&mut self, text: impl AsRef<str>) {
+        if !self.is_json && !self.is_quiet {
+            _ = writeln!(self.pending, "{}", printable(text.as_ref()));
+            self.flush();
+        }
+    }
+
+    /// The counts, and those of skips and rejects by reason.
+    pub fn totals(&self) -> Vec<String> {
+        let Tally { messages, rows, skips, rejects } = &self.tally;
+        let mut lines =
+            vec![format!("{} from {}", counted(*rows, "row"), counted(*messages, "message"))];
+        let count = indicatif::HumanCount;
+        lines.extend(
+            skips
+                .by_reason()
+                .map(|(reason, n)| format!("{} skipped: {}", count(n), reason.as_str())),
+        );
+        lines.extend(rejects.iter().map(|(code, n)| format!("{} rejected: {code}", count(*n))));
+        lines
+    }
+
+    /// Ends the report: with `lines` for people, and with the counts as JSON.
+    pub fn summary(&mut self, lines: &[String]) {
+        #[derive(Serialize)]
+        struct Summary {
+            severity: &'static str,
+            messages: u64,
+            rows: u64,
+            skipped: u64,
+            rejected: u64,
+        }
+        self.untrack();
+        if std::mem::replace(&mut self.has_summary, true) {
+            return;
+        }
+        let Tally { messages, rows, ref skips, .. } = self.tally;
+        if self.is_json {
+            self.json(&Summary {
+                severity: "summary",
+                messages,
+                rows,
+                skipped: skips.total(),
+                rejected: self.tally.rejected(),
+            });
+        } else if self.hidden > 0 {
+            let hidden = indicatif::HumanCount(self.hidden);
+            _ = writeln!(
+                self.pending,
+                "{hidden} more not shown; --diagnostics json prints them all\n"
+            );
+        }
+        lines.iter().for_each(|line| self.note(line));
+    }
+
+    /// The status that the counts call for.
+    pub fn status(&self) -> Status {
+        match self.is_interrupted.load(Ordering::Relaxed) {
+            true => Status::Interrupted,
+            false => Status::faults_if(self.tally.rejected() > 0),
+        }
+    }
+}
+
+impl Observer for Reporter {
+    fn reject(&mut self, reject: &Reject, origin: Origin<'_>) {
+        let (code, message, help) = (reject.code(), reject.message(), Some(reject.help()));
+        let (policy, field) = (reject.policy(), reject.field());
+        let entry =
+            Entry { severity: "reject", code, message, policy, field, help, ..Entry::default() }
+                .at(origin);
+        self.emit(&entry, || entry.words());
+    }
+
+    fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>) {
+        // Each thread finds a clash of names for itself.
+        let is_repeat = warning.field().is_some()
+            && (self.warned.len() >= REMEMBERED_WARNINGS
+                || !self.warned.insert(format!("{:?}{warning}", warning.policy())));
+        if !is_repeat {
+            let entry = Entry::of(warning).at(origin);
+            self.emit(&entry, || entry.words());
+        }
+    }
+
+    fn advance(&mut self, more: &Tally) -> bool {
+        self.tally.add(more);
+        self.flush();
+        if let Some((bar, bytes_read)) = &self.progress {
+            bar.set_position(bytes_read.load(Ordering::Relaxed));
+            bar.set_message(counted(self.tally.rows, "row"));
+        }
+        !self.is_interrupted.load(Ordering::Relaxed)
+    }
+}
