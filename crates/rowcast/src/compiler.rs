@@ -163,6 +163,11 @@ impl<'l> Compiler<'l> {
         let seen = look(&loaded);
         dialect::link(&mut build, loaded);
         let mut program = build.finish()?;
+        program.entry_sets = program
+            .entries
+            .iter()
+            .map(|entry| program.policies[entry.policy as usize].sets.len())
+            .sum();
         let ids: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
         program.identity =
             serde_json::json!([ids, self.dbms, self.table, self.variables]).to_string();

@@ -36,10 +36,13 @@ pub struct Outline {
     pub source: Option<String>,
     /// Each alternative of each column, for each parameter set.
     pub sets: Vec<Vec<ColumnOutline>>,
-    /// The tables that differ in their declared columns: the database, the name, and the columns.
+    /// The tables that differ in their declared columns.
     #[serde(skip)]
-    pub tables: Vec<(String, String, Vec<(String, ColumnType)>)>,
+    pub tables: Vec<TableOutline>,
 }
+
+/// A table's database, name and columns.
+type TableOutline = (String, String, Vec<(String, ColumnType)>);
 
 /// What one alternative of a column does.
 #[derive(Debug, Serialize)]
@@ -176,7 +179,7 @@ fn cell(rule: &CellRule, has_readings: bool) -> String {
     }
 }
 
-fn tables(policy: &Policy) -> Vec<(String, String, Vec<(String, ColumnType)>)> {
+fn tables(policy: &Policy) -> Vec<TableOutline> {
     const MOST_TABLES: usize = 100;
     let columns = || policy.sets.iter().flat_map(|set| &set.columns);
     let choices = |own: &Name, stated: fn(&Definition) -> &Option<String>| -> Vec<String> {

@@ -28,6 +28,7 @@
 
 #![warn(missing_docs)]
 
+mod bytes;
 mod cache;
 mod code;
 mod compiler;

@@ -162,7 +162,7 @@ impl<'a> Outcomes<'a> {
 impl<'a> Iterator for Outcomes<'a> {
     type Item = Result<Row<'a>, Reject>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let Record::Row { route, layout, cells_end, source, blobs, position } =
             *self.records.next()?

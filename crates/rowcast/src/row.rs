@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::bytes::Padded;
 use crate::json::write_string;
 use crate::reject::Position;
 use crate::value::{ColumnType, Value};
@@ -17,7 +18,7 @@ pub struct Route {
     /// The table's name.
     pub table: String,
     /// `{"dbms":"…","table":"…"`
-    json: Vec<u8>,
+    json: Padded<64>,
 }
 
 impl Route {
@@ -26,7 +27,7 @@ impl Route {
         write_string(&mut json, &dbms);
         json.extend(b",\"table\":");
         write_string(&mut json, &table);
-        Self { dbms, table, json }
+        Self { dbms, table, json: Padded::new(json) }
     }
 }
 
@@ -49,7 +50,7 @@ pub struct Field {
     /// The path of a `*` column's value.
     pub(crate) origin: Option<String>,
     /// `,"name":`
-    json: Vec<u8>,
+    json: Padded<32>,
 }
 
 impl Field {
@@ -57,7 +58,7 @@ impl Field {
         let mut json = vec![b','];
         write_string(&mut json, &name);
         json.push(b':');
-        Self { name, declared, origin, json }
+        Self { name, declared, origin, json: Padded::new(json) }
     }
 }
 
@@ -136,7 +137,7 @@ impl<'a> Row<'a> {
     pub(crate) fn write_cells(&self, out: &mut Vec<u8>) {
         let open = out.len();
         for (field, value) in self.layout.fields.iter().zip(self.values) {
-            out.extend_from_slice(&field.json);
+            field.json.append_to(out);
             value.write_json(out);
         }
         // A row has a cell, and the first one's comma becomes the brace.
@@ -147,7 +148,7 @@ impl<'a> Row<'a> {
     /// Appends the destination, the source and the cells as a JSON object.
     #[inline]
     pub(crate) fn write_record(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.route.json);
+        self.route.json.append_to(out);
         if let Some(source) = self.source {
             out.extend_from_slice(b",\"source\":");
             write_string(out, source);

@@ -170,7 +170,7 @@ impl<'p> Draft<'p> {
                 ));
             } else if column.keys.len() == 1
                 && column.shape.element.as_ref().is_some_and(|element| element.objects > 0)
-                && !column.is_root == self.readings.is_none()
+                && column.is_root == self.readings.is_some()
             {
                 let key = Value::from(column.keys[0]);
                 notes.push(format!("{path} is a list, kept as JSON text. For a row per element, write a policy with \"readings\": {key}"));

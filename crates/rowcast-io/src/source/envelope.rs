@@ -89,7 +89,7 @@ impl Opener {
     }
 
     /// The message in a frame of `text`; or why there is none, with what there is to keep.
-    #[inline]
+    #[inline(always)]
     pub fn open<'a>(
         &'a mut self,
         text: &'a [u8],

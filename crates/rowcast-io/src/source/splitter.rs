@@ -125,6 +125,12 @@ impl Splitter {
         })
     }
 
+    /// Spares the hashing, for a job that keeps no checkpoints.
+    pub fn without_checkpoints(mut self) -> Self {
+        self.window.hasher = None;
+        self
+    }
+
     pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
         let (place, dropped, checkpoint, is_repaired, has_unfinished, undecoded) =
             Default::default();
@@ -332,7 +338,7 @@ impl Splitter {
 
     /// A line from `{` to `}` that another `{` line follows. No value can go on from one to the
     /// other, so the line need not be read.
-    #[inline]
+    #[inline(always)]
     fn plain_line(&mut self) -> Option<Frame> {
         let (rest, place) = (self.window.rest(), &mut self.place);
         let ending = match rest {

@@ -21,8 +21,11 @@ fn splitter(text: &str, step: usize, max_bytes: usize) -> Splitter {
     Splitter::new(String::new(), Window::new(stream, false, 1 << 16), max_bytes)
 }
 
-/// Each frame as its line and text, and each chunk's checkpoint with the number of frames before it.
-fn read(mut splitter: Splitter) -> (Vec<(u64, String)>, Vec<(Checkpoint, usize)>) {
+/// Each frame as its line and text.
+type Frames = Vec<(u64, String)>;
+
+/// The frames, and each chunk's checkpoint with the number of frames before it.
+fn read(mut splitter: Splitter) -> (Frames, Vec<(Checkpoint, usize)>) {
     let (mut frames, mut checkpoints, mut settled) = (Vec::new(), Vec::new(), 0);
     while let Some(chunk) = splitter.next_chunk().unwrap() {
         for frame in &chunk.frames {

@@ -69,7 +69,8 @@ pub(super) struct Window {
     pub cursor: usize,
     /// Where the buffer starts in the stream.
     offset: u64,
-    hasher: Xxh3,
+    /// `None` where no checkpoint is kept.
+    pub hasher: Option<Xxh3>,
     /// The bytes of the buffer that the hasher has had.
     hashed: usize,
     pub head: Vec<u8>,
@@ -82,7 +83,7 @@ pub(super) struct Window {
 impl Window {
     pub fn new(stream: Stream, is_file: bool, capacity: usize) -> Self {
         let (filled, cursor, offset, hashed, head, is_at_end, error, spares) = Default::default();
-        let (buffer, hasher) = (vec![0; capacity], Xxh3::new());
+        let (buffer, hasher) = (vec![0; capacity], Some(Xxh3::new()));
         Self {
             stream,
             is_file,
@@ -111,9 +112,9 @@ impl Window {
 
     /// The hash of the stream up to this byte of the buffer.
     pub fn hash_to(&mut self, end: usize) -> u64 {
-        self.hasher.update(&self.buffer[self.hashed..end]);
-        self.hashed = end;
-        self.hasher.digest()
+        let unhashed = &self.buffer[std::mem::replace(&mut self.hashed, end)..end];
+        self.hasher.iter_mut().for_each(|hasher| hasher.update(unhashed));
+        self.hasher.as_ref().map_or(0, Xxh3::digest)
     }
 
     pub fn checkpoint(&mut self, end: usize, place: Place) -> Checkpoint {

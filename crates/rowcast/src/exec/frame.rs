@@ -37,7 +37,7 @@ impl<'a> Frame<'a, '_> {
     }
 
     /// The part of the message that a path leads to.
-    #[inline]
+    #[inline(always)]
     pub fn json(&self, path: &Path) -> Option<Json<'a>> {
         match path.place {
             Place::At(slot) | Place::FileSize(slot) => self.slot(slot),
@@ -69,9 +69,17 @@ impl<'a> Frame<'a, '_> {
     #[inline(always)]
     pub fn bring(&self, bring: &Bring) -> Raw<'a> {
         match bring.slot {
-            Some(slot) => self.slot(slot).map_or(Raw::Absent, |json| Raw::of(json, self.arena)),
+            Some(slot) => match self.slot(slot) {
+                Some(json) => Raw::of(json, self.arena),
+                None => Raw::Absent,
+            },
             None => self.terms(&bring.terms),
         }
+    }
+
+    #[inline(never)]
+    pub fn bring_text(&self, bring: &Bring) -> &'a str {
+        self.bring(bring).text(self.arena)
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::bytes;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::limits;
@@ -52,9 +53,10 @@ pub(super) fn sign_text(signature: &mut Vec<u8>, text: &[u8]) {
 }
 
 #[inline(always)]
-pub(super) fn sign_key(signature: &mut Vec<u8>, key: &[u8]) {
-    signature.push(Token::Key as u8);
-    sign_text(signature, key);
+pub(super) fn sign_key(signature: &mut Vec<u8>, (from_key, length): (&[u8], usize)) {
+    let [a, b, c, d] = (length as u32).to_le_bytes();
+    signature.extend_from_slice(&[Token::Key as u8, a, b, c, d]);
+    bytes::append::<32>(signature, from_key, length);
 }
 
 /// A policy and one of its parameter sets, by index.

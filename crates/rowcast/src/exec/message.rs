@@ -193,7 +193,7 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
-        if json.is_list_of_messages() {
+        if json.is(Kind::List) && json.is_list_of_messages() {
             return json.elements().for_each(|element| self.messages(element, topic));
         }
         self.frame.message = json;
@@ -213,7 +213,9 @@ impl<'a, 'm> Run<'a, 'm> {
         let running = entries.iter().zip(0..).filter(|(entry, _)| {
             takes(entry) && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
         });
-        self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;
+        if self.nodes.saturating_mul(self.program.entry_sets) > limits::ROWS {
+            self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;
+        }
         let mut is_taken = false;
         for (entry, index) in running {
             is_taken = true;
@@ -226,12 +228,8 @@ impl<'a, 'm> Run<'a, 'm> {
         Ok(())
     }
 
-    #[inline]
-    fn check_rows(&self, policies: impl Iterator<Item = &'a Policy> + Clone) -> Result<(), Reject> {
-        let sets: usize = policies.clone().map(|policy| policy.sets.len()).sum();
-        if sets.saturating_mul(self.nodes) <= limits::ROWS {
-            return Ok(());
-        }
+    #[cold]
+    fn check_rows(&self, policies: impl Iterator<Item = &'a Policy>) -> Result<(), Reject> {
         let readings = |policy: &Policy| {
             let Readings::At(Path { keys, .. }) = &policy.readings else { return 1 };
             match keys
@@ -265,7 +263,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 element: run.position.element,
                 switches,
             });
-            if switches > 0 {
+            if switches > 0 && self.nodes.saturating_mul(policy.sets.len()) > limits::ROWS {
                 self.check_rows([policy].into_iter())?;
             }
             match self.policy(policy) {

@@ -48,6 +48,11 @@ impl Findings {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn note_found(&mut self, probe: u32) {
+        self.0[probe as usize].is_found = true;
+    }
+
     /// Adds what another mapper of the same plan has found.
     pub fn merge(&mut self, other: Findings) {
         self.0.resize(other.0.len(), Finding::default());

@@ -12,7 +12,7 @@ use crate::syntax::token;
 use crate::words::shorten;
 
 /// Scans a message, leniently if it must.
-#[inline]
+#[inline(always)]
 pub(crate) fn read<'a>(
     message: &'a [u8],
     nodes: &'a mut Vec<Node>,
@@ -22,7 +22,7 @@ pub(crate) fn read<'a>(
     if message.len() > limits::MESSAGE_BYTES {
         return Err(Reject::new(Code::TooLarge, "the message is over 1 GiB", "split it"));
     }
-    let mut text = std::str::from_utf8(message).map_err(|error| not_utf8(message, error))?;
+    let mut text = simdutf8::basic::from_utf8(message).map_err(|_| not_utf8(message))?;
     if let Err(error) = scan(text, nodes) {
         text = second_try(text, error, nodes, arena, warnings)?;
     }
@@ -70,8 +70,8 @@ pub fn repaired_json() -> Diagnostic {
 }
 
 #[cold]
-fn not_utf8(message: &[u8], error: std::str::Utf8Error) -> Reject {
-    let at = error.valid_up_to();
+fn not_utf8(message: &[u8]) -> Reject {
+    let at = message.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
     let byte = message.get(at).copied().unwrap_or_default();
     let help = "if the file has another encoding, name it: --encoding windows-1252, for example";
     Reject::new(Code::InvalidJson, format!("the byte 0x{byte:02X} is not valid UTF-8"), help).at(at)

@@ -1,9 +1,11 @@
 //! A row's destination, with a cache from names as messages spell them.
 
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use super::message::Run;
 use super::probe;
+use crate::bytes::is_same;
 use crate::code::Code;
 use crate::plan::{Name, Policy};
 use crate::reject::Reject;
@@ -23,6 +25,14 @@ pub(crate) struct Routes {
     bytes: usize,
 }
 
+#[inline(always)]
+fn hash(state: &foldhash::fast::RandomState, dbms: &str, table: &str) -> u64 {
+    let mut hasher = state.build_hasher();
+    hasher.write(dbms.as_bytes());
+    hasher.write(table.as_bytes());
+    hasher.finish()
+}
+
 impl Routes {
     /// Keeps the cache bounded. Rows refer to routes by index, so this runs between messages.
     #[inline]
@@ -33,15 +43,20 @@ impl Routes {
     }
 
     /// Fails with the attribute whose name is none, and why.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
-        use std::hash::BuildHasher;
-        let hash = |dbms: &str, table: &str| self.hasher.hash_one((dbms, table));
-        let known =
-            self.by_spelling.find(hash(dbms, table), |(d, t, _)| **d == *dbms && **t == *table);
+        let known = self.by_spelling.find(hash(&self.hasher, dbms, table), |(d, t, _)| {
+            is_same(t.as_bytes(), table.as_bytes()) && is_same(d.as_bytes(), dbms.as_bytes())
+        });
         if let Some(&(_, _, index)) = known {
             return Ok(index);
         }
+        self.add(dbms, table)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
+        let hash = |dbms: &str, table: &str| hash(&self.hasher, dbms, table);
         let route = Route::new(
             name::destination(dbms).map_err(|why| ("dbms", why))?,
             name::destination(table).map_err(|why| ("table", why))?,
@@ -56,7 +71,7 @@ impl Routes {
 }
 
 impl<'a> Run<'a, '_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&mut self, policy: &'a Policy) -> Result<u32, Reject> {
         let (dbms, table) = (self.name_text(&policy.dbms), self.name_text(&policy.table));
         if let Some((last_dbms, last_table, index)) = self.last_route

@@ -8,20 +8,11 @@ use super::script::Flow;
 use super::tags::Tag;
 use super::trace::Step;
 use crate::code::Code;
-use crate::json::Json;
+use crate::json::{Json, Kind};
 use crate::limits;
 use crate::plan::{Action, Column, Definition, Ignore, Name, Policy, SourceRule, Start};
 use crate::reject::Reject;
-use crate::value::{Value, name};
-
-/// What became of a column's alternatives.
-enum Choice<'a> {
-    Taken(usize, &'a Definition),
-    None,
-    Failed(Reject),
-    IgnoreEvent,
-    Switch(u32),
-}
+use crate::value::{self, Value, name};
 
 impl<'a> Run<'a, '_> {
     /// Makes the row of one reading under one parameter set.
@@ -56,44 +47,24 @@ impl<'a> Run<'a, '_> {
         let first_cell = self.cells.len();
         self.state.signature.clear();
         self.row_blobs.clear();
-        // Scripts still run after a failure, because a skip or a switch beats it.
+        let is_traced = self.state.trace.is_some();
         for column in &set.columns {
-            let choice = match column.alternatives.first() {
-                Some(only) if !column.varies && only.script.is_empty() => Choice::Taken(0, only),
-                _ => self.choose(column, route),
-            };
-            let (alternative, definition) = match choice {
-                Choice::Taken(..) | Choice::None if failure.is_some() => continue,
-                Choice::Taken(alternative, definition) => (alternative, definition),
-                Choice::None => {
-                    layout::sign_number(&mut self.state.signature, column.alternatives.len());
-                    continue;
-                }
-                Choice::Failed(reject) => {
-                    failure.get_or_insert(reject.in_field(&column.name));
-                    continue;
-                }
-                Choice::IgnoreEvent => {
+            if let (Some(plain), false) = (column.plain, is_traced)
+                && let Some(json) = self.frame.slot(plain.slot)
+                && let Some(value) = value::convert_usual(json, plain.class, plain.is_epoch)
+            {
+                self.state.findings.note_found(plain.probe);
+                self.push(value);
+                continue;
+            }
+            match self.column(column, route, tags, &mut failure) {
+                Flow::Switch(next) => return Err(Stop::Switch(next)),
+                Flow::Ignore(_) => {
                     self.cells.truncate(first_cell);
                     self.skip(Skip::Script);
                     return Ok(());
                 }
-                Choice::Switch(next) => return Err(Stop::Switch(next)),
-            };
-            if column.varies {
-                layout::sign_number(&mut self.state.signature, alternative);
-            }
-            let made = match &definition.action {
-                Action::Nothing => Ok(()),
-                Action::Cell(rule) => {
-                    let cell = self.cell(rule);
-                    self.trace(|run| run.traced_cell(column, alternative, rule, &cell));
-                    cell.map(|value| self.cells.push(value))
-                }
-                Action::Star(star) => self.star(star, tags),
-            };
-            if let Err(reject) = made {
-                failure = Some(reject.in_field(&column.name));
+                Flow::Next => {}
             }
         }
 
@@ -117,31 +88,71 @@ impl<'a> Run<'a, '_> {
         Ok(())
     }
 
-    #[inline]
-    fn choose(&mut self, column: &'a Column, route: Option<u32>) -> Choice<'a> {
+    #[inline(always)]
+    pub(super) fn push(&mut self, value: Value<'a>) {
+        if let Value::Text(text) = value {
+            self.text_bytes += text.len();
+        }
+        self.cells.push(value);
+    }
+
+    /// Adds the cells of the first alternative that applies. After a failure only scripts run,
+    /// because a skip or a switch beats it.
+    #[inline(never)]
+    fn column(
+        &mut self,
+        column: &'a Column,
+        route: Option<u32>,
+        tags: &[Tag<'a>],
+        failure: &mut Option<Reject>,
+    ) -> Flow {
+        let mut taken = column.alternatives.len();
         for (index, definition) in column.alternatives.iter().enumerate() {
-            let passed_over = if !self.suits_route(definition, route) {
+            let reason = if !self.suits_route(definition, route) {
                 "it is for another destination"
             } else if definition.condition.as_ref().is_some_and(|c| !self.holds(&c.test)) {
                 "its condition is false"
             } else {
                 match self.script(&definition.script) {
                     Ok(Flow::Next | Flow::Ignore(Ignore::Script)) => {
-                        return Choice::Taken(index, definition);
+                        taken = index;
+                        break;
                     }
                     Ok(Flow::Ignore(Ignore::Attribute)) => "its script ignores it",
-                    Ok(Flow::Ignore(Ignore::Event)) => return Choice::IgnoreEvent,
-                    Ok(Flow::Switch(next)) => return Choice::Switch(next),
-                    Err(reject) => return Choice::Failed(reject),
+                    Ok(ends_row) => return ends_row,
+                    Err(reject) => {
+                        failure.get_or_insert(reject.in_field(&column.name));
+                        return Flow::Next;
+                    }
                 }
             };
             self.trace(|_| Step::PassedOver {
                 column: column.name.clone(),
                 alternative: index + 1,
-                reason: passed_over,
+                reason,
             });
         }
-        Choice::None
+        if column.varies {
+            layout::sign_number(&mut self.state.signature, taken);
+        }
+        let made = match column
+            .alternatives
+            .get(taken)
+            .filter(|_| failure.is_none())
+            .map(|taken| &taken.action)
+        {
+            None | Some(Action::Nothing) => Ok(()),
+            Some(Action::Cell(rule)) => {
+                let cell = self.cell(rule);
+                self.trace(|run| run.traced_cell(column, taken, rule, &cell));
+                cell.map(|value| self.push(value))
+            }
+            Some(Action::Star(star)) => self.star(star, tags),
+        };
+        if let Err(reject) = made {
+            *failure = Some(reject.in_field(&column.name));
+        }
+        Flow::Next
     }
 
     #[inline]
@@ -155,7 +166,7 @@ impl<'a> Run<'a, '_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(
         &mut self,
         policy: &'a Policy,
@@ -186,9 +197,7 @@ impl<'a> Run<'a, '_> {
                 .into_bump_slice()
         };
         let source = policy.source.as_ref().and_then(|rule| self.source(rule));
-        let length = |value: &Value<'_>| if let Value::Text(text) = value { text.len() } else { 0 };
-        self.text_bytes +=
-            self.cells[first_cell..].iter().map(length).sum::<usize>() + source.map_or(0, str::len);
+        self.text_bytes += source.map_or(0, str::len);
         self.trace(|run| run.traced_row(route, layout, source, first_cell));
         let (cells_end, position) = (self.cells.len(), self.position);
         self.records.push(Record::Row { route, layout, cells_end, source, blobs, position });
@@ -205,7 +214,12 @@ impl<'a> Run<'a, '_> {
     pub(super) fn name_text(&self, name: &'a Name) -> &'a str {
         match name {
             Name::Fixed(text) => text,
-            Name::Brought(bring) => self.frame.bring(bring).text(self.frame.arena),
+            Name::Brought(bring) => {
+                match bring.only_path().and_then(|path| self.frame.json(path)) {
+                    Some(json) if json.is(Kind::Plain) => json.spelling(),
+                    _ => self.frame.bring_text(bring),
+                }
+            }
             Name::Missing => "",
         }
     }

@@ -17,9 +17,8 @@ impl<'a> Run<'a, '_> {
             Star::Every { start, listed } => match self.frame.start(*start) {
                 Some(object) if object.kind() == Kind::Object => {
                     for (key, value) in object.members() {
-                        let key = key.bytes(arena);
-                        layout::sign_key(&mut self.state.signature, key);
-                        if listed.iter().any(|listed| listed.as_bytes() == key) {
+                        layout::sign_key(&mut self.state.signature, key.bytes_and_beyond(arena));
+                        if listed.iter().any(|listed| listed.as_bytes() == key.bytes(arena)) {
                             self.flatten_listed(value);
                         } else {
                             self.flatten(value);
@@ -28,7 +27,7 @@ impl<'a> Run<'a, '_> {
                 }
                 Some(other) => {
                     self.state.signature.push(Token::Bare as u8);
-                    self.cells.push(value::infer(other, arena));
+                    self.push(value::infer(other, arena));
                 }
                 None => {}
             },
@@ -65,17 +64,17 @@ impl<'a> Run<'a, '_> {
 
     #[inline(always)]
     fn flatten(&mut self, json: Json<'a>) {
-        if json.kind() == Kind::Object {
+        if json.is(Kind::Object) {
             self.flatten_object(json);
         } else {
-            self.cells.push(value::infer(json, self.frame.arena));
+            self.push(value::infer(json, self.frame.arena));
         }
     }
 
     fn flatten_object(&mut self, object: Json<'a>) {
         self.state.signature.push(Token::Open as u8);
         for (key, value) in object.members() {
-            layout::sign_key(&mut self.state.signature, key.bytes(self.frame.arena));
+            layout::sign_key(&mut self.state.signature, key.bytes_and_beyond(self.frame.arena));
             self.flatten(value);
         }
         self.state.signature.push(Token::Close as u8);
@@ -91,7 +90,7 @@ impl<'a> Run<'a, '_> {
         let is_braced = text.starts_with('{') && text.ends_with('}');
         match is_braced.then(|| Document::embedded(text, arena)).flatten() {
             Some(object) => self.flatten_object(object),
-            None => self.cells.push(value::spelled(text)),
+            None => self.push(value::spelled(text)),
         }
     }
 }

@@ -3,7 +3,8 @@
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
-use super::scan::{code_unit, plain_run_end};
+use super::scan::code_unit;
+use super::search::plain_run_end;
 
 /// Decodes the inside of a string that the scanner has accepted.
 #[inline(never)]
@@ -37,9 +38,43 @@ pub(super) fn unescape<'a>(spelling: &str, arena: &'a Bump) -> &'a str {
 }
 
 /// Appends `text` as a JSON string, escaping only what JSON requires.
-#[inline]
+#[inline(always)]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
-    let mut rest = text.as_bytes();
+    if !write_short_string(out, text.as_bytes()) {
+        write_any_string(out, text.as_bytes());
+    }
+}
+
+/// Appends a string of 4 to 16 bytes by its two ends, unless it needs an escape.
+#[inline(always)]
+fn write_short_string(out: &mut Vec<u8>, text: &[u8]) -> bool {
+    #[inline(always)]
+    fn by_ends<const N: usize>(out: &mut Vec<u8>, text: &[u8]) -> bool {
+        let (Some(first), Some(last)) = (text.first_chunk::<N>(), text.last_chunk::<N>()) else {
+            return false;
+        };
+        let mut ends = [b' '; 16];
+        ends[..N].copy_from_slice(first);
+        ends[8..8 + N].copy_from_slice(last);
+        if plain_run_end(&ends, 0) < 16 {
+            return false;
+        }
+        let start = out.len();
+        out.extend_from_slice(&[b'"'; 18]);
+        let quoted = &mut out[start..][..18];
+        quoted[1..=N].copy_from_slice(first);
+        quoted[1 + text.len() - N..][..N].copy_from_slice(last);
+        out.truncate(start + text.len() + 2);
+        true
+    }
+    match text.len() {
+        4..8 => by_ends::<4>(out, text),
+        8..=16 => by_ends::<8>(out, text),
+        _ => false,
+    }
+}
+
+fn write_any_string(out: &mut Vec<u8>, mut rest: &[u8]) {
     out.push(b'"');
     loop {
         let (plain, special) = rest.split_at(plain_run_end(rest, 0));

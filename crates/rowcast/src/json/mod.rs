@@ -3,6 +3,7 @@
 mod compact;
 mod escape;
 mod scan;
+mod search;
 mod tape;
 
 pub use escape::write_string;

@@ -1,5 +1,6 @@
 //! Checks that a text is strict JSON while filling its tape.
 
+use super::search::{digit_run_end, plain_run_end};
 use super::tape::{Kind, Node};
 use crate::limits;
 
@@ -13,6 +14,7 @@ pub(crate) enum ScanError {
 }
 
 /// Replaces `nodes` with the tape of `text`, which holds at most [`limits::MESSAGE_BYTES`].
+#[inline]
 pub(crate) fn scan(text: &str, nodes: &mut Vec<Node>) -> Result<(), ScanError> {
     nodes.clear();
     let bytes = text.as_bytes();
@@ -91,7 +93,16 @@ impl Scanner<'_> {
                         return self.fail(ScanError::Expected("`:`", at));
                     }
                 }
-                (at, token) = next_token(bytes, self.value(bytes, at + 1, depth)?);
+                // Most values are strings, and most members are followed by a comma and a quote.
+                at = match bytes.get(at + 1) {
+                    Some(b'"') => self.string(bytes, at + 1)?,
+                    _ => self.value(bytes, at + 1, depth)?,
+                };
+                if bytes.get(at..at + 2) == Some(b",\"") {
+                    (at, token) = (at + 1, b'"');
+                    continue;
+                }
+                (at, token) = next_token(bytes, at);
                 match token {
                     b',' => (at, token) = next_token(bytes, at + 1),
                     b'}' => break,
@@ -173,51 +184,10 @@ pub(super) fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
     digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
 }
 
-const ONES: u64 = u64::from_ne_bytes([1; 8]);
-const HIGH_BITS: u64 = ONES * 0x80;
-
-#[inline(always)]
-fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-/// The position of the first quote, backslash or control character, or else the end.
-#[inline(always)]
-pub(super) fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(word) = word_at(bytes, at) {
-        // A subtraction borrows in each byte that is smaller than what is taken. Flipping bit 1
-        // puts the quote (0x22) right after the control characters. Only the lowest hit is exact.
-        let quote_or_control = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES);
-        let hits = (quote_or_control | backslash) & !word & HIGH_BITS;
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while bytes.get(at).is_some_and(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        at += 1;
-    }
-    at
-}
-
 /// The position after a run of at least one digit.
 #[inline(always)]
 fn digits_end(bytes: &[u8], start: usize) -> Result<usize, usize> {
-    let mut at = start;
-    let end = loop {
-        let Some(word) = word_at(bytes, at) else {
-            while bytes.get(at).is_some_and(u8::is_ascii_digit) {
-                at += 1;
-            }
-            break at;
-        };
-        let others = (word.wrapping_add(ONES * 0x46) | word.wrapping_sub(ONES * 0x30)) & HIGH_BITS;
-        if others != 0 {
-            break at + others.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    };
+    let end = digit_run_end(bytes, start);
     if end > start { Ok(end) } else { Err(start) }
 }
 

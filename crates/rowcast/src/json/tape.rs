@@ -58,6 +58,11 @@ impl Node {
     }
 
     #[inline(always)]
+    fn is(self, kind: Kind) -> bool {
+        self.0 & 15 == kind as u64
+    }
+
+    #[inline(always)]
     fn start(self) -> usize {
         (self.0 >> 4) as usize & ((1 << 30) - 1)
     }
@@ -147,14 +152,34 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// Like [`text`](Self::text), without checking that the span lies between characters.
+    /// A key's text, without checking that the span lies between characters.
     #[inline(always)]
     pub(crate) fn bytes(self, arena: &'a Bump) -> &'a [u8] {
+        let (from_start, length) = self.bytes_and_beyond(arena);
+        &from_start[..length]
+    }
+
+    /// [`bytes`](Self::bytes) with whatever follows them, and their length.
+    #[inline(always)]
+    pub(crate) fn bytes_and_beyond(self, arena: &'a Bump) -> (&'a [u8], usize) {
         let node = self.node();
-        match node.kind() {
-            Kind::Escaped => unescape(self.spelling(), arena).as_bytes(),
-            _ => self.document.text.as_bytes().get(node.start()..node.end()).unwrap_or_default(),
+        if node.is(Kind::Escaped) {
+            let text = unescape(self.spelling(), arena);
+            return (text.as_bytes(), text.len());
         }
+        (&self.document.text.as_bytes()[node.start()..], node.end() - node.start())
+    }
+
+    /// A key's length in bytes, unless it has escapes.
+    #[inline(always)]
+    pub(crate) fn plain_length(self) -> Option<usize> {
+        let node = self.node();
+        node.is(Kind::Plain).then(|| node.end() - node.start())
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(self, kind: Kind) -> bool {
+        self.node().is(kind)
     }
 
     /// The index of the node after this value.

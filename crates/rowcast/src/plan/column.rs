@@ -1,8 +1,8 @@
 //! How a row's cells are made.
 
-use super::{Bring, Condition, Path, Start, Statement};
+use super::{Bring, Command, Condition, Ignore, Path, Slot, Start, Statement};
 use crate::value::blob::Decoding;
-use crate::value::{ColumnType, Value};
+use crate::value::{Class, ColumnType, Value};
 
 #[derive(Debug)]
 pub(crate) struct Column {
@@ -11,6 +11,56 @@ pub(crate) struct Column {
     pub alternatives: Vec<Definition>,
     /// Whether rows can differ in the alternative that they take.
     pub varies: bool,
+    pub plain: Option<Plain>,
+}
+
+/// All that matters of a column that is one typed path, for a value that is there and suits it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plain {
+    pub slot: Slot,
+    pub class: Class,
+    pub is_epoch: bool,
+    pub probe: u32,
+}
+
+impl Column {
+    pub fn new(name: &str, alternatives: Vec<Definition>) -> Self {
+        let sure = alternatives.first().filter(|first| {
+            first.dbms.is_none()
+                && first.table.is_none()
+                && first.condition.is_none()
+                && !first.may_be_ignored()
+        });
+        let plain =
+            sure.filter(|sure| sure.script.is_empty()).and_then(|sure| match &sure.action {
+                Action::Cell(rule) => rule.plain(),
+                _ => None,
+            });
+        Self { name: name.to_owned(), varies: sure.is_none(), plain, alternatives }
+    }
+}
+
+impl Definition {
+    /// Whether its script can pass it over.
+    pub fn may_be_ignored(&self) -> bool {
+        self.script
+            .iter()
+            .any(|statement| matches!(statement.command, Command::Ignore(Ignore::Attribute)))
+    }
+}
+
+impl CellRule {
+    pub fn plain(&self) -> Option<Plain> {
+        let Source::Bring { bring, probe } = &self.source else { return None };
+        let (class, is_epoch) =
+            (self.column_type?.class, self.apply == Some(Apply::EpochToDatetime));
+        self.blob.is_none().then_some(Plain {
+            slot: bring.slot?,
+            class,
+            is_epoch,
+            probe: (*probe)?,
+        })
+    }
 }
 
 #[derive(Debug)]

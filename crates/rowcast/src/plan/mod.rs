@@ -22,6 +22,8 @@ pub(crate) struct Program {
     pub policies: Vec<Policy>,
     /// What runs on a message, in order.
     pub entries: Vec<Entry>,
+    /// The parameter sets of all entries: at most this many rows for each value of a message.
+    pub entry_sets: usize,
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
     /// The keys from the message down to each value that is read, through any list of readings.

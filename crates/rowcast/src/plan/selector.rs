@@ -5,10 +5,12 @@
 
 use bumpalo::Bump;
 
+use crate::bytes::is_same;
 use crate::json::{Json, Kind};
 
 /// Above this many keys in one object, hashing beats comparing each.
 const COMPARED_IN_TURN: usize = 8;
+const FEW_SLOTS: usize = 16;
 
 /// Slot 0 is the start. No path has it, so it also takes the writes that nothing needs.
 #[derive(Clone, Debug)]
@@ -67,20 +69,27 @@ impl Selector {
     }
 
     /// Fills `found` with what each slot finds below `start`.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self, start: Option<Json<'_>>, found: &mut Vec<u32>, arena: &Bump) {
-        found.clear();
-        if self.branches.len() > 1 {
-            found.resize(self.branches.len(), 0);
-            if let Some(start) = start {
-                self.walk(0, start, found, arena);
+        if self.branches.len() == 1 {
+            return;
+        }
+        // Most selectors are small, and clearing a fixed few slots needs no call.
+        match found.first_chunk_mut() {
+            Some(few) if self.branches.len() <= FEW_SLOTS => *few = [0; FEW_SLOTS],
+            _ => {
+                found.clear();
+                found.resize(self.branches.len().max(FEW_SLOTS), 0);
             }
+        }
+        if let Some(start) = start {
+            self.walk(0, start, found, arena);
         }
     }
 
     fn walk(&self, slot: u32, json: Json<'_>, found: &mut [u32], arena: &Bump) {
         let branch = &self.branches[slot as usize];
-        if json.kind() == Kind::List {
+        if json.is(Kind::List) {
             let (mut elements, mut passed, mut last) = (json.elements(), 0, None);
             for &(index, slot) in &branch.indexes {
                 if index >= passed {
@@ -90,7 +99,9 @@ impl Selector {
             }
         }
         for (key, value) in json.members() {
-            if let Some(key) = branch.find(key.bytes(arena)) {
+            if key.plain_length().is_none_or(|length| branch.lengths & 1 << (length % 64) != 0)
+                && let Some(key) = branch.find(key.bytes(arena))
+            {
                 key.slots.iter().for_each(|&slot| found[slot as usize] = value.index());
             }
         }
@@ -123,26 +134,10 @@ impl Branch {
 
     #[inline(always)]
     fn find(&self, key: &[u8]) -> Option<&Key> {
-        if self.lengths & 1 << (key.len() % 64) == 0 {
-            None
-        } else if self.keys.len() <= COMPARED_IN_TURN {
+        if self.keys.len() <= COMPARED_IN_TURN {
             self.keys.iter().find(|known| is_same(&known.bytes, key))
         } else {
             self.by_key.get(key).map(|&place| &self.keys[place])
         }
     }
-}
-
-/// Equality for short keys, without a call to `memcmp`.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
-        (bytes.first_chunk(), bytes.last_chunk())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            4..=8 => ends::<4>(a) == ends::<4>(b),
-            9..=16 => ends::<8>(a) == ends::<8>(b),
-            _ => a == b,
-        }
 }

@@ -25,6 +25,24 @@ pub(crate) fn convert<'a>(raw: Raw<'a>, class: Class, arena: &'a Bump) -> Result
     }
 }
 
+/// What [`convert`] gives, for the few pairs of value and class that nearly all cells are.
+#[inline(always)]
+pub(crate) fn convert_usual(json: Json<'_>, class: Class, is_epoch: bool) -> Option<Value<'_>> {
+    let (kind, text) = (json.kind(), json.spelling());
+    match (class, kind, is_epoch) {
+        (Class::Text, Kind::Plain, false) if !text.is_empty() => Some(Value::Text(text)),
+        (Class::Float, Kind::Integer | Kind::Real | Kind::Plain, false) => {
+            finite(text).map(Value::Float)
+        }
+        (Class::Integer, Kind::Integer, false) => text.parse().ok().map(Value::Int),
+        (Class::Timestamp, Kind::Plain, _) => {
+            Timestamp::read_rfc3339_utc(text.as_bytes())?.ok().map(Value::Timestamp)
+        }
+        (Class::Timestamp, Kind::Integer, true) => whole_epoch(text)?.ok().map(Value::Timestamp),
+        _ => None,
+    }
+}
+
 /// A value in the type that it has in the message, as a `*` column holds it.
 #[inline(always)]
 pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
@@ -43,15 +61,9 @@ pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
 #[inline]
 pub(crate) fn epoch_to_datetime(raw: Raw<'_>) -> Result<Raw<'_>, Fault> {
     if let Raw::Number(text) = raw
-        && let Ok(epoch) = text.parse::<u64>()
+        && let Some(instant) = whole_epoch(text)
     {
-        let micros = match epoch {
-            ..100_000_000_000 => epoch * 1_000_000,
-            100_000_000_000..100_000_000_000_000 => epoch * 1000,
-            100_000_000_000_000..100_000_000_000_000_000 => epoch,
-            _ => epoch / 1000,
-        };
-        return Timestamp::checked(i128::from(micros)).map(Raw::Instant);
+        return instant.map(Raw::Instant);
     }
     let Some(number) = raw.decimal() else { return Ok(raw) };
     let power = match number.whole_digits() {
@@ -61,6 +73,17 @@ pub(crate) fn epoch_to_datetime(raw: Raw<'_>) -> Result<Raw<'_>, Fault> {
         _ => -3,
     };
     Timestamp::from_epoch(number, power).map(Raw::Instant)
+}
+
+#[inline]
+fn whole_epoch(text: &str) -> Option<Result<Timestamp, Fault>> {
+    let micros = match text.parse::<u64>().ok()? {
+        epoch @ ..100_000_000_000 => epoch * 1_000_000,
+        epoch @ 100_000_000_000..100_000_000_000_000 => epoch * 1000,
+        epoch @ 100_000_000_000_000..100_000_000_000_000_000 => epoch,
+        epoch => epoch / 1000,
+    };
+    Some(Timestamp::checked(micros.into()))
 }
 
 #[inline(always)]

@@ -17,7 +17,7 @@ use std::fmt;
 
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
-pub(crate) use convert::{convert, epoch_to_datetime, infer, inferred, spelled};
+pub(crate) use convert::{convert, convert_usual, epoch_to_datetime, infer, inferred, spelled};
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;
 pub(crate) use raw::Raw;
@@ -62,9 +62,12 @@ impl Value<'_> {
             Value::Float(x) => out.extend_from_slice(zmij::Buffer::new().format(x).as_bytes()),
             Value::Text(text) => write_string(out, text),
             Value::Timestamp(instant) => {
-                out.push(b'"');
-                out.extend_from_slice(&instant.to_ascii());
-                out.push(b'"');
+                let start = out.len();
+                out.extend_from_slice(b"\"0000-00-00T00:00:00.000000Z\"");
+                out[start + 1..]
+                    .first_chunk_mut()
+                    .into_iter()
+                    .for_each(|text| instant.fill_digits(text));
             }
             Value::Date(_) | Value::Time(_) => {
                 use std::io::Write;

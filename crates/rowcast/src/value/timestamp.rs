@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use bumpalo::Bump;
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use wide::u8x16;
 
 use super::{Decimal, Fault, calendar};
 
@@ -53,7 +54,7 @@ impl Timestamp {
     }
 
     /// A date and time in UTC, moved by `extra` microseconds. Second 60 rolls over.
-    #[inline]
+    #[inline(always)]
     pub(super) fn from_fields(
         [year, month, day]: [u32; 3],
         [hour, minute, second]: [u32; 3],
@@ -78,21 +79,24 @@ impl Timestamp {
     }
 
     /// `2026-03-10T08:00:00[.f]Z`, which most devices send, by position.
-    #[inline]
-    fn read_rfc3339_utc(bytes: &[u8]) -> Option<Result<Self, Fault>> {
+    #[inline(always)]
+    pub(super) fn read_rfc3339_utc(bytes: &[u8]) -> Option<Result<Self, Fault>> {
         let (head, tail) = bytes.split_first_chunk::<19>()?;
-        if [head[4], head[7], head[10], head[13], head[16]] != *b"--T::" {
+        // What is left of each byte after the layout's: a digit's value, and 0 for punctuation.
+        let values =
+            u8x16::from_array(*head.last_chunk()?) ^ u8x16::from_array(*b"0-00-00T00:00:00");
+        let most = u8x16::from_array([9, 0, 9, 9, 0, 9, 9, 0, 9, 9, 0, 9, 9, 0, 9, 9]);
+        if values.min(most) != values || !head[..3].iter().all(u8::is_ascii_digit) {
             return None;
         }
-        let digit = |byte: u8| byte.is_ascii_digit().then(|| u32::from(byte - b'0'));
-        let pair = |at: usize| Some(digit(head[at])? * 10 + digit(head[at + 1])?);
+        let pair = |at: usize| u32::from(head[at] & 15) * 10 + u32::from(head[at + 1] & 15);
         let micros = match tail {
             b"Z" => 0,
             [b'.', digits @ .., b'Z'] if !digits.is_empty() => calendar::fraction_micros(digits)?,
             _ => return None,
         };
-        let date = [pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?];
-        Some(Self::from_fields(date, [pair(11)?, pair(14)?, pair(17)?], micros))
+        let date = [pair(0) * 100 + pair(2), pair(5), pair(8)];
+        Some(Self::from_fields(date, [pair(11), pair(14), pair(17)], micros))
     }
 
     fn read_number(number: Decimal<'_>) -> Result<Self, Fault> {
@@ -130,6 +134,22 @@ impl Timestamp {
 
     #[inline]
     pub(crate) fn to_ascii(self) -> [u8; 27] {
+        let mut text = *b"0000-00-00T00:00:00.000000Z";
+        self.fill_digits(&mut text);
+        text
+    }
+
+    /// Writes the digits into text that has the punctuation.
+    #[inline(always)]
+    pub(super) fn fill_digits(self, text: &mut [u8; 27]) {
+        const PAIRS: [[u8; 2]; 128] = {
+            let (mut pairs, mut n) = ([[b'0'; 2]; 128], 0);
+            while n < 100 {
+                pairs[n] = [b'0' + (n / 10) as u8, b'0' + (n % 10) as u8];
+                n += 1;
+            }
+            pairs
+        };
         let since_march_0000 = (self.0 + EPOCH_DAY * DAY) as u64;
         let (days, micros) =
             ((since_march_0000 / DAY as u64) as u32, since_march_0000 % DAY as u64);
@@ -141,11 +161,8 @@ impl Timestamp {
         let month = if month >= 10 { month - 9 } else { month + 3 };
         let (seconds, micros) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
 
-        let mut text = *b"0000-00-00T00:00:00.000000Z";
-        let mut put = |at: usize, n: u32| {
-            text[at] += (n / 10) as u8;
-            text[at + 1] += (n % 10) as u8;
-        };
+        let mut put =
+            |at: usize, n: u32| text[at..at + 2].copy_from_slice(&PAIRS[n as usize % 128]);
         put(0, year / 100);
         put(2, year % 100);
         put(5, month);
@@ -156,7 +173,6 @@ impl Timestamp {
         put(20, micros / 10_000);
         put(22, micros / 100 % 100);
         put(24, micros % 100);
-        text
     }
 }
 

@@ -79,7 +79,7 @@ impl Job<'_> {
                 let now =
                     flags.now.or_else(|| input.size.map(|_| std::time::SystemTime::now().into()));
                 let opener = Opener::new(&reading, &splitter, now);
-                pipeline.run(splitter, &opener, |mapped| {
+                pipeline.run(splitter.without_checkpoints(), &opener, |mapped| {
                     let batch = mapped.map(|mut mapped| {
                         mapped.report(&file, self.reporter);
                         mapped.batch

@@ -3,7 +3,6 @@
 use foldhash::HashSet;
 
 use super::Lowering;
-use super::schema::may_ignore;
 use crate::code::Code;
 use crate::plan::Definition;
 use crate::syntax::bring;
@@ -86,7 +85,9 @@ impl Lowering<'_, '_> {
                 );
             }
             // A script can change a variable between two tests of one condition.
-            if !may_ignore(definition) && !condition.is_some_and(|(text, _)| text.contains('!')) {
+            if !definition.may_be_ignored()
+                && !condition.is_some_and(|(text, _)| text.contains('!'))
+            {
                 sure.insert((dbms, table, condition));
             }
         }

@@ -7,8 +7,8 @@ use super::{Lowering, too_large};
 use crate::code::Code;
 use crate::limits;
 use crate::plan::{
-    Action, CellRule, Column, ColumnSet, Command, Condition, Constant, Definition, Ignore, Missing,
-    Place, Source, Star, Start, Test,
+    Action, CellRule, Column, ColumnSet, Condition, Constant, Definition, Missing, Place, Source,
+    Star, Start, Test,
 };
 use crate::syntax::tree::{Data, Member, Node};
 use crate::value::{ColumnType, name};
@@ -177,28 +177,13 @@ impl<'l> Lowering<'l, '_> {
         let is_blob =
             |d: &Definition| matches!(&d.action, Action::Cell(rule) if rule.blob.is_some());
         self.follows_blob |= alternatives.iter().any(is_blob);
-        let varies = !alternatives.first().is_some_and(|first| {
-            first.dbms.is_none()
-                && first.table.is_none()
-                && first.condition.is_none()
-                && !may_ignore(first)
-        });
-        Column { name: name.to_owned(), alternatives, varies }
+        Column::new(name, alternatives)
     }
 }
 
-/// Whether a definition's script can pass it over.
-pub(super) fn may_ignore(definition: &Definition) -> bool {
-    definition
-        .script
-        .iter()
-        .any(|statement| matches!(statement.command, Command::Ignore(Ignore::Attribute)))
-}
-
 fn column(name: &str, condition: Option<Condition>, action: Action) -> Column {
-    let varies = condition.is_some();
     let definition = Definition { dbms: None, table: None, condition, script: Vec::new(), action };
-    Column { name: name.to_owned(), alternatives: vec![definition], varies }
+    Column::new(name, vec![definition])
 }
 
 /// Gives a dynamic topic's bare scalars their receive time.

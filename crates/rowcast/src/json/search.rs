@@ -1,0 +1,50 @@
+//! Finds the end of a run of bytes, sixteen at a time.
+
+use wide::u8x16;
+
+/// The first position from `at` whose byte `ends` the run, or else the end of `bytes`.
+#[inline(always)]
+fn run_end(
+    bytes: &[u8],
+    mut at: usize,
+    ends: impl Fn(u8x16) -> u8x16,
+    ends_one: impl Fn(u8) -> bool,
+) -> usize {
+    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let hits = ends(u8x16::from_array(*block)).to_bitmask();
+        if hits != 0 {
+            return at + hits.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
+    let left = bytes.len().saturating_sub(at);
+    match bytes.last_chunk() {
+        // The last block overlaps what is already passed, and those hits are shifted out.
+        Some(block) => {
+            at + ((ends(u8x16::from_array(*block)).to_bitmask() | 1 << 16) >> (16 - left))
+                .trailing_zeros() as usize
+        }
+        None => at + bytes.iter().skip(at).position(|&byte| ends_one(byte)).unwrap_or(left),
+    }
+}
+
+/// The position of the first quote, backslash or control character, or else the end.
+#[inline(always)]
+pub(super) fn plain_run_end(bytes: &[u8], at: usize) -> usize {
+    let ends = |block: u8x16| {
+        // Flipping bit 1 puts the quote (0x22) right after the control characters.
+        let flipped = block ^ u8x16::splat(2);
+        flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))
+    };
+    run_end(bytes, at, ends, |byte| byte ^ 2 <= 0x20 || byte == b'\\')
+}
+
+/// The position of the first byte that is no digit, or else the end.
+#[inline(always)]
+pub(super) fn digit_run_end(bytes: &[u8], at: usize) -> usize {
+    let ends = |block: u8x16| {
+        let value = block ^ u8x16::splat(b'0');
+        value.max(u8x16::splat(10)).simd_eq(value)
+    };
+    run_end(bytes, at, ends, |byte| !byte.is_ascii_digit())
+}
