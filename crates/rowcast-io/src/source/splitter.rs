@@ -443,7 +443,10 @@ impl Splitter {
                 if place.column == 0 {
                     (place.list, place.owes_bracket) = (None, true);
                 }
-                return Some(self.cut(0, FrameKind::Fault(NO_COMMA), false));
+                return Some(Frame {
+                    line: place.value_line,
+                    ..self.cut(0, FrameKind::Fault(NO_COMMA), false)
+                });
             }
             (_, true) => return self.broken(Some(0), Some(NO_COMMA)),
         }
@@ -491,7 +494,11 @@ impl Splitter {
             let is_one_line = !self.place.spans_lines;
             let (end, (start, indent, first)) = match (end, next) {
                 (Some(end), Some(next)) => (end, next),
-                (Some(end), None) if is_one_line && !matches!(rest[0], b'{' | b'[') => {
+                (Some(end), None)
+                    if is_one_line
+                        && self.place.list.is_none()
+                        && !matches!(rest[0], b'{' | b'[') =>
+                {
                     break (end, false, false);
                 }
                 (Some(end), None) if is_all && is_one_line && broken.at.is_some() => {

@@ -89,11 +89,11 @@ fn a_broken_pretty_value_is_one_frame() {
 #[test]
 fn a_list_goes_on_after_a_broken_element() {
     assert_frames("[\n  {},\n  {\"a\": x},\n  {}\n]", &[(2, "{}"), (3, "{\"a\": x},"), (4, "{}")]);
-    assert_frames("[\n  {}\n  {},\n  {x\n]", &[(2, "{}"), (3, "fault"), (3, "{}"), (4, "{x")]);
+    assert_frames("[\n  {}\n  {},\n  {x\n]", &[(2, "{}"), (2, "fault"), (3, "{}"), (4, "{x")]);
     assert_frames("[{},{\"a\n[{}]\n", &[(1, "{}"), (1, "{\"a"), (2, "{}")]);
     assert_frames(
         "[{},\n{}\n{}\n{}\n",
-        &[(1, "{}"), (2, "{}"), (3, "fault"), (3, "{}"), (4, "{}")],
+        &[(1, "{}"), (2, "{}"), (2, "fault"), (3, "{}"), (4, "{}")],
     );
     assert_frames("[{},", &[(1, "{}"), (1, "fault")]);
 }

@@ -3,18 +3,18 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::escape::write_string;
+use super::escape::escape;
 use super::tape::{Json, Kind};
 
 impl<'a> Json<'a> {
     /// This value as compact JSON.
     pub fn compact(self, arena: &'a Bump) -> &'a str {
-        let mut out = Vec::new();
+        let mut out = ArenaVec::with_capacity_in(64, arena);
         self.write_compact(&mut out, arena);
-        arena.alloc_str(&String::from_utf8_lossy(&out))
+        std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
     }
 
-    fn write_compact(self, out: &mut Vec<u8>, arena: &'a Bump) {
+    fn write_compact(self, out: &mut ArenaVec<'a, u8>, arena: &'a Bump) {
         match self.kind() {
             Kind::Plain | Kind::Escaped => write_string(out, self.text(arena)),
             Kind::List => {
@@ -35,7 +35,7 @@ impl<'a> Json<'a> {
                 }
                 out.push(b'}');
             }
-            _ => out.extend_from_slice(self.spelling().as_bytes()),
+            _ => out.extend_from_slice_copy(self.spelling().as_bytes()),
         }
     }
 
@@ -59,4 +59,10 @@ impl<'a> Json<'a> {
         }
         members.into_bump_slice()
     }
+}
+
+fn write_string(out: &mut ArenaVec<'_, u8>, text: &str) {
+    out.push(b'"');
+    escape(text.as_bytes(), |piece| out.extend_from_slice_copy(piece));
+    out.push(b'"');
 }

@@ -74,28 +74,29 @@ fn write_short_string(out: &mut Vec<u8>, text: &[u8]) -> bool {
     }
 }
 
-fn write_any_string(out: &mut Vec<u8>, mut rest: &[u8]) {
+fn write_any_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
-    loop {
-        let (plain, special) = rest.split_at(plain_run_end(rest, 0));
-        out.extend_from_slice(plain);
-        let Some((&byte, after)) = special.split_first() else { break };
-        write_escape(out, byte);
-        rest = after;
-    }
+    escape(text, |piece| out.extend_from_slice(piece));
     out.push(b'"');
 }
 
-#[cold]
-fn write_escape(out: &mut Vec<u8>, byte: u8) {
+/// Gives `emit` the inside of the JSON string for `text`, in pieces.
+#[inline(always)]
+pub(super) fn escape(mut text: &[u8], mut emit: impl FnMut(&[u8])) {
     let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
-    match byte {
-        b'"' | b'\\' => out.extend([b'\\', byte]),
-        0x08 => out.extend(b"\\b"),
-        0x0c => out.extend(b"\\f"),
-        b'\n' => out.extend(b"\\n"),
-        b'\r' => out.extend(b"\\r"),
-        b'\t' => out.extend(b"\\t"),
-        _ => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
+    loop {
+        let (plain, special) = text.split_at(plain_run_end(text, 0));
+        emit(plain);
+        let Some((&byte, after)) = special.split_first() else { return };
+        match byte {
+            b'"' | b'\\' => emit(&[b'\\', byte]),
+            0x08 => emit(b"\\b"),
+            0x0c => emit(b"\\f"),
+            b'\n' => emit(b"\\n"),
+            b'\r' => emit(b"\\r"),
+            b'\t' => emit(b"\\t"),
+            _ => emit(&[b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)]),
+        }
+        text = after;
     }
 }

@@ -1,0 +1,138 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+/// The mapping that is drafted from some messages. It must be sound, and map them with no reject.
+fn drafted(messages: &str) -> (Value, String, usize) {
+    let sandbox = Sandbox::with("", messages);
+    let ran = sandbox.run("infer in.jsonl", 0);
+    sandbox.write("p.json", &ran.stdout).run("check p.json --strict --portable", 0);
+    let rows = sandbox.run("map p.json in.jsonl", 0).stdout.lines().count();
+    (serde_json::from_str::<Value>(&ran.stdout).unwrap()["mapping"].take(), ran.stderr, rows)
+}
+
+#[test]
+fn types_suit_all_samples_and_change_no_meaning() {
+    let (mapping, ..) = drafted(
+        r#"{"a":1,"b":"2.5","c":"007","deviceId":"12","e":"2026-03-10 08:00","ts":1773129600,"bytes":1773129600,"g":true,"h":1,"i":{"J k":null},"l":9007199254740993,"m":"2026-03-10"}
+           {"a":2.5,"b":"3","c":"8","deviceId":"13","e":"2026-03-10T08:00:00Z","ts":1773129600045,"bytes":1773129601,"g":"false","h":"x","i":{"J k":2},"l":0.5,"m":"2026-03-11","n":[1]}"#,
+    );
+    let expected = [
+        ("a", "float"),
+        ("b", "float"),
+        ("c", "varchar"),
+        ("device_id", "varchar"),
+        ("e", "timestamp"),
+        ("ts", "timestamp"),
+        ("bytes", "int"),
+        ("g", "bool"),
+        ("h", "varchar"),
+        ("i_j_k", "int"),
+        ("l", "varchar"),
+        ("m", "date"),
+        ("n", "varchar"),
+    ];
+    expected.iter().for_each(|(name, type_name)| {
+        assert_eq!(mapping["schema"][name]["type"], *type_name, "{name}")
+    });
+    assert_eq!(mapping["schema"]["n"], json!({"type": "varchar", "bring": "[n]", "default": null}));
+    assert_eq!(
+        mapping["schema"]["ts"],
+        json!({"type": "timestamp", "bring": "[ts]", "apply": "epoch_to_datetime"})
+    );
+}
+
+#[test]
+fn the_list_that_holds_the_substance_is_the_readings() {
+    let (mapping, notes, rows) =
+        drafted(r#"{"device":"a","r":[{"v":1,"q":0},{"v":2,"q":0}]} {"device":"b","r":[]}"#);
+    assert_eq!(
+        (&mapping["readings"], &mapping["schema"]["device"]["root"], rows),
+        (&json!("r"), &json!(true), 3)
+    );
+    assert!(notes.contains(r#""table": "bring [device]""#), "{notes}");
+
+    let (mapping, notes, rows) = drafted(
+        r#"{"a":1,"b":2,"c":3,"image":"/9j/4AAQSkZJRg==","alarms":[{"code":1},{"code":2}]}"#,
+    );
+    assert_eq!((&mapping["readings"], rows), (&json!(""), 1));
+    assert!(
+        notes.contains(r#""apply": "base64decoding", "extension": "jpeg""#)
+            && notes.contains(r#""readings": "alarms""#),
+        "{notes}"
+    );
+}
+
+#[test]
+fn keys_without_end_are_left_to_a_star() {
+    let (mapping, _, rows) =
+        drafted(&(0..3000).map(|n| format!("{{\"k{n}\":1}}\n")).collect::<String>());
+    assert!(
+        mapping["schema"]["*"].is_object()
+            && mapping["schema"].as_object().unwrap().len() < 1000
+            && rows == 3000
+    );
+}
+
+fn message() -> impl Strategy<Value = Value> {
+    let keys = [
+        "a",
+        "A",
+        "readings",
+        "ts",
+        "timestamp",
+        "id",
+        "",
+        "*",
+        "0",
+        "a b",
+        "a[0]",
+        "'\"]",
+        "__x__",
+        "İ",
+        "params.0",
+        "value",
+    ];
+    let scalars = json!([
+        null,
+        true,
+        0,
+        -1.5,
+        1e300,
+        u64::MAX,
+        1773129600,
+        "",
+        " ",
+        "007",
+        "1e999",
+        "NaN",
+        "true",
+        "08:00:00",
+        "2026-03-10",
+        "13/03/2026 10:00"
+    ]);
+    let object = move |inner| {
+        prop::collection::vec((prop::sample::select(keys.to_vec()), inner), 0..4)
+            .prop_map(Value::from_iter)
+    };
+    let scalar = prop::sample::select(scalars.as_array().unwrap().clone());
+    let value = scalar.prop_recursive(3, 12, 3, move |inner| {
+        prop_oneof![object(inner.clone()), prop::collection::vec(inner, 0..3).prop_map(Value::from)]
+    });
+    let value = value.boxed();
+    let readings = (prop::collection::vec(object(value.clone()), 0..3), value.clone())
+        .prop_map(|(list, a)| json!({"readings": list, "a": a}));
+    prop_oneof![1 => value.clone(), 3 => object(value), 4 => readings]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_draft_maps_any_samples_with_no_reject(messages in prop::collection::vec(message(), 1..4)) {
+        prop_assume!(messages.iter().any(|message| *message != json!([])));
+        drafted(&messages.iter().map(|message| format!("{message}\n")).collect::<String>());
+    }
+}

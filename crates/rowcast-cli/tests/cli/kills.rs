@@ -1,0 +1,128 @@
+//! A load is slowed with SIGSTOP, so that it commits in mid-file however fast the build is.
+
+use std::process::Child;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Ran, Sandbox, policy, signal, wait_until};
+
+const MESSAGES: u32 = 240_000;
+const COMMAND: &str = "run p.json in.jsonl --threads 1";
+const SCHEMA: &str = r#""at": {"type": "timestamp", "value": "now()"}, "n": {"type": "int"}"#;
+
+/// Even numbers go to `a`, odd ones to `b`, and each thousandth is rejected.
+fn sandbox() -> Sandbox {
+    let line = |n| {
+        format!(
+            "{{\"d\":\"{}\",\"n\":{n}{}}}\n",
+            ["a", "b"][n as usize % 2],
+            if n % 1000 == 0 { ".5" } else { "" }
+        )
+    };
+    Sandbox::with(
+        &policy(SCHEMA, r#""dbms": "bring [d]""#),
+        (0..MESSAGES).map(line).collect::<String>(),
+    )
+}
+
+fn checkpoint(sandbox: &Sandbox) -> i64 {
+    let read = || {
+        let state = Connection::open_with_flags(
+            sandbox.path("rowcast-data/_rowcast.db"),
+            OpenFlags::SQLITE_OPEN_READ_WRITE,
+        )?;
+        state.busy_timeout(Duration::ZERO)?;
+        state.query_row("SELECT record ->> '$.checkpoint.offset' FROM _rowcast_loads", [], |row| {
+            row.get(0)
+        })
+    };
+    read().unwrap_or(0)
+}
+
+/// Starts the load, and leaves it stopped after it has committed more.
+fn until_next_commit(sandbox: &Sandbox) -> Child {
+    let (before, child) = (checkpoint(sandbox), sandbox.spawn(COMMAND));
+    wait_until(|| {
+        signal(&child, Signal::CONT);
+        sleep(Duration::from_millis(2));
+        signal(&child, Signal::STOP);
+        sleep(Duration::from_millis(30));
+        checkpoint(sandbox) > before
+    });
+    child
+}
+
+fn kill_after_commit(sandbox: &Sandbox, more_millis: u64) {
+    let mut child = until_next_commit(sandbox);
+    signal(&child, Signal::CONT);
+    sleep(Duration::from_millis(more_millis));
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().code(), None, "the load ended before the kill");
+}
+
+fn finish_and_check(sandbox: &Sandbox) {
+    sandbox.run(COMMAND, 1).says("resumed at byte");
+    let counts = "SELECT count(*), count(DISTINCT n), count(DISTINCT at) FROM t";
+    let (half, rejects) = (MESSAGES / 2, MESSAGES / 1000);
+    assert_eq!(sandbox.sql("a", counts), json!([[half - rejects, half - rejects, 1]]));
+    assert_eq!(sandbox.sql("b", counts), json!([[half, half, 1]]));
+    let lines: Vec<_> = sandbox
+        .run("rejects list", 0)
+        .lines()
+        .iter()
+        .map(|reject| reject["line"].as_u64().unwrap())
+        .collect();
+    assert!(lines.into_iter().eq((1..u64::from(MESSAGES)).step_by(1000)));
+    for dbms in ["a", "b"] {
+        let health = "SELECT *, (SELECT count(*) FROM pragma_index_list('t')) FROM pragma_integrity_check, pragma_journal_mode";
+        assert_eq!(sandbox.sql(dbms, health), json!([["ok", "wal", 1]]));
+    }
+    sandbox.run(COMMAND, 0).says("already loaded");
+}
+
+#[test]
+fn after_several_kills_each_row_and_reject_is_there_once() {
+    let sandbox = sandbox();
+    [0, 2, 5, 9].into_iter().for_each(|more_millis| kill_after_commit(&sandbox, more_millis));
+    finish_and_check(&sandbox);
+}
+
+/// What a kill between the commits of `a`, `b` and the state leaves, made exactly.
+#[test]
+fn databases_that_are_ahead_drop_what_they_have() {
+    let sandbox = sandbox();
+    kill_after_commit(&sandbox, 0);
+    assert_eq!(sandbox.sh("cp -r rowcast-data earlier").status, 0);
+    kill_after_commit(&sandbox, 0);
+    assert_eq!(
+        sandbox
+            .sh("rm rowcast-data/{b,_rowcast}.db*; cp earlier/{b,_rowcast}.db* rowcast-data")
+            .status,
+        0
+    );
+    finish_and_check(&sandbox);
+}
+
+#[test]
+fn ctrl_c_commits_and_the_unfinished_load_refuses_a_changed_policy() {
+    let sandbox = sandbox();
+    let (child, text) = (until_next_commit(&sandbox), sandbox.read("p.json"));
+    let committed = checkpoint(&sandbox);
+    [Signal::INT, Signal::CONT].into_iter().for_each(|sent| signal(&child, sent));
+    assert_eq!(Ran::of(child).says("Interrupted").status, 130);
+    assert!(checkpoint(&sandbox) > committed);
+
+    sandbox
+        .write("p.json", text.replace("\"int\"", "\"float\""))
+        .run(COMMAND, 2)
+        .says("the policy has changed");
+    sandbox.write(
+        "p.json",
+        format!("// Layout and comments are no change.\n{}", text.replace(", ", ",\n")),
+    );
+    finish_and_check(&sandbox);
+}

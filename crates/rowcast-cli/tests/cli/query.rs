@@ -1,0 +1,56 @@
+use serde_json::json;
+
+use crate::support::{Sandbox, policy};
+
+fn store() -> Sandbox {
+    let names = ["main", "temp", "plant"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain((0..12).map(|n| format!("d{n}")));
+    let messages: String = names.map(|name| format!("{{\"d\":\"{name}\",\"v\":1.0}}\n")).collect();
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, r#""dbms": "bring [d]""#), messages);
+    sandbox.run("run p.json in.jsonl", 0);
+    sandbox
+}
+
+#[test]
+fn tables_are_named_by_their_database_and_can_be_joined() {
+    let sandbox = store();
+    let sql = "select a.d, b.d, c.d as c, a.v from Plant.t a, \"main\".\"t\" b, t_temp.t c";
+    assert_eq!(
+        sandbox.run(&format!("query rowcast-data '{sql}'"), 0).lines(),
+        [json!({"d": "plant", "d_2": "main", "c": "temp", "v": 1.0})]
+    );
+    assert_eq!(
+        sandbox.run("query rowcast-data 'select * from d11.t' -f csv", 0).stdout,
+        "d,v\r\nd11,1.0\r\n"
+    );
+    sandbox.run("query rowcast-data 'select * from t'", 2).says("several databases");
+    sandbox.run("query rowcast-data 'select * from plnt.t'", 2).says("did you mean `plant.t`?");
+    sandbox.run("query rowcast-data 'select \"vv\" from plant.t'", 2).says("no such column");
+
+    let listed = sandbox.run("query rowcast-data", 0).lines();
+    assert_eq!(listed[0], json!({"dbms": "d0", "table": "t", "rows": 1, "columns": "d, v"}));
+    assert_eq!((&listed[15]["file"], &listed[15]["finished"]), (&json!("in.jsonl"), &json!(true)));
+}
+
+#[test]
+fn a_query_never_writes() {
+    let sandbox = store();
+    let snapshot = || sandbox.sh("find . -type f | sort | xargs cksum").stdout;
+    let before = snapshot();
+    let attempts = [
+        "delete from plant.t returning v",
+        "select 1; drop table plant.t",
+        "vacuum into 'copy.db'",
+        "attach 'new.db' as new",
+        "pragma plant.journal_mode = delete",
+        "pragma plant.user_version = 3",
+    ];
+    for sql in attempts {
+        sandbox.run(&format!("query rowcast-data \"{sql}\""), 2).says("only reads");
+    }
+    sandbox.run("query rowcast-data 'select * from plant.t'", 0);
+    sandbox.run("query nowhere", 2);
+    assert_eq!(snapshot(), before);
+}
