@@ -199,7 +199,7 @@ impl<'a> RowExt<'a> for Row<'a> {
 
     #[inline]
     fn position(&self) -> Position {
-        self.position
+        self.record.position()
     }
 
     #[inline]

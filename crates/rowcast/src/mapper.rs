@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use crate::diagnostic::Diagnostic;
-use crate::exec::{self, Findings, Record, Run, Skips, State, Step};
+use crate::exec::{self, Findings, Run, Skips, State, Step};
 use crate::json::Node;
 use crate::plan::Program;
 use crate::reject::Reject;
-use crate::row::{Layout, Route, Row};
+use crate::row::{Layout, Record, Route, Row};
 use crate::value::{Timestamp, Value};
 
 /// Buffers that one large message has made bigger than this are given back.
@@ -85,6 +85,7 @@ impl Mapper {
         self.state.findings.warnings(&self.program)
     }
 
+    #[inline(always)]
     fn run<'a>(&'a mut self, message: Option<&'a [u8]>, context: &Context<'a>) -> Outcomes<'a> {
         if self.arena.allocated_bytes() + self.nodes.capacity() * size_of::<Node>() > KEPT_BYTES {
             (self.arena, self.nodes) = Default::default();
@@ -106,7 +107,7 @@ impl Mapper {
                         .iter_mut()
                         .for_each(|steps| steps.push(Step::Rejected(reject.clone())));
                     state.rejects.push(reject);
-                    ([Record::Reject].as_slice(), [].as_slice(), 1)
+                    ([Record::REJECT].as_slice(), [].as_slice(), 1)
                 }
             };
         Outcomes {
@@ -164,14 +165,15 @@ impl<'a> Iterator for Outcomes<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let Record::Row { route, layout, cells_end, source, blobs, position } =
-            *self.records.next()?
-        else {
+        let record = self.records.next()?;
+        if record.cells_end == Record::REJECT.cells_end {
             return self.rejects.next().cloned().map(Err);
-        };
-        let values = &self.cells[std::mem::replace(&mut self.cells_taken, cells_end)..cells_end];
-        let (route, layout) = (&self.routes[route as usize], &self.layouts[layout as usize]);
-        Some(Ok(Row { route, layout, values, source, blobs, position }))
+        }
+        let values = &self.cells
+            [std::mem::replace(&mut self.cells_taken, record.cells_end)..record.cells_end];
+        let (route, layout) =
+            (&self.routes[record.route as usize], &self.layouts[record.layout as usize]);
+        Some(Ok(Row { route, layout, values, record }))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

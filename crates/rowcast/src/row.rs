@@ -95,9 +95,40 @@ pub struct Row<'a> {
     pub(crate) route: &'a Arc<Route>,
     pub(crate) layout: &'a Arc<Layout>,
     pub(crate) values: &'a [Value<'a>],
-    pub(crate) source: Option<&'a str>,
-    pub(crate) blobs: &'a [Blob<'a>],
-    pub(crate) position: Position,
+    pub(crate) record: &'a Record<'a>,
+}
+
+/// A row as the executor leaves it, with its route and its layout as indexes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<'a> {
+    pub route: u32,
+    pub layout: u32,
+    /// Where the row's cells end. They start where the last row's end.
+    pub cells_end: usize,
+    pub source: Option<&'a str>,
+    pub blobs: &'a [Blob<'a>],
+    /// These three are its [`Position`].
+    pub element: u32,
+    pub policy: (u32, u32),
+    pub row: (u32, u32),
+}
+
+impl Record<'_> {
+    /// Keeps the place of the next reject. No row ends at 0, because each has a cell.
+    pub const REJECT: Self = Self {
+        route: 0,
+        layout: 0,
+        cells_end: 0,
+        source: None,
+        blobs: &[],
+        element: 0,
+        policy: (0, 0),
+        row: (0, 0),
+    };
+
+    pub fn position(&self) -> Position {
+        Position { element: self.element, policy: Some(self.policy), row: Some(self.row) }
+    }
 }
 
 impl<'a> Row<'a> {
@@ -113,7 +144,7 @@ impl<'a> Row<'a> {
 
     /// What the policy's `source` gave.
     pub fn source(&self) -> Option<&'a str> {
-        self.source
+        self.record.source
     }
 
     /// Each column's name and value, in the policy's order.
@@ -129,7 +160,7 @@ impl<'a> Row<'a> {
 
     /// The files that this row's blob columns name. Store them before the row.
     pub fn blobs(&self) -> &'a [Blob<'a>] {
-        self.blobs
+        self.record.blobs
     }
 
     /// Appends the cells as a JSON object.
@@ -149,7 +180,7 @@ impl<'a> Row<'a> {
     #[inline]
     pub(crate) fn write_record(&self, out: &mut Vec<u8>) {
         self.route.json.append_to(out);
-        if let Some(source) = self.source {
+        if let Some(source) = self.record.source {
             out.extend_from_slice(b",\"source\":");
             write_string(out, source);
         }

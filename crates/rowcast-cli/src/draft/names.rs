@@ -25,7 +25,8 @@ pub(super) fn is_time(key: &str) -> bool {
     let is_word = |word: &str| {
         matches!(word, "time" | "timestamp" | "ts" | "epoch" | "unix" | "date" | "datetime")
     };
-    snake(key).split('_').any(is_word)
+    snake(key) == "sent"
+        || snake(key).split('_').any(is_word)
         || ends_in(key, "t tst dt at utc origin created updated modified received seen")
 }
 

@@ -190,8 +190,9 @@ impl<E: Encoder> Worker<E> {
         }
         self.tally.messages += u64::from(outcomes.messages());
         self.tally.skips.add(outcomes.skips());
-        self.warnings
-            .extend(outcomes.warnings().iter().map(|warning| (frame.line, warning.clone())));
+        for warning in outcomes.warnings() {
+            self.warnings.push((frame.line, warning.clone()));
+        }
         Ok(true)
     }
 }

@@ -72,7 +72,7 @@ impl BlobWriter {
         Self { folder, stored: Default::default(), needs_sync: false }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_message(&mut self) {
         if !self.stored.is_empty() {
             self.stored = Default::default();

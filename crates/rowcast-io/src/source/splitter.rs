@@ -59,6 +59,8 @@ pub struct Place {
     /// A value has spanned lines, so the input is not JSON Lines.
     spans_lines: bool,
     list: Option<List>,
+    /// The last value was an element of a list.
+    follows_element: bool,
     /// A broken list was left, and its `]` may still come.
     owes_bracket: bool,
     /// The last frame ended in a bare word, which more letters would have made another.
@@ -102,6 +104,7 @@ pub struct Splitter {
     checkpoint: Checkpoint,
     is_repaired: bool,
     has_unfinished: bool,
+    usual_frames: usize,
     pub(crate) undecoded: Option<Charset>,
 }
 
@@ -132,7 +135,7 @@ impl Splitter {
     }
 
     pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
-        let (place, dropped, checkpoint, is_repaired, has_unfinished, undecoded) =
+        let (place, dropped, checkpoint, is_repaired, has_unfinished, usual_frames, undecoded) =
             Default::default();
         let phase = Phase::Between;
         Self {
@@ -145,6 +148,7 @@ impl Splitter {
             checkpoint,
             is_repaired,
             has_unfinished,
+            usual_frames,
             undecoded,
         }
     }
@@ -220,14 +224,19 @@ impl Splitter {
 
     /// The next frames: all that are whole in what one read gives. `None` at the end.
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        let (mut frames, mut settled) = (Vec::new(), None);
+        let (mut frames, mut settled) = (Vec::with_capacity(self.usual_frames), None);
         loop {
-            while let Some(frame) = self.frame() {
-                self.has_unfinished |= frame.is_unfinished;
+            loop {
+                let before = frames.len();
+                while self.plain_line(&mut frames).is_some() {}
+                if frames.len() == before {
+                    let Some(frame) = self.frame() else { break };
+                    self.has_unfinished |= frame.is_unfinished;
+                    frames.push(frame);
+                }
                 if !self.has_unfinished {
                     settled = Some((self.window.cursor, self.place));
                 }
-                frames.push(frame);
             }
             if !frames.is_empty() {
                 break;
@@ -237,6 +246,7 @@ impl Splitter {
             self.drop_if_too_large();
             self.window.fill();
         }
+        self.usual_frames = frames.len() + frames.len() / 8;
         if let Some((end, place)) = settled {
             self.checkpoint = self.window.checkpoint(end, place);
         } else if self.checkpoint.offset == 0 {
@@ -303,16 +313,10 @@ impl Splitter {
     /// The next frame, if what is read shows where it ends.
     #[inline]
     fn frame(&mut self) -> Option<Frame> {
-        if let Some(line) = self.plain_line() {
-            return Some(line);
-        }
         loop {
             let is_all = self.window.is_at_end;
             let frame = match self.phase {
-                Phase::Between => match self.plain_line() {
-                    Some(line) => Some(line),
-                    None => self.between()?,
-                },
+                Phase::Between => self.between()?,
                 Phase::Comment => {
                     let end = line_end(self.window.rest());
                     self.consume(end.unwrap_or(self.window.rest().len()));
@@ -336,10 +340,10 @@ impl Splitter {
         }
     }
 
-    /// A line from `{` to `}` that another `{` line follows. No value can go on from one to the
+    /// Takes a line from `{` to `}` that another `{` line follows. No value can go on from one to the
     /// other, so the line need not be read.
     #[inline(always)]
-    fn plain_line(&mut self) -> Option<Frame> {
+    fn plain_line(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
         let (rest, place) = (self.window.rest(), &mut self.place);
         let ending = match rest {
             _ if place.list.is_some() || !matches!(self.phase, Phase::Between) => return None,
@@ -356,10 +360,17 @@ impl Splitter {
         let start = self.window.cursor + ending;
         self.window.cursor = start + length;
         (place.lines, place.column) = (place.lines + 1, length);
-        (place.follows_cr, place.follows_word) = (false, false);
+        (place.follows_cr, place.follows_word, place.follows_element) = (false, false, false);
         place.value_line = place.lines + 1;
         let (line, kind) = (place.value_line, FrameKind::Line);
-        Some(Frame { range: start..start + length, line, column: 0, kind, is_unfinished: false })
+        frames.push(Frame {
+            range: start..start + length,
+            line,
+            column: 0,
+            kind,
+            is_unfinished: false,
+        });
+        Some(())
     }
 
     /// Takes one step between frames. `None` if that needs more input.
@@ -380,8 +391,10 @@ impl Splitter {
             }
             [byte, ..] if place.list.is_some() => return Some(self.in_list(*byte)),
             [b',', ..] if place.value_line > 0 => 1,
-            [b']', ..] if std::mem::take(&mut place.owes_bracket) => 1,
-            [b'[', inside @ ..] => {
+            [b']'] if place.owes_bracket && !is_all => return None,
+            [b']'] | [b']', b'\r' | b'\n', ..] if std::mem::take(&mut place.owes_bracket) => 1,
+            // Beside an object, a list is one frame, so that no line leaves a list open unread.
+            [b'[', inside @ ..] if place.value_line <= place.lines || place.follows_element => {
                 match inside.iter().take(LOOK_AHEAD).find(|byte| !byte.is_ascii_whitespace()) {
                     None if !is_all && inside.len() < LOOK_AHEAD => return None,
                     Some(b'{') => {
@@ -474,7 +487,8 @@ impl Splitter {
         let frame = self.cut(length, FrameKind::Value, false);
         self.place.value_line = self.place.lines + 1;
         self.place.spans_lines |= self.place.value_line > frame.line;
-        self.place.list.iter_mut().for_each(|list| list.wants_comma = true);
+        self.place.follows_element =
+            self.place.list.as_mut().map(|list| list.wants_comma = true).is_some();
         Some(Some(frame))
     }
 

@@ -53,7 +53,12 @@ pub(super) fn read(build: &mut Build<'_>, loaded: &mut Loaded, file: u32, source
         let first =
             Text { file, whole: &source.text }.span(token::next(token::skip_blank(&source.text)));
         let message = "this is neither JSON nor a script that defines a policy or a subscription";
-        build.fail(Code::Syntax, first, message, load::EXAMPLE);
+        let help = match token::skip_blank(&source.text).as_bytes() {
+            [b'`', ..] => "remove the ``` lines that Markdown puts around it",
+            [b'/', ..] => "a comment starts with # or //",
+            _ => load::EXAMPLE,
+        };
+        build.fail(Code::Syntax, first, message, help);
     }
     let is_by_subscription = loaded.subscriptions.len() > subscriptions;
     loaded
@@ -124,7 +129,6 @@ impl Script<'_, '_> {
                     self.assign(text, name, value)?;
                 }
             }
-            Line::Bare(json) => self.assign(text, "", json)?,
             Line::Process(path) => return Ok(self.process(text, path, depth)),
             Line::Insert(name) => self.save(name),
             Line::Edit(name, edits) => self.edit(text, name, edits)?,

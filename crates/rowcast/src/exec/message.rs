@@ -17,7 +17,7 @@ use crate::limits;
 use crate::mapper::Context;
 use crate::plan::{Entry, Ignore, Path, Policy, Program, Readings, Start};
 use crate::reject::{Position, Reject};
-use crate::row::Blob;
+use crate::row::{Blob, Record};
 use crate::value::Value;
 
 /// Why a row was left out on purpose.
@@ -101,21 +101,6 @@ pub(crate) struct State {
     pub(super) signature: Vec<u8>,
 }
 
-/// A row, or the place of the next of [`State::rejects`].
-#[derive(Clone, Copy)]
-pub(crate) enum Record<'a> {
-    Row {
-        route: u32,
-        layout: u32,
-        /// Where the row's cells end. They start where the last row's end.
-        cells_end: usize,
-        source: Option<&'a str>,
-        blobs: &'a [Blob<'a>],
-        position: Position,
-    },
-    Reject,
-}
-
 /// Why a policy stops before its last row.
 pub(super) enum Stop {
     Switch(u32),
@@ -148,7 +133,7 @@ struct Mark {
 }
 
 impl<'a, 'm> Run<'a, 'm> {
-    #[inline]
+    #[inline(always)]
     pub fn new(
         program: &'a Program,
         message: Json<'a>,
@@ -173,7 +158,10 @@ impl<'a, 'm> Run<'a, 'm> {
                 file_size,
             },
             position: Position::default(),
-            variables: arena.alloc_slice_fill_copy(program.variables.len(), Variable::Text("")),
+            variables: match program.variables.len() {
+                0 => &mut [],
+                count => arena.alloc_slice_fill_copy(count, Variable::Text("")),
+            },
             joined_bytes: 0,
             text_bytes: 0,
             shared_blobs: Vec::new(),
@@ -186,10 +174,12 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     /// Maps the message. Gives the records, their cells, and the number of messages that it held.
-    #[inline]
-    pub fn finish(mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
+    #[inline(always)]
+    pub fn finish(&mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
         self.messages(self.frame.message, self.frame.topic);
-        (self.records.into_bump_slice(), self.cells.into_bump_slice(), self.position.element)
+        let records = std::mem::replace(&mut self.records, ArenaVec::new_in(self.frame.arena));
+        let cells = std::mem::replace(&mut self.cells, ArenaVec::new_in(self.frame.arena));
+        (records.into_bump_slice(), cells.into_bump_slice(), self.position.element)
     }
 
     fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
@@ -249,6 +239,7 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     /// Runs a policy, and those that it switches to.
+    #[inline(always)]
     fn entry(&mut self, entry: u32, mut current: u32) -> Result<(), Reject> {
         for (value, variable) in self.variables.iter_mut().zip(&self.program.variables) {
             *value = Variable::Text(&variable.initial);
@@ -377,7 +368,7 @@ impl<'a, 'm> Run<'a, 'm> {
         let id = |(_, policy): (u32, u32)| self.program.policies[policy as usize].id.clone();
         reject.0.policy = self.position.policy.map(id);
         self.trace(|_| Step::Rejected(reject.clone()));
-        self.records.push(Record::Reject);
+        self.records.push(Record::REJECT);
         self.state.rejects.push(reject);
     }
 }

@@ -13,7 +13,7 @@ mod star;
 mod tags;
 mod trace;
 
-pub(crate) use message::{Record, Run, State};
+pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};
 pub use probe::Findings;
 pub(crate) use read::read;

@@ -3,7 +3,7 @@
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::layout;
-use super::message::{Record, Run, Skip, Stop};
+use super::message::{Run, Skip, Stop};
 use super::script::Flow;
 use super::tags::Tag;
 use super::trace::Step;
@@ -12,6 +12,7 @@ use crate::json::{Json, Kind};
 use crate::limits;
 use crate::plan::{Action, Column, Definition, Ignore, Name, Policy, SourceRule, Start};
 use crate::reject::Reject;
+use crate::row::Record;
 use crate::value::{self, Value, name};
 
 impl<'a> Run<'a, '_> {
@@ -199,8 +200,10 @@ impl<'a> Run<'a, '_> {
         let source = policy.source.as_ref().and_then(|rule| self.source(rule));
         self.text_bytes += source.map_or(0, str::len);
         self.trace(|run| run.traced_row(route, layout, source, first_cell));
-        let (cells_end, position) = (self.cells.len(), self.position);
-        self.records.push(Record::Row { route, layout, cells_end, source, blobs, position });
+        let (cells_end, element) = (self.cells.len(), self.position.element);
+        let (policy, row) =
+            (self.position.policy.unwrap_or_default(), self.position.row.unwrap_or_default());
+        self.records.push(Record { route, layout, cells_end, source, blobs, element, policy, row });
         Ok(())
     }
 

@@ -24,8 +24,6 @@ pub(crate) enum Line<'a> {
     Edit(&'a str, &'a str),
     /// `run msg client where`, and the options that follow.
     Subscribe(&'a str),
-    /// JSON with no name.
-    Bare(&'a str),
     Other,
 }
 
@@ -117,11 +115,7 @@ pub(crate) fn line(text: &str) -> Line<'_> {
         preceded(keyword("if"), rest).map(conditional),
     ))
     .parse(text);
-    match parsed {
-        Ok((_, line)) => line,
-        Err(_) if text.starts_with('{') => Line::Bare(text),
-        Err(_) => Line::Other,
-    }
+    parsed.map_or(Line::Other, |(_, line)| line)
 }
 
 fn inserted(options: &str) -> Line<'_> {

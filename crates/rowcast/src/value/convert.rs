@@ -88,7 +88,24 @@ fn whole_epoch(text: &str) -> Option<Result<Timestamp, Fault>> {
 
 #[inline(always)]
 fn finite(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite())
+    short_decimal(text.as_bytes())
+        .or_else(|| text.parse().ok().filter(|number: &f64| number.is_finite()))
+}
+
+/// A few digits with a point, as most readings are. Both numbers are exact as floats, so their
+/// quotient is rounded just once.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+    let (mut digits, mut decimals) = (0_u32, None);
+    for (at, &byte) in Some(text).filter(|text| matches!(text.len(), 2..=8))?.iter().enumerate() {
+        match (byte, decimals) {
+            (b'0'..=b'9', _) => digits = digits * 10 + u32::from(byte - b'0'),
+            (b'.', None) => decimals = Some(text.len() - at - 1),
+            _ => return None,
+        }
+    }
+    Some(f64::from(digits) / POWERS.get(decimals.unwrap_or(0))?)
 }
 
 fn integer(raw: Raw<'_>) -> Result<i64, Fault> {
@@ -198,5 +215,22 @@ pub(crate) fn inferred<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
         Raw::Absent | Raw::Null => Value::Null,
         Raw::Instant(instant) => Value::Timestamp(instant),
         other => spelled(other.text(arena)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn short_decimals_are_read_as_the_standard_library_reads_them() {
+        for digits in (0..9_999_999).step_by(997).map(|n| n.to_string()) {
+            for text in (0..=digits.len()).map(|at| format!("{}.{}", &digits[..at], &digits[at..]))
+            {
+                assert_eq!(super::short_decimal(text.as_bytes()), text.parse().ok(), "{text}");
+            }
+        }
+        assert_eq!(
+            [".", "..", "1.2.", "1e3"].map(|text| super::short_decimal(text.as_bytes())),
+            [None; 4]
+        );
     }
 }

@@ -60,13 +60,23 @@ impl Timestamp {
         [hour, minute, second]: [u32; 3],
         extra: i64,
     ) -> Result<Self, Fault> {
-        let date = NaiveDate::from_ymd_opt(year as i32, month, day).ok_or(Fault::NoSuchDate)?;
-        if hour > 23 || minute > 59 || second > 60 {
+        // Only the last days of a month need the calendar.
+        let is_date = (1..=12).contains(&month)
+            && ((1..=28).contains(&day)
+                || NaiveDate::from_ymd_opt(year as i32, month, day).is_some());
+        if !is_date || hour > 23 || minute > 59 || second > 60 {
             return Err(Fault::NoSuchDate);
         }
+        // Years count from March, so that a leap day is the last. 400 more keep them positive.
+        let (year, month) =
+            (u64::from(year) + 400 - u64::from(month < 3), u64::from(month + 9) % 12);
+        let days = year * 365 + year / 4 - year / 100
+            + year / 400
+            + (153 * month + 2) / 5
+            + u64::from(day);
+        let days = days as i64 - 1 - 146_097 - EPOCH_DAY;
         let seconds = i64::from(hour * 3600 + minute * 60 + second);
-        let micros = i64::from(date.to_epoch_days()) * DAY + seconds * 1_000_000 + extra;
-        Self::checked(micros.into())
+        Self::checked(i128::from(days) * i128::from(DAY) + i128::from(seconds * 1_000_000 + extra))
     }
 
     /// Reads text, or a number by its length.
