@@ -85,7 +85,7 @@ pub(crate) fn row(expected: &Record, line: &str) -> Vec<String> {
     outside.into_iter().chain(inside).filter_map(difference).collect()
 }
 
-fn is_match(expected: &Value, found: &Value) -> bool {
+pub(crate) fn is_match(expected: &Value, found: &Value) -> bool {
     if let Some(pattern) = expected.get("matches").and_then(Value::as_str) {
         let whole = regex::Regex::new(&format!(r"\A(?:{pattern})\z"));
         return whole.is_ok_and(|whole| found.as_str().is_some_and(|text| whole.is_match(text)));

@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::case::{Case, CaseFile};
+use crate::case::{Case, CaseFile, Record};
 use crate::compare;
 use crate::program::Observed;
 
@@ -40,13 +40,13 @@ fn rewritten(
     let old_rows =
         members.iter().find(|(key, _)| key == "rows").map_or("[]", |(_, rows)| rows.as_str());
     let old_rows: Vec<&RawValue> = serde_json::from_str(old_rows)?;
-    // A row that still matches may hold a pattern, so it stays.
     let row = |(index, line): (usize, &String)| match case.rows.get(index).zip(old_rows.get(index))
     {
         Some((expected, written)) if compare::row(expected, line).is_empty() => {
             format!("\n{indent}    {written}")
         }
-        _ => format!("\n{indent}    {line}"),
+        Some((expected, _)) => format!("\n{indent}    {}", with_patterns(expected, line)),
+        None => format!("\n{indent}    {line}"),
     };
     let rows: Vec<_> = observed.lines.iter().enumerate().map(row).collect();
     let rejects = compare::codes(&observed.of_severity("reject"));
@@ -71,6 +71,22 @@ fn rewritten(
     let lines: Vec<_> =
         members.iter().map(|(key, json)| format!("\n{indent}  \"{key}\": {json}")).collect();
     Ok(format!("{{{}\n{indent}}}", lines.join(",")))
+}
+
+/// A printed row, with each expected pattern that still matches in its cell's place.
+fn with_patterns(expected: &Record, line: &str) -> String {
+    let found = serde_json::from_str::<Record>(line).map(|found| found.row).unwrap_or_default();
+    let patterns = expected.row.iter().filter(|(_, pattern)| pattern.is_object());
+    patterns.fold(line.to_owned(), |line, (name, pattern)| {
+        let (key, cell) = (
+            Value::from(name.as_str()),
+            found.get(name).filter(|cell| compare::is_match(pattern, cell)),
+        );
+        match cell.and_then(|cell| line.rsplit_once(&format!("{key}:{cell}"))) {
+            Some((before, after)) => format!("{before}{key}:{pattern}{after}"),
+            None => line,
+        }
+    })
 }
 
 /// An object's keys in order, each with its value as it is written.

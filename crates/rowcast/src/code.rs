@@ -51,6 +51,7 @@ codes! {
     UnreachableAlternative = "unreachable-alternative",
     UnusedParam = "unused-param",
     NeedlessRoot = "needless-root",
+    LikelyMistake = "likely-mistake",
     NotPortable = "not-portable",
 
     InvalidJson = "invalid-json",

@@ -227,7 +227,7 @@ impl Coverage {
     }
 
     /// Looks through one message.
-    pub fn add(&mut self, message: Json<'_>, arena: &Bump) {
+    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
         if message.is_list_of_messages() {
             message.elements().for_each(|element| self.add(element, arena));
         } else {
@@ -235,7 +235,7 @@ impl Coverage {
         }
     }
 
-    fn walk(&mut self, json: Json<'_>, keys: &mut Vec<String>, path: &str, arena: &Bump) {
+    fn walk<'a>(&mut self, json: Json<'a>, keys: &mut Vec<String>, path: &str, arena: &'a Bump) {
         let program = &self.plan.program;
         let is_tag = |policy: &Policy| match (&policy.readings, keys.as_slice()) {
             (Readings::Tags { pattern, .. }, [key]) => {

@@ -127,6 +127,8 @@ impl PlanExt for Plan {
 pub trait MapperExt {
     /// Makes it record [`Step`]s.
     fn trace(&mut self);
+    /// While it traces: a warning for each column, and each other path, that never found anything.
+    fn never_matched(&self) -> Vec<Diagnostic>;
     /// What its brings have found.
     fn into_findings(self) -> Findings;
 }
@@ -134,6 +136,19 @@ pub trait MapperExt {
 impl MapperExt for Mapper {
     fn trace(&mut self) {
         self.state.trace = Some(Vec::new());
+    }
+
+    fn never_matched(&self) -> Vec<Diagnostic> {
+        let mut warnings = self.never_found();
+        let said: foldhash::HashSet<_> =
+            warnings.iter().map(|w| (w.policy.clone(), w.message.clone())).collect();
+        warnings.extend(
+            self.state
+                .path_findings
+                .warnings()
+                .filter(|w| !said.contains(&(w.policy.clone(), w.message.clone()))),
+        );
+        warnings
     }
 
     fn into_findings(self) -> Findings {

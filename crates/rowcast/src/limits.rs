@@ -22,3 +22,5 @@ pub const DEFINITIONS: usize = 500_000;
 pub const NAME_BYTES: usize = 128;
 /// `change policy` switches for one message.
 pub const SWITCHES: usize = 8;
+/// Work on a text of this many bytes is remembered, in case each row of its message repeats it.
+pub const LONG_TEXT: usize = 512;

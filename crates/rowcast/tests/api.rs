@@ -69,3 +69,17 @@ fn what_a_mapper_has_seen_never_changes_a_result() {
         assert_eq!(rows, [format!(r#"{{"k{n}":1,"a_b":2}}"#), format!(r#"{{"a":{n}}}"#)]);
     }
 }
+
+#[test]
+fn long_values_are_worked_on_once_and_never_mixed_up() {
+    let mut mapper = plan(r#""all": {"type": "varchar", "root": true}, "own": {"type": "varchar", "condition": "[own] contains 77"}"#).mapper();
+    let readings: Vec<_> = (0..200).map(|n| json!({"own": vec![n; 300]})).collect();
+    let message = json!({"all": vec![0; 300], "r": readings}).to_string();
+    let rows: Vec<_> = mapper.map(&message, &context()).map(Result::unwrap).collect();
+    let address = |row: &rowcast::Row<'_>| {
+        if let Some(Value::Text(text)) = row.get("all") { text.as_ptr() } else { panic!("{row}") }
+    };
+    assert_eq!(address(&rows[0]), address(&rows[1]));
+    let own: Vec<_> = rows.iter().filter_map(|row| Some(row.get("own")?.to_string())).collect();
+    assert_eq!(own, [77, 177].map(|n| json!(vec![n; 300]).to_string()));
+}

@@ -15,6 +15,8 @@ use scalars::Type;
 
 /// Below the store's limit, past which `*` takes over.
 const MOST_COLUMNS: usize = 900;
+const RECEIVE_TIME: &str = r#""timestamp": {"type": "timestamp", "value": "now()"}"#;
+const STAR: &str = r#""*": {"type": "*", "bring": ["*"]}"#;
 
 struct Column<'p> {
     name: String,
@@ -34,6 +36,8 @@ impl Column<'_> {
 pub struct Draft<'p> {
     profile: &'p Profile,
     readings: Option<&'p str>,
+    /// Some messages lack the readings, so a second policy stores them.
+    has_others: bool,
     columns: Vec<Column<'p>>,
     /// Some values have no column of their own, so `*` stores them.
     needs_star: bool,
@@ -42,15 +46,32 @@ pub struct Draft<'p> {
 impl<'p> Draft<'p> {
     pub fn of(profile: &'p Profile) -> Self {
         let message = &profile.root;
-        let mut draft = Self { profile, readings: None, columns: Vec::new(), needs_star: false };
-        let readings = readings(message);
-        if let Some((key, list, element)) = readings {
-            draft.readings = Some(key);
+        let mut draft = Self {
+            profile,
+            readings: None,
+            has_others: false,
+            columns: Vec::new(),
+            needs_star: false,
+        };
+        if let Some((place, element)) = readings(message) {
+            let (key, list) = &message.members[place];
+            (draft.readings, draft.has_others) = (Some(key.as_str()), list.count < message.count);
             // A message with an empty list keeps its row only if no column needs the reading.
-            draft.gather(element, &[], false, list.empty_lists + list.nulls > 0);
+            draft.gather(
+                element.members.iter(),
+                element.objects,
+                &[],
+                false,
+                list.empty_lists + list.nulls > 0,
+            );
+            let beside = message.members.iter().filter(|(own, shape)| {
+                own != key && (list.count == message.count || shape.seen_with >> place & 1 == 1)
+            });
+            draft.gather(beside, message.objects, &[], true, false);
+        } else {
+            draft.needs_star = !message.is_plain_object();
+            draft.gather(message.members.iter(), message.count, &[], false, false);
         }
-        draft.needs_star |= !message.is_plain_object();
-        draft.gather(message, &[], readings.is_some(), message.objects < message.count);
         draft.needs_star |= draft.columns.is_empty();
         if let Some(time) = draft
             .columns
@@ -72,14 +93,20 @@ impl<'p> Draft<'p> {
         draft
     }
 
-    fn gather(&mut self, object: &'p Shape, above: &[&'p str], is_root: bool, may_be_absent: bool) {
-        for (key, shape) in &object.members {
+    /// Adds columns for the members of an object that was seen `count` times.
+    fn gather(
+        &mut self,
+        members: impl Iterator<Item = &'p (String, Shape)>,
+        count: u64,
+        above: &[&'p str],
+        is_root: bool,
+        may_be_absent: bool,
+    ) {
+        for (key, shape) in members {
             let keys = [above, &[key]].concat();
-            let may_be_absent = may_be_absent || shape.count < object.objects;
-            if is_root && above.is_empty() && Some(key.as_str()) == self.readings {
-                continue;
-            } else if shape.is_plain_object() && !shape.members.is_empty() {
-                self.gather(shape, &keys, is_root, may_be_absent || shape.nulls > 0);
+            let may_be_absent = may_be_absent || shape.count < count;
+            if shape.is_plain_object() && !shape.members.is_empty() {
+                self.gather(shape.members.iter(), shape.count, &keys, is_root, may_be_absent);
             } else if self.columns.len() < MOST_COLUMNS {
                 let column_type = shape.scalars.best_type(key);
                 self.columns.push(Column {
@@ -102,10 +129,7 @@ impl<'p> Draft<'p> {
             .columns
             .iter()
             .any(|column| column.column_type.is_instant() || column.name == "timestamp");
-        let mut lines = Vec::from_iter(
-            (!has_time)
-                .then(|| r#""timestamp": {"type": "timestamp", "value": "now()"}"#.to_owned()),
-        );
+        let mut lines = Vec::from_iter((!has_time).then(|| RECEIVE_TIME.to_owned()));
         for column in &self.columns {
             let options = [
                 (column.is_root, r#", "root": true"#),
@@ -118,24 +142,39 @@ impl<'p> Draft<'p> {
                 (text(&column.name), column.column_type.name(), text(&column.path()));
             lines.push(format!(r#"{name}: {{"type": "{type_name}", "bring": {bring}{options}}}"#));
         }
-        lines.extend(self.needs_star.then(|| r#""*": {"type": "*", "bring": ["*"]}"#.to_owned()));
-        let head = [
-            ("id", id),
-            ("dbms", dbms),
-            ("table", table),
-            ("readings", self.readings.unwrap_or_default()),
-        ];
-        let head = head.map(|(key, value)| format!("    \"{key}\": {},\n", text(value))).concat();
-        format!(
-            "{{\n  \"mapping\": {{\n{head}    \"schema\": {{\n      {}\n    }}\n  }}\n}}\n",
-            lines.join(",\n      ")
-        )
+        lines.extend(self.needs_star.then(|| STAR.to_owned()));
+        let Some(readings) = self.readings.filter(|_| self.has_others) else {
+            return mapping([id, dbms, table, self.readings.unwrap_or_default()], "", &lines)
+                + "\n";
+        };
+        let (other_id, other_table) =
+            (format!("{id}-other"), format!("{}_other", &table[..table.floor_char_boundary(120)]));
+        let script = text(&format!(
+            "if not {} then streaming data change policy other",
+            bracketed(readings)
+        ));
+        let switch = format!(
+            "    \"import\": {{\"other\": {}}},\n    \"script\": [{script}],\n",
+            text(&other_id)
+        );
+        let other = mapping(
+            [&other_id, dbms, &other_table, ""],
+            "",
+            &[RECEIVE_TIME.replacen("timestamp", "received_at", 1), STAR.to_owned()],
+        );
+        format!("[{}, {other}]\n", mapping([id, dbms, table, readings], &switch, &lines))
     }
 
     /// What was drafted, and what the user may want instead.
     pub fn notes(&self) -> Vec<String> {
         let mut notes =
             vec![format!("Drafted from {}.", counted(self.profile.messages(), "message"))];
+        if let Some(key) = self.readings.filter(|_| self.has_others) {
+            notes.push(format!(
+                "Some messages have no {}. A second policy stores those in a table of their own.",
+                bracketed(key)
+            ));
+        }
         let bring = |column: &Column<'_>| Value::from(format!("bring {}", column.path()));
         let routes = self
             .columns
@@ -180,27 +219,35 @@ impl<'p> Draft<'p> {
     }
 }
 
-/// The top-level list that holds the substance of every message: its key, itself, and its elements.
-fn readings(message: &Shape) -> Option<(&str, &Shape, &Shape)> {
-    let lists = message
+/// A policy's text, from its id, dbms, table and readings, more attributes, and its columns.
+fn mapping(names: [&str; 4], more: &str, columns: &[String]) -> String {
+    let head = ["id", "dbms", "table", "readings"].iter().zip(names);
+    let head: String =
+        head.map(|(key, name)| format!("    \"{key}\": {},\n", Value::from(name))).collect();
+    format!(
+        "{{\n  \"mapping\": {{\n{head}{more}    \"schema\": {{\n      {}\n    }}\n  }}\n}}",
+        columns.join(",\n      ")
+    )
+}
+
+/// The top-level list that holds the substance of most messages: its place, and its elements.
+fn readings(message: &Shape) -> Option<(usize, &Shape)> {
+    let members = message
         .members
         .iter()
-        .filter(|_| message.is_plain_object() && message.nulls == 0)
-        .filter_map(|(key, list)| {
-            let element = list
-                .element
-                .as_deref()
-                .filter(|element| element.is_plain_object() && element.nulls == 0)?;
-            let is_always_list =
-                list.count == message.count && list.lists + list.nulls == list.count;
-            (is_always_list && !key.is_empty() && !element.members.is_empty()).then_some((
-                key.as_str(),
-                list,
-                element,
-            ))
-        });
-    let is_substance = |(key, _, element): &(&str, &Shape, &Shape)| {
-        names::is_readings(key) || element.values() >= message.values() - message.count
-    };
-    lists.filter(is_substance).max_by_key(|(_, _, element)| element.values())
+        .enumerate()
+        .take(u128::BITS as usize)
+        .filter(|_| !message.is_incomplete);
+    let lists = members.filter_map(|(place, (key, list))| {
+        let element = list
+            .element
+            .as_deref()
+            .filter(|element| element.is_plain_object() && element.nulls == 0)?;
+        let is_usual = list.lists + list.nulls == list.count && 2 * list.count >= message.count;
+        let is_substance =
+            names::is_readings(key) || element.values() >= message.values() - list.count;
+        (is_usual && is_substance && !key.is_empty() && !element.members.is_empty())
+            .then_some((place, element))
+    });
+    lists.max_by_key(|(_, element)| element.values())
 }

@@ -34,7 +34,7 @@ pub(super) fn is_time(key: &str) -> bool {
 pub(super) fn is_label(key: &str) -> bool {
     ends_in(
         key,
-        "id uid eui serial sn imei iccid imsi code zip phone version fw firmware no lot batch name address",
+        "id uid eui serial sn imei iccid imsi code zip phone version ver rev revision release hex hash fw firmware no lot batch name address",
     )
 }
 

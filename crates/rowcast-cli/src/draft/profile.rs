@@ -29,18 +29,31 @@ pub(super) struct Shape {
     pub members: Vec<(String, Shape)>,
     places: HashMap<String, usize>,
     /// Some key is not among `members`.
-    is_incomplete: bool,
+    pub is_incomplete: bool,
     /// Kept only for a top-level list, which alone can be the readings.
     pub element: Option<Box<Shape>>,
     pub scalars: Scalars,
+    /// Of a top-level key: a bit for the place of each list that a message has had beside it.
+    pub seen_with: u128,
 }
 
 impl Profile {
-    pub fn add(&mut self, message: Json<'_>, arena: &Arena) {
+    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Arena) {
         if message.is_list_of_messages() {
             message.elements().for_each(|element| self.add(element, arena));
         } else {
             self.root.add(message, 0, &mut self.shapes, arena);
+            let Shape { members, places, .. } = &mut self.root;
+            let place = |key: Json<'a>| places.get(key.text(arena)).copied();
+            let lists = message.members().filter(|(_, value)| value.kind() == Kind::List);
+            let bits = lists
+                .filter_map(|(key, _)| 1_u128.checked_shl(place(key)? as u32))
+                .fold(0, |bits, bit| bits | bit);
+            message
+                .members()
+                .filter(|_| bits != 0)
+                .filter_map(|(key, _)| place(key))
+                .for_each(|own| members[own].1.seen_with |= bits);
         }
     }
 
@@ -50,7 +63,7 @@ impl Profile {
 }
 
 impl Shape {
-    fn add(&mut self, json: Json<'_>, depth: usize, shapes: &mut usize, arena: &Arena) {
+    fn add<'a>(&mut self, json: Json<'a>, depth: usize, shapes: &mut usize, arena: &'a Arena) {
         self.count += 1;
         self.scalars.add(json, arena);
         match json.kind() {

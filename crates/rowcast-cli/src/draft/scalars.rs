@@ -41,7 +41,7 @@ impl Type {
     }
 
     /// Stricter than a column is: `"007"` would convert to an int, and `1` to a bool.
-    fn suits(self, json: Json<'_>, text: Option<&str>, arena: &Arena) -> bool {
+    fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Arena) -> bool {
         let number = text.map_or(
             Some(json.kind()).filter(|kind| matches!(kind, Kind::Integer | Kind::Real)),
             is_number,
@@ -75,7 +75,12 @@ impl Type {
             Type::Float if number == Some(Kind::Integer) => {
                 matches!(value(Class::Integer), Some(Value::Int(n)) if n.unsigned_abs() <= EXACT_IN_FLOAT)
             }
-            Type::Float => number.is_some() && value(Class::Float).is_some(),
+            // `12e3` in quotes is more likely hex.
+            Type::Float => {
+                number.is_some()
+                    && text.is_none_or(|text| text.contains(['.', '+', '-']))
+                    && value(Class::Float).is_some()
+            }
             Type::Text => true,
         }
     }
@@ -97,7 +102,7 @@ pub(super) struct Scalars {
 }
 
 impl Scalars {
-    pub fn add(&mut self, json: Json<'_>, arena: &Arena) {
+    pub fn add<'a>(&mut self, json: Json<'a>, arena: &'a Arena) {
         let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
             match text.filter(|text| {

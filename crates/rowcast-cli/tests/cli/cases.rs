@@ -51,6 +51,14 @@ fn updating_rewrites_only_what_failed() {
 }
 
 #[test]
+fn updating_keeps_a_pattern_that_still_matches() {
+    let cases = r#"[{"name": "n", "policy_file": "p.json", "input": [{"a": "xy", "b": 1}], "rows": [{"row": {"a": {"matches": "x."}}}]}]"#;
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    sandbox.write("cases.json", cases).run("test cases.json --update", 0);
+    assert!(sandbox.read("cases.json").contains(r#""row":{"a":{"matches":"x."},"b":1}"#));
+}
+
+#[test]
 fn cases_run_against_another_program() {
     let sandbox = sandbox();
     sandbox.write("other", "rowcast \"$@\" | sed 's/1[.]0/1/'");

@@ -49,3 +49,14 @@ fn a_trace_says_where_each_value_came_from_and_what_was_left() {
         (&json!(["[r][][Temp]", "[seq]"]), &json!("temp"))
     );
 }
+
+#[test]
+fn a_path_outside_the_columns_is_watched_too() {
+    let sandbox = Sandbox::with(
+        &policy(r#""v": {"type": "int"}"#, r#""condition": "[knd] == a""#),
+        r#"{"kind":"a","v":1}"#,
+    );
+    sandbox
+        .run("explain p.json in.jsonl", 0)
+        .prints("`[knd]` was never found; did you mean `[kind]`?");
+}

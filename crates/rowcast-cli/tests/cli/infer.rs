@@ -66,6 +66,20 @@ fn the_list_that_holds_the_substance_is_the_readings() {
 }
 
 #[test]
+fn messages_without_the_readings_get_a_table_of_their_own() {
+    let sandbox = Sandbox::with("", r#"{"ver":"1.10","r":[{"v":"12e3"},{"v":"45e2"}]} {"beat":1}"#);
+    let ran = sandbox
+        .sh("rowcast infer in.jsonl -q > p.json && rowcast map p.json in.jsonl --now 2026-03-10");
+    let (rows, now) = (ran.lines(), "2026-03-10T00:00:00.000000Z");
+    assert_eq!(rows[1]["row"], json!({"timestamp": now, "v": "45e2", "ver": "1.10"}));
+    assert_eq!(
+        rows[2],
+        json!({"dbms": "data", "table": "in_other", "row": {"received_at": now, "beat": 1}})
+    );
+    assert_eq!(ran.stderr, "");
+}
+
+#[test]
 fn keys_without_end_are_left_to_a_star() {
     let (mapping, _, rows) =
         drafted(&(0..3000).map(|n| format!("{{\"k{n}\":1}}\n")).collect::<String>());

@@ -143,3 +143,12 @@ fn each_limit_is_inclusive_and_named() {
         .write("in.jsonl", readings(1001) + &readings(1000));
     sandbox.run("map p.json in.jsonl", 1).says("1 rejected: too-large").says("1,000,000 skipped");
 }
+
+#[test]
+fn a_broken_message_is_blamed_on_its_fault_and_not_on_a_leniency() {
+    let sandbox = Sandbox::with(&star(), "{'a':NaN, \"b\":1 \"c\":2}\n{'a':\"\\ud800\"}\n");
+    sandbox
+        .run("map p.json in.jsonl", 1)
+        .says("found `\"c\"`\n --> in.jsonl:1:17")
+        .says("surrogate pair\n --> in.jsonl:2:7");
+}

@@ -79,10 +79,14 @@ impl Script<'_, '_> {
             Err(error) => return self.syntax_error(Text { file, whole: &source.text }, error),
         };
         let text = Text { file, whole: &joined };
-        let mut ignored = Vec::new();
+        // An `if not !NAME then` also governs the `do` lines below it.
+        let (mut ignored, mut tested) = (Vec::new(), None);
         for line in joined.lines().map(str::trim).filter(|line| !line.is_empty()) {
             self.lines += 1;
-            match self.line(text, line, depth) {
+            if command::after_do(line).is_none() {
+                tested = command::if_unset(line).map(|(name, _)| name);
+            }
+            match self.line(text, line, tested, depth) {
                 Ok(true) => {}
                 Ok(false) => ignored.push(line),
                 Err(error) => self.syntax_error(text, error),
@@ -117,6 +121,7 @@ impl Script<'_, '_> {
         &mut self,
         text: Text<'a>,
         line: &'a str,
+        tested: Option<&str>,
         depth: usize,
     ) -> Result<bool, SyntaxError<'a>> {
         match command::line(line) {
@@ -125,9 +130,10 @@ impl Script<'_, '_> {
                     !matches!(data, Data::Unbound(_))
                         && !matches!(data, Data::String(s) if s.is_empty())
                 };
-                if !(if_unset && is_set(self.variable(name, None))) {
+                if !((if_unset || tested == Some(name)) && is_set(self.variable(name, None))) {
                     self.assign(text, name, value)?;
                 }
+                return Ok(!command::is_command(value));
             }
             Line::Process(path) => return Ok(self.process(text, path, depth)),
             Line::Insert(name) => self.save(name),
@@ -167,7 +173,7 @@ impl Script<'_, '_> {
     }
 
     /// A value that is not JSON: text in quotes, a variable, or bare text.
-    pub fn word(&self, text: Text<'_>, word: &str) -> Node {
+    fn word(&self, text: Text<'_>, word: &str) -> Node {
         let environment =
             word.strip_prefix('$').filter(|name| matches!(token::name(name), Ok(("", _))));
         let data = if let Some(inside) = edit::unquoted(word) {
@@ -177,6 +183,10 @@ impl Script<'_, '_> {
         } else if let Some(name) = environment {
             let unset = || Data::Unbound(Unbound { name: name.to_owned(), miscast: None });
             self.environment(name).map_or_else(unset, Data::String)
+        } else if let Ok((rest, (name, _))) = token::variable(word)
+            && rest.starts_with('/')
+        {
+            self.expanded(word).map_or_else(|| load::bound(name, None, None), Data::String)
         } else {
             Data::String(word.to_owned())
         };
@@ -231,6 +241,9 @@ impl Script<'_, '_> {
                 let help = "a command that spans lines stands between `<` and `>`, and each bracket is closed";
                 return Err(SyntaxError { help: if is_cut { help } else { error.help }, ..error });
             }
+            _ if command::is_command(value) => {
+                Node { span: text.span(value), data: load::bound(name, None, None) }
+            }
             _ => self.sum(text, value),
         };
         self.save(name);
@@ -240,7 +253,7 @@ impl Script<'_, '_> {
     }
 
     /// Words joined by ` + `.
-    fn sum(&self, text: Text<'_>, value: &str) -> Node {
+    pub fn sum(&self, text: Text<'_>, value: &str) -> Node {
         let (mut parts, mut rest) = (Vec::new(), value);
         loop {
             match command::value(rest, |next| next.starts_with("+ ")) {
@@ -292,7 +305,7 @@ impl Script<'_, '_> {
                 Some(Ok((rest, node))) if rest.is_empty() || is_next(rest) => (rest, node),
                 _ => {
                     let (rest, word) = finish(command::value(input, is_next))?;
-                    (rest, edit::typed(self.word(text, word), word))
+                    (rest, edit::typed(self.sum(text, word), word))
                 }
             };
             let empty = || Node { span: text.span(path.text), data: Data::Object(Vec::new()) };

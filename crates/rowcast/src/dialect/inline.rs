@@ -41,7 +41,7 @@ pub(super) struct Subscription {
     /// The topic's options, among them the `dbms` and `table` that win over a policy's.
     pub options: Node,
     pub target: Target,
-    /// Equal for topics that say the same.
+    /// Equal for topics that map the same.
     pub identity: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ fn members(script: &Script<'_, '_>, text: Text<'_>, settings: &[Setting<'_>]) ->
     let one = |setting: &Setting<'_>| {
         let span = text.span(setting.key);
         let value = match &setting.value {
-            Given::Text(word) => script.word(text, word),
+            Given::Text(word) => script.sum(text, word),
             Given::Group(inner) => object(span, members(script, text, inner)),
         };
         let is_column = setting.key.starts_with("column.");
@@ -97,8 +97,11 @@ pub(super) fn subscribe(
 
 fn topic(script: &mut Script<'_, '_>, span: Span, options: Vec<Member>) -> Option<Subscription> {
     let build = &mut *script.build;
-    let mut identity: Vec<_> =
-        options.iter().map(|option| option.key.clone() + &option.value.compact()).collect();
+    let mut identity: Vec<_> = options
+        .iter()
+        .filter(|option| !matches!(option.key.as_str(), "qos" | "persist" | "flush"))
+        .map(|option| option.key.clone() + &option.value.compact())
+        .collect();
     identity.sort();
     let (columns, mut options): (Vec<_>, Vec<_>) =
         options.into_iter().partition(|o| o.key.starts_with("column."));

@@ -109,6 +109,14 @@ fn not_a_policy(build: &mut Build<'_>, node: &Node) {
 /// The policies in an object that [`is_policy`].
 pub(super) fn declared(build: &mut Build<'_>, whole: &Node, in_script: bool) -> Vec<Declared> {
     build.check_attributes(whole, &["mapping", "transform"]);
+    if let (Some(_), Some(second)) = (whole.member("mapping"), whole.member("transform")) {
+        build.fail(
+            Code::Syntax,
+            second.key_span,
+            "an object holds one policy",
+            "put several in a list: [{…}, {…}]",
+        );
+    }
     let declare = |(word, kind)| {
         let Member { key_span: head, value: body, .. } = whole.member(word)?;
         if !body.is_object() {

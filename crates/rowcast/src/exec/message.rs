@@ -1,21 +1,23 @@
 //! One message through each policy: topics, switches, readings and limits.
 
+use std::cell::RefCell;
+
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::cell::SharedBlob;
 use super::frame::Frame;
 use super::layout::Layouts;
-use super::probe::{self, Findings};
+use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
-use super::script::{Flow, Variable};
+use super::script::{Comparisons, Flow, Variable};
 use super::trace::Step;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Kind};
 use crate::limits;
 use crate::mapper::Context;
-use crate::plan::{Entry, Ignore, Path, Policy, Program, Readings, Start};
+use crate::plan::{Entry, Ignore, Path, Place, Policy, Program, Readings, Slot, Start};
 use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
 use crate::value::Value;
@@ -93,6 +95,7 @@ pub(crate) struct State {
     pub routes: Routes,
     pub layouts: Layouts,
     pub findings: Findings,
+    pub path_findings: PathFindings,
     /// These three and `trace` are about the last message alone.
     pub rejects: Vec<Reject>,
     pub warnings: Vec<Diagnostic>,
@@ -113,6 +116,7 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) frame: Frame<'a, 'm>,
     pub(super) position: Position,
     pub(super) variables: &'a mut [Variable<'a>],
+    pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
     pub(super) text_bytes: usize,
     pub(super) shared_blobs: Vec<SharedBlob<'a>>,
@@ -162,6 +166,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 0 => &mut [],
                 count => arena.alloc_slice_fill_copy(count, Variable::Text("")),
             },
+            long_comparisons: RefCell::new(None),
             joined_bytes: 0,
             text_bytes: 0,
             shared_blobs: Vec::new(),
@@ -276,6 +281,14 @@ impl<'a, 'm> Run<'a, 'm> {
         let message = self.frame.message;
         policy.selector.resolve(Some(message), &mut self.frame.found[0], self.frame.arena);
         self.shared_blobs.clear();
+        if self.state.trace.is_some() {
+            self.frame.reading = None;
+            let of_message = policy
+                .paths
+                .iter()
+                .filter(|path| matches!(path.place, Place::At(Slot { start: Start::Message, .. })));
+            self.state.path_findings.note(&policy.id, of_message, &self.frame);
+        }
         match self.script(&policy.script) {
             Ok(Flow::Next | Flow::Ignore(Ignore::Attribute | Ignore::Script)) => {}
             Ok(Flow::Ignore(Ignore::Event)) => {
@@ -339,7 +352,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 let skip = format!("\"condition\": \"{}\"", path.text);
                 format!("name the key that holds them in \"readings\", or skip such messages with {skip}")
             },
-            |(_, suggestion)| suggestion,
+            |(_, suggestion)| suggestion.replace(['[', ']'], "") + " `readings` takes a top-level key, without brackets",
         );
         let message = format!("the message has no `{}` to take readings from", path.text);
         self.reject(Reject::new(Code::MissingReadings, message, help));

@@ -1,10 +1,12 @@
 //! Notices brings that never find anything, and what they may have meant.
 
+use std::collections::BTreeMap;
+
 use super::frame::Frame;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::Json;
-use crate::plan::{Path, Place, Program, Start};
+use crate::plan::{Path, Place, Probe, Program, Start};
 use crate::syntax::bring::bracketed;
 use crate::words::{distance, shorten};
 
@@ -38,14 +40,7 @@ impl Findings {
         paths: impl Iterator<Item = &'p Path>,
         frame: &Frame<'_, '_>,
     ) {
-        let finding = &mut self.0[probe as usize];
-        finding.is_found |= is_found;
-        if !finding.is_found {
-            finding.misses += 1;
-            if finding.misses <= 16 || finding.misses.is_power_of_two() {
-                finding.consider(nearest(paths, frame));
-            }
-        }
+        self.0[probe as usize].note(is_found, paths, frame);
     }
 
     #[inline(always)]
@@ -64,27 +59,68 @@ impl Findings {
     }
 
     pub(crate) fn warnings(&self, program: &Program) -> Vec<Diagnostic> {
-        let probed = self.0.iter().zip(&program.probes);
-        let missed = probed.filter(|(finding, _)| !finding.is_found && finding.misses > 0);
-        missed
-            .map(|(finding, probe)| {
-                let message = format!("`{}` was never found", shorten(&probe.bring));
-                let help = match &finding.suggestion {
-                    Some((_, suggestion)) => suggestion,
-                    None => "`rowcast explain POLICY INPUT` lists the keys that no column reads",
-                };
-                Diagnostic {
-                    policy: Some(probe.policy.clone()),
-                    field: Some(probe.column.clone()),
-                    location: probe.location.clone(),
-                    ..Diagnostic::warning(Code::NeverFound, message).with_help(help)
-                }
+        let warning = |(finding, probe): (&Finding, &Probe)| {
+            let mut warning = finding.warning(&probe.policy, &probe.bring)?;
+            warning.help.get_or_insert_with(|| {
+                "`rowcast explain POLICY INPUT` lists the keys that no column reads".to_owned()
+            });
+            Some(Diagnostic {
+                field: Some(probe.column.clone()),
+                location: probe.location.clone(),
+                ..warning
             })
-            .collect()
+        };
+        self.0.iter().zip(&program.probes).filter_map(warning).collect()
+    }
+}
+
+/// The same for each single path, by its policy and its text. Only a trace pays for this.
+#[derive(Default)]
+pub(crate) struct PathFindings(BTreeMap<(String, String), Finding>);
+
+impl PathFindings {
+    pub(super) fn note<'p>(
+        &mut self,
+        policy: &str,
+        paths: impl Iterator<Item = &'p Path>,
+        frame: &Frame<'_, '_>,
+    ) {
+        for path in paths.filter(|path| !matches!(path.place, Place::FileSize(_))) {
+            let finding = self.0.entry((policy.to_owned(), path.text.clone())).or_default();
+            finding.note(frame.json(path).is_some(), [path].into_iter(), frame);
+        }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        self.0.iter().filter_map(|((policy, path), finding)| finding.warning(policy, path))
     }
 }
 
 impl Finding {
+    #[inline(always)]
+    fn note<'p>(
+        &mut self,
+        is_found: bool,
+        paths: impl Iterator<Item = &'p Path>,
+        frame: &Frame<'_, '_>,
+    ) {
+        self.is_found |= is_found;
+        if !self.is_found {
+            self.misses += 1;
+            if self.misses <= 16 || self.misses.is_power_of_two() {
+                self.consider(nearest(paths, frame));
+            }
+        }
+    }
+
+    fn warning(&self, policy: &str, bring: &str) -> Option<Diagnostic> {
+        (!self.is_found && self.misses > 0).then(|| Diagnostic {
+            policy: Some(policy.to_owned()),
+            help: self.suggestion.clone().map(|(_, suggestion)| suggestion),
+            ..Diagnostic::warning(Code::NeverFound, format!("`{}` was never found", shorten(bring)))
+        })
+    }
+
     fn consider(&mut self, other: Option<Suggestion>) {
         self.suggestion = self.suggestion.take().into_iter().chain(other).min();
     }

@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::json::{Document, Json, Node, ScanError, scan};
 use crate::limits;
 use crate::reject::Reject;
-use crate::syntax::repair::repair;
+use crate::syntax::repair::{self, repair};
 use crate::syntax::token;
 use crate::words::shorten;
 
@@ -26,7 +26,7 @@ pub(crate) fn read<'a>(
     if let Err(error) = scan(text, nodes) {
         text = second_try(text, error, nodes, arena, warnings)?;
     }
-    Ok(arena.alloc(Document { text, nodes }).at(0))
+    Ok(arena.alloc(Document::new(text, nodes)).at(0))
 }
 
 #[cold]
@@ -46,19 +46,20 @@ fn second_try<'a>(
         }
     }
     let skipped = whole.len() - unmarked.len();
-    let Some(repaired) = repair(text).filter(|text| text.len() <= limits::MESSAGE_BYTES) else {
-        return Err(not_json(text, error, skipped));
-    };
-    match scan(&repaired, nodes) {
-        Ok(()) => {
+    let repaired = repair(text);
+    match (repaired.len() <= limits::MESSAGE_BYTES).then(|| scan(&repaired, nodes)) {
+        Some(Ok(())) => {
             warnings.push(repaired_json());
-            Ok(arena.alloc_str(&repaired))
+            return Ok(arena.alloc_str(&repaired));
         }
-        Err(ScanError::TooDeep(_)) if !matches!(error, ScanError::TooDeep(_)) => {
-            Err(not_json(text, ScanError::TooDeep(0), skipped))
+        // A fault that is later than the first shows that the first was one of the leniencies.
+        Some(Err(mut later)) => {
+            *later.offset() = repair::origin(text, *later.offset());
+            error = if later.offset() > error.offset() { later } else { error };
         }
-        Err(_) => Err(not_json(text, error, skipped)),
+        None => {}
     }
+    Err(not_json(text, error, skipped))
 }
 
 /// The warning about JSON that had to be read leniently.

@@ -36,6 +36,14 @@ impl<'a> Run<'a, '_> {
             set: (policy.sets.len() > 1).then_some(set_index),
             reading: reading_index,
         });
+        let is_traced = self.state.trace.is_some();
+        if is_traced {
+            self.state.path_findings.note(
+                &policy.id,
+                policy.paths.iter().chain(&set.paths),
+                &self.frame,
+            );
+        }
         if policy.condition.as_ref().is_some_and(|condition| !self.holds(&condition.test)) {
             self.skip(Skip::Condition);
             return Ok(());
@@ -48,7 +56,6 @@ impl<'a> Run<'a, '_> {
         let first_cell = self.cells.len();
         self.state.signature.clear();
         self.row_blobs.clear();
-        let is_traced = self.state.trace.is_some();
         for column in &set.columns {
             if let (Some(plain), false) = (column.plain, is_traced)
                 && let Some(json) = self.frame.slot(plain.slot)

@@ -30,6 +30,12 @@ pub(super) enum Flow {
     Switch(u32),
 }
 
+/// A value with its text.
+type Side<'a> = (Raw<'a>, &'a str);
+
+/// Results by the address of the test, where its two texts are, and whether a side is absent.
+pub(super) type Comparisons = foldhash::HashMap<(usize, [(usize, usize); 2], bool), bool>;
+
 /// The text that a cast could not take.
 struct Miscast<'a>(&'a str, Cast);
 
@@ -162,9 +168,31 @@ impl<'a> Run<'a, '_> {
                 Operand::Variable(_, Some(Cast::Str)) | Operand::Text(_, Some(Cast::Str))
             )
         };
-        let as_text = is_text(left) || is_text(right);
+        let (as_text, test) = (is_text(left) || is_text(right), std::ptr::from_ref(left).addr());
         let (left, right) = (self.operand(left)?, self.operand(right)?);
         let (left_text, right_text) = (left.text(self.frame.arena), right.text(self.frame.arena));
+        if left_text.len() + right_text.len() < limits::LONG_TEXT {
+            return Ok(self.relates((left, left_text), how, (right, right_text), as_text));
+        }
+        // Texts do not move or change while a message is mapped, so their addresses stand for them.
+        let sides = [left_text, right_text].map(|text| (text.as_ptr().addr(), text.len()));
+        let mut known = self.long_comparisons.borrow_mut();
+        let result = known.get_or_insert_default().entry((
+            test,
+            sides,
+            left.is_nothing() || right.is_nothing(),
+        ));
+        Ok(*result
+            .or_insert_with(|| self.relates((left, left_text), how, (right, right_text), as_text)))
+    }
+
+    fn relates(
+        &self,
+        (left, left_text): Side<'a>,
+        how: Comparison,
+        (right, right_text): Side<'a>,
+        as_text: bool,
+    ) -> bool {
         let order = || match left
             .decimal()
             .filter(|_| !as_text)
@@ -174,7 +202,7 @@ impl<'a> Run<'a, '_> {
             None => folded_order(left_text, right_text),
         };
         let are_present = !left.is_nothing() && !right.is_nothing();
-        Ok(match how {
+        match how {
             Comparison::Equal => order().is_eq(),
             Comparison::NotEqual => order().is_ne(),
             Comparison::AtMost => are_present && order().is_le(),
@@ -184,7 +212,7 @@ impl<'a> Run<'a, '_> {
             Comparison::Contains => self.folded(left_text).contains(&*self.folded(right_text)),
             Comparison::StartsWith => self.folded(left_text).starts_with(&*self.folded(right_text)),
             Comparison::EndsWith => self.folded(left_text).ends_with(&*self.folded(right_text)),
-        })
+        }
     }
 
     fn folded(&self, text: &'a str) -> Cow<'a, str> {

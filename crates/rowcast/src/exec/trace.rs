@@ -1,11 +1,12 @@
 //! An account of each decision, for `explain`. It costs a branch when it is off.
 
 use super::message::Run;
+use crate::limits;
 use crate::plan::{Apply, Bring, CellRule, Column, Constant, Missing, Source, Term};
 use crate::reject::Reject;
 use crate::value::{Raw, Value};
 
-/// One thing that happened to a message. Values are JSON text.
+/// One thing that happened to a message. Values are JSON text, and a long one is cut short.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are as plain as their names")]
 pub enum Step {
@@ -36,7 +37,13 @@ pub enum Step {
 
 fn json(value: &Value<'_>) -> String {
     let mut out = Vec::new();
-    value.write_json(&mut out);
+    match *value {
+        Value::Text(text) if text.len() > limits::LONG_TEXT => {
+            Value::Text(&format!("{}…", &text[..text.floor_char_boundary(limits::LONG_TEXT)]))
+                .write_json(&mut out);
+        }
+        _ => value.write_json(&mut out),
+    }
     String::from_utf8_lossy(&out).into_owned()
 }
 
@@ -78,7 +85,10 @@ impl Run<'_, '_> {
                     Raw::Absent => None,
                     Raw::Null => Some(json(&Value::Null)),
                     Raw::Text(text) => Some(json(&Value::Text(text))),
-                    other => Some(other.text(self.frame.arena).to_owned()),
+                    other => Some(match other.text(self.frame.arena) {
+                        text if text.len() > limits::LONG_TEXT => json(&Value::Text(text)),
+                        text => text.to_owned(),
+                    }),
                 };
                 (Some(self.path_used(bring).to_owned()), raw, acted)
             }

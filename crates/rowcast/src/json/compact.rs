@@ -9,9 +9,16 @@ use super::tape::{Json, Kind};
 impl<'a> Json<'a> {
     /// This value as compact JSON.
     pub fn compact(self, arena: &'a Bump) -> &'a str {
-        let mut out = ArenaVec::with_capacity_in(64, arena);
-        self.write_compact(&mut out, arena);
-        std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
+        let make = || {
+            let mut out = ArenaVec::with_capacity_in(64, arena);
+            self.write_compact(&mut out, arena);
+            std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
+        };
+        if matches!(self.kind(), Kind::List | Kind::Object) {
+            self.remembered(arena, make)
+        } else {
+            make()
+        }
     }
 
     fn write_compact(self, out: &mut ArenaVec<'a, u8>, arena: &'a Bump) {

@@ -13,6 +13,16 @@ pub(crate) enum ScanError {
     TooDeep(usize),
 }
 
+impl ScanError {
+    pub fn offset(&mut self) -> &mut usize {
+        let (Self::Expected(_, at)
+        | Self::ControlCharacter(at)
+        | Self::LoneSurrogate(at)
+        | Self::TooDeep(at)) = self;
+        at
+    }
+}
+
 /// Replaces `nodes` with the tape of `text`, which holds at most [`limits::MESSAGE_BYTES`].
 #[inline]
 pub(crate) fn scan(text: &str, nodes: &mut Vec<Node>) -> Result<(), ScanError> {

@@ -3,9 +3,12 @@
 //! `{"a":[1,2]}` is five nodes: object, `a`, list, `1`, `2`. A container knows the index of the
 //! node after its last descendant, so passing over it costs nothing.
 
+use std::cell::Cell;
+
 use bumpalo::Bump;
 
 use super::escape::unescape;
+use crate::limits;
 
 /// A value's JSON type, as far as the scanner tells them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,18 +77,27 @@ impl Node {
 }
 
 /// A scanned text with its tape.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Document<'a> {
-    pub text: &'a str,
-    pub nodes: &'a [Node],
+    text: &'a str,
+    nodes: &'a [Node],
+    long_texts: Cell<Option<&'a LongTexts<'a>>>,
 }
 
+/// Recent long texts with their nodes' indexes. Every row may ask for the same one.
+type LongTexts<'a> = [Cell<Option<(u32, &'a str)>>; 61];
+
 impl<'a> Document<'a> {
+    #[inline(always)]
+    pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
+        Self { text, nodes, long_texts: Cell::new(None) }
+    }
+
     /// Scans JSON that a message holds in a string.
     pub fn embedded(text: &'a str, arena: &'a Bump) -> Option<Json<'a>> {
         let mut nodes = Vec::new();
         super::scan(text, &mut nodes).ok()?;
-        Some(arena.alloc(Document { text, nodes: arena.alloc_slice_copy(&nodes) }).at(0))
+        Some(arena.alloc(Document::new(text, arena.alloc_slice_copy(&nodes))).at(0))
     }
 
     #[inline(always)]
@@ -147,9 +159,30 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub fn text(self, arena: &'a Bump) -> &'a str {
         match self.kind() {
-            Kind::Escaped => unescape(self.spelling(), arena),
+            Kind::Escaped => self.remembered(arena, || unescape(self.spelling(), arena)),
             _ => self.spelling(),
         }
+    }
+
+    /// This value's text as `make` gives it, which for a long one is done once.
+    #[inline(never)]
+    pub(super) fn remembered(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
+        let cache = &self.document.long_texts;
+        let place = |texts: &'a LongTexts<'a>| &texts[self.index as usize % texts.len()];
+        if let Some((_, text)) = cache
+            .get()
+            .and_then(|texts| place(texts).get())
+            .filter(|(index, _)| *index == self.index)
+        {
+            return text;
+        }
+        let text = make();
+        if text.len() >= limits::LONG_TEXT {
+            let texts = cache.get().unwrap_or_else(|| arena.alloc([const { Cell::new(None) }; _]));
+            place(texts).set(Some((self.index, text)));
+            cache.set(Some(texts));
+        }
+        text
     }
 
     /// A key's text, without checking that the span lies between characters.

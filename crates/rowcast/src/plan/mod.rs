@@ -68,6 +68,8 @@ pub(crate) struct Policy {
     pub id: String,
     /// The paths that start at the message.
     pub selector: Selector,
+    /// The paths outside the columns.
+    pub paths: Vec<Path>,
     pub script: Vec<Statement>,
     pub readings: Readings,
     pub condition: Option<Condition>,
@@ -113,6 +115,8 @@ pub(crate) struct ColumnSet {
     /// The paths that start at the reading. The policy's own have the same slots in every set.
     pub selector: Selector,
     pub columns: Vec<Column>,
+    /// The paths that are written in them.
+    pub paths: Vec<Path>,
     /// Whether an empty list of readings still gives a row.
     pub keeps_empty: bool,
 }

@@ -70,7 +70,7 @@ impl Selector {
 
     /// Fills `found` with what each slot finds below `start`.
     #[inline(always)]
-    pub fn resolve(&self, start: Option<Json<'_>>, found: &mut Vec<u32>, arena: &Bump) {
+    pub fn resolve<'a>(&self, start: Option<Json<'a>>, found: &mut Vec<u32>, arena: &'a Bump) {
         if self.branches.len() == 1 {
             return;
         }
@@ -87,7 +87,7 @@ impl Selector {
         }
     }
 
-    fn walk(&self, slot: u32, json: Json<'_>, found: &mut [u32], arena: &Bump) {
+    fn walk<'a>(&self, slot: u32, json: Json<'a>, found: &mut [u32], arena: &'a Bump) {
         let branch = &self.branches[slot as usize];
         if json.is(Kind::List) {
             let (mut elements, mut passed, mut last) = (json.elements(), 0, None);

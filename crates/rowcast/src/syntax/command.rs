@@ -27,6 +27,30 @@ pub(crate) enum Line<'a> {
     Other,
 }
 
+/// Words that start AnyLog's commands, whose output a script can assign.
+const COMMANDS: &[&str] = &[
+    "blockchain",
+    "create",
+    "decr",
+    "file",
+    "from",
+    "get",
+    "id",
+    "incr",
+    "json",
+    "python",
+    "random",
+    "rest",
+    "run",
+    "sql",
+    "system",
+];
+
+/// Whether an assigned value is a command, and not text.
+pub(crate) fn is_command(value: &str) -> bool {
+    value.split_once(' ').is_some_and(|(first, _)| COMMANDS.contains(&first))
+}
+
 pub(crate) struct Setting<'a> {
     pub key: &'a str,
     pub value: Given<'a>,
@@ -63,7 +87,7 @@ pub(crate) fn joined(text: &str) -> Result<String, SyntaxError<'_>> {
         Some(at) => Err(SyntaxError::new(
             at,
             "this `<` is never closed",
-            "end the command's last line with `>`",
+            "end the command's last line with `>`; a `#` after a space starts a comment, unless it is in quotes",
         )),
         None => Ok(out),
     }
@@ -95,10 +119,27 @@ fn assignment(input: &str) -> Parsed<'_, (&str, &str)> {
     alt((preceded(keyword("set"), plain()), plain())).parse(input)
 }
 
+/// A line without its leading `do`, if it has one.
+pub(crate) fn after_do(text: &str) -> Option<&str> {
+    terminated(keyword("do"), not(equals)).parse(text).ok().map(|(rest, _)| rest)
+}
+
+/// Of `if not !NAME then …`, the name and what follows.
+pub(crate) fn if_unset(text: &str) -> Option<(&str, &str)> {
+    let mut start =
+        delimited((keyword("if"), keyword("not"), multispace0), token::variable, keyword("then"));
+    start.parse(text).ok().map(|(rest, (name, _))| (name, rest))
+}
+
 /// What one of the [`joined`] lines does.
 pub(crate) fn line(text: &str) -> Line<'_> {
-    let text =
-        terminated(keyword("do"), not(equals)).parse(text).map_or(text, |(rest, _)| rest).trim();
+    let text = after_do(text).unwrap_or(text).trim();
+    if let Some((tested, rest)) = if_unset(text)
+        && let Ok((_, (name, value))) = assignment(after_do(rest).unwrap_or(rest))
+        && tested == name
+    {
+        return Line::Assign { name, value, if_unset: true };
+    }
     let client = alt((
         (alt((keyword("msg"), keyword("mqtt"))), keyword("client")),
         (keyword("kafka"), keyword("consumer")),
@@ -112,7 +153,7 @@ pub(crate) fn line(text: &str) -> Line<'_> {
         preceded((keyword("run"), client, opt(keyword("where"))), rest).map(Line::Subscribe),
         preceded((keyword("blockchain"), keyword("insert"), opt(keyword("where"))), rest)
             .map(inserted),
-        preceded(keyword("if"), rest).map(conditional),
+        preceded((opt(keyword("else")), keyword("if")), rest).map(conditional),
     ))
     .parse(text);
     parsed.map_or(Line::Other, |(_, line)| line)
@@ -127,14 +168,8 @@ fn inserted(options: &str) -> Line<'_> {
     }
 }
 
-/// Of what follows `if`, only a default for a variable and a `process` count.
+/// Of what follows any other `if`, only a `process` counts.
 fn conditional(text: &str) -> Line<'_> {
-    let unset = delimited((keyword("not"), multispace0), token::variable, keyword("then"));
-    if let Ok((_, ((tested, _), (name, value)))) = (unset, assignment).parse(text)
-        && tested == name
-    {
-        return Line::Assign { name, value, if_unset: true };
-    }
     let mut spaces = text.match_indices([' ', '\t']);
     let process = spaces.find_map(|(at, _)| {
         let after = &text[at + 1..];
@@ -166,6 +201,9 @@ pub(crate) fn value<'a>(input: &'a str, ends: impl Fn(&str) -> bool) -> Parsed<'
     while let Some(c) = rest.chars().next() {
         let mut after = &rest[c.len_utf8()..];
         match c {
+            '"' | '\''
+                if taken(input, rest).ends_with(char::is_alphanumeric)
+                    && !input.starts_with("bring") => {}
             '[' | '"' | '\'' => {
                 let close = if c == '[' { ']' } else { c };
                 after = after.split_once(close).map_or("", |(_, after)| after);

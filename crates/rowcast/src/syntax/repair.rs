@@ -5,17 +5,25 @@ use crate::json::write_string;
 
 /// `text` with comments and trailing commas dropped, single quotes doubled, Python's constants
 /// respelled, and `NaN` and infinities made null. What is still wrong is left for the scanner.
-pub(crate) fn repair(text: &str) -> Option<String> {
+pub(crate) fn repair(text: &str) -> String {
+    String::from_utf8_lossy(&repair_until(text, usize::MAX).0).into_owned()
+}
+
+/// Where in `text` the token starts that is at `offset` once it is repaired.
+pub(crate) fn origin(text: &str, offset: usize) -> usize {
+    repair_until(text, offset).1
+}
+
+fn repair_until(text: &str, offset: usize) -> (Vec<u8>, usize) {
     let mut out = Vec::with_capacity(text.len());
     let mut rest = skip_blank(text);
     while let Some(first) = rest.chars().next() {
-        rest = if let Ok((after, word)) = token::word(rest) {
+        let after = if let Ok((after, word)) = token::word(rest) {
             out.extend(respelled(word).unwrap_or(word).bytes());
             // Two words must not become one.
             out.push(b' ');
             after
-        } else if matches!(first, '"' | '\'') {
-            let (after, string) = token::string(rest).ok()?;
+        } else if let Ok((after, string)) = token::string(rest) {
             write_string(&mut out, &string);
             after
         } else if matches!(first, '{' | '}' | '[' | ']' | ':' | ',') {
@@ -26,11 +34,17 @@ pub(crate) fn repair(text: &str) -> Option<String> {
             }
             after
         } else {
-            return None;
+            // Nothing mends this, so the rest stays as it is.
+            let into_rest = offset.saturating_sub(out.len()).min(rest.len());
+            out.extend(rest.bytes());
+            return (out, text.len() - rest.len() + into_rest);
         };
-        rest = skip_blank(rest);
+        if out.len() > offset {
+            break;
+        }
+        rest = skip_blank(after);
     }
-    String::from_utf8(out).ok()
+    (out, text.len() - rest.len())
 }
 
 /// JSON's word for one of the bare words that a message may hold.

@@ -27,9 +27,15 @@ pub fn lowered(text: &str) -> String {
 
 /// A database's or a table's name; or what follows it in a sentence that says why it is none.
 pub fn destination(text: &str) -> Result<String, &'static str> {
-    let name = lowered(text);
+    const TOO_LONG: &str = "is longer than 128 bytes";
+    // No character is under a quarter of its bytes in a name, so a long text need not be read.
+    let name = if text.trim().len() > 4 * limits::NAME_BYTES {
+        return Err(TOO_LONG);
+    } else {
+        lowered(text)
+    };
     if name.len() > limits::NAME_BYTES {
-        Err("is longer than 128 bytes")
+        Err(TOO_LONG)
     } else if !name.chars().any(is_letter_or_digit) {
         Err("has no letter or digit")
     } else {

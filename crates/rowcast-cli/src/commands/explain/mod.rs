@@ -143,7 +143,7 @@ fn trace(
     })?;
     Ok(Ending {
         tables: preview.definitions()?,
-        never_found: mapper.never_found(),
+        never_found: mapper.never_matched(),
         unread: coverage.unread(),
     })
 }

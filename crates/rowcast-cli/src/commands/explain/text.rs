@@ -155,11 +155,11 @@ impl Style for Text {
         }
         for warning in &ending.never_found {
             let (column, help) = (
-                warning.field().unwrap_or_default(),
+                warning.field().map_or(String::new(), |name| format!("Column `{name}`: ")),
                 warning.help().filter(|help| !help.contains("rowcast explain")),
             );
             lines.add(format!(
-                "Column `{column}`: {}{}",
+                "{column}{}{}",
                 warning.message(),
                 help.map_or(String::new(), |help| format!("; {help}"))
             ));

@@ -41,11 +41,10 @@ pub(super) enum Role {
 
 impl Role {
     pub fn of(entry: &Member) -> Self {
-        let is_star = |node: &Node| node.get("type").and_then(Node::as_str) == Some("*");
-        let (key, nodes) = (entry.key.as_str(), entry.value.one_or_many());
+        let key = entry.key.as_str();
         if key.len() > 4 && key.starts_with("__") && key.ends_with("__") {
             Role::Control
-        } else if key == "*" || !nodes.is_empty() && nodes.iter().all(is_star) {
+        } else if key == "*" {
             Role::Star
         } else {
             Role::Named
@@ -80,7 +79,9 @@ impl<'l> Lowering<'l, '_> {
         let action = match Role::of(entry) {
             Role::Control => Action::Nothing,
             Role::Star => Action::Star(self.star(entry, node, origin)?),
-            Role::Named => Action::Cell(self.cell(entry, node, origin)?),
+            Role::Named => Action::Cell(
+                self.cell(entry, node, origin).inspect(|rule| self.lint_cell(node, rule))?,
+            ),
         };
         Some(Definition { dbms, table, condition, script, action })
     }
@@ -179,6 +180,7 @@ impl<'l> Lowering<'l, '_> {
                     return Some(Source::Bring { bring: group?, probe: None });
                 }
                 if !value.as_str().is_some_and(path::is_bring) {
+                    self.lint_literal(value);
                     return self.constant(value, typed, Use::Value).map(Source::Constant);
                 }
                 (self.bring(value, origin)?, value)

@@ -4,10 +4,10 @@ use foldhash::HashSet;
 
 use super::Lowering;
 use crate::code::Code;
-use crate::plan::Definition;
-use crate::syntax::bring;
+use crate::plan::{Apply, CellRule, Definition};
 use crate::syntax::tree::Node;
-use crate::value::name;
+use crate::syntax::{bring, range_in};
+use crate::value::{Class, name};
 
 impl Lowering<'_, '_> {
     pub(super) fn lint_needless_root(&mut self, definition: &Node, is_root: bool) {
@@ -15,6 +15,75 @@ impl Lowering<'_, '_> {
             let message = "`root` changes nothing, because the policy has no `readings`";
             let help = "name the list that holds the readings in \"readings\", or remove this";
             self.build.lint(Code::NeedlessRoot, root.key_span, message, help);
+        }
+    }
+
+    /// Text that is taken as it is written, but looks meant as something else.
+    pub(super) fn lint_literal(&mut self, node: &Node) {
+        let help = match node.as_str().unwrap_or_default() {
+            text if text.contains("re.group(") => {
+                "`re.group(N)` works only alone, and only in a transform"
+            }
+            text if text.starts_with("params.") => {
+                "`params.N` works only in a column's bring, value or default"
+            }
+            _ => return,
+        };
+        self.build.lint(Code::LikelyMistake, node.span, "this is taken as it is written", help);
+    }
+
+    pub(super) fn lint_readings(&mut self, node: &Node, key: &str) {
+        if key.starts_with('[') || bring::after_keyword(key).is_some() {
+            let help = "write the key alone, without brackets: \"readings\": \"data\"";
+            self.build.lint(
+                Code::LikelyMistake,
+                node.span,
+                "`readings` takes a key, and not a bring",
+                help,
+            );
+        }
+    }
+
+    pub(super) fn lint_colons(&mut self, node: &Node, terms: &[bring::Term<'_>]) {
+        let text = node.as_str().unwrap_or_default();
+        for pair in terms.windows(2) {
+            if let [bring::Term::Chain(_), bring::Term::Text(colon @ ":")] = pair
+                && !text[..range_in(text, colon).start].ends_with(['"', '\''])
+            {
+                let help = "for a fallback, write paths with no spaces, [a]:[b], or add a \"default\"; for a colon, put it in quotes";
+                self.build.lint(
+                    Code::LikelyMistake,
+                    self.build.span_inside(node, colon),
+                    "this colon is joined as text",
+                    help,
+                );
+            }
+        }
+    }
+
+    pub(super) fn lint_cell(&mut self, node: &Node, rule: &CellRule) {
+        let holds_time =
+            rule.column_type.is_none_or(|own| own.class.is_temporal() || own.class == Class::Text);
+        if let Some(apply) =
+            node.get("apply").filter(|_| rule.apply == Some(Apply::EpochToDatetime) && !holds_time)
+        {
+            let help = "make it \"type\": \"timestamp\", or remove this";
+            self.build.lint(
+                Code::LikelyMistake,
+                apply.span,
+                "this makes a time, which the column cannot hold",
+                help,
+            );
+        }
+        if let Some(member) =
+            node.member("extension").or(node.member("hash")).filter(|_| rule.blob.is_none())
+        {
+            self.build.lint(
+                Code::LikelyMistake,
+                member.key_span,
+                "this changes nothing outside a blob",
+                "add \"blob\": true",
+            );
         }
     }
 

@@ -85,6 +85,7 @@ struct Lowering<'l, 'c> {
     params: Option<&'l Node>,
     used_params: HashSet<usize>,
     follows_blob: bool,
+    paths: Vec<Path>,
 }
 
 pub(super) fn too_large(build: &mut Build<'_>, span: Span) {
@@ -99,7 +100,7 @@ pub(super) fn lower(
     imports: &HashMap<&str, u32>,
 ) -> Policy {
     build.policy = Some(instance.declared.id.clone()).filter(|id| !id.is_empty());
-    let (message, reading, used_params) = Default::default();
+    let (message, reading, used_params, paths) = Default::default();
     let (readings, groups, params, follows_blob) = (None, None, None, false);
     let lowering = Lowering {
         build,
@@ -112,6 +113,7 @@ pub(super) fn lower(
         params,
         used_params,
         follows_blob,
+        paths,
     };
     let policy = lowering.policy();
     build.policy = None;
@@ -141,6 +143,7 @@ impl<'l> Lowering<'l, '_> {
             _ => self.destination("table", table, options.table.as_deref()),
         };
         let source = source.and_then(|node| self.source(node));
+        let paths = std::mem::take(&mut self.paths);
         let (sets, has_columns) = self.column_sets();
 
         let missing = [("dbms", &dbms), ("table", &table)]
@@ -167,6 +170,7 @@ impl<'l> Lowering<'l, '_> {
         Policy {
             id,
             selector,
+            paths,
             script,
             readings,
             condition,
@@ -216,6 +220,7 @@ impl<'l> Lowering<'l, '_> {
             .build
             .text(node, "readings", "\"readings\": \"readings\"")
             .filter(|key| !key.is_empty())?;
+        self.lint_readings(node, key);
         Some(self.readings_at(&[(key, false)]))
     }
 
@@ -261,6 +266,7 @@ impl<'l> Lowering<'l, '_> {
             let help = format!("to read it from the message, write \"bring {}\"", shorten(text));
             self.build.warn(Code::ConstantBring, node.span, message, help);
         }
+        self.lint_literal(node);
         Some(Name::Fixed(text.to_owned()))
     }
 

@@ -160,6 +160,7 @@ impl Lowering<'_, '_> {
         origin: Origin,
     ) -> Option<Term> {
         let paths: Vec<_> = paths.iter().map(|path| self.path(node, path, origin)).collect();
+        self.paths.extend(paths.iter().flatten().cloned());
         paths.into_iter().collect::<Option<_>>().map(Term::Chain)
     }
 
@@ -169,6 +170,7 @@ impl Lowering<'_, '_> {
             Ok(terms) => terms,
             Err(error) => return self.build.error_inside(node, Code::BadBring, error),
         };
+        self.lint_colons(node, &terms);
         let lower = |term: &bring::Term<'_>| match term {
             bring::Term::Text(text) => Some(Term::Text((*text).to_owned())),
             bring::Term::Chain(paths) => self.chain(node, paths, origin),

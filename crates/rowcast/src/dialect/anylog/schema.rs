@@ -36,7 +36,12 @@ impl<'l> Lowering<'l, '_> {
             }
             let selector = std::mem::replace(&mut self.reading, base.clone());
             self.build.definitions += base.slots() - 1;
-            sets.push(ColumnSet { selector, keeps_empty: keeps_empty(&columns), columns });
+            sets.push(ColumnSet {
+                selector,
+                keeps_empty: keeps_empty(&columns),
+                columns,
+                paths: std::mem::take(&mut self.paths),
+            });
             if self.build.definitions > limits::DEFINITIONS {
                 too_large(self.build, self.instance.declared.head);
                 break;
