@@ -34,7 +34,9 @@ impl Error {
             AlreadyExists | NotADirectory => {
                 Some("a file is in the way of a folder: choose another path")
             }
-            InvalidData | InvalidInput => Some("the file is damaged: fetch it again"),
+            InvalidData | InvalidInput => Some(
+                "the file is damaged, so rows that it has given may be wrong: fetch it again, and load a new store",
+            ),
             _ => None,
         };
         let reason = cause.to_string();

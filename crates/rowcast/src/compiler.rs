@@ -168,11 +168,11 @@ impl<'l> Compiler<'l> {
             .iter()
             .map(|entry| program.policies[entry.policy as usize].sets.len())
             .sum();
-        let ids: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
+        let mut ids: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
+        ids.sort();
         program.identity =
             serde_json::json!([ids, self.dbms, self.table, self.variables]).to_string();
-        program.flags =
-            serde_json::json!({"dbms": self.dbms, "table": self.table, "vars": self.variables});
+        program.flags = serde_json::json!({"policies": ids, "dbms": self.dbms, "table": self.table, "vars": self.variables});
         Ok((Plan { program: Arc::new(program) }, seen))
     }
 }

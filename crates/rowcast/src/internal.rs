@@ -81,7 +81,7 @@ pub trait PlanExt {
     fn lints(&self) -> &[Diagnostic];
     /// The ids and the settings, which together tell one load of a file from another.
     fn identity(&self) -> &str;
-    /// The caller's `dbms`, `table` and `vars`.
+    /// The entries' keys as `policies`, and the caller's `dbms`, `table` and `vars`.
     fn flags(&self) -> &serde_json::Value;
     /// Changes when the policies' content does.
     fn fingerprint(&self) -> &str;
@@ -225,8 +225,11 @@ impl<'a> RowExt<'a> for Row<'a> {
 
 /// More of a [`Reject`].
 pub trait RejectExt {
-    /// One that a source or a store makes: of a row, or with no position, of a whole message.
-    fn made(code: Code, message: String, help: &str, position: Option<Position>) -> Self;
+    /// One that a source or a store makes: of a whole message, or of the row at a position and
+    /// for a database.
+    fn made(code: Code, message: String, help: &str, row: Option<(Position, &str)>) -> Self;
+    /// The database that its row was for, where that is known.
+    fn dbms(&self) -> Option<&str>;
     /// Where it stands among its message's results.
     fn position(&self) -> Position;
     /// The byte of the message at which it stopped being JSON.
@@ -234,10 +237,17 @@ pub trait RejectExt {
 }
 
 impl RejectExt for Reject {
-    fn made(code: Code, message: String, help: &str, position: Option<Position>) -> Self {
+    fn made(code: Code, message: String, help: &str, row: Option<(Position, &str)>) -> Self {
         let mut reject = Reject::new(code, message, help);
-        reject.0.position = position.unwrap_or_default();
+        if let Some((position, dbms)) = row {
+            reject.reason().position = position;
+            reject.reason().dbms = Some(dbms.to_owned());
+        }
         reject
+    }
+
+    fn dbms(&self) -> Option<&str> {
+        self.0.dbms.as_deref()
     }
 
     fn position(&self) -> Position {

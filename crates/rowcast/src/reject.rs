@@ -1,6 +1,7 @@
 //! A row, or a whole message, that could not be mapped.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::code::Code;
 
@@ -18,7 +19,7 @@ pub struct Position {
 
 /// A row, or a whole message, that could not be mapped.
 #[derive(Clone, Debug)]
-pub struct Reject(pub(crate) Box<Reason>);
+pub struct Reject(pub(crate) Arc<Reason>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reason {
@@ -28,30 +29,37 @@ pub(crate) struct Reason {
     pub policy: Option<String>,
     pub field: Option<String>,
     pub position: Position,
+    /// The database that the row was for, where that is known.
+    pub dbms: Option<String>,
     /// The byte of the message at which it stopped being JSON.
     pub offset: Option<usize>,
 }
 
 impl Reject {
     pub(crate) fn new(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self(Box::new(Reason {
+        Self(Arc::new(Reason {
             code,
             message: message.into(),
             help: help.into(),
             policy: None,
             field: None,
             position: Position::default(),
+            dbms: None,
             offset: None,
         }))
     }
 
+    pub(crate) fn reason(&mut self) -> &mut Reason {
+        Arc::make_mut(&mut self.0)
+    }
+
     pub(crate) fn at(mut self, offset: usize) -> Self {
-        self.0.offset = Some(offset);
+        self.reason().offset = Some(offset);
         self
     }
 
     pub(crate) fn in_field(mut self, name: &str) -> Self {
-        self.0.field = Some(name.to_owned());
+        self.reason().field = Some(name.to_owned());
         self
     }
 

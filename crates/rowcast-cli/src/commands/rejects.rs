@@ -95,7 +95,7 @@ struct ReplayArgs {
 
 #[derive(clap::Args)]
 struct Filter {
-    /// Only those whose first failure has this code
+    /// Only messages with a failure of this code; for `clear`, with no other
     #[arg(long = "code", value_name = "CODE", value_parser = code)]
     codes: Vec<String>,
     /// Only those received longer ago than this, such as 90s, 15m, 12h or 30d

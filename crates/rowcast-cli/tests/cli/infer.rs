@@ -10,7 +10,7 @@ fn drafted(messages: &str) -> (Value, String, usize) {
     let ran = sandbox.run("infer in.jsonl", 0);
     sandbox.write("p.json", &ran.stdout).run("check p.json --strict --portable", 0);
     let rows = sandbox.run("map p.json in.jsonl", 0).stdout.lines().count();
-    (serde_json::from_str::<Value>(&ran.stdout).unwrap()["mapping"].take(), ran.stderr, rows)
+    (serde_json::from_str::<Value>(&ran.stdout).unwrap()["mapping"].clone(), ran.stderr, rows)
 }
 
 #[test]

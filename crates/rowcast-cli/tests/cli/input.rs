@@ -22,7 +22,7 @@ fn a_file_as_people_save_it_gives_the_same_rows() {
         "[\n  {\n    \"a\": \"é€\"\n  },\n  {\"a\": 2}\n]".into(),
         utf16(u16::to_le_bytes),
         gzip(&utf16(u16::to_be_bytes)),
-        [gzip(first), gzip(second)].concat(),
+        [gzip(first), gzip(second), vec![0; 512]].concat(),
         zstd::encode_all(clean.as_bytes(), 1).unwrap(),
     ];
     for form in forms {

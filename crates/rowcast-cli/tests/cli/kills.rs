@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::support::{Ran, Sandbox, policy, signal, wait_until};
 
 const MESSAGES: u32 = 240_000;
+const STATE: &str = "_rowcast";
 const COMMAND: &str = "run p.json in.jsonl --threads 1";
 const SCHEMA: &str = r#""at": {"type": "timestamp", "value": "now()"}, "n": {"type": "int"}"#;
 
@@ -29,43 +30,50 @@ fn sandbox() -> Sandbox {
     )
 }
 
-fn checkpoint(sandbox: &Sandbox) -> i64 {
+fn checkpoint(sandbox: &Sandbox, dbms: &str) -> i64 {
     let read = || {
         let state = Connection::open_with_flags(
-            sandbox.path("rowcast-data/_rowcast.db"),
+            sandbox.path(&format!("rowcast-data/{dbms}.db")),
             OpenFlags::SQLITE_OPEN_READ_WRITE,
         )?;
         state.busy_timeout(Duration::ZERO)?;
-        state.query_row("SELECT record ->> '$.checkpoint.offset' FROM _rowcast_loads", [], |row| {
-            row.get(0)
-        })
+        state.query_row(
+            "SELECT max(record ->> '$.checkpoint.offset') FROM _rowcast_loads",
+            [],
+            |row| row.get(0),
+        )
     };
     read().unwrap_or(0)
 }
 
-/// Starts the load, and leaves it stopped after it has committed more.
-fn until_next_commit(sandbox: &Sandbox) -> Child {
-    let (before, child) = (checkpoint(sandbox), sandbox.spawn(COMMAND));
+/// Lets a process run in short slices, and leaves it stopped once `holds`.
+fn slowly(child: &Child, holds: impl Fn() -> bool) {
     wait_until(|| {
-        signal(&child, Signal::CONT);
+        signal(child, Signal::CONT);
         sleep(Duration::from_millis(2));
-        signal(&child, Signal::STOP);
+        signal(child, Signal::STOP);
         sleep(Duration::from_millis(30));
-        checkpoint(sandbox) > before
+        holds()
     });
+}
+
+/// Starts a load, and leaves it stopped after it has committed more of the long file.
+fn until_next_commit(sandbox: &Sandbox, command: &str) -> Child {
+    let (before, child) = (checkpoint(sandbox, STATE).max(1000), sandbox.spawn(command));
+    slowly(&child, || checkpoint(sandbox, STATE) > before);
     child
 }
 
 fn kill_after_commit(sandbox: &Sandbox, more_millis: u64) {
-    let mut child = until_next_commit(sandbox);
+    let mut child = until_next_commit(sandbox, COMMAND);
     signal(&child, Signal::CONT);
     sleep(Duration::from_millis(more_millis));
     child.kill().unwrap();
     assert_eq!(child.wait().unwrap().code(), None, "the load ended before the kill");
 }
 
-fn finish_and_check(sandbox: &Sandbox) {
-    sandbox.run(COMMAND, 1).says("resumed at byte");
+fn finish_and_check(sandbox: &Sandbox, status: i32) {
+    sandbox.run(COMMAND, status).says("resumed at byte");
     let counts = "SELECT count(*), count(DISTINCT n), count(DISTINCT at) FROM t";
     let (half, rejects) = (MESSAGES / 2, MESSAGES / 1000);
     assert_eq!(sandbox.sql("a", counts), json!([[half - rejects, half - rejects, 1]]));
@@ -88,7 +96,7 @@ fn finish_and_check(sandbox: &Sandbox) {
 fn after_several_kills_each_row_and_reject_is_there_once() {
     let sandbox = sandbox();
     [0, 2, 5, 9].into_iter().for_each(|more_millis| kill_after_commit(&sandbox, more_millis));
-    finish_and_check(&sandbox);
+    finish_and_check(&sandbox, 1);
 }
 
 /// What a kill between the commits of `a`, `b` and the state leaves, made exactly.
@@ -104,17 +112,17 @@ fn databases_that_are_ahead_drop_what_they_have() {
             .status,
         0
     );
-    finish_and_check(&sandbox);
+    finish_and_check(&sandbox, 1);
 }
 
 #[test]
 fn ctrl_c_commits_and_the_unfinished_load_refuses_a_changed_policy() {
     let sandbox = sandbox();
-    let (child, text) = (until_next_commit(&sandbox), sandbox.read("p.json"));
-    let committed = checkpoint(&sandbox);
+    let (child, text) = (until_next_commit(&sandbox, COMMAND), sandbox.read("p.json"));
+    let committed = checkpoint(&sandbox, STATE);
     [Signal::INT, Signal::CONT].into_iter().for_each(|sent| signal(&child, sent));
     assert_eq!(Ran::of(child).says("Interrupted").status, 130);
-    assert!(checkpoint(&sandbox) > committed);
+    assert!(checkpoint(&sandbox, STATE) > committed);
 
     sandbox
         .write("p.json", text.replace("\"int\"", "\"float\""))
@@ -124,5 +132,29 @@ fn ctrl_c_commits_and_the_unfinished_load_refuses_a_changed_policy() {
         "p.json",
         format!("// Layout and comments are no change.\n{}", text.replace(", ", ",\n")),
     );
-    finish_and_check(&sandbox);
+    finish_and_check(&sandbox, 1);
+}
+
+#[test]
+fn a_killed_run_with_again_does_not_repeat_the_files_that_it_finished() {
+    let (sandbox, command) = (sandbox(), "run p.json first in.jsonl --again --threads 1");
+    let mut child = until_next_commit(sandbox.write("first", r#"{"d":"c","n":1}"#), command);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.run(command, 1).says("resumed at byte");
+    assert_eq!(sandbox.column("c", "SELECT n FROM t"), json!([1]));
+    sandbox.run("run p.json first --again", 0);
+    assert_eq!(sandbox.column("c", "SELECT n FROM t"), json!([1, 1]));
+}
+
+#[test]
+fn a_killed_refill_goes_on() {
+    let sandbox = sandbox();
+    sandbox.run(COMMAND, 1);
+    assert_eq!(sandbox.sh("rm rowcast-data/a.db").status, 0);
+    let mut child = sandbox.spawn(COMMAND);
+    slowly(&child, || checkpoint(&sandbox, "a") > 0);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    finish_and_check(&sandbox, 0);
 }

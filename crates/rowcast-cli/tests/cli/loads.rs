@@ -131,3 +131,57 @@ fn a_full_disk_is_an_error_and_the_same_command_finishes() {
     sandbox.run("run p.json in.jsonl", 0);
     assert_holds(&sandbox, 0..100_000);
 }
+
+#[test]
+fn refills_and_replays_in_any_order_leave_each_row_once() {
+    let typed = |name| policy(&format!(r#""n": {{"type": "{name}"}}"#), r#""dbms": "bring [d]""#);
+    let messages = r#"{"d":"a","n":1} {"d":"a","n":2.5} {"d":"b","n":3} {"d":"c","n":4.5}"#;
+    let (old, new, replay) = (
+        "rowcast run p.json in.jsonl;",
+        "rowcast run new.json in.jsonl;",
+        "rowcast rejects replay new.json;",
+    );
+    for deleted in ["a", "b", "c", "[ab]", "[abc]"] {
+        for (before, refill) in [("", old), ("", new), (replay, old), (replay, new)] {
+            let sandbox = Sandbox::with(&typed("int"), messages);
+            let steps = format!(
+                "{old} {before} rm -f rowcast-data/{deleted}.db; {refill} {refill} {replay} {new}"
+            );
+            sandbox.write("new.json", typed("float")).sh(&steps);
+            let rows = ["a", "b", "c"]
+                .map(|dbms| sandbox.column(dbms, "SELECT n + 0.0 FROM t ORDER BY n"));
+            assert_eq!(
+                (json!(rows), sandbox.reject_codes()),
+                (json!([[1.0, 2.5], [3.0], [4.5]]), json!([])),
+                "{steps}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_unfinished_end_stays_rejected_when_another_file_starts_the_same() {
+    let sandbox = sandbox("{\"n\":0}\n{\"n\":1");
+    sandbox.write("other", "{\"n\":0}\n{\"n\":2}\n").run("run p.json in.jsonl other", 1);
+    assert_eq!(sandbox.run("rejects list", 0).lines()[0]["payload"], "{\"n\":1");
+}
+
+#[test]
+fn neither_the_order_of_policies_nor_a_named_encoding_makes_another_load() {
+    let sandbox = sandbox(b"{\"n\":0}\n{\"n\":1,\"day\":\"\x93\xfa\"}\n");
+    sandbox.write(
+        "q.json",
+        sandbox.read("p.json").replace("\"p\"", "\"q\"").replace("\"t\"", "\"u\""),
+    );
+    sandbox.run("run p.json in.jsonl --policy q.json", 1);
+    sandbox.run("run q.json in.jsonl --policy p.json", 0).says("already loaded");
+    sandbox
+        .run("run q.json in.jsonl --policy p.json --encoding shift_jis", 2)
+        .says("rejects replay");
+    sandbox.run("rejects replay p.json --encoding shift_jis", 1).says("of the policy `q`");
+    sandbox.run("rejects replay p.json --policy q.json", 0);
+    assert_eq!(
+        sandbox.sql("d", "SELECT t.n, u.n FROM t JOIN u USING (n)"),
+        json!([[0, 0], [1, 1]])
+    );
+}

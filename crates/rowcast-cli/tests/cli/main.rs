@@ -1,6 +1,7 @@
 //! The `rowcast` binary as users run it. Stores are read back with SQLite, not with rowcast.
 
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 mod blobs;
 mod cases;

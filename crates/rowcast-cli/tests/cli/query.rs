@@ -25,6 +25,7 @@ fn tables_are_named_by_their_database_and_can_be_joined() {
         sandbox.run("query rowcast-data 'select * from d11.t' -f csv", 0).stdout,
         "d,v\r\nd11,1.0\r\n"
     );
+    sandbox.run("query rowcast-data \"select v /* it's */ from'd3'.'t'\"", 0).prints("{\"v\":1.0}");
     sandbox.run("query rowcast-data 'select * from t'", 2).says("several databases");
     sandbox.run("query rowcast-data 'select * from plnt.t'", 2).says("did you mean `plant.t`?");
     sandbox.run("query rowcast-data 'select \"vv\" from plant.t'", 2).says("no such column");

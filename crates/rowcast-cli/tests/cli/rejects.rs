@@ -159,3 +159,12 @@ fn clearing_goes_by_code_or_age() {
     assert_eq!(sandbox.reject_codes(), json!([]));
     sandbox.run("rejects clear --out nowhere", 2).says("there is no store");
 }
+
+#[test]
+fn clearing_by_code_spares_a_message_that_also_has_another() {
+    let sandbox = Sandbox::with(&typed("int", ""), r#"{"r":[{"v":1.5},{}]}"#);
+    sandbox.run("run p.json in.jsonl", 1);
+    sandbox.run("rejects clear --code type-mismatch", 0).says("Dropped 0");
+    assert_eq!(sandbox.run("rejects list --code missing-value", 0).lines().len(), 1);
+    sandbox.run("rejects clear --code type-mismatch --code missing-value", 0).says("Dropped 1");
+}

@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicU64;
 use rowcast::internal::{PlanExt, RejectExt};
 use rowcast::{Diagnostic, Plan, Timestamp};
 
-use crate::error::Result;
+use super::refill;
+use crate::error::{Error, Result};
 use crate::pipeline::{Mapped, Observer, Origin, Pipeline, Rejected, Tally};
-use crate::sink::sqlite::{Batch, BatchEncoder, Kept, Outcome, RowCounts, Writer};
-use crate::source::{Format, Input, Opener, Reading, Splitter};
+use crate::sink::sqlite::{Batch, BatchEncoder, Kept, Outcome, RowCounts, Standing, Writer};
+use crate::source::{Charset, Chunk, Format, Input, Opener, Reading, Splitter};
 
 /// How inputs are loaded.
 #[derive(Clone, Debug)]
@@ -49,6 +50,20 @@ impl<'w> Loader<'w> {
             (input.name(), &self.loading);
         let open = || Splitter::open(input, reading, Arc::clone(bytes_read));
         let (load, splitter, received, outcome) = if input.size.is_some() {
+            if reading.charset.is_some_and(Charset::is_decoded_as_a_stream) && !is_again {
+                // Read as UTF-8, the same bytes are another text, and so would be another load.
+                let as_utf8 = Splitter::open(
+                    input,
+                    &Reading { charset: None, ..reading.clone() },
+                    Default::default(),
+                );
+                if as_utf8.is_ok_and(|text| self.writer.knows(text).unwrap_or(false))
+                    && !self.writer.knows(open()?)?
+                {
+                    let help = "to add the messages that were rejected then, pass this --encoding to `rowcast rejects replay`";
+                    return Err(Error::new(format!("{file} was already loaded as UTF-8"), help));
+                }
+            }
             let now = now.unwrap_or_else(|| std::time::SystemTime::now().into());
             let start =
                 self.writer.start(&file, &open, (self.plan.fingerprint(), now, *is_again))?;
@@ -58,13 +73,26 @@ impl<'w> Loader<'w> {
             (None, open()?, *now, Outcome::New)
         };
 
+        let began = load.map(|load| (load, self.writer.standing(load)));
         let mut opener = Opener::new(reading, &splitter, received);
-        let (plan, writer, mut has_chunks) = (&self.plan, &mut *self.writer, false);
+        let (plan, writer, mut has_chunks, mut is_settled) =
+            (&self.plan, &mut *self.writer, false, false);
         let ended = self.pipeline.run(splitter, &opener.clone(), |mapped| {
             let goes_on = match mapped {
                 Some(mut mapped) => {
-                    if let (Some(load), false) = (load, std::mem::replace(&mut has_chunks, true)) {
-                        writer.drop_unfinished(load)?;
+                    has_chunks = true;
+                    let is_past = |(_, began): &&(usize, Standing)| {
+                        mapped.chunk.frames.last().is_some_and(|last| last.is_unfinished)
+                            || mapped.chunk.checkpoint.offset > began.floor
+                    };
+                    if let Some((load, began)) = began
+                        .as_ref()
+                        .filter(is_past)
+                        .filter(|_| !std::mem::replace(&mut is_settled, true))
+                    {
+                        writer.settle_unfinished(*load, |end| {
+                            Some(goes_on_with(&mapped.chunk, began.floor, end))
+                        })?;
                     }
                     store(writer, &mut mapped, load, (plan, &file, &mut opener))?;
                     mapped.report(&file, observer)
@@ -75,11 +103,14 @@ impl<'w> Loader<'w> {
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         let Some(mut splitter) = ended else { return Ok(None) };
-        if let Some(load) = load.filter(|_| has_chunks || matches!(outcome, Outcome::Resumed(_))) {
-            self.writer.finish_load(load, splitter.skip_to(u64::MAX)?);
-        } else if let (Some(load), Outcome::Grown(_)) = (load, outcome) {
-            // What was unfinished at the file's end, such as a list's `]`, may now be nothing at all.
-            self.writer.drop_unfinished(load)?;
+        if let Some((load, began)) = began {
+            if !is_settled {
+                // What was unfinished, such as a list's `]`, may now be nothing at all.
+                self.writer.settle_unfinished(load, |end| end.is_empty().then_some(true))?;
+            }
+            if has_chunks || matches!(outcome, Outcome::Resumed(_) | Outcome::Refilled) {
+                self.writer.finish_load(load, splitter.skip_to(u64::MAX)?, &began.lagging)?;
+            }
         }
         Ok(Some(if has_chunks || outcome == Outcome::New { outcome } else { Outcome::Known }))
     }
@@ -95,6 +126,17 @@ impl<'w> Loader<'w> {
     }
 }
 
+/// Whether the text from `offset` on starts with what was an unfinished end there. That may have
+/// been decoded, so only its first ASCII is compared.
+fn goes_on_with(chunk: &Chunk, offset: u64, end: &[u8]) -> bool {
+    let start = &end[..end.iter().take(4096).take_while(|byte| byte.is_ascii()).count()];
+    let first = (0..chunk.frames.len() as u32).find(|&frame| chunk.end_of(frame) > offset);
+    let until = first.map_or(0, |frame| chunk.frames[frame as usize].range.start + start.len());
+    let text =
+        chunk.text.get(offset.saturating_sub(chunk.offset) as usize..until.min(chunk.text.len()));
+    memchr::memmem::find(text.unwrap_or_default(), start).is_some()
+}
+
 /// Writes a chunk's rows and rejects, and leaves in it only what was new.
 fn store(
     writer: &mut Writer,
@@ -103,13 +145,15 @@ fn store(
     (plan, file, opener): (&Plan, &str, &mut Opener),
 ) -> Result<()> {
     let Mapped { chunk, batch, rejects, tally, received, .. } = mapped;
-    let (id, floor) =
-        load.map(|load| writer.load(load)).map(|(id, floor)| (id.to_owned(), floor)).unzip();
+    let standing = load.map(|load| writer.standing(load));
     let batch = Arc::new(std::mem::take(batch));
     let refused;
     (tally.rows, refused) = writer.write(&batch, load.map(|load| (load, &*chunk)))?;
 
-    if rejects.is_empty() && refused.is_empty() {
+    if rejects.is_empty()
+        && refused.is_empty()
+        && standing.as_ref().is_none_or(|load| load.lagging.is_empty())
+    {
         return Ok(());
     }
     opener.received = *received;
@@ -122,16 +166,17 @@ fn store(
         rejects.push(Rejected::new(reject, index, frame, &message, is_bare));
     }
     rejects.sort_by_key(|rejected| rejected.frame);
-    rejects.retain(|r| {
-        chunk.frames[r.frame as usize].is_unfinished || Some(chunk.end_of(r.frame)) > floor
-    });
+    if let Some(standing) = &standing {
+        refill::reconcile(writer, standing, (chunk, &batch), rejects, plan)?;
+    }
 
     for of_frame in rejects.chunk_by(|a, b| a.frame == b.frame) {
         let (index, frame) = (of_frame[0].frame, &chunk.frames[of_frame[0].frame as usize]);
         let opened = opener.open(&chunk.text, frame).map_err(|(_, kept)| kept);
         let origin = Origin { file, line: Some(frame.line), column: None, topic: None };
         let whole = Kept {
-            load: id.clone(),
+            load: standing.as_ref().map(|load| load.id.clone()),
+            offset: chunk.end_of(index),
             is_unfinished: frame.is_unfinished,
             is_replayable: opened.is_ok(),
             ..Kept::new(&opened.unwrap_or_else(|kept| kept), origin, plan)

@@ -1,6 +1,7 @@
 //! What the commands do with a source and a store.
 
 mod load;
+mod refill;
 mod replay;
 
 pub use load::{Loader, Loading};

@@ -10,7 +10,7 @@ use rowcast::{Mapper, Plan, Reject, Row};
 use crate::error::Result;
 use crate::pipeline::{Encoder, Observer, Origin, Tally};
 use crate::sink::BlobWriter;
-use crate::sink::sqlite::{BatchEncoder, Failure, Kept, RejectFilter, Writer};
+use crate::sink::sqlite::{BatchEncoder, Failure, Kept, RejectFilter, Scope, Writer, row_name};
 use crate::source::{Charset, Envelope};
 
 /// How rejects are replayed.
@@ -59,18 +59,6 @@ struct Job<'j> {
     encoder: BatchEncoder,
     blobs: BlobWriter,
     tally: Tally,
-}
-
-/// The element, and the parameter set and reading, that a failure is of. `None` stands for all.
-type Scope = (Option<u32>, Option<(u32, u32)>);
-
-fn scope(failure: &Failure) -> Scope {
-    (failure.element, failure.set.zip(failure.reading))
-}
-
-/// The scopes of the failures that an outcome may answer.
-fn scopes(position: Position) -> [Scope; 3] {
-    [(Some(position.element), position.row), (Some(position.element), None), (None, None)]
 }
 
 fn position(outcome: &std::result::Result<Row<'_>, Reject>) -> Position {
@@ -154,13 +142,14 @@ impl Job<'_> {
         self.blobs.start_message();
         for outcome in outcomes {
             let position = position(&outcome);
-            let Some(scope) = scopes(position).into_iter().find(|scope| wanted.contains(scope))
+            let Some(scope) =
+                Failure::scopes(position).into_iter().find(|scope| wanted.contains(scope))
             else {
                 continue;
             };
             answered.insert(scope);
             let reject = match outcome {
-                Ok(row) => self.row(&row, &kept.token)?,
+                Ok(row) => self.row(&row, kept, plan)?,
                 Err(reject) => Some(reject),
             };
             has_rows |= reject.is_none();
@@ -175,7 +164,7 @@ impl Job<'_> {
         }
 
         let is_unanswered = |failure: &&Failure| {
-            [scope(failure), (failure.element, None), (None, None)]
+            [failure.scope(), (failure.element, None), (None, None)]
                 .iter()
                 .all(|scope| !answered.contains(scope))
         };
@@ -187,11 +176,25 @@ impl Job<'_> {
             .cloned()
             .collect();
         let is_partly_stored = kept.is_partly_stored || has_rows;
-        let base = Kept { id: 0, payload: payload.to_vec(), is_partly_stored, ..kept.clone() };
+        let base = Kept {
+            id: 0,
+            token: String::new(),
+            payload: payload.to_vec(),
+            is_partly_stored,
+            ..kept.clone()
+        };
         let mut records = base.split(rejects.iter(), plan, |_| false);
         let stay = [(!records.is_empty(), Stay::Fails), (!silent.is_empty(), Stay::Skipped)]
             .into_iter()
             .find(|(holds, _)| *holds);
+        let mut stay = stay.map(|(_, stay)| stay);
+        // A message that could not be read is owed to each policy that it was first given to.
+        if kept.policy.is_none() && records.iter().all(|record| record.policy.is_some()) {
+            for id in self.missing_policies(kept, plan) {
+                stay.get_or_insert_with(|| Stay::OtherPolicy(id.to_owned()));
+                records.push(Kept { policy: Some(id.to_owned()), ..base.clone() });
+            }
+        }
         match records.iter_mut().find(|record| record.policy == kept.policy) {
             Some(same) => same.failures.extend(silent),
             None if silent.is_empty() => {}
@@ -199,7 +202,16 @@ impl Job<'_> {
         }
         records.iter_mut().take(1).for_each(|first| first.id = kept.id);
         self.writer.keep(&records, Some(kept.id))?;
-        Ok(stay.map(|(_, stay)| stay))
+        Ok(stay)
+    }
+
+    fn missing_policies<'k>(&self, kept: &'k Kept, plan: &Plan) -> impl Iterator<Item = &'k str> {
+        let (first, now) = (kept.flags["policies"].as_array(), plan.flags()["policies"].as_array());
+        let missing =
+            first.into_iter().flatten().filter(move |id| !now.is_some_and(|now| now.contains(id)));
+        missing
+            .filter_map(|id| id.as_str())
+            .filter(|id| self.replay.for_policy.as_deref() != Some(id))
     }
 
     /// The scopes to map. `None` if the rows that failed can no longer be told from those stored.
@@ -226,24 +238,25 @@ impl Job<'_> {
             .failures
             .iter()
             .filter(|failure| !renumbered.contains(&(failure.element, None)))
-            .map(scope);
+            .map(Failure::scope);
         is_safe.then(|| same.chain(renumbered.iter().copied()).collect())
     }
 
     /// Stores a row, unless a killed replay already did. Gives a reject if the store refuses it.
-    fn row(&mut self, row: &Row<'_>, token: &str) -> Result<Option<Reject>> {
+    fn row(&mut self, row: &Row<'_>, kept: &Kept, plan: &Plan) -> Result<Option<Reject>> {
         let position = row.position();
         if let Some(reject) = self.writer.refusal(row.route(), position) {
             return Ok(Some(reject));
         }
-        let collision = self.blobs.store(row)?;
-        let ((entry, _), (set, reading)) =
-            (position.policy.unwrap_or_default(), position.row.unwrap_or_default());
-        let mark = format!("{token}/{}/{entry}/{set}/{reading}", position.element);
-        if collision.is_none() && self.writer.mark_replayed(row.route(), mark) {
+        if let Some(collision) = self.blobs.store(row)? {
+            return Ok(Some(collision));
+        }
+        let name = row_name(position, plan);
+        self.writer.log_replay(kept, row.route(), &name)?;
+        if self.writer.mark_replayed(kept, row.route(), &name) {
             self.tally.rows += 1;
             self.encoder.row(row, 0);
         }
-        Ok(collision)
+        Ok(None)
     }
 }

@@ -86,7 +86,12 @@ impl BlobWriter {
             if !self.put(blob)? {
                 let message = format!("the blob {} exists with other content", blob.name());
                 let help = "check that file with md5sum: if it is damaged, remove it and replay the rejects";
-                return Ok(Some(Reject::made(Code::BadBlob, message, help, Some(row.position()))));
+                return Ok(Some(Reject::made(
+                    Code::BadBlob,
+                    message,
+                    help,
+                    Some((row.position(), row.dbms())),
+                )));
             }
         }
         Ok(None)

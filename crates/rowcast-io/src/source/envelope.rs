@@ -112,8 +112,12 @@ impl Opener {
             FrameKind::TooLarge(start) => {
                 let message =
                     format!("the message is over the limit of {} bytes", reading.max_message_bytes);
-                let reject =
-                    Reject::made(Code::TooLarge, message, "raise it with --max-message-size", None);
+                let reject = Reject::made(
+                    Code::TooLarge,
+                    message,
+                    "raise it with --max-message-size; a store takes a file once, so give it this message in another",
+                    None,
+                );
                 return Err((reject, Envelope { payload: start, ..plain }));
             }
         }
@@ -141,6 +145,10 @@ impl Clone for Opener {
 }
 
 impl Charset {
+    pub(crate) fn is_decoded_as_a_stream(self) -> bool {
+        !self.0.is_single_byte() && self.0 != encoding_rs::UTF_8
+    }
+
     /// `bytes` as UTF-8; `None` if they are ASCII already, or are not in this encoding.
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<String> {
         let bytes = Some(bytes).filter(|bytes| !bytes.is_ascii())?;

@@ -1,12 +1,13 @@
 //! An input's text: inflated, and in an encoding in which JSON's punctuation is ASCII.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use flate2::bufread::GzDecoder;
 
 use super::Input;
 use crate::error::{Error, Result};
@@ -52,7 +53,9 @@ pub(super) fn open(
     };
     let (magic, raw) = peek(Box::new(Counted(raw, bytes_read)));
     let inflated: Stream = match magic.as_slice() {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        [0x1f, 0x8b, ..] => {
+            Box::new(Gzip(Some(GzDecoder::new(BufReader::with_capacity(1 << 16, raw)))))
+        }
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
             Box::new(zstd::Decoder::new(raw).map_err(unreadable)?)
         }
@@ -108,6 +111,30 @@ fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
         }
     }
     (start.clone(), Box::new(Cursor::new(start).chain(stream)))
+}
+
+/// One gzip member after another, with any padding between and after them passed over.
+struct Gzip(Option<GzDecoder<BufReader<Stream>>>);
+
+impl Read for Gzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            while let [0 | b'\n' | b'\r', ..] = member.get_mut().fill_buf()? {
+                member.get_mut().consume(1);
+            }
+            self.0 = self
+                .0
+                .take()
+                .map(GzDecoder::into_inner)
+                .filter(|rest| !rest.buffer().is_empty())
+                .map(GzDecoder::new);
+        }
+        Ok(0)
+    }
 }
 
 struct Failing(Option<io::Error>);

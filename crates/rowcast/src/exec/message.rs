@@ -377,9 +377,9 @@ impl<'a, 'm> Run<'a, 'm> {
 
     #[cold]
     pub(super) fn reject(&mut self, mut reject: Reject) {
-        reject.0.position = self.position;
+        reject.reason().position = self.position;
         let id = |(_, policy): (u32, u32)| self.program.policies[policy as usize].id.clone();
-        reject.0.policy = self.position.policy.map(id);
+        reject.reason().policy = self.position.policy.map(id);
         self.trace(|_| Step::Rejected(reject.clone()));
         self.records.push(Record::REJECT);
         self.state.rejects.push(reject);

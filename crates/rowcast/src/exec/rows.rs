@@ -77,7 +77,9 @@ impl<'a> Run<'a, '_> {
         }
 
         match (failure, route) {
-            (Some(reject), _) => {
+            (Some(mut reject), _) => {
+                reject.reason().dbms =
+                    route.map(|route| self.state.routes.all[route as usize].dbms.clone());
                 self.cells.truncate(first_cell);
                 self.reject(reject);
             }

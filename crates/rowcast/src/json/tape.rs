@@ -84,8 +84,8 @@ pub(crate) struct Document<'a> {
     long_texts: Cell<Option<&'a LongTexts<'a>>>,
 }
 
-/// Recent long texts with their nodes' indexes. Every row may ask for the same one.
-type LongTexts<'a> = [Cell<Option<(u32, &'a str)>>; 61];
+/// For each node, its text if that is long and was made before. Every row may ask for the same one.
+type LongTexts<'a> = [Cell<Option<&'a &'a str>>];
 
 impl<'a> Document<'a> {
     #[inline(always)]
@@ -167,19 +167,15 @@ impl<'a> Json<'a> {
     /// This value's text as `make` gives it, which for a long one is done once.
     #[inline(never)]
     pub(super) fn remembered(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
-        let cache = &self.document.long_texts;
-        let place = |texts: &'a LongTexts<'a>| &texts[self.index as usize % texts.len()];
-        if let Some((_, text)) = cache
-            .get()
-            .and_then(|texts| place(texts).get())
-            .filter(|(index, _)| *index == self.index)
-        {
+        let (cache, index) = (&self.document.long_texts, self.index as usize);
+        if let Some(text) = cache.get().and_then(|texts| texts[index].get()) {
             return text;
         }
         let text = make();
         if text.len() >= limits::LONG_TEXT {
-            let texts = cache.get().unwrap_or_else(|| arena.alloc([const { Cell::new(None) }; _]));
-            place(texts).set(Some((self.index, text)));
+            let texts =
+                cache.get().unwrap_or_else(|| arena.alloc_slice_fill_default(self.tape_length()));
+            texts[index].set(Some(arena.alloc(text)));
             cache.set(Some(texts));
         }
         text

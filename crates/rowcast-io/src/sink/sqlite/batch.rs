@@ -51,6 +51,13 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Each row's destination, frame and position.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (&Route, u32, Position)> {
+        self.groups.iter().flat_map(|group| {
+            group.rows.iter().map(|&(frame, position)| (&*group.route, frame, position))
+        })
+    }
+
     /// About how much memory it takes.
     pub(super) fn bytes(&self) -> usize {
         let group = |group: &Group| size_of_val(&*group.cells) + size_of_val(&*group.rows) + 512;
@@ -65,7 +72,7 @@ pub(crate) struct RowCounts(HashMap<(u32, Option<u32>), u32>);
 impl RowCounts {
     pub fn of(batch: &Batch) -> Self {
         let mut counts = Self::default();
-        for &(frame, position) in batch.groups.iter().flat_map(|group| &group.rows) {
+        for (_, frame, position) in batch.rows() {
             counts.both(frame, position, |count| *count += 1);
         }
         counts

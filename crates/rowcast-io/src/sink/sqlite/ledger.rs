@@ -28,6 +28,7 @@ pub(super) struct Record {
     fingerprint: String,
     /// In microseconds.
     pub received: i64,
+    /// It is of a run with `--again` that has not yet ended, and that the same command continues.
     is_again: bool,
     pub checkpoint: Checkpoint,
     /// Only the state database has the rest.
@@ -54,6 +55,18 @@ pub(super) fn records(connection: &Connection) -> rusqlite::Result<Vec<(String, 
         .collect()
 }
 
+/// Has a database say that it holds replayed rows of a load, if it holds no others.
+pub(super) fn note_presence(
+    connection: &Connection,
+    load: &str,
+    identity: &str,
+) -> rusqlite::Result<()> {
+    let sql = "INSERT OR IGNORE INTO _rowcast_loads VALUES (?1, ?2, ?3)";
+    connection
+        .execute(sql, [load, identity, &super::rejects::to_json(&Record::default())?])
+        .map(drop)
+}
+
 #[derive(Default)]
 pub(super) struct Load {
     pub id: String,
@@ -61,7 +74,10 @@ pub(super) struct Load {
     pub record: Record,
     reached: BTreeMap<String, Checkpoint>,
     /// The databases that lack rows from before the state's checkpoint.
-    lagging: HashSet<String>,
+    pub lagging: HashSet<String>,
+    /// The databases that replays have given rows of this load.
+    replayed_into: Vec<String>,
+    is_of_this_run: bool,
 }
 
 impl Load {
@@ -116,6 +132,24 @@ impl Load {
             .prepare_cached(sql)?
             .execute([&self.id, identity, &super::rejects::to_json(&record)?])
             .map(drop)
+    }
+
+    /// The databases that have less than they were given, each with what it has.
+    fn behind(&self) -> impl Iterator<Item = (&String, Checkpoint)> {
+        let own = |name| self.reached.get(name).cloned().unwrap_or_default();
+        let loaded = self
+            .record
+            .databases
+            .iter()
+            .filter(move |(name, offset)| own(*name).offset < **offset)
+            .map(|(name, _)| name);
+        let replayed = self.replayed_into.iter().filter(|name| !self.reached.contains_key(*name));
+        loaded.chain(replayed).map(move |name| (name, own(name)))
+    }
+
+    /// Whether it had rows, and all databases that held them are gone.
+    fn is_emptied(&self) -> bool {
+        self.reached.is_empty() && self.behind().next().is_some()
     }
 
     fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
@@ -200,9 +234,62 @@ impl Ledger {
         }
     }
 
+    /// Takes in that a replay gave a database rows of a load.
+    pub fn add_replay(&mut self, id: &str, database: String) {
+        self.by_id
+            .get(id)
+            .into_iter()
+            .for_each(|&index| self.loads[index].replayed_into.push(database.clone()));
+    }
+
+    /// Notes that the run has ended, and gives the loads that this changes.
+    pub fn end_run(&mut self) -> impl Iterator<Item = usize> {
+        let ends = |load: &mut Load| {
+            load.is_of_this_run
+                && load.record.is_finished
+                && std::mem::take(&mut load.record.is_again)
+        };
+        self.loads
+            .iter_mut()
+            .enumerate()
+            .filter_map(move |(index, load)| ends(load).then_some(index))
+    }
+
+    fn candidates(&self, head: &[u8]) -> Vec<usize> {
+        let heads = self
+            .head_lengths
+            .range(1..head.len() + 1)
+            .map(|&length| (length, xxh3_64(&head[..length])));
+        let mut candidates: Vec<usize> =
+            heads.filter_map(|head| self.by_head.get(&head)).flatten().copied().collect();
+        candidates.sort_by_key(|&index| (self.loads[index].furthest().offset, index));
+        candidates
+    }
+
+    /// Those of `candidates` whose text so far is the splitter's.
+    fn matching(&self, candidates: &[usize], splitter: &mut Splitter) -> Result<Vec<usize>> {
+        let reaches = |&index: &usize| {
+            splitter
+                .reaches(self.loads[index].furthest())
+                .map(|does| does.then_some(index))
+                .transpose()
+        };
+        candidates.iter().filter_map(reaches).collect()
+    }
+
+    /// Whether this text has been loaded, wholly or in part.
+    pub fn knows(&self, mut splitter: Splitter) -> Result<bool> {
+        let candidates = self.candidates(splitter.head());
+        Ok(self
+            .matching(&candidates, &mut splitter)?
+            .iter()
+            .any(|&index| self.loads[index].furthest().offset > 0))
+    }
+
     /// Notes that a file was read to its end, which has this length and hash.
     pub fn finish(&mut self, index: usize, end: (u64, u64)) {
-        let Load { record, lagging, .. } = &mut self.loads[index];
+        let Load { record, lagging, replayed_into, .. } = &mut self.loads[index];
+        replayed_into.clear();
         record.is_finished = true;
         lagging.clear();
         if self.ends.insert(end) {
@@ -225,25 +312,21 @@ impl Ledger {
     ) -> Result<Option<Start>> {
         let mut splitter = open()?;
         let head = splitter.head().to_vec();
-        let heads = self
-            .head_lengths
-            .range(1..head.len() + 1)
-            .map(|&length| (length, xxh3_64(&head[..length])));
-        let mut candidates: Vec<usize> =
-            heads.filter_map(|head| self.by_head.get(&head)).flatten().copied().collect();
+        let mut candidates = self.candidates(&head);
         candidates.retain(|&index| {
-            !is_again || self.loads[index].record.is_again && !self.loads[index].record.is_finished
+            !is_again || self.loads[index].record.is_again && !self.loads[index].is_of_this_run
         });
-        candidates.sort_by_key(|&index| (self.loads[index].furthest().offset, index));
-        let mut matching = Vec::new();
-        for &index in &candidates {
-            matching.extend(splitter.reaches(self.loads[index].furthest())?.then_some(index));
-        }
-        let known = matching.into_iter().max_by_key(|&index| !self.loads[index].record.is_finished);
+        let has_work = |load: &Load| (!load.record.is_finished, load.behind().next().is_some());
+        let known = self
+            .matching(&candidates, &mut splitter)?
+            .into_iter()
+            .max_by_key(|&index| has_work(&self.loads[index]));
         if let (None, false) = (known, is_again) {
             let is_short = head.len() < HEAD_BYTES;
             let mut loads = candidates.iter().map(|&index| &self.loads[index]);
-            let alike = loads.rfind(|load| load.furthest().head == (HEAD_BYTES, xxh3_64(&head)));
+            let alike = loads.rfind(|load| {
+                load.furthest().head == (HEAD_BYTES, xxh3_64(&head)) && !load.is_emptied()
+            });
             if (is_short || alike.is_some()) && self.ends.contains(&splitter.skip_to(u64::MAX)?) {
                 return Ok(None);
             } else if let Some(load) = alike {
@@ -287,12 +370,10 @@ impl Load {
         fingerprint: &str,
         now: Timestamp,
     ) -> Result<(Checkpoint, Outcome, bool)> {
-        let record = &mut self.record;
-        let own = |name: &String| self.reached.get(name).cloned().unwrap_or_default();
-        let behind = record.databases.iter().filter(|(name, offset)| own(name).offset < **offset);
-        self.lagging = behind.map(|(name, _)| name.clone()).collect();
-        let lowest = self.lagging.iter().map(own).min_by_key(|checkpoint| checkpoint.offset);
-        let is_reset = !self.lagging.is_empty() && self.reached.is_empty();
+        self.lagging = self.behind().map(|(name, _)| name.clone()).collect();
+        let lowest = self.behind().map(|(_, own)| own).min_by_key(|checkpoint| checkpoint.offset);
+        let (is_reset, record) = (self.is_emptied(), &mut self.record);
+        self.is_of_this_run = true;
         if record.is_finished || is_reset {
             (record.fingerprint, record.received) = (fingerprint.to_owned(), now.as_micros());
         } else if record.fingerprint != fingerprint {
@@ -311,7 +392,7 @@ impl Load {
             (false, _, offset) => Outcome::Resumed(offset),
         };
         if is_reset {
-            (record.checkpoint, self.lagging) = Default::default();
+            (record.checkpoint, self.lagging, self.replayed_into) = Default::default();
         }
         Ok((from, outcome, is_reset))
     }

@@ -16,7 +16,9 @@ pub use ledger::Outcome;
 pub use preview::Preview;
 pub use query::{Answer, LoadInfo, TableInfo, catalog, query};
 pub use rejects::{Failure, Kept, RejectFilter, clear_rejects, list_rejects};
+pub(crate) use rejects::{Scope, row_name};
 pub use table::create_table_sql;
+pub(crate) use writer::Standing;
 pub use writer::{Settings, Writer};
 
 use std::borrow::Cow;

@@ -121,7 +121,23 @@ pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
         ["_rowcast_rejects", "_rowcast_loads"].map(|table| (STATE.to_owned(), table.to_owned())),
     );
     let failed = |error| sql_error(&error, &tables);
-    let connection = attached(folder, &needed(sql, &tables)?).map_err(failed)?;
+    let mut names = needed(sql, &tables)?;
+    // Where the words of a statement do not show a database, SQLite's complaint does.
+    let connection = loop {
+        let connection = attached(folder, &names).map_err(failed)?;
+        let complaint = connection.prepare(sql).err().map(|error| error.to_string().to_lowercase());
+        let missing = complaint
+            .as_deref()
+            .and_then(|text| text.strip_prefix("no such table: ")?.split(' ').next());
+        let more = missing
+            .map(|table| needed(&format!("from {table}"), &tables))
+            .transpose()?
+            .unwrap_or_default();
+        if more.is_subset(&names) {
+            break connection;
+        }
+        names.extend(more);
+    };
     let mut statement = connection.prepare(sql).map_err(failed)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(only_reads());
@@ -239,6 +255,9 @@ fn sql_error(error: &rusqlite::Error, tables: &[(String, String)]) -> Error {
     };
     if message.contains("not authorized") {
         return only_reads();
+    }
+    if message.contains("too many attached") {
+        return Error::new("a query can read at most 10 databases", "run it for a few at a time");
     }
     let names = tables.iter().map(|(dbms, table)| format!("{}.{table}", alias(dbms)));
     let help = match message.strip_prefix("no such table: ").and_then(|wanted| nearest(wanted, names)) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rowcast::internal::{PlanExt, RejectExt};
+use rowcast::internal::{PlanExt, Position, RejectExt};
 use rowcast::{Plan, Reject, Timestamp};
 use rusqlite::types::Type;
 use rusqlite::{Connection, params};
@@ -32,9 +32,16 @@ const TABLE: &str = "
       failures TEXT NOT NULL,
       partly_stored INTEGER NOT NULL,
       replayable INTEGER NOT NULL,
-      payload BLOB NOT NULL
+      payload BLOB NOT NULL,
+      offset INTEGER NOT NULL
     );
-    CREATE INDEX IF NOT EXISTS _rowcast_rejects_unfinished ON _rowcast_rejects (load) WHERE unfinished";
+    CREATE INDEX IF NOT EXISTS _rowcast_rejects_by_place ON _rowcast_rejects (load, offset);
+    CREATE TABLE IF NOT EXISTS _rowcast_replays (
+      load TEXT, dbms TEXT, offset INTEGER, row TEXT, PRIMARY KEY (load, dbms, offset, row)
+    ) WITHOUT ROWID";
+
+/// A message's further failures are kept with their codes and places, but without their words.
+const WORDED_FAILURES: usize = 100;
 
 /// One failed row of a rejected message, or its failure as a whole.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,13 +64,39 @@ pub struct Failure {
     pub shape: Option<String>,
 }
 
+/// The element, and the parameter set and reading, that a failure is of. `None` stands for all.
+pub(crate) type Scope = (Option<u32>, Option<(u32, u32)>);
+
+/// What tells a row from its message's others.
+pub(crate) fn row_name(position: Position, plan: &Plan) -> String {
+    let (set, reading) = position.row.unwrap_or_default();
+    format!(
+        "{}/{set}/{reading}/{}",
+        position.element,
+        position.policy.map_or("", |(entry, _)| plan.entry_key(entry))
+    )
+}
+
 impl Failure {
-    pub(crate) fn of(reject: &Reject, plan: &Plan) -> Self {
-        let position = reject.position();
+    pub(crate) fn scope(&self) -> Scope {
+        (self.element, self.set.zip(self.reading))
+    }
+
+    /// The scopes of the failures that an outcome at `position` may answer.
+    pub(crate) fn scopes(position: Position) -> [Scope; 3] {
+        [(Some(position.element), position.row), (Some(position.element), None), (None, None)]
+    }
+
+    fn of(reject: &Reject, plan: &Plan, is_worded: bool) -> Self {
+        let (position, words) =
+            (
+                reject.position(),
+                |text: &str| if is_worded { text.to_owned() } else { String::new() },
+            );
         Self {
             code: reject.code().to_owned(),
-            message: reject.message().to_owned(),
-            help: reject.help().to_owned(),
+            message: words(reject.message()),
+            help: words(reject.help()),
             field: reject.field().map(str::to_owned),
             element: reject.offset().is_none().then_some(position.element),
             set: position.row.map(|(set, _)| set),
@@ -81,6 +114,8 @@ pub struct Kept {
     /// What a replay commits with its rows. Unlike the number, it outlives the state database.
     pub(crate) token: String,
     pub(crate) load: Option<String>,
+    /// Where the message ends in its load's text.
+    pub(crate) offset: u64,
     pub(crate) is_unfinished: bool,
     /// The input that it came from.
     pub file: String,
@@ -111,6 +146,7 @@ impl Kept {
             id: 0,
             token: String::new(),
             load: None,
+            offset: 0,
             is_unfinished: false,
             file: origin.file.to_owned(),
             line: origin.line,
@@ -142,18 +178,22 @@ impl Kept {
                 is_partly_stored: self.is_partly_stored || has_rows(entry),
                 ..self.clone()
             });
-            record.failures.push(Failure::of(reject, plan));
+            record.failures.push(Failure::of(
+                reject,
+                plan,
+                record.failures.len() < WORDED_FAILURES,
+            ));
         }
         records.into_values().collect()
     }
 
     pub(super) fn insert(&self, connection: &Connection) -> rusqlite::Result<()> {
-        let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (code, message) =
             self.failures.first().map(|first| (&first.code, &first.message)).unzip();
         let values = params![
             self.id,
-            fresh_id(),
+            if self.token.is_empty() { fresh_id() } else { self.token.clone() },
             self.load,
             self.is_unfinished,
             self.file,
@@ -168,16 +208,18 @@ impl Kept {
             self.is_partly_stored,
             self.is_replayable,
             self.payload,
+            self.offset,
         ];
         connection.prepare_cached(sql)?.execute(values).map(drop)
     }
 
-    fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         let received = row.get::<_, String>(7)?.parse();
         Ok(Self {
             id: row.get(0)?,
             token: row.get(1)?,
             load: row.get(2)?,
+            offset: row.get(16)?,
             is_unfinished: row.get(3)?,
             file: row.get(4)?,
             line: row.get(5)?,
@@ -221,8 +263,11 @@ pub struct RejectFilter {
     pub before: Option<Timestamp>,
 }
 
-const FILTER: &str =
-    "(?1 = '[]' OR code IN (SELECT value FROM json_each(?1))) AND (?2 IS NULL OR received < ?2)";
+const FILTER: &str = "(?2 IS NULL OR received < ?2) AND (?1 = '[]' OR EXISTS (
+    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' IN (SELECT value FROM json_each(?1))))";
+/// A message is dropped only if all of its failures were asked for.
+const NO_OTHER_CODE: &str = "(?1 = '[]' OR NOT EXISTS (
+    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' NOT IN (SELECT value FROM json_each(?1))))";
 
 impl RejectFilter {
     fn values(&self) -> rusqlite::Result<(String, Option<String>)> {
@@ -277,8 +322,10 @@ pub fn clear_rejects(folder: &Path, filter: &RejectFilter) -> Result<usize> {
     let mut state = Database::open(&database_path(folder, STATE), false)?;
     let count = state.change(|connection| {
         create_table(connection)?;
-        connection
-            .execute(&format!("DELETE FROM _rowcast_rejects WHERE {FILTER}"), filter.values()?)
+        connection.execute(
+            &format!("DELETE FROM _rowcast_rejects WHERE {FILTER} AND {NO_OTHER_CODE}"),
+            filter.values()?,
+        )
     })?;
     state.commit().map(|()| count)
 }

@@ -1,5 +1,7 @@
 //! Cuts a stream into frames: messages, and the broken stretches between them.
 
+mod broken;
+
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,9 +15,12 @@ use super::stream::{self, Charset, Stream};
 use super::window::{CHUNK_BYTES, Checkpoint, Chunk, Window};
 use super::{Input, Reading};
 use crate::error::{Error, Result};
+use broken::Broken;
 
 /// What is kept of a message that is over the size limit.
 const KEPT_BYTES: usize = 64 << 10;
+/// Bounds the memory of a chunk of tiny messages, each of which may be a reject.
+const CHUNK_FRAMES: usize = 4096;
 /// How far a decision may look past white space.
 const LOOK_AHEAD: usize = 64 << 10;
 
@@ -81,15 +86,6 @@ enum Phase {
     Comment,
     Value(Framer),
     Broken(Broken),
-}
-
-/// A search for the line at which reading resumes.
-#[derive(Clone, Copy)]
-struct Broken {
-    searched: usize,
-    /// Where the value broke. `None` if the input ended first.
-    at: Option<usize>,
-    fault: Option<&'static str>,
 }
 
 /// Cuts an input into chunks of frames.
@@ -226,9 +222,9 @@ impl Splitter {
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let (mut frames, mut settled) = (Vec::with_capacity(self.usual_frames), None);
         loop {
-            loop {
+            while frames.len() < CHUNK_FRAMES {
                 let before = frames.len();
-                while self.plain_line(&mut frames).is_some() {}
+                while frames.len() < CHUNK_FRAMES && self.plain_line(&mut frames).is_some() {}
                 if frames.len() == before {
                     let Some(frame) = self.frame() else { break };
                     self.has_unfinished |= frame.is_unfinished;
@@ -395,7 +391,7 @@ impl Splitter {
             [b']'] | [b']', b'\r' | b'\n', ..] if std::mem::take(&mut place.owes_bracket) => 1,
             // Beside an object, a list is one frame, so that no line leaves a list open unread.
             [b'[', inside @ ..] if place.value_line <= place.lines || place.follows_element => {
-                match inside.iter().take(LOOK_AHEAD).find(|byte| !byte.is_ascii_whitespace()) {
+                match first_token(&inside[..inside.len().min(LOOK_AHEAD)]) {
                     None if !is_all && inside.len() < LOOK_AHEAD => return None,
                     Some(b'{') => {
                         place.list = Some(List {
@@ -491,85 +487,15 @@ impl Splitter {
             self.place.list.as_mut().map(|list| list.wants_comma = true).is_some();
         Some(Some(frame))
     }
+}
 
-    fn broken(&mut self, at: Option<usize>, fault: Option<&'static str>) -> Option<Frame> {
-        let searched =
-            if self.dropped.is_some() { at.unwrap_or(self.window.rest().len()) } else { 0 };
-        self.phase = Phase::Broken(Broken { searched, at, fault });
-        None
-    }
-
-    /// Ends a broken frame before the line at which reading resumes.
-    fn recover(&mut self, mut broken: Broken) -> Option<Frame> {
-        let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
-        let (length, is_unfinished, stays_in_list) = loop {
-            let end = line_end(&rest[broken.searched..]).map(|length| broken.searched + length);
-            let next = end.and_then(|end| next_line(&rest[end..]));
-            let is_one_line = !self.place.spans_lines;
-            let (end, (start, indent, first)) = match (end, next) {
-                (Some(end), Some(next)) => (end, next),
-                (Some(end), None)
-                    if is_one_line
-                        && self.place.list.is_none()
-                        && !matches!(rest[0], b'{' | b'[') =>
-                {
-                    break (end, false, false);
-                }
-                (Some(end), None) if is_all && is_one_line && broken.at.is_some() => {
-                    break (end, false, false);
-                }
-                _ if is_all => break (rest.trim_ascii_end().len(), true, false),
-                _ => {
-                    broken.searched = end.unwrap_or(rest.len());
-                    self.phase = Phase::Broken(broken);
-                    return None;
-                }
-            };
-            if let Some(List { indent: Some(own), .. }) = self.place.list
-                && (first == b'{' && indent == own || first == b']' && indent < own.max(1))
-            {
-                break (end, false, true);
-            }
-            if is_one_line
-                && !looks_pretty(&rest[..end], broken.at, indent > self.place.column, first)
-            {
-                break (end, false, false);
-            }
-            self.place.spans_lines = true;
-            if indent == 0 && matches!(first, b'{' | b'[') {
-                break (end, false, false);
-            }
-            broken.searched = end + start;
-        };
-        if let Some(list) = self.place.list.take() {
-            self.place.list = stays_in_list.then_some(List { wants_comma: false, ..list });
-            self.place.owes_bracket = !stays_in_list;
+/// The first byte after white space and comments. A last `/` may yet start one.
+fn first_token(mut text: &[u8]) -> Option<u8> {
+    loop {
+        text = text.trim_ascii_start();
+        if !is_comment(text) {
+            return text.first().copied().filter(|_| text != b"/");
         }
-        Some(self.cut(
-            length,
-            broken.fault.map_or(FrameKind::Value, FrameKind::Fault),
-            is_unfinished,
-        ))
-    }
-}
-
-/// Of the first line in `text` that is not blank: where its text starts, its indent, and that byte.
-fn next_line(text: &[u8]) -> Option<(usize, usize, u8)> {
-    let is_text =
-        |(at, byte): (usize, &u8)| at == LOOK_AHEAD || !byte.is_ascii_whitespace() && *byte != 0;
-    let start = text.iter().enumerate().position(is_text)?;
-    let indent = text[..start].iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
-    Some((start, indent, text[start]))
-}
-
-/// Whether a broken value goes on in the next line, which starts with `next`.
-fn looks_pretty(first_line: &[u8], broken_at: Option<usize>, is_indented: bool, next: u8) -> bool {
-    let is_sound_so_far = broken_at.is_none_or(|at| at > first_line.len());
-    match (first_line.trim_ascii_end(), next) {
-        ([b'{' | b'[', .., b'['] | [b'['], b'{' | b'[') => is_indented && is_sound_so_far,
-        (_, b'{' | b'[') => false,
-        ([b'{' | b'['], _) => true,
-        ([b'{' | b'[', ..], _) => is_indented && (is_sound_so_far || matches!(next, b'"' | b'\'')),
-        _ => false,
+        text = &text[line_end(text)?..];
     }
 }

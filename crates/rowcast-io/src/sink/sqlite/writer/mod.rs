@@ -1,5 +1,9 @@
 //! The one writer of a store: it routes batches to databases, and commits them in a safe order.
 
+mod loads;
+mod rejects;
+mod shelf;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -7,17 +11,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use rowcast::Reject;
 use rowcast::internal::{Code, Position, RejectExt, Route};
-use rowcast::{Reject, Timestamp};
 
 use super::batch::Batch;
 use super::database::{self, Database};
-use super::ledger::{self, Ledger, Start};
-use super::rejects::{self, Kept, RejectFilter};
+use super::ledger::{self, Ledger};
+use super::rejects::{create_table, to_json};
 use super::{STATE, database_name, database_names, database_path, table_name};
 use crate::error::{Error, Result};
 use crate::sink::{Blobs, blobs};
-use crate::source::{Chunk, Splitter};
+use crate::source::Chunk;
+pub(crate) use loads::Standing;
+use shelf::{Shelf, replayed_rows};
 
 /// Each takes up to three file descriptors. Rows for the others wait for the next commit.
 const OPEN_DATABASES: usize = 48;
@@ -55,19 +61,6 @@ impl Default for Settings {
     }
 }
 
-/// A database, open or not, and what its next commit must include.
-#[derive(Default)]
-struct Shelf {
-    tables: HashSet<String>,
-    database: Option<Database>,
-    has_rollback_journal: bool,
-    owes_indexes: bool,
-    /// Each is a batch, one of its groups, and the rows of that to skip.
-    waiting: Vec<(Arc<Batch>, usize, usize)>,
-    loads: BTreeSet<usize>,
-    replayed: Vec<String>,
-}
-
 /// A store that is open for writing. What is not committed when it is dropped is rolled back.
 pub struct Writer {
     folder: PathBuf,
@@ -83,6 +76,9 @@ pub struct Writer {
     open: usize,
     waiting_bytes: usize,
     dirty_since: Option<Instant>,
+    /// A refill changes rejects that the state has had for long, so the state commits first. If a
+    /// kill comes before the databases commit, they are behind it, and are refilled.
+    has_refilled: bool,
     /// A write failed half way, so nothing more may be committed.
     is_broken: bool,
     _lock: File,
@@ -130,11 +126,19 @@ impl Writer {
             let owes_indexes = database.owes_indexes()?;
             shelves.insert(name, Shelf { tables, owes_indexes, ..Shelf::default() });
         }
-        state.change(rejects::create_table)?;
+        state.change(create_table)?;
         state.commit()?;
+        state.with(|connection| {
+            let mut replays =
+                connection.prepare("SELECT DISTINCT load, dbms FROM _rowcast_replays")?;
+            let replays = replays.query_map([], |row| <(String, String)>::try_from(row))?;
+            replays
+                .into_iter()
+                .try_for_each(|replay| replay.map(|(load, dbms)| ledger.add_replay(&load, dbms)))
+        })?;
         Blobs(folder.join("blobs")).sweep();
         let tables = shelves.values().map(|shelf| shelf.tables.len()).sum();
-        let (changed_loads, written, open, waiting_bytes, dirty_since, is_broken) =
+        let (changed_loads, written, open, waiting_bytes, dirty_since, has_refilled, is_broken) =
             Default::default();
         let folder = folder.to_owned();
         Ok(Self {
@@ -150,6 +154,7 @@ impl Writer {
             open,
             waiting_bytes,
             dirty_since,
+            has_refilled,
             is_broken,
             _lock,
         })
@@ -177,6 +182,13 @@ impl Writer {
         step(self).inspect(|_| self.is_broken = false)
     }
 
+    fn change_state<T>(
+        &mut self,
+        work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        self.guarded(|writer| writer.state.change(work))
+    }
+
     /// Sees to it that nothing more is committed.
     pub(crate) fn abandon(&mut self) {
         self.is_broken = true;
@@ -184,54 +196,6 @@ impl Writer {
 
     pub(crate) fn is_broken(&self) -> bool {
         self.is_broken
-    }
-
-    /// Finds where a file's load starts. `None` if there is nothing to read.
-    pub(crate) fn start(
-        &mut self,
-        file: &str,
-        open: &dyn Fn() -> Result<Splitter>,
-        (fingerprint, now, is_again): (&str, Timestamp, bool),
-    ) -> Result<Option<Start>> {
-        let Some(start) = self.ledger.start(file, open, fingerprint, now, is_again)? else {
-            return Ok(None);
-        };
-        if start.is_reset {
-            let (id, sql) = (
-                self.ledger.loads[start.load].id.clone(),
-                "DELETE FROM _rowcast_rejects WHERE load = ?1",
-            );
-            self.guarded(|writer| writer.state.change(|connection| connection.execute(sql, [id])))?;
-            // Until the state knows of the reset, no database may hold the load again.
-            self.changed_loads.insert(start.load);
-            self.ledger.loads[start.load].record.is_finished = false;
-            self.commit()?;
-        }
-        Ok(Some(start))
-    }
-
-    /// The load's id, and the offset up to which its rejects are kept already.
-    pub(crate) fn load(&self, load: usize) -> (&str, u64) {
-        (&self.ledger.loads[load].id, self.ledger.loads[load].floor(STATE))
-    }
-
-    /// Drops the reject of a file's unfinished end, which is about to be read again.
-    pub(crate) fn drop_unfinished(&mut self, load: usize) -> Result<()> {
-        let (id, sql) = (
-            self.ledger.loads[load].id.clone(),
-            "DELETE FROM _rowcast_rejects WHERE load = ?1 AND unfinished",
-        );
-        self.guarded(|writer| {
-            writer
-                .state
-                .change(|connection| connection.prepare_cached(sql)?.execute([id]).map(drop))
-        })
-    }
-
-    pub(crate) fn finish_load(&mut self, load: usize, end: (u64, u64)) {
-        self.ledger.finish(load, end);
-        self.changed_loads.insert(load);
-        self.dirty_since.get_or_insert_with(Instant::now);
     }
 
     /// Why a table cannot be made; `None` if it is there or can be.
@@ -265,7 +229,7 @@ impl Writer {
         let help = format!(
             "if the policy routes by the right key, raise the limit with {flag} and replay the rejects"
         );
-        Some(Reject::made(Code::TooManyTables, message, &help, Some(position)))
+        Some(Reject::made(Code::TooManyTables, message, &help, Some((position, &route.dbms))))
     }
 
     /// Writes a batch. With a load and the batch's chunk, each database drops the rows that it
@@ -324,40 +288,6 @@ impl Writer {
         Ok((rows, refused))
     }
 
-    /// Keeps rejects; and first drops the one with the id `replaced`.
-    pub(crate) fn keep(&mut self, records: &[Kept], replaced: Option<i64>) -> Result<()> {
-        let change = |connection: &rusqlite::Connection| {
-            if let Some(id) = replaced {
-                connection
-                    .prepare_cached("DELETE FROM _rowcast_rejects WHERE id = ?1")?
-                    .execute([id])?;
-            }
-            records.iter().try_for_each(|record| record.insert(connection))
-        };
-        self.guarded(|writer| writer.state.change(change))
-    }
-
-    /// The first rejects whose ids are above `ids.0` and at most `ids.1`.
-    pub(crate) fn rejects(&self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<Kept>> {
-        self.state.with(|connection| filter.page(connection, ids))
-    }
-
-    pub(crate) fn last_reject(&self) -> Result<i64> {
-        self.state.with(|connection| {
-            connection
-                .query_row("SELECT ifnull(max(id), 0) FROM _rowcast_rejects", [], |row| row.get(0))
-        })
-    }
-
-    /// Has `mark` committed with a replayed row, unless it already was: then the row is there.
-    pub(crate) fn mark_replayed(&mut self, route: &Route, mark: String) -> bool {
-        let is_new = !self.replayed.contains(&mark);
-        if let Some(shelf) = self.shelves.get_mut(&*database_name(&route.dbms)).filter(|_| is_new) {
-            shelf.replayed.push(mark);
-        }
-        is_new
-    }
-
     /// Commits if enough has gathered, or it has waited long enough.
     pub(crate) fn commit_if_due(&mut self) -> Result<()> {
         let is_due = self.dirty_since.is_some_and(|since| since.elapsed() >= COMMIT_INTERVAL);
@@ -367,29 +297,36 @@ impl Writer {
     /// Makes all that was written durable.
     pub fn commit(&mut self) -> Result<()> {
         self.guarded(|writer| {
-            let Self { folder, settings, state, shelves, ledger, changed_loads, .. } = writer;
-            for (name, shelf) in shelves {
-                shelf.commit(name, folder, settings, ledger)?;
+            if writer.has_refilled {
+                writer.commit_state()?;
             }
-            for load in std::mem::take(changed_loads) {
-                state.change(|connection| {
-                    ledger.loads[load].save(connection, STATE, &ledger.identity)
-                })?;
+            for (name, shelf) in &mut writer.shelves {
+                shelf.commit(name, &writer.folder, &writer.settings, &mut writer.ledger)?;
             }
-            state.commit()
+            writer.commit_state()
         })?;
         (self.dirty_since, self.waiting_bytes) = (None, 0);
         Ok(())
     }
 
-    /// Commits, and leaves each database in WAL mode. Without `builds_indexes`, they stay owed.
-    pub fn close(mut self, builds_indexes: bool) -> Result<()> {
+    fn commit_state(&mut self) -> Result<()> {
+        let Self { state, ledger, changed_loads, .. } = self;
+        for load in std::mem::take(changed_loads) {
+            state.change(|connection| {
+                ledger.loads[load].save(connection, STATE, &ledger.identity)
+            })?;
+        }
+        state.commit()
+    }
+
+    /// Commits, and leaves each database in WAL mode. Unless the job `is_done`, indexes stay owed.
+    pub fn close(mut self, is_done: bool) -> Result<()> {
         self.commit()?;
         let sql =
             "SELECT token FROM _rowcast_rejects WHERE token IN (SELECT value FROM json_each(?1))";
         for (name, mut shelf) in std::mem::take(&mut self.shelves) {
             let (path, builds) =
-                (database_path(&self.folder, &name), builds_indexes && shelf.owes_indexes);
+                (database_path(&self.folder, &name), is_done && shelf.owes_indexes);
             if shelf.database.is_none() && !builds && !shelf.has_rollback_journal {
                 continue;
             }
@@ -399,8 +336,7 @@ impl Writer {
             if !marks.is_empty() {
                 let tokens: Vec<_> =
                     marks.iter().filter_map(|mark| mark.split('/').next()).collect();
-                let needed =
-                    self.state.with(|c| c.prepare(sql)?.exists([rejects::to_json(&tokens)?]))?;
+                let needed = self.state.with(|c| c.prepare(sql)?.exists([to_json(&tokens)?]))?;
                 if !needed {
                     database.change(|connection| {
                         connection.execute_batch("DROP TABLE _rowcast_replayed")
@@ -413,67 +349,9 @@ impl Writer {
             }
             database.use_wal()?;
         }
-        Ok(())
-    }
-}
-
-fn replayed_rows(connection: &rusqlite::Connection) -> rusqlite::Result<Vec<String>> {
-    if !database::has_table(connection, "_rowcast_replayed")? {
-        return Ok(Vec::new());
-    }
-    connection
-        .prepare("SELECT mark FROM _rowcast_replayed")?
-        .query_map([], |row| row.get(0))?
-        .collect()
-}
-
-impl Shelf {
-    fn open(&mut self, path: &Path) -> Result<&mut Database> {
-        let database = self
-            .database
-            .take()
-            .map_or_else(|| Database::open(path, self.has_rollback_journal), Ok)?;
-        Ok(self.database.insert(database))
-    }
-
-    fn flush(&mut self, path: &Path, settings: &Settings) -> Result<()> {
-        for (batch, group, skipped) in std::mem::take(&mut self.waiting) {
-            self.owes_indexes |=
-                self.open(path)?.insert((&batch.groups[group], &batch.text), skipped, settings)?;
+        if is_done {
+            self.changed_loads.extend(self.ledger.end_run());
         }
-        Ok(())
-    }
-
-    fn commit(
-        &mut self,
-        name: &str,
-        folder: &Path,
-        settings: &Settings,
-        ledger: &mut Ledger,
-    ) -> Result<()> {
-        let stays_open = self.database.is_some();
-        if !stays_open && self.waiting.is_empty() {
-            return Ok(());
-        }
-        let path = database_path(folder, name);
-        self.flush(&path, settings)?;
-        let (loads, marks) = (std::mem::take(&mut self.loads), std::mem::take(&mut self.replayed));
-        let database = self.open(&path)?;
-        for load in loads {
-            database
-                .change(|connection| ledger.loads[load].save(connection, name, &ledger.identity))?;
-        }
-        if !marks.is_empty() {
-            database.change(|connection| {
-                connection.execute_batch(
-                    "CREATE TABLE IF NOT EXISTS _rowcast_replayed (mark TEXT NOT NULL)",
-                )?;
-                let mut insert = connection.prepare("INSERT INTO _rowcast_replayed VALUES (?1)")?;
-                marks.iter().try_for_each(|mark| insert.execute([mark]).map(drop))
-            })?;
-        }
-        database.commit()?;
-        self.database.take_if(|_| !stays_open);
-        Ok(())
+        self.commit_state()
     }
 }

@@ -1,0 +1,88 @@
+//! The writer's work on rejects and their replays.
+
+use rowcast::internal::Route;
+use rusqlite::params;
+
+use super::Writer;
+use crate::error::Result;
+use crate::sink::sqlite::{Kept, RejectFilter, database_name};
+
+impl Writer {
+    /// Keeps rejects; and first drops the one with the id `replaced`.
+    pub(crate) fn keep(&mut self, records: &[Kept], replaced: Option<i64>) -> Result<()> {
+        let change = |connection: &rusqlite::Connection| {
+            if let Some(id) = replaced {
+                connection
+                    .prepare_cached("DELETE FROM _rowcast_rejects WHERE id = ?1")?
+                    .execute([id])?;
+            }
+            records.iter().try_for_each(|record| record.insert(connection))
+        };
+        self.change_state(change)
+    }
+
+    /// The first rejects whose ids are above `ids.0` and at most `ids.1`.
+    pub(crate) fn rejects(&self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<Kept>> {
+        self.state.with(|connection| filter.page(connection, ids))
+    }
+
+    pub(crate) fn last_reject(&self) -> Result<i64> {
+        self.state.with(|connection| {
+            connection
+                .query_row("SELECT ifnull(max(id), 0) FROM _rowcast_rejects", [], |row| row.get(0))
+        })
+    }
+
+    /// Has a mark committed with a row that answers a reject, unless it already was: then the row
+    /// is there.
+    pub(crate) fn mark_replayed(&mut self, kept: &Kept, route: &Route, row: &str) -> bool {
+        let mark = format!("{}/{row}", kept.token);
+        let is_new = !self.replayed.contains(&mark);
+        if let Some(shelf) = self.shelves.get_mut(&*database_name(&route.dbms)).filter(|_| is_new) {
+            shelf.replayed.push(mark);
+        }
+        is_new
+    }
+
+    /// Records where a replayed row went, so that deleting that database is noticed.
+    pub(crate) fn log_replay(&mut self, kept: &Kept, route: &Route, row: &str) -> Result<()> {
+        let (Some(load), name) = (&kept.load, database_name(&route.dbms)) else { return Ok(()) };
+        let identity = self.change_state(|connection| {
+            let sql = "INSERT OR IGNORE INTO _rowcast_replays VALUES (?1, ?2, ?3, ?4)";
+            connection.prepare_cached(sql)?.execute(params![load, name, kept.offset, row])?;
+            connection
+                .prepare_cached("SELECT identity FROM _rowcast_loads WHERE load = ?1")?
+                .query_row([load], |row| row.get(0))
+        })?;
+        self.shelves.get_mut(&*name).into_iter().for_each(|shelf| {
+            _ = shelf.replayed_loads.insert((load.clone(), String::clone(&identity)))
+        });
+        Ok(())
+    }
+
+    /// The rejects of a load's messages that end after `span.0`, and by `span.1`.
+    pub(crate) fn rejects_of(&self, load: &str, span: (u64, u64)) -> Result<Vec<Kept>> {
+        let sql = "SELECT * FROM _rowcast_rejects WHERE load = ?1 AND offset > ?2 AND offset <= ?3";
+        self.state.with(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_map(params![load, span.0, span.1], Kept::read)?
+                .collect()
+        })
+    }
+
+    /// Likewise, the rows that were replayed: each as its message's end, its name and its database.
+    pub(crate) fn replays_of(
+        &self,
+        load: &str,
+        span: (u64, u64),
+    ) -> Result<Vec<(u64, String, String)>> {
+        let sql = "SELECT offset, row, dbms FROM _rowcast_replays WHERE load = ?1 AND offset > ?2 AND offset <= ?3";
+        self.state.with(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_map(params![load, span.0, span.1], |row| row.try_into())?
+                .collect()
+        })
+    }
+}
