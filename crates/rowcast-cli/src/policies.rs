@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use rowcast::internal::limits;
+use rowcast::internal::{limits, nearest};
 use rowcast::{Compiler, Loader, Plan};
 use rowcast_io::internal::Input;
 
@@ -32,6 +32,16 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
     source.take(limits::POLICY_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The file beside a missing one whose name is most like its own.
+fn similar_file(missing: &Path) -> Option<PathBuf> {
+    let name = missing.extension().and(missing.file_name())?.to_str()?;
+    let entries = Path::new(".").join(missing.parent()?).read_dir().ok()?.flatten();
+    let names = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|other| other != name);
+    Some(missing.with_file_name(nearest(name, names)?))
 }
 
 impl Policies {
@@ -78,7 +88,15 @@ impl Policies {
             } else {
                 "policy file, folder or id"
             };
-            let text = self.registry.get(&argument.to_string_lossy(), noun)?;
+            let text = self.registry.get(&argument.to_string_lossy(), noun).map_err(|error| {
+                match similar_file(argument) {
+                    Some(other) => Error::new(
+                        error.to_string(),
+                        format!("did you mean `{}`?", other.display()),
+                    ),
+                    None => error,
+                }
+            })?;
             self.texts.extend(Some(text).filter(|text| !self.texts.contains(text)));
         }
         for (path, text) in found {

@@ -1,6 +1,6 @@
 //! Rows drawn as a table.
 
-use comfy_table::CellAlignment;
+use comfy_table::{CellAlignment, ContentArrangement};
 use rowcast::Value;
 use rowcast::internal::printable;
 use serde::{Deserialize, Serialize};
@@ -41,31 +41,88 @@ impl Table {
     /// A table is drawn once this many rows have gathered, so that memory stays flat.
     pub const PAGE_ROWS: usize = 1000;
     const WIDEST_CELL: usize = 200;
+    const NARROWEST_COLUMN: usize = 13;
 
     pub fn new(header: &[&str]) -> Self {
         Self { header: header.iter().map(|name| (*name).to_owned()).collect(), rows: Vec::new() }
     }
 
-    /// Draws the rows, and forgets them.
+    /// Draws the rows so that they fit any terminal that shows them, and forgets them.
     pub fn draw(&mut self) -> String {
-        let shown = |text: &str| match text.char_indices().nth(Self::WIDEST_CELL) {
-            Some((end, _)) => printable(&text[..end]) + "…",
-            None => printable(text),
+        let terminal = terminal_size::terminal_size_of(std::io::stdout());
+        self.draw_within(terminal.map(|(terminal_size::Width(width), _)| width))
+    }
+
+    fn draw_within(&mut self, width: Option<u16>) -> String {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.iter_mut().for_each(|row| row.resize(self.header.len(), Cell::Null));
+        let mut table = grid(
+            self.header.iter().map(|name| shown(name)),
+            rows.iter().map(|row| row.iter().map(drawn).collect()),
+        );
+        let needed: usize =
+            table.column_max_content_widths().iter().map(|&width| usize::from(width) + 3).sum();
+        let Some(width) = width.filter(|&width| needed >= usize::from(width)) else {
+            return format!("{table}\n");
         };
-        let mut table = comfy_table::Table::new();
-        table
-            .load_preset("││──├─┼┤│    ┬┴┌┐└┘")
-            .set_header(self.header.iter().map(|name| shown(name)));
-        for mut row in self.rows.drain(..) {
-            row.resize(self.header.len(), Cell::Null);
-            table.add_row(row.iter().map(|cell| match cell {
-                Cell::Null => comfy_table::Cell::new("NULL"),
-                Cell::Number(digits) => {
-                    comfy_table::Cell::new(digits).set_alignment(CellAlignment::Right)
-                }
-                Cell::Text(text) => comfy_table::Cell::new(shown(text)),
-            }));
+        if self.header.len() * Self::NARROWEST_COLUMN <= usize::from(width) || rows.is_empty() {
+            return format!(
+                "{}\n",
+                table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width)
+            );
         }
-        format!("{table}\n")
+        // With no room for a column each, a row gets a table of its own, with a line for each cell.
+        let record = |row: &Vec<Cell>| {
+            let lines = self.header.iter().zip(row).map(|(name, cell)| {
+                vec![shown(name).into(), drawn(cell).set_alignment(CellAlignment::Left)]
+            });
+            format!(
+                "{}\n",
+                grid(["column", "value"].map(str::to_owned).into_iter(), lines)
+                    .set_content_arrangement(ContentArrangement::Dynamic)
+                    .set_width(width)
+            )
+        };
+        rows.iter().map(record).collect()
+    }
+}
+
+fn grid(
+    header: impl Iterator<Item = String>,
+    rows: impl Iterator<Item = Vec<comfy_table::Cell>>,
+) -> comfy_table::Table {
+    let mut table = comfy_table::Table::new();
+    table.load_preset("││──├─┼┤│    ┬┴┌┐└┘").set_header(header).add_rows(rows);
+    table
+}
+
+fn shown(text: &str) -> String {
+    match text.char_indices().nth(Table::WIDEST_CELL) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
+}
+
+fn drawn(cell: &Cell) -> comfy_table::Cell {
+    match cell {
+        Cell::Null => "NULL".into(),
+        Cell::Number(digits) => comfy_table::Cell::new(digits).set_alignment(CellAlignment::Right),
+        Cell::Text(text) => shown(text).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Table;
+
+    #[test]
+    fn a_table_of_any_width_fits_the_terminal_with_every_value() {
+        for columns in [2, 40] {
+            let mut table = Table::new(&vec!["name"; columns]);
+            table.rows.push(vec!["word ".repeat(20).as_str().into(); columns]);
+            let text = table.draw_within(Some(60));
+            assert!(text.lines().all(|line| line.chars().count() <= 60), "{text}");
+            assert_eq!(text.matches("word").count(), 20 * columns);
+        }
     }
 }

@@ -152,3 +152,12 @@ fn check_finds_a_fault_in_a_policy_that_would_not_run() {
     sandbox.run("check all", 1).says("all/deep/p.json:1:").says("Checked 2 files: 1 error");
     sandbox.run("map all", 0).says("unused-policy");
 }
+
+#[test]
+fn a_slip_on_the_command_line_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tanks.json", policy(r#""*": {}"#, "")).write("in.jsonl", "{}\n{}\n");
+    sandbox.run("map tank.json in.jsonl", 2).says("did you mean `tanks.json`?");
+    sandbox.run("map in.jsonl tanks.json", 2).says("The policy comes first");
+    sandbox.run("map edgx in.jsonl", 2).says("did you mean `edgex`?");
+}

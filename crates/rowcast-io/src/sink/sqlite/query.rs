@@ -57,7 +57,7 @@ pub(super) fn state(folder: &Path) -> Result<Database> {
 fn no_store(folder: &Path) -> Error {
     Error::new(
         format!("there is no store at {}", folder.display()),
-        "name the folder that `rowcast run --out` wrote",
+        "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes before the SQL",
     )
 }
 
