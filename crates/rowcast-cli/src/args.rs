@@ -156,6 +156,19 @@ impl InputFlags {
     }
 }
 
+/// The flags of input, for a command that reads none: a script can pass one set to every command.
+#[derive(Args)]
+pub struct UnusedFlags {
+    #[arg(long, hide = true)]
+    input_format: Option<InputFormat>,
+    #[arg(long, hide = true)]
+    topic: Option<String>,
+    #[arg(long, hide = true)]
+    now: Option<Timestamp>,
+    #[arg(long, hide = true)]
+    threads: Option<NonZeroUsize>,
+}
+
 /// A whole number and the unit after it.
 pub fn quantity(text: &str) -> Option<(u64, String)> {
     let (digits, unit) =

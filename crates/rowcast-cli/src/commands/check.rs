@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rowcast::internal::{self, PlanExt};
 
-use crate::args::{Global, PolicyFlags};
+use crate::args::{Global, PolicyFlags, UnusedFlags};
 use crate::failure::{Outcome, Status};
 use crate::policies::Policies;
 use crate::render::{Reporter, counted};
@@ -24,6 +24,8 @@ pub struct Args {
     portable: bool,
     #[command(flatten)]
     policy_flags: PolicyFlags,
+    #[command(flatten)]
+    _unused: UnusedFlags,
 }
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {

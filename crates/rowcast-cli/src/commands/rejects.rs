@@ -11,7 +11,7 @@ use rowcast_io::internal::{
 };
 use serde::Serialize;
 
-use crate::args::{DEFAULT_STORE, Global, PolicyFlags, StoreFlags, quantity};
+use crate::args::{DEFAULT_STORE, Global, PolicyFlags, StoreFlags, UnusedFlags, quantity};
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::policies::Policies;
 use crate::render::{Cell, Reporter, RowFormat, Table, counted, print, print_json};
@@ -91,6 +91,8 @@ struct ReplayArgs {
     store: StoreFlags,
     #[command(flatten)]
     policy_flags: PolicyFlags,
+    #[command(flatten)]
+    _unused: UnusedFlags,
 }
 
 #[derive(clap::Args)]

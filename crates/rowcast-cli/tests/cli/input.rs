@@ -47,6 +47,10 @@ fn other_encodings_are_named_and_never_guessed() {
         sandbox.run("map p.json in.jsonl -f rows --encoding latin-1", 0).lines()[0],
         json!({"a": "é"})
     );
+    assert_eq!(
+        sandbox.run("map p.json -f rows --encoding latin-1 < in.jsonl", 0).lines()[0],
+        json!({"a": "é"})
+    );
     // The second byte of this character is a backslash.
     sandbox.write("in.jsonl", b"{\"a\":\"\x95\x5c\"}\n");
     assert_eq!(
@@ -54,6 +58,7 @@ fn other_encodings_are_named_and_never_guessed() {
         [json!({"a": "表"})]
     );
     sandbox.write("in.jsonl", b"{\0}\0").run("map p.json in.jsonl", 2).says("--encoding utf-16le");
+    sandbox.run("map p.json < in.jsonl", 2).says("--encoding utf-16le");
 }
 
 #[test]

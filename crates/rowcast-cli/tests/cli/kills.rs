@@ -158,3 +158,13 @@ fn a_killed_refill_goes_on() {
     child.wait().unwrap();
     finish_and_check(&sandbox, 0);
 }
+
+#[test]
+fn ctrl_c_ends_a_run_whose_pipe_is_silent() {
+    let sandbox = Sandbox::with(&policy(SCHEMA, ""), r#"{"n":1}"#);
+    let mut child = sandbox.spawn("run p.json in.jsonl -");
+    let _open_pipe = child.stdin.take();
+    wait_until(|| checkpoint(&sandbox, STATE) > 0);
+    signal(&child, Signal::INT);
+    assert_eq!((Ran::of(child).status, sandbox.column("d", "SELECT n FROM t")), (130, json!([1])));
+}

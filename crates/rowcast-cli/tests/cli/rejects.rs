@@ -42,7 +42,7 @@ fn replaying_adds_each_failed_row_once_with_its_first_receive_time() {
     sandbox.run("rejects replay p.json", 1);
     sandbox
         .write("p.json", typed("float", ""))
-        .run("rejects replay p.json", 1)
+        .run("rejects replay p.json --now 2030-01-01", 1)
         .says("1 still kept: failing again");
     sandbox
         .write("p.json", typed("varchar", ""))

@@ -34,7 +34,7 @@ impl FromStr for Charset {
 /// An open input.
 pub(super) struct Opened {
     pub stream: Stream,
-    /// A single-byte encoding is left for each message to be decoded from. So a file is the same
+    /// A file's single-byte encoding is left for each message to be decoded from. So it is the same
     /// load whether or not its encoding was named.
     pub undecoded: Option<Charset>,
 }
@@ -44,14 +44,43 @@ pub(super) fn open(
     charset: Option<Charset>,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Opened> {
+    if input.size.is_some() {
+        return open_now(input, charset, bytes_read);
+    }
+    // A pipe may stay silent, and only a worker's thread may wait for it.
+    let (input, mut opened) = (input.clone(), None);
+    let stream = Box::new(ReadWith(move |buffer: &mut [u8]| {
+        if opened.is_none() {
+            opened = Some(
+                open_now(&input, charset, Arc::clone(&bytes_read))
+                    .map_err(io::Error::other)?
+                    .stream,
+            );
+        }
+        opened.as_mut().map_or(Ok(0), |stream| stream.read(buffer))
+    }));
+    Ok(Opened { stream, undecoded: None })
+}
+
+struct ReadWith<F>(F);
+
+impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0(buffer)
+    }
+}
+
+fn open_now(input: &Input, charset: Option<Charset>, bytes_read: Arc<AtomicU64>) -> Result<Opened> {
     let unreadable = |error| Error::io("read", input.name(), error);
     let refuse =
         |what: &str, help: &str| Err(Error::new(format!("{} is {what}", input.name()), help));
-    let raw: Stream = match &input.path {
+    let mut raw: Stream = match &input.path {
         Some(path) => Box::new(File::open(path).map_err(unreadable)?),
         None => Box::new(io::stdin()),
     };
-    let (magic, raw) = peek(Box::new(Counted(raw, bytes_read)));
+    let (magic, raw) = peek(Box::new(ReadWith(move |buffer: &mut [u8]| {
+        raw.read(buffer).inspect(|&count| _ = bytes_read.fetch_add(count as u64, Ordering::Relaxed))
+    })));
     let inflated: Stream = match magic.as_slice() {
         [0x1f, 0x8b, ..] => {
             Box::new(Gzip(Some(GzDecoder::new(BufReader::with_capacity(1 << 16, raw)))))
@@ -87,7 +116,7 @@ pub(super) fn open(
         }
         _ => UTF_8,
     };
-    if encoding == UTF_8 || encoding.is_single_byte() {
+    if encoding == UTF_8 || encoding.is_single_byte() && input.size.is_some() {
         return Ok(Opened { stream, undecoded: (encoding != UTF_8).then_some(Charset(encoding)) });
     }
     let decoder = Some(encoding.new_decoder_with_bom_removal());
@@ -106,7 +135,9 @@ fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
             Ok(_) => start.push(byte[0]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => {
-                return (start.clone(), Box::new(Cursor::new(start).chain(Failing(Some(error)))));
+                let mut error = Some(error);
+                let failing = ReadWith(move |_: &mut [u8]| error.take().map_or(Ok(0), Err));
+                return (start.clone(), Box::new(Cursor::new(start).chain(failing)));
             }
         }
     }
@@ -134,22 +165,6 @@ impl Read for Gzip {
                 .map(GzDecoder::new);
         }
         Ok(0)
-    }
-}
-
-struct Failing(Option<io::Error>);
-
-impl Read for Failing {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        self.0.take().map_or(Ok(0), Err)
-    }
-}
-
-struct Counted(Stream, Arc<AtomicU64>);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
     }
 }
 

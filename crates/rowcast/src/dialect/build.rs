@@ -82,6 +82,10 @@ impl<'c> Build<'c> {
         self.errors > 0
     }
 
+    fn has_room_for_warning(&self) -> bool {
+        self.reported.len() - self.errors < MOST_REPORTED
+    }
+
     fn location(&self, span: Span) -> Option<Location> {
         let file = Arc::clone(self.files.get(span.file as usize)?);
         Some(Location { file, span: span.start as usize..span.end as usize })
@@ -137,7 +141,7 @@ impl<'c> Build<'c> {
         message: impl Into<String>,
         help: impl Into<String>,
     ) {
-        if self.reported.len() - self.errors < MOST_REPORTED {
+        if self.has_room_for_warning() {
             let warning = self.fresh(code, span, message.into(), help.into());
             self.reported.extend(warning.map(|warning| (span, warning)));
         }
@@ -246,7 +250,7 @@ impl<'c> Build<'c> {
     pub(super) fn check_attributes(&mut self, object: &Node, known: &[&str]) {
         for member in object.members() {
             let all = known.iter().chain(WITHOUT_EFFECT);
-            if !all.clone().any(|name| *name == member.key) {
+            if self.has_room_for_warning() && !all.clone().any(|name| *name == member.key) {
                 let help = match nearest(&member.key, all) {
                     Some(name) => format!("did you mean `{name}`?"),
                     None => format!("it has no effect; here a policy takes {}", known.join(", ")),

@@ -5,6 +5,7 @@
 //! Close, Close. Rows with one signature have one layout, so the rules below run once for them.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -119,7 +120,6 @@ impl Layouts {
         signature: &[u8],
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<u32, Reject> {
-        use std::hash::BuildHasher;
         let hash = self.hasher.hash_one((owner, signature));
         let key = |index: &u32| {
             (self.known[*index as usize].owner, &*self.known[*index as usize].signature)

@@ -215,7 +215,9 @@ impl Splitter {
     /// A stream that is cut is a reject; any other failure stops the work.
     fn check_stream(&mut self) -> Result<()> {
         let error = self.window.error.take_if(|error| error.kind() != ErrorKind::UnexpectedEof);
-        error.map_or(Ok(()), |error| Err(Error::io("read", &self.name, error)))
+        error.map_or(Ok(()), |error| {
+            Err(error.downcast().unwrap_or_else(|error| Error::io("read", &self.name, error)))
+        })
     }
 
     /// The next frames: all that are whole in what one read gives. `None` at the end.
