@@ -42,9 +42,8 @@ pub enum Command {
     #[command(after_help = "Example:\n  rowcast schema > policy.schema.json")]
     Schema,
     /// Print completions for a shell
-    #[command(
-        after_help = "Example:\n  rowcast completions bash > ~/.local/share/bash-completion/completions/rowcast"
-    )]
+    #[command(after_help = "Example:\n  rowcast completions bash > \
+                            ~/.local/share/bash-completion/completions/rowcast")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
@@ -210,7 +209,8 @@ pub struct StoreFlags {
     #[arg(long)]
     no_index: bool,
     /// Past this many columns, a table's further `*` values go into the JSON column _extra
-    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1998))]
+    #[arg(long, default_value_t = 1000, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1998))]
     max_columns: u16,
     /// Past this many tables, rows for a new one are rejected
     #[arg(long, default_value_t = 2000, value_name = "N")]

@@ -100,7 +100,8 @@ impl CaseFile {
             if case.policy.is_some() == case.policy_file.is_some()
                 || case.input_file.is_some() && !case.input.is_empty()
             {
-                let fault = "needs one of `policy` and `policy_file`, and at most one of `input` and `input_file`";
+                let fault = "needs one of `policy` and `policy_file`, and at most one of `input` \
+                             and `input_file`";
                 return Err(in_file(&format!("the case \"{}\" {fault}", case.name)));
             }
             for file in [&mut case.policy_file, &mut case.input_file].into_iter().flatten() {

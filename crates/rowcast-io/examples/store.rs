@@ -1,6 +1,6 @@
 //! Stores the lines of standard input in a folder of SQLite files.
 //!
-//! `cargo run --example store -- policies/sensors.json rowcast-data < policies/samples/sensors.jsonl`
+//! `cargo run --example store -- policies/sensors.json data < policies/samples/sensors.jsonl`
 
 use std::time::SystemTime;
 

@@ -35,7 +35,8 @@ impl Error {
                 Some("a file is in the way of a folder: choose another path")
             }
             InvalidData | InvalidInput => Some(
-                "the file is damaged, so rows that it has given may be wrong: fetch it again, and load a new store",
+                "the file is damaged, so rows that it has given may be wrong: fetch it again, and \
+                 load a new store",
             ),
             _ => None,
         };

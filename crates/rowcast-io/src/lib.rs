@@ -5,7 +5,9 @@
 //! use rowcast_io::Store;
 //!
 //! # let folder = tempfile::tempdir()?;
-//! let plan = Plan::compile(r#"{"mapping": {"id": "all", "dbms": "plant", "table": "log", "schema": {"*": {}}}}"#)?;
+//! let plan = Plan::compile(
+//!     r#"{"mapping": {"id": "all", "dbms": "plant", "table": "log", "schema": {"*": {}}}}"#,
+//! )?;
 //! let mut store = Store::open(&folder, &plan)?;
 //! let rejects = store.add(r#"{"pump": 7, "bar": 2.5}"#, &Context::at(std::time::SystemTime::now()))?;
 //! assert!(rejects.is_empty());

@@ -89,8 +89,8 @@ impl Store {
     /// Makes all that was added durable, and visible to readers.
     ///
     /// # Errors
-    /// If the store cannot be written. Each database is committed by itself, so after a failure some
-    /// may have their rows and others not.
+    /// If the store cannot be written. Each database is committed by itself, so after a failure
+    /// some may have their rows and others not.
     pub fn commit(&mut self) -> Result<(), Error> {
         self.flush()?;
         self.writer.commit()

@@ -172,7 +172,9 @@ impl<'l> Compiler<'l> {
         ids.sort();
         program.identity =
             serde_json::json!([ids, self.dbms, self.table, self.variables]).to_string();
-        program.flags = serde_json::json!({"policies": ids, "dbms": self.dbms, "table": self.table, "vars": self.variables});
+        program.flags = serde_json::json!({
+            "policies": ids, "dbms": self.dbms, "table": self.table, "vars": self.variables,
+        });
         Ok((Plan { program: Arc::new(program) }, seen))
     }
 }

@@ -26,7 +26,8 @@ pub mod limits {
     pub use crate::limits::{DEPTH, MESSAGE_BYTES, POLICY_BYTES};
 }
 
-/// The policies that a compiler's texts declare, each as its id and its JSON. One with no id gets one.
+/// The policies that a compiler's texts declare, each as its id and its JSON. One with no id gets
+/// one.
 ///
 /// # Errors
 /// If they do not compile.
@@ -192,7 +193,8 @@ pub trait RowExt<'a> {
     fn values(&self) -> &'a [Value<'a>];
     /// Where it stands among its message's results.
     fn position(&self) -> Position;
-    /// Appends its cells as a JSON object; with `whole`, inside one with its destination and source.
+    /// Appends its cells as a JSON object; with `whole`, inside one with its destination and
+    /// source.
     fn write_json(&self, out: &mut Vec<u8>, whole: bool);
 }
 

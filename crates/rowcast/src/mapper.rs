@@ -148,7 +148,8 @@ pub struct Outcomes<'a> {
 }
 
 impl<'a> Outcomes<'a> {
-    /// Warnings about this message. One about a set of keys may be given only when it is first seen.
+    /// Warnings about this message. One about a set of keys may be given only when it is first
+    /// seen.
     pub fn warnings(&self) -> &'a [Diagnostic] {
         self.warnings
     }

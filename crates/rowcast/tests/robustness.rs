@@ -18,10 +18,12 @@ const POLICIES: &[&str] = &[
           "i": {"type": "blob", "apply": "opencv", "extension": "png", "optional": true}, "v": {"type": "int", "default": 0}, "*": {"bring": ["a"], "root": true}}}}]"#,
     r#"{"transform": {"id": "t", "dbms": "d", "table": "re.group(1)", "column": "re.group(3)", "re_match": "^([a-z]*)(\\d*)\\.?(.*)$",
         "schema": {"id": {"type": "int", "value": "re.group(2)", "default": 0}}}}"#,
-    "# comment\nset db = \"farm\"\nif not !t then t = !db + x\n<p = {'mapping': {'id': 'p', 'dbms': !db,\n 'table': !t, 'schema': {}}}>\n\
-     set policy p [mapping][schema][v] = {\"type\": \"bool\"} and [mapping][script] + \"x = 1\"\nblockchain insert where policy = !p\nprocess !t/x.al\n\
-     <do run msg client where broker = local and topic = (name = a/# and policy = p) and topic = (name = * dbms = d dynamic = true\n\
-       column.v.float = bring [r][][v] and column.k = (type = \"bring [k]\" and value = \"[d]\" and optional = true))>",
+    "# comment\nset db = \"farm\"\nif not !t then t = !db + x\n<p = {'mapping': {'id': 'p', \
+     'dbms': !db,\n 'table': !t, 'schema': {}}}>\nset policy p [mapping][schema][v] = {\"type\": \
+     \"bool\"} and [mapping][script] + \"x = 1\"\nblockchain insert where policy = !p\nprocess \
+     !t/x.al\n<do run msg client where broker = local and topic = (name = a/# and policy = p) and \
+     topic = (name = * dbms = d dynamic = true\ncolumn.v.float = bring [r][][v] and column.k = \
+     (type = \"bring [k]\" and value = \"[d]\" and optional = true))>",
 ];
 
 const MESSAGES: &[&str] = &[
@@ -143,7 +145,12 @@ fn the_seeds_reach_rows() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn no_damaged_policy_panics(policy in mutated(POLICIES), message in select(MESSAGES)) {

@@ -12,9 +12,8 @@ use crate::render::{Reporter, print_json};
 
 /// Draft a policy from sample messages
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  rowcast infer messages.jsonl --dbms plant --table boiler > boiler.json"
-)]
+#[command(after_help = "Example:\n  rowcast infer messages.jsonl --dbms plant --table boiler > \
+                        boiler.json")]
 pub struct Args {
     /// Files or folders of messages [default: standard input]
     input: Vec<PathBuf>,

@@ -50,9 +50,8 @@ enum Action {
         id: String,
     },
     /// Change one value of a policy, as AnyLog's `set policy` does
-    #[command(
-        after_help = "Example:\n  rowcast policy set camera '[mapping][schema][file][apply]' opencv"
-    )]
+    #[command(after_help = "Example:\n  rowcast policy set camera \
+                            '[mapping][schema][file][apply]' opencv")]
     Set {
         /// Its id
         id: String,

@@ -197,7 +197,12 @@ fn print_record(kept: &Kept) -> Result<(), Error> {
     let Some(FailedRow { code, message, help, field, .. }) = kept.failures.first() else {
         return Ok(());
     };
-    let failure = |FailedRow { code, message, field, element, set, reading, .. }: &FailedRow| serde_json::json!({"code": code, "message": message, "field": field, "element": element, "set": set, "reading": reading});
+    let failure = |FailedRow { code, message, field, element, set, reading, .. }: &FailedRow| {
+        serde_json::json!({
+            "code": code, "message": message, "field": field,
+            "element": element, "set": set, "reading": reading,
+        })
+    };
     let Kept { id, file, line, topic, policy, flags, .. } = kept;
     let payload = &*String::from_utf8_lossy(&kept.payload);
     let payload_base64 = (payload.as_bytes() != kept.payload)
@@ -285,10 +290,9 @@ fn reason(stay: &Stay) -> String {
     match stay {
         Stay::Fails => "failing again".to_owned(),
         Stay::Skipped => "giving no row now; --drop-skipped drops them".to_owned(),
-        Stay::Renumbered => {
-            "partly stored, and `readings` or `params` have changed; --whole maps all of their rows"
-                .to_owned()
-        }
+        Stay::Renumbered => "partly stored, and `readings` or `params` have changed; --whole maps \
+                             all of their rows"
+            .to_owned(),
         Stay::Incomplete => {
             "not whole messages, so they cannot be replayed; `rejects clear` drops them".to_owned()
         }

@@ -197,7 +197,12 @@ impl<'p> Draft<'p> {
             let examples =
                 names.iter().take(3).map(|name| shorten(name)).collect::<Vec<_>>().join(", ");
             let values = counted(names.len() as u64, "value");
-            notes.push(format!("{} has {values}, such as {examples}. To route rows to a table for each, set \"table\": {}", column.path(), bring(column)));
+            notes.push(format!(
+                "{} has {values}, such as {examples}. To route rows to a table for each, set \
+                 \"table\": {}",
+                column.path(),
+                bring(column)
+            ));
         }
         for column in &self.columns {
             let (path, name) = (column.path(), &column.name);
@@ -212,7 +217,10 @@ impl<'p> Draft<'p> {
                 && column.is_root == self.readings.is_some()
             {
                 let key = Value::from(column.keys[0]);
-                notes.push(format!("{path} is a list, kept as JSON text. For a row per element, write a policy with \"readings\": {key}"));
+                notes.push(format!(
+                    "{path} is a list, kept as JSON text. For a row per element, write a policy \
+                     with \"readings\": {key}"
+                ));
             }
         }
         notes

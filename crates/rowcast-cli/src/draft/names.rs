@@ -34,7 +34,8 @@ pub(super) fn is_time(key: &str) -> bool {
 pub(super) fn is_label(key: &str) -> bool {
     ends_in(
         key,
-        "id uid eui serial sn imei iccid imsi code zip phone version ver rev revision release hex hash fw firmware no lot batch name address",
+        "id uid eui serial sn imei iccid imsi code zip phone version ver rev revision release hex \
+         hash fw firmware no lot batch name address",
     )
 }
 
@@ -51,7 +52,8 @@ pub(super) fn is_readings(key: &str) -> bool {
 
 /// How surely a key names what a table should be for; the lower the surer.
 pub(super) fn routing_rank(key: &str) -> Option<usize> {
-    const KEYS: &str = "table measurement sensor device_name name device device_id sensor_id machine asset model kind type";
+    const KEYS: &str = "table measurement sensor device_name name device device_id sensor_id \
+                        machine asset model kind type";
     KEYS.split(' ').position(|known| known == snake(key))
 }
 

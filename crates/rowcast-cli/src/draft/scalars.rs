@@ -69,11 +69,13 @@ impl Type {
             }
             Type::Epoch if number.is_none() => Type::Timestamp.suits(json, text, arena),
             Type::Epoch => {
-                matches!(value(Class::Timestamp), Some(Value::Timestamp(at)) if PLAUSIBLE.contains(&at.as_micros()))
+                let Some(Value::Timestamp(at)) = value(Class::Timestamp) else { return false };
+                PLAUSIBLE.contains(&at.as_micros())
             }
             Type::Int => number == Some(Kind::Integer) && value(Class::Integer).is_some(),
             Type::Float if number == Some(Kind::Integer) => {
-                matches!(value(Class::Integer), Some(Value::Int(n)) if n.unsigned_abs() <= EXACT_IN_FLOAT)
+                let Some(Value::Int(whole)) = value(Class::Integer) else { return false };
+                whole.unsigned_abs() <= EXACT_IN_FLOAT
             }
             // `12e3` in quotes is more likely hex.
             Type::Float => {

@@ -75,6 +75,7 @@ fn every_code_is_explained() {
 
 #[test]
 fn completions_know_the_commands() {
-    let ran = Sandbox::new().sh("source <(rowcast completions bash); COMP_WORDS=(rowcast rej) COMP_CWORD=1; _rowcast rowcast rej rowcast; echo $COMPREPLY");
+    let ran = Sandbox::new().sh("source <(rowcast completions bash); COMP_WORDS=(rowcast rej) \
+                                 COMP_CWORD=1; _rowcast rowcast rej rowcast; echo $COMPREPLY");
     assert_eq!(ran.stdout, "rejects\n");
 }

@@ -86,7 +86,8 @@ fn finish_and_check(sandbox: &Sandbox, status: i32) {
         .collect();
     assert!(lines.into_iter().eq((1..u64::from(MESSAGES)).step_by(1000)));
     for dbms in ["a", "b"] {
-        let health = "SELECT *, (SELECT count(*) FROM pragma_index_list('t')) FROM pragma_integrity_check, pragma_journal_mode";
+        let health = "SELECT *, (SELECT count(*) FROM pragma_index_list('t')) FROM \
+                      pragma_integrity_check, pragma_journal_mode";
         assert_eq!(sandbox.sql(dbms, health), json!([["ok", "wal", 1]]));
     }
     sandbox.run(COMMAND, 0).says("already loaded");

@@ -50,7 +50,8 @@ fn control_characters_from_messages_never_reach_the_terminal() {
             "run p.json in.jsonl --diagnostics json",
         ] {
             let ran = sandbox.run(command, status);
-            let listed = sandbox.sh("rowcast rejects list -f table; rowcast query rowcast-data 'select * from t' -f table");
+            let listed = sandbox.sh("rowcast rejects list -f table; rowcast query rowcast-data \
+                                     'select * from t' -f table");
             assert!(
                 ![ran.stdout, ran.stderr, listed.stdout]
                     .concat()

@@ -154,8 +154,16 @@ fn each_shipped_policy_is_built_in_tested_sound_and_fits_the_schema() {
 #[test]
 fn a_script_reads_other_files_once_and_the_environment() {
     let sandbox = sandbox();
-    sandbox.write("main.al", "process !lib/policy.al\nif !x then process ./main.al\nrun msg client where topic = (name = a and policy = p)");
-    sandbox.write("lib/policy.al", "process lib/policy.al\ndb = $SITE\n<p = {'mapping': {'id': 'p', 'dbms': !db,\n'table': 't', 'schema': {'*': {}}}}>");
+    sandbox.write(
+        "main.al",
+        "process !lib/policy.al\nif !x then process ./main.al\nrun msg client where topic = (name \
+         = a and policy = p)",
+    );
+    sandbox.write(
+        "lib/policy.al",
+        "process lib/policy.al\ndb = $SITE\n<p = {'mapping': {'id': 'p', 'dbms': !db,\n'table': \
+         't', 'schema': {'*': {}}}}>",
+    );
     assert_eq!(
         sandbox.sh("SITE=north rowcast map main.al in.jsonl --var lib=lib").lines(),
         [json!({"dbms": "north", "table": "t", "row": {"v": 7}})]

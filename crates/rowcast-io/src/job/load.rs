@@ -60,7 +60,8 @@ impl<'w> Loader<'w> {
                 if as_utf8.is_ok_and(|text| self.writer.knows(text).unwrap_or(false))
                     && !self.writer.knows(open()?)?
                 {
-                    let help = "to add the messages that were rejected then, pass this --encoding to `rowcast rejects replay`";
+                    let help = "to add the messages that were rejected then, pass this --encoding \
+                                to `rowcast rejects replay`";
                     return Err(Error::new(format!("{file} was already loaded as UTF-8"), help));
                 }
             }

@@ -66,8 +66,8 @@ fn position(outcome: &std::result::Result<Row<'_>, Reject>) -> Position {
 }
 
 impl Replay {
-    /// Replays the rejects of `writer`'s store. `plans` has one for each set of flags that they were
-    /// first mapped with.
+    /// Replays the rejects of `writer`'s store. `plans` has one for each set of flags that they
+    /// were first mapped with.
     pub fn run(
         &self,
         writer: &mut Writer,
@@ -84,7 +84,8 @@ impl Replay {
             let page = job.writer.rejects(&self.filter, (after, last))?;
             for kept in &page {
                 after = kept.id;
-                // One with other flags has come since the plans were made, and waits for the next replay.
+                // One with other flags has come since the plans were made, and waits for the next
+                // replay.
                 let Some(index) = plans.iter().position(|(flags, _)| *flags == kept.flags) else {
                     continue;
                 };

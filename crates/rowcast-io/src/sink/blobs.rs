@@ -85,7 +85,8 @@ impl BlobWriter {
         for blob in row.blobs() {
             if !self.put(blob)? {
                 let message = format!("the blob {} exists with other content", blob.name());
-                let help = "check that file with md5sum: if it is damaged, remove it and replay the rejects";
+                let help = "check that file with md5sum: if it is damaged, remove it and replay \
+                            the rejects";
                 return Ok(Some(Reject::made(
                     Code::BadBlob,
                     message,

@@ -65,7 +65,8 @@ fn invalid(message: impl Into<String>, help: &str) -> Reject {
 }
 
 impl Opener {
-    /// For the frames of `splitter`, which count as received at `fixed`, or else when they are read.
+    /// For the frames of `splitter`, which count as received at `fixed`, or else when they are
+    /// read.
     pub fn new(reading: &Reading, splitter: &super::Splitter, fixed: Option<Timestamp>) -> Self {
         Self::with(reading.clone(), splitter.undecoded, fixed)
     }
@@ -115,7 +116,8 @@ impl Opener {
                 let reject = Reject::made(
                     Code::TooLarge,
                     message,
-                    "raise it with --max-message-size; a store takes a file once, so give it this message in another",
+                    "raise it with --max-message-size; a store takes a file once, so give it this \
+                     message in another",
                     None,
                 );
                 return Err((reject, Envelope { payload: start, ..plain }));
@@ -163,8 +165,8 @@ fn recorded<'a>(
     checker: &mut Reader,
     quoted: &'a mut Vec<u8>,
 ) -> Result<Envelope<'a>, Reject> {
-    const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: \
-                        {\"topic\": …, \"tst\": …, \"payload\": …}";
+    const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: {\"topic\": \
+                        …, \"tst\": …, \"payload\": …}";
     let (json, arena) = envelope.read(line.payload)?;
     let field = |key| json.get(key, arena).filter(|value| value.kind() != Kind::Null);
     let is_string = |value: &Json<'_>| matches!(value.kind(), Kind::Plain | Kind::Escaped);

@@ -34,8 +34,8 @@ impl FromStr for Charset {
 /// An open input.
 pub(super) struct Opened {
     pub stream: Stream,
-    /// A file's single-byte encoding is left for each message to be decoded from. So it is the same
-    /// load whether or not its encoding was named.
+    /// A file's single-byte encoding is left for each message to be decoded from. So it is the
+    /// same load whether or not its encoding was named.
     pub undecoded: Option<Charset>,
 }
 

@@ -114,13 +114,18 @@ fn a_message_over_the_limit_keeps_its_start_and_costs_only_itself() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 4000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn frames_do_not_depend_on_reads_or_on_where_reading_resumes(
         pieces in prop::collection::vec(prop::sample::select(&[
-            "{", "}", "[", "]", ",", ":", "\n", "\n", "\r\n", "  ", "\"a\"", "\"a\":", "\"", "x", "1", "{}", "{\"a\":1}",
-            "\n{\"a\":1}", "// c", "\\",
+            "{", "}", "[", "]", ",", ":", "\n", "\n", "\r\n", "  ", "\"a\"", "\"a\":", "\"",
+            "x", "1", "{}", "{\"a\":1}", "\n{\"a\":1}", "// c\n", "\\",
         ][..]), 0..24),
         step in 1..6_usize,
     ) {
@@ -130,7 +135,7 @@ proptest! {
         prop_assert_eq!(&frames, &whole);
         for (checkpoint, before) in checkpoints {
             let mut resumed = splitter(&text, usize::MAX, usize::MAX);
-            prop_assert_eq!(resumed.skip_to(checkpoint.offset).unwrap(), (checkpoint.offset, checkpoint.hash));
+            prop_assert!(resumed.reaches(&checkpoint).unwrap());
             resumed.resume(checkpoint);
             prop_assert_eq!(&read(resumed).0[..], &frames[before..]);
         }

@@ -106,8 +106,8 @@ impl Script<'_, '_> {
                 1 => "this line is passed over".to_owned(),
                 count => format!("this line and {} more are passed over", count - 1),
             };
-            let help = "only variables, policies, `set policy`, `process` of a file that is there, and \
-                        subscriptions are read; set what a branch would have with --var";
+            let help = "only variables, policies, `set policy`, `process` of a file that is \
+                        there, and subscriptions are read; set what a branch would have with --var";
             self.build.warn(Code::IgnoredCommand, text.span(first), message, help);
         }
     }
@@ -238,7 +238,8 @@ impl Script<'_, '_> {
             }
             Some(Err(error)) if is_meant_as_policy || value == "{" => {
                 let is_cut = error.at.as_ptr() == value.as_ptr() || error.at.is_empty();
-                let help = "a command that spans lines stands between `<` and `>`, and each bracket is closed";
+                let help = "a command that spans lines stands between `<` and `>`, and each \
+                            bracket is closed";
                 return Err(SyntaxError { help: if is_cut { help } else { error.help }, ..error });
             }
             _ if command::is_command(value) => {

@@ -358,7 +358,8 @@ fn settle_names(leaves: &mut Vec<Leaf<'_>>, policy: &str, warnings: &mut Vec<Dia
             let message = format!(
                 "the key `{key}` is stored as `{given}`, because `{wanted}` is not its alone"
             );
-            let help = "to choose its name, list the keys that `*` brings, and declare a column for this one";
+            let help = "to choose its name, list the keys that `*` brings, and declare a column \
+                        for this one";
             let mut warning = Diagnostic::warning(Code::NameCollision, message).with_help(help);
             (warning.policy, warning.field) = (Some(policy.to_owned()), Some(given));
             warnings.push(warning);

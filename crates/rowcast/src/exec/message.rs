@@ -350,9 +350,15 @@ impl<'a, 'm> Run<'a, 'm> {
         let help = probe::suggestion(path, &self.frame).map_or_else(
             || {
                 let skip = format!("\"condition\": \"{}\"", path.text);
-                format!("name the key that holds them in \"readings\", or skip such messages with {skip}")
+                format!(
+                    "name the key that holds them in \"readings\", or skip such messages with \
+                     {skip}"
+                )
             },
-            |(_, suggestion)| suggestion.replace(['[', ']'], "") + " `readings` takes a top-level key, without brackets",
+            |(_, suggestion)| {
+                suggestion.replace(['[', ']'], "")
+                    + " `readings` takes a top-level key, without brackets"
+            },
         );
         let message = format!("the message has no `{}` to take readings from", path.text);
         self.reject(Reject::new(Code::MissingReadings, message, help));

@@ -87,7 +87,8 @@ pub(crate) fn joined(text: &str) -> Result<String, SyntaxError<'_>> {
         Some(at) => Err(SyntaxError::new(
             at,
             "this `<` is never closed",
-            "end the command's last line with `>`; a `#` after a space starts a comment, unless it is in quotes",
+            "end the command's last line with `>`; a `#` after a space starts a comment, unless \
+             it is in quotes",
         )),
         None => Ok(out),
     }

@@ -11,8 +11,8 @@ use super::{Fault, Timestamp};
 
 type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
 
-const MONTHS: &str = "january february march april may june july august september october \
-                      november december";
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 const RFC_2822_ZONES: [(&str, i64); 9] = [
     ("ut", 0),

@@ -99,8 +99,8 @@ impl Fault {
             Fault::NotPixels => (
                 BadBlob,
                 "is not an image that the extension's format can hold",
-                "opencv takes a list of equally long rows of numbers, or of [B, G, R] or \
-                 [B, G, R, A] lists",
+                "opencv takes a list of equally long rows of numbers, or of [B, G, R] or [B, G, \
+                 R, A] lists",
             ),
         }
     }

@@ -47,8 +47,9 @@ const NAMES: &[(Class, &str, &str)] = &[
     (
         Class::Text,
         "varchar",
-        "str,string,text,char varying,character varying,bytestring,blob,nodeid,expandednodeid,\
-         qualifiedname,qualifiedmame,localizedtext,variant,datavalue,diagnosticinfo",
+        "str,string,text,char varying,character \
+         varying,bytestring,blob,nodeid,expandednodeid,qualifiedname,qualifiedmame,localizedtext,\
+         variant,datavalue,diagnosticinfo",
     ),
     (Class::Text, "char", "character,byte"),
     (

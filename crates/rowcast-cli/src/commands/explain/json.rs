@@ -1,5 +1,6 @@
 //! An explanation as one JSON object, printed a message at a time.
 
+use rowcast::Diagnostic;
 use rowcast::internal::{Outline, Step};
 use serde_json::{Value, json};
 
@@ -28,22 +29,35 @@ fn step(step: &Step) -> Value {
             json!({"step": "reading", "set": set.unwrap_or(0), "reading": reading})
         }
         Step::Ran { statement } => json!({"step": "script", "statement": statement}),
-        Step::PassedOver { column, alternative, reason } => {
-            json!({"step": "passed-over", "column": column, "alternative": alternative, "reason": reason})
-        }
-        Step::Cell { column, alternative, path, raw, acted, result } => json!({
-            "step": "cell", "column": column, "alternative": alternative.unwrap_or(1), "path": path, "found": raw.is_some(),
-            "raw": parsed(raw.as_ref()), "acted": acted, "failed": result.is_none(), "result": parsed(result.as_ref()),
+        Step::PassedOver { column, alternative, reason } => json!({
+            "step": "passed-over", "column": column, "alternative": alternative, "reason": reason,
         }),
-        Step::Emitted { dbms, table, source, starred } => {
-            let cell = |[column, path, value]: &[String; 3]| json!({"column": column, "path": path, "result": parsed(Some(value))});
-            json!({"step": "row", "dbms": dbms, "table": table, "source": source, "starred": starred.iter().map(cell).collect::<Value>()})
-        }
+        Step::Cell { column, alternative, path, raw, acted, result } => json!({
+            "step": "cell", "column": column, "alternative": alternative.unwrap_or(1),
+            "path": path, "found": raw.is_some(), "raw": parsed(raw.as_ref()), "acted": acted,
+            "failed": result.is_none(), "result": parsed(result.as_ref()),
+        }),
+        Step::Emitted { dbms, table, source, starred } => json!({
+            "step": "row", "dbms": dbms, "table": table, "source": source,
+            "starred": starred.iter().map(starred_cell).collect::<Value>(),
+        }),
         Step::Skipped { reason } => json!({"step": "skip", "reason": reason}),
         Step::Rejected(reject) => json!({
-            "step": "reject", "code": reject.code(), "message": reject.message(), "column": reject.field(), "help": reject.help(),
+            "step": "reject", "code": reject.code(), "message": reject.message(),
+            "column": reject.field(), "help": reject.help(),
         }),
     }
+}
+
+fn starred_cell([column, path, value]: &[String; 3]) -> Value {
+    json!({"column": column, "path": path, "result": parsed(Some(value))})
+}
+
+fn unmatched(warning: &Diagnostic) -> Value {
+    json!({
+        "policy": warning.policy(), "column": warning.field(),
+        "message": warning.message(), "help": warning.help(),
+    })
 }
 
 impl Style for Json {
@@ -61,9 +75,7 @@ impl Style for Json {
     fn end(&mut self, ending: &Ending) -> Result<(), Error> {
         let tables: Value =
             ending.tables.iter().map(|(dbms, sql)| json!({"dbms": dbms, "sql": sql})).collect();
-        let never_found = ending.never_found.iter();
-        let never_found: Value =
-            never_found.map(|w| json!({"policy": w.policy(), "column": w.field(), "message": w.message(), "help": w.help()})).collect();
+        let never_found: Value = ending.never_found.iter().map(unmatched).collect();
         print_json(
             format!(
                 "],\"tables\":{tables},\"never_found\":{never_found},\"unread\":{}}}\n",

@@ -19,7 +19,8 @@ const BUSY_WAIT: Duration = Duration::from_secs(10);
 
 const BOOKKEEPING: &str = "
     CREATE TABLE _rowcast_meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
-    CREATE TABLE _rowcast_loads (load TEXT PRIMARY KEY, identity TEXT NOT NULL, record TEXT NOT NULL);";
+    CREATE TABLE _rowcast_loads (load TEXT PRIMARY KEY, identity TEXT NOT NULL, record TEXT NOT \
+                           NULL);";
 
 /// What goes wrong inside a database, before it is given the file's name.
 pub(super) enum Trouble {
@@ -81,8 +82,8 @@ pub(super) fn has_table(connection: &Connection, name: &str) -> rusqlite::Result
 
 /// The names of the tables that hold rows.
 pub(super) fn table_names(connection: &Connection) -> rusqlite::Result<Vec<String>> {
-    let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') \
-               AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_rowcast*' ORDER BY name";
+    let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB \
+               'sqlite_*' AND name NOT GLOB '_rowcast*' ORDER BY name";
     connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
 }
 
@@ -214,7 +215,8 @@ impl Database {
             .map(|folder| self.with(|connection| spill(connection, folder, "FILE")))
             .transpose()?;
         self.change(|connection| {
-            let sql = "SELECT tbl, col FROM _rowcast_indexes_owed WHERE col IN (SELECT name FROM pragma_table_info(tbl))";
+            let sql = "SELECT tbl, col FROM _rowcast_indexes_owed WHERE col IN (SELECT name FROM \
+                       pragma_table_info(tbl))";
             let owed: rusqlite::Result<Vec<(String, String)>> =
                 connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect();
             owed?.iter().try_for_each(|(table, column)| create_index(connection, table, column))?;

@@ -127,7 +127,8 @@ impl Load {
                 self.record.clone()
             }
         };
-        let sql = "INSERT INTO _rowcast_loads VALUES (?1, ?2, ?3) ON CONFLICT (load) DO UPDATE SET record = ?3";
+        let sql = "INSERT INTO _rowcast_loads VALUES (?1, ?2, ?3) ON CONFLICT (load) DO UPDATE \
+                   SET record = ?3";
         connection
             .prepare_cached(sql)?
             .execute([&self.id, identity, &super::rejects::to_json(&record)?])
@@ -332,7 +333,8 @@ impl Ledger {
             } else if let Some(load) = alike {
                 let (earlier, offset) = (&load.record.file, load.furthest().offset);
                 let message = format!(
-                    "{file} starts like {earlier}, which was loaded up to byte {offset}, but differs before that"
+                    "{file} starts like {earlier}, which was loaded up to byte {offset}, but \
+                     differs before that"
                 );
                 return Err(Error::new(
                     message,
@@ -380,7 +382,8 @@ impl Load {
             let message = format!(
                 "the load of {file} is unfinished, and the policy has changed since it began"
             );
-            let help = "finish it with the policy as it was, or pass --again to load all of the file anew, which doubles rows";
+            let help = "finish it with the policy as it was, or pass --again to load all of the \
+                        file anew, which doubles rows";
             return Err(Error::new(message, help));
         }
         record.file = file.to_owned();

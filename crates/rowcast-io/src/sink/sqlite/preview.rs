@@ -41,7 +41,8 @@ impl Preview {
 
     /// Each table's database and `CREATE TABLE`.
     pub fn definitions(&self) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT ?1, sql FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '_rowcast*' ORDER BY name";
+        let sql = "SELECT ?1, sql FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB \
+                   '_rowcast*' ORDER BY name";
         let mut all = Vec::new();
         for (name, database) in &self.databases {
             let read = |connection: &Connection| {

@@ -57,7 +57,8 @@ pub(super) fn state(folder: &Path) -> Result<Database> {
 fn no_store(folder: &Path) -> Error {
     Error::new(
         format!("there is no store at {}", folder.display()),
-        "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes before the SQL",
+        "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes \
+         before the SQL",
     )
 }
 
@@ -178,7 +179,8 @@ fn text<'a>(cell: &ValueRef<'a>) -> std::borrow::Cow<'a, str> {
     }
 }
 
-/// The databases that a statement names, or whose tables it names alone. SQLite attaches only a few.
+/// The databases that a statement names, or whose tables it names alone. SQLite attaches only a
+/// few.
 fn needed<'t>(sql: &str, tables: &'t [(String, String)]) -> Result<BTreeSet<&'t str>> {
     let lowered = sql.to_lowercase().replace(['"', '`', '[', ']'], "");
     let code = lowered.split('\'').step_by(2).collect::<Vec<_>>().join(" ");
@@ -260,9 +262,12 @@ fn sql_error(error: &rusqlite::Error, tables: &[(String, String)]) -> Error {
         return Error::new("a query can read at most 10 databases", "run it for a few at a time");
     }
     let names = tables.iter().map(|(dbms, table)| format!("{}.{table}", alias(dbms)));
-    let help = match message.strip_prefix("no such table: ").and_then(|wanted| nearest(wanted, names)) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None => "the SQL is SQLite's, a table is `dbms.table`, and text goes in single quotes; with no SQL, `query` lists the tables".to_owned(),
-    };
+    let help =
+        match message.strip_prefix("no such table: ").and_then(|wanted| nearest(wanted, names)) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "the SQL is SQLite's, a table is `dbms.table`, and text goes in single \
+                     quotes; with no SQL, `query` lists the tables"
+                .to_owned(),
+        };
     Error::new(format!("the query failed: {message}"), help)
 }

@@ -188,7 +188,8 @@ impl Kept {
     }
 
     pub(super) fn insert(&self, connection: &Connection) -> rusqlite::Result<()> {
-        let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, \
+                   ?, ?, ?, ?, ?, ?, ?)";
         let (code, message) =
             self.failures.first().map(|first| (&first.code, &first.message)).unzip();
         let values = params![
@@ -264,10 +265,12 @@ pub struct RejectFilter {
 }
 
 const FILTER: &str = "(?2 IS NULL OR received < ?2) AND (?1 = '[]' OR EXISTS (
-    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' IN (SELECT value FROM json_each(?1))))";
+    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' IN (SELECT value FROM \
+                      json_each(?1))))";
 /// A message is dropped only if all of its failures were asked for.
 const NO_OTHER_CODE: &str = "(?1 = '[]' OR NOT EXISTS (
-    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' NOT IN (SELECT value FROM json_each(?1))))";
+    SELECT 1 FROM json_each(failures) f WHERE f.value ->> 'code' NOT IN (SELECT value FROM \
+                             json_each(?1))))";
 
 impl RejectFilter {
     fn values(&self) -> rusqlite::Result<(String, Option<String>)> {

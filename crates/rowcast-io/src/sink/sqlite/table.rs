@@ -82,7 +82,8 @@ fn stored_names<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Vec<String>
 impl Table {
     /// The table as the database has it, which may be not at all.
     pub fn read(connection: &Connection, name: &str) -> Result<Self, Trouble> {
-        let sql = "SELECT type, ifnull(sql, '') FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type <> 'trigger'";
+        let sql = "SELECT type, ifnull(sql, '') FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE \
+                   AND type <> 'trigger'";
         let found = connection
             .query_row(sql, [name], |row| <(String, String)>::try_from(row))
             .optional()?;
@@ -195,10 +196,12 @@ impl Table {
             let brought = column::described(classes & !column.keeps);
             return Err(Trouble::Refused(
                 format!(
-                    "`{table}.{name}` is {declared}, which would change a {brought} value, and rowcast did not make it"
+                    "`{table}.{name}` is {declared}, which would change a {brought} value, and \
+                     rowcast did not make it"
                 ),
                 format!(
-                    "give the policy's column a type that suits {declared}, or send the rows to another table with --table"
+                    "give the policy's column a type that suits {declared}, or send the rows to \
+                     another table with --table"
                 ),
             ));
         }
@@ -208,7 +211,8 @@ impl Table {
             connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
         connection.pragma_update(None, "writable_schema", "ON")?;
         connection.execute(
-            "UPDATE sqlite_schema SET sql = replace(sql, ?1, ?2) WHERE type = 'table' AND name = ?3 COLLATE NOCASE",
+            "UPDATE sqlite_schema SET sql = replace(sql, ?1, ?2) WHERE type = 'table' AND name = \
+             ?3 COLLATE NOCASE",
             [&definition(&name, &column.declared), &definition(&name, relaxed), &self.name],
         )?;
         connection.pragma_update(None, "schema_version", version + 1)?;

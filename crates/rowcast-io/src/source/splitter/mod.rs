@@ -338,8 +338,9 @@ impl Splitter {
         }
     }
 
-    /// Takes a line from `{` to `}` that another `{` line follows. No value can go on from one to the
-    /// other, so the line need not be read.
+    /// Takes a line from `{` to `}` that another `{` line follows. No value can go on from one to
+    /// the other, so the line need not be read. (One can if that `}` ends a comment, and is then
+    /// rejected.)
     #[inline(always)]
     fn plain_line(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
         let (rest, place) = (self.window.rest(), &mut self.place);
@@ -440,7 +441,8 @@ impl Splitter {
             }
             (b',', true) => list.wants_comma = false,
             (_, false) => {
-                // Where the first element shares its line with the `[`, the next one sets the indent.
+                // Where the first element shares its line with the `[`, the next one sets the
+                // indent.
                 if list.indent.is_none()
                     || starts_line && place.value_line == list.opened_after_lines + 1
                 {

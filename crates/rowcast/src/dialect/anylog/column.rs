@@ -99,7 +99,8 @@ impl<'l> Lowering<'l, '_> {
             .find(|a| Some(a.as_str()) == function);
         let blob = is_blob.then(|| self.blob(node, function, column_type.flatten()));
 
-        // With an unknown type, constants are read as text, so that they add no errors of their own.
+        // With an unknown type, constants are read as text, so that they add no errors of their
+        // own.
         let typed = (column_type.unwrap_or(Some(ColumnType::VARCHAR)), apply);
         let is_optional = self.build.flag(node, "optional");
         let missing = match node.member("default") {
@@ -262,10 +263,20 @@ impl<'l> Lowering<'l, '_> {
         }
         let extension = match node.get("extension") {
             None => None,
-            Some(written) => Some(blob::extension(self.build.text(written, "extension", "\"jpeg\"")?).or_else(|| {
-                let help = "an extension is 1 to 16 letters, digits and inner dots, such as \"tar.gz\"";
-                self.build.error(Code::BadAttribute, written.span, "this is no file extension", help)
-            })?),
+            Some(written) => {
+                Some(blob::extension(self.build.text(written, "extension", "\"jpeg\"")?).or_else(
+                    || {
+                        let help = "an extension is 1 to 16 letters, digits and inner dots, such \
+                                    as \"tar.gz\"";
+                        self.build.error(
+                            Code::BadAttribute,
+                            written.span,
+                            "this is no file extension",
+                            help,
+                        )
+                    },
+                )?)
+            }
         };
         let decoding = match function {
             Some("base64decoding") => Decoding::Base64,

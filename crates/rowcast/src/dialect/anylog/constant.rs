@@ -73,7 +73,8 @@ impl Lowering<'_, '_> {
                 let help = match written_in {
                     Use::Default => format!("give a value that suits the type {declared}, or null"),
                     _ => format!(
-                        "give a value that suits the type {declared}; to read a key, put it in brackets"
+                        "give a value that suits the type {declared}; to read a key, put it in \
+                         brackets"
                     ),
                 };
                 self.build.error(code, node.span, message, help)

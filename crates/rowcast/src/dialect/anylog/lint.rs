@@ -50,7 +50,8 @@ impl Lowering<'_, '_> {
             if let [bring::Term::Chain(_), bring::Term::Text(colon @ ":")] = pair
                 && !text[..range_in(text, colon).start].ends_with(['"', '\''])
             {
-                let help = "for a fallback, write paths with no spaces, [a]:[b], or add a \"default\"; for a colon, put it in quotes";
+                let help = "for a fallback, write paths with no spaces, [a]:[b], or add a \
+                            \"default\"; for a colon, put it in quotes";
                 self.build.lint(
                     Code::LikelyMistake,
                     self.build.span_inside(node, colon),
@@ -93,7 +94,8 @@ impl Lowering<'_, '_> {
             for (index, item) in items.iter().enumerate().skip(linted) {
                 if !self.used_params.contains(&index) {
                     let help = format!(
-                        "use it as a column's \"bring\", \"value\" or \"default\": \"params.{index}\""
+                        "use it as a column's \"bring\", \"value\" or \"default\": \
+                         \"params.{index}\""
                     );
                     self.build.lint(
                         Code::UnusedParam,
@@ -138,7 +140,8 @@ impl Lowering<'_, '_> {
                 .any(|(only, own)| only.as_deref().zip(own).is_some_and(|(a, b)| a != b));
             let help = match (is_shadowed, is_elsewhere) {
                 (true, _) => Some(
-                    "the first that applies is used, and an earlier one always does: put this before it",
+                    "the first that applies is used, and an earlier one always does: put this \
+                     before it",
                 ),
                 (_, true) => {
                     Some("the policy sends no row to its dbms and table: check their spelling")

@@ -238,12 +238,19 @@ impl<'l> Lowering<'l, '_> {
         // Until the pattern is known to be sound, no group is beyond it.
         self.groups = Some(usize::MAX);
         let written = written?;
-        let pattern = regex::Regex::new(self.build.text(written, "re_match", PATTERN)?).map_err(|error| {
-            let reason = error.to_string();
-            let reason = reason.rsplit("error: ").next().unwrap_or_default();
-            let help = "patterns are those of Rust's regex crate, which has no look-around or back-references";
-            self.build.fail(Code::BadAttribute, written.span, format!("this is no pattern: {}", shorten(reason)), help);
-        });
+        let pattern =
+            regex::Regex::new(self.build.text(written, "re_match", PATTERN)?).map_err(|error| {
+                let reason = error.to_string();
+                let reason = reason.rsplit("error: ").next().unwrap_or_default();
+                let help = "patterns are those of Rust's regex crate, which has no look-around or \
+                            back-references";
+                self.build.fail(
+                    Code::BadAttribute,
+                    written.span,
+                    format!("this is no pattern: {}", shorten(reason)),
+                    help,
+                );
+            });
         self.groups = Some(pattern.as_ref().ok()?.captures_len());
         Some(Readings::Tags { pattern: pattern.ok()?, column: self.name("column", column?)? })
     }

@@ -145,7 +145,8 @@ impl Lowering<'_, '_> {
             (false, key) => (
                 "a bring gives one value, and cannot walk a list",
                 format!(
-                    "for a row per element, set \"readings\": \"{}\" and start the path at the element; a key that is a star goes in quotes",
+                    "for a row per element, set \"readings\": \"{}\" and start the path at the \
+                     element; a key that is a star goes in quotes",
                     shorten(key.map_or("KEY", |(key, _)| key))
                 ),
             ),

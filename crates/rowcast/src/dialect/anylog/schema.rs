@@ -94,8 +94,8 @@ impl<'l> Lowering<'l, '_> {
             } else if let Some(other) = taken.insert(name.to_lowercase(), entry.key.clone()) {
                 let message =
                     format!("`{}` and `{}` are one column", shorten(&other), shorten(&entry.key));
-                let help = "names that differ only in letter case or punctuation are the same: rename one, and \
-                            give it a \"bring\"";
+                let help = "names that differ only in letter case or punctuation are the same: \
+                            rename one, and give it a \"bring\"";
                 self.build.fail(Code::DuplicateColumn, entry.key_span, message, help);
             }
             name

@@ -58,7 +58,8 @@ impl Writer {
     }
 
     /// Settles the reject of a file's unfinished end: it is dropped if its text `is_read_again`.
-    /// If not, it was of another file that starts the same, and it stays for good. `None` leaves it open.
+    /// If not, it was of another file that starts the same, and it stays for good. `None` leaves it
+    /// open.
     pub(crate) fn settle_unfinished(
         &mut self,
         load: usize,

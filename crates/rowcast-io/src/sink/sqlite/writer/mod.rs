@@ -69,7 +69,8 @@ pub struct Writer {
     shelves: BTreeMap<String, Shelf>,
     ledger: Ledger,
     changed_loads: BTreeSet<usize>,
-    /// The rows of replayed rejects that databases have committed, and whose rejects are still kept.
+    /// The rows of replayed rejects that databases have committed, and whose rejects are still
+    /// kept.
     replayed: HashSet<String>,
     written: BTreeMap<(String, String), u64>,
     tables: usize,
@@ -227,7 +228,8 @@ impl Writer {
             "`{database}.{table}` would be new, and the store has its limit of {limit} {what}"
         );
         let help = format!(
-            "if the policy routes by the right key, raise the limit with {flag} and replay the rejects"
+            "if the policy routes by the right key, raise the limit with {flag} and replay the \
+             rejects"
         );
         Some(Reject::made(Code::TooManyTables, message, &help, Some((position, &route.dbms))))
     }

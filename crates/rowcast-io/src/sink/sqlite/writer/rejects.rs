@@ -77,7 +77,8 @@ impl Writer {
         load: &str,
         span: (u64, u64),
     ) -> Result<Vec<(u64, String, String)>> {
-        let sql = "SELECT offset, row, dbms FROM _rowcast_replays WHERE load = ?1 AND offset > ?2 AND offset <= ?3";
+        let sql = "SELECT offset, row, dbms FROM _rowcast_replays WHERE load = ?1 AND offset > ?2 \
+                   AND offset <= ?3";
         self.state.with(|connection| {
             connection
                 .prepare_cached(sql)?
