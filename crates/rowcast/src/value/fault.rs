@@ -21,6 +21,7 @@ pub(crate) enum Fault {
     EpochLength,
     YearRange,
     NotBase64,
+    #[cfg(feature = "image")]
     NotPixels,
 }
 
@@ -96,6 +97,7 @@ impl Fault {
                 "is not base64",
                 "to store the text as it is, remove \"apply\": \"base64decoding\"",
             ),
+            #[cfg(feature = "image")]
             Fault::NotPixels => (
                 BadBlob,
                 "is not an image that the extension's format can hold",
