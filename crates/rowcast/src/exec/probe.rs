@@ -45,7 +45,11 @@ impl Findings {
 
     #[inline(always)]
     pub(super) fn note_found(&mut self, probe: u32) {
-        self.0[probe as usize].is_found = true;
+        // Written once only: two threads' findings can share a cache line.
+        let finding = &mut self.0[probe as usize];
+        if !finding.is_found {
+            finding.is_found = true;
+        }
     }
 
     /// Adds what another mapper of the same plan has found.
@@ -104,8 +108,9 @@ impl Finding {
         paths: impl Iterator<Item = &'p Path>,
         frame: &Frame<'_, '_>,
     ) {
-        self.is_found |= is_found;
-        if !self.is_found {
+        if !self.is_found && is_found {
+            self.is_found = true;
+        } else if !self.is_found {
             self.misses += 1;
             if self.misses <= 16 || self.misses.is_power_of_two() {
                 self.consider(nearest(paths, frame));
