@@ -59,15 +59,12 @@ impl Store {
                     continue;
                 }
             };
-            match self.writer.refusal(row.route(), row.position()) {
+            match self.writer.admit(&row, &mut self.blobs)? {
                 Some(reject) => rejects.push(reject),
-                None => match self.blobs.store(&row).inspect_err(|_| self.writer.abandon())? {
-                    Some(reject) => rejects.push(reject),
-                    None => {
-                        self.encoder.row(&row, 0);
-                        stored.extend(row.position().policy.map(|(entry, _)| entry));
-                    }
-                },
+                None => {
+                    self.encoder.row(&row, 0);
+                    stored.extend(row.position().policy.map(|(entry, _)| entry));
+                }
             }
         }
         if !rejects.is_empty() {

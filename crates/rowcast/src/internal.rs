@@ -15,7 +15,7 @@ pub use crate::syntax::bring::bracketed;
 pub use crate::syntax::repair::respelled;
 pub use crate::value::name::{destination, lowered, suffixed};
 pub use crate::value::{Class, ColumnType};
-pub use crate::words::{is_unprintable, nearest, printable, shorten};
+pub use crate::words::{is_unprintable, nearest, printable, shorten, shorten_to};
 use crate::{
     CompileError, Compiler, Diagnostic, Mapper, Outcomes, Plan, Reject, Row, Timestamp, Value,
     value,

@@ -26,7 +26,12 @@ pub fn is_unprintable(c: char) -> bool {
 
 /// The start of `text`, short and safe enough to quote in a sentence.
 pub fn shorten(text: &str) -> String {
-    match text.char_indices().nth(SHOWN_CHARS) {
+    shorten_to(text, SHOWN_CHARS)
+}
+
+/// At most `chars` characters of `text`, safe for a terminal, with `…` where it is cut.
+pub fn shorten_to(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
         Some((end, _)) => printable(&text[..end]) + "…",
         None => printable(text),
     }

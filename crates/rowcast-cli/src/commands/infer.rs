@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rowcast::internal::{Reader, lowered};
+use rowcast::internal::Reader;
 use rowcast_io::internal::{Input, Observer, Origin};
 
 use crate::args::{DEFAULT_STORE, InputFlags};
@@ -36,7 +36,7 @@ fn name(text: &str) -> Result<String, String> {
 
 fn name_after(input: &Input) -> Option<String> {
     let file = input.path.as_ref().filter(|_| input.size.is_some())?.file_name()?.to_str()?;
-    name(&lowered(file.split('.').next()?)).ok()
+    name(file.split('.').next()?).ok()
 }
 
 pub fn run(args: &Args, reporter: &mut Reporter) -> Outcome {

@@ -67,7 +67,7 @@ fn list(store: &Path, printer: &mut Printer) -> Result<(), Error> {
 }
 
 /// Prints rows whose columns are known in advance.
-pub struct Printer {
+struct Printer {
     format: RowFormat,
     csv: CsvFlags,
     table: Table,
@@ -77,7 +77,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(format: RowFormat, csv: CsvFlags) -> Self {
+    fn new(format: RowFormat, csv: CsvFlags) -> Self {
         Self {
             format,
             csv,
@@ -88,7 +88,7 @@ impl Printer {
         }
     }
 
-    pub fn flush(&mut self) -> Result<(), Error> {
+    fn flush(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.is_header_owed) || !self.table.rows.is_empty() {
             print(self.table.draw())?;
         }

@@ -103,14 +103,13 @@ pub struct Reporter {
     shown: u64,
     hidden: u64,
     warned: HashSet<String>,
-    has_summary: bool,
     progress: Option<(ProgressBar, Arc<AtomicU64>)>,
     pub is_interrupted: Arc<AtomicBool>,
 }
 
 impl Reporter {
     pub fn new(style: Diagnostics, is_quiet: bool) -> Self {
-        let (pending, tally, kinds, shown, hidden, warned, has_summary, progress, is_interrupted) =
+        let (pending, tally, kinds, shown, hidden, warned, progress, is_interrupted) =
             Default::default();
         let is_json = style == Diagnostics::Json;
         Self {
@@ -122,7 +121,6 @@ impl Reporter {
             shown,
             hidden,
             warned,
-            has_summary,
             progress,
             is_interrupted,
         }
@@ -282,9 +280,6 @@ impl Reporter {
             rejected: u64,
         }
         self.untrack();
-        if std::mem::replace(&mut self.has_summary, true) {
-            return;
-        }
         let Tally { messages, rows, ref skips, .. } = self.tally;
         if self.is_json {
             self.json(&Summary {

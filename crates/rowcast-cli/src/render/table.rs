@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, ContentArrangement};
 use rowcast::Value;
-use rowcast::internal::printable;
+use rowcast::internal::shorten_to;
 use serde::{Deserialize, Serialize};
 
 /// A value as text, and what a table or CSV must know about it.
@@ -97,10 +97,7 @@ fn grid(
 }
 
 fn shown(text: &str) -> String {
-    match text.char_indices().nth(Table::WIDEST_CELL) {
-        Some((end, _)) => printable(&text[..end]) + "…",
-        None => printable(text),
-    }
+    shorten_to(text, Table::WIDEST_CELL)
 }
 
 fn drawn(cell: &Cell) -> comfy_table::Cell {

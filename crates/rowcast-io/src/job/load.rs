@@ -50,21 +50,7 @@ impl<'w> Loader<'w> {
             (input.name(), &self.loading);
         let open = || Splitter::open(input, reading, Arc::clone(bytes_read));
         let (load, splitter, received, outcome) = if input.size.is_some() {
-            if reading.charset.is_some_and(Charset::is_decoded_as_a_stream) && !is_again {
-                // Read as UTF-8, the same bytes are another text, and so would be another load.
-                let as_utf8 = Splitter::open(
-                    input,
-                    &Reading { charset: None, ..reading.clone() },
-                    Default::default(),
-                );
-                if as_utf8.is_ok_and(|text| self.writer.knows(text).unwrap_or(false))
-                    && !self.writer.knows(open()?)?
-                {
-                    let help = "to add the messages that were rejected then, pass this --encoding \
-                                to `rowcast rejects replay`";
-                    return Err(Error::new(format!("{file} was already loaded as UTF-8"), help));
-                }
-            }
+            self.check_encoding(input)?;
             let now = now.unwrap_or_else(|| std::time::SystemTime::now().into());
             let start =
                 self.writer.start(&file, &open, (self.plan.fingerprint(), now, *is_again))?;
@@ -114,6 +100,25 @@ impl<'w> Loader<'w> {
             }
         }
         Ok(Some(if has_chunks || outcome == Outcome::New { outcome } else { Outcome::Known }))
+    }
+
+    /// Refuses a file that was loaded as UTF-8 before: in a multi-byte encoding the same bytes are
+    /// another text, and so would be another load.
+    fn check_encoding(&self, input: &Input) -> Result<()> {
+        let Loading { reading, is_again, bytes_read, .. } = &self.loading;
+        if *is_again || !reading.charset.is_some_and(Charset::is_decoded_as_a_stream) {
+            return Ok(());
+        }
+        let as_utf8 = Reading { charset: None, ..reading.clone() };
+        let as_utf8 = Splitter::open(input, &as_utf8, Default::default());
+        if as_utf8.is_ok_and(|text| self.writer.knows(text).unwrap_or(false))
+            && !self.writer.knows(Splitter::open(input, reading, Arc::clone(bytes_read))?)?
+        {
+            let help = "to add the messages that were rejected then, pass this --encoding to \
+                        `rowcast rejects replay`";
+            return Err(Error::new(format!("{} was already loaded as UTF-8", input.name()), help));
+        }
+        Ok(())
     }
 
     /// Whether a failure was the store's, so that no other input can be loaded.

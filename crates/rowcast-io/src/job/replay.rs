@@ -245,14 +245,10 @@ impl Job<'_> {
 
     /// Stores a row, unless a killed replay already did. Gives a reject if the store refuses it.
     fn row(&mut self, row: &Row<'_>, kept: &Kept, plan: &Plan) -> Result<Option<Reject>> {
-        let position = row.position();
-        if let Some(reject) = self.writer.refusal(row.route(), position) {
+        if let Some(reject) = self.writer.admit(row, &mut self.blobs)? {
             return Ok(Some(reject));
         }
-        if let Some(collision) = self.blobs.store(row)? {
-            return Ok(Some(collision));
-        }
-        let name = row_name(position, plan);
+        let name = row_name(row.position(), plan);
         self.writer.log_replay(kept, row.route(), &name)?;
         if self.writer.mark_replayed(kept, row.route(), &name) {
             self.tally.rows += 1;

@@ -279,7 +279,7 @@ impl Script<'_, '_> {
     /// Takes what a variable holds as a policy, if it is one.
     fn save(&mut self, name: &str) {
         let Some(when) = self.unsaved.remove(name) else { return };
-        let Some(node) = self.variables.get(name).filter(|node| load::is_policy(node)) else {
+        let Some(node) = self.variables.get(name).filter(|node| node.is_policy()) else {
             return;
         };
         self.count_copy(node);

@@ -72,7 +72,7 @@ impl Loaded {
             build.fail(Code::Syntax, document.span, "this list holds no policy", EXAMPLE);
         }
         for node in document.one_or_many() {
-            if is_policy(node) {
+            if node.is_policy() {
                 self.policies.extend(declared(build, node, false));
             } else {
                 not_a_policy(build, node);
@@ -83,10 +83,6 @@ impl Loaded {
 
 pub(super) const EXAMPLE: &str =
     "a policy is {\"mapping\": {\"id\": …, \"dbms\": …, \"table\": …, \"schema\": {…}}}";
-
-pub(super) fn is_policy(node: &Node) -> bool {
-    node.member("mapping").or_else(|| node.member("transform")).is_some()
-}
 
 fn not_a_policy(build: &mut Build<'_>, node: &Node) {
     let slip =
@@ -106,7 +102,7 @@ fn not_a_policy(build: &mut Build<'_>, node: &Node) {
     );
 }
 
-/// The policies in an object that [`is_policy`].
+/// The policies in an object that [`Node::is_policy`].
 pub(super) fn declared(build: &mut Build<'_>, whole: &Node, in_script: bool) -> Vec<Declared> {
     build.check_attributes(whole, &["mapping", "transform"]);
     if let (Some(_), Some(second)) = (whole.member("mapping"), whole.member("transform")) {

@@ -31,7 +31,7 @@ impl<'a, 'v> Reader<'a, 'v> {
             rest if rest.starts_with(['}', ']']) => {
                 expected(rest, "the end", "remove this bracket, or one that closes too early")
             }
-            rest if node.member("mapping").or(node.member("transform")).is_none() => expected(
+            rest if !node.is_policy() => expected(
                 rest,
                 "the end",
                 "is this a file of messages? The policy comes first, and then the input",

@@ -94,6 +94,10 @@ impl Node {
         matches!(self.data, Data::Object(_))
     }
 
+    pub fn is_policy(&self) -> bool {
+        self.member("mapping").or_else(|| self.member("transform")).is_some()
+    }
+
     pub fn member(&self, key: &str) -> Option<&Member> {
         self.members().iter().find(|member| member.key == key)
     }

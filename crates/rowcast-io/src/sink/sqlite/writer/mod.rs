@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use rowcast::Reject;
-use rowcast::internal::{Code, Position, RejectExt, Route};
+use rowcast::internal::{Code, Position, RejectExt, Route, RowExt};
+use rowcast::{Reject, Row};
 
 use super::batch::Batch;
 use super::database::{self, Database};
@@ -20,7 +20,7 @@ use super::ledger::{self, Ledger};
 use super::rejects::{create_table, to_json};
 use super::{STATE, database_name, database_names, database_path, table_name};
 use crate::error::{Error, Result};
-use crate::sink::{Blobs, blobs};
+use crate::sink::{BlobWriter, Blobs, blobs};
 use crate::source::Chunk;
 pub(crate) use loads::Standing;
 use shelf::{Shelf, replayed_rows};
@@ -190,9 +190,16 @@ impl Writer {
         self.guarded(|writer| writer.state.change(work))
     }
 
-    /// Sees to it that nothing more is committed.
-    pub(crate) fn abandon(&mut self) {
-        self.is_broken = true;
+    /// Readies the store for one row, and writes its blobs. Gives a reject if it cannot take the row.
+    pub(crate) fn admit(
+        &mut self,
+        row: &Row<'_>,
+        blobs: &mut BlobWriter,
+    ) -> Result<Option<Reject>> {
+        match self.refusal(row.route(), row.position()) {
+            Some(reject) => Ok(Some(reject)),
+            None => blobs.store(row).inspect_err(|_| self.is_broken = true),
+        }
     }
 
     pub(crate) fn is_broken(&self) -> bool {
@@ -200,7 +207,7 @@ impl Writer {
     }
 
     /// Why a table cannot be made; `None` if it is there or can be.
-    pub(crate) fn refusal(&mut self, route: &Route, position: Position) -> Option<Reject> {
+    fn refusal(&mut self, route: &Route, position: Position) -> Option<Reject> {
         let (database, table) = (database_name(&route.dbms), table_name(&route.table));
         let shelf = self.shelves.get(&*database);
         let (what, limit, flag) = match shelf {
