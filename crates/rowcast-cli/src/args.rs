@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use rowcast::Timestamp;
-use rowcast::internal::limits;
-use rowcast_io::internal::{Charset, Format, Reading, Settings};
+use rowcast::internal::{Intake, limits};
+use rowcast_io::internal::{Charset, Format, Reading};
 
 use crate::commands::{check, explain, infer, map, policy, query, rejects, run, test};
+use crate::quantity::size;
 
 /// Maps JSON messages into typed table rows, as AnyLog mapping policies say.
 #[derive(Parser)]
@@ -121,7 +122,7 @@ pub struct InputFlags {
     #[arg(long, value_name = "TIMESTAMP")]
     pub now: Option<Timestamp>,
     /// Reject a message over this size, in bytes or with KiB, MiB or GiB
-    #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = size)]
+    #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
     max_message_size: usize,
     /// How many threads map [default: one per core, at most 8]
     #[arg(long, value_name = "N")]
@@ -136,13 +137,14 @@ enum InputFormat {
 }
 
 impl InputFlags {
-    pub fn reading(&self) -> Reading {
+    pub fn reading(&self, intake: Intake) -> Reading {
         let format = match self.input_format {
             InputFormat::Json => Format::Json,
             InputFormat::Mqtt => Format::Mqtt,
         };
         Reading {
             format,
+            intake,
             charset: self.encoding,
             max_message_bytes: self.max_message_size,
             topic: self.topic.clone(),
@@ -150,7 +152,6 @@ impl InputFlags {
     }
 
     pub fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
         self.threads.map_or_else(cores, |threads| threads.get().min(256))
     }
 }
@@ -168,75 +169,15 @@ pub struct UnusedFlags {
     threads: Option<NonZeroUsize>,
 }
 
-/// A whole number and the unit after it.
-pub fn quantity(text: &str) -> Option<(u64, String)> {
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    Some((digits.parse().ok()?, unit.trim().to_ascii_lowercase()))
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let bytes = quantity(text).and_then(|(number, unit)| {
-        number.checked_mul(match unit.as_str() {
-            "" | "b" => 1,
-            "k" | "kib" => 1 << 10,
-            "m" | "mib" => 1 << 20,
-            "g" | "gib" => 1 << 30,
-            "kb" => 1000,
-            "mb" => 1_000_000,
-            "gb" => 1_000_000_000,
-            _ => return None,
-        })
-    });
-    let bytes = bytes
-        .filter(|bytes| (1..=1 << 30).contains(bytes))
+fn message_size(text: &str) -> Result<usize, &'static str> {
+    let bytes = size(text)
+        .ok()
+        .filter(|&bytes| bytes <= 1 << 30)
         .ok_or("give a size up to 1GiB, such as 128MiB")?;
     Ok((bytes as usize).min(limits::MESSAGE_BYTES))
 }
 
-pub const DEFAULT_STORE: &str = "rowcast-data";
-
-#[derive(Args)]
-#[command(next_help_heading = "Store")]
-pub struct StoreFlags {
-    /// The store: a folder of SQLite files
-    #[arg(short, long, default_value = DEFAULT_STORE, value_name = "DEST", value_parser = store)]
-    pub out: PathBuf,
-    /// Where blob files go [default: DEST/blobs]
-    #[arg(long, value_name = "DIR")]
-    blobs: Option<PathBuf>,
-    /// Do not index each new table's first timestamp column
-    #[arg(long)]
-    no_index: bool,
-    /// Past this many columns, a table's further `*` values go into the JSON column _extra
-    #[arg(long, default_value_t = 1000, value_name = "N")]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=1998))]
-    max_columns: u16,
-    /// Past this many tables, rows for a new one are rejected
-    #[arg(long, default_value_t = 2000, value_name = "N")]
-    max_tables: usize,
-    /// Past this many databases, rows for a new one are rejected
-    #[arg(long, default_value_t = 256, value_name = "N")]
-    max_databases: usize,
-}
-
-fn store(text: &str) -> Result<PathBuf, &'static str> {
-    if text.is_empty() || text.contains("://") {
-        Err("give the path of a folder")
-    } else {
-        Ok(text.into())
-    }
-}
-
-impl StoreFlags {
-    pub fn settings(&self, is_bulk: bool) -> Settings {
-        let Self { max_tables, max_databases, .. } = *self;
-        let (blobs, max_columns) = (self.blobs.clone(), self.max_columns.into());
-        Settings { blobs, indexes: !self.no_index, is_bulk, max_columns, max_tables, max_databases }
-    }
-
-    /// The folders that are written, and so are no input.
-    pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        [self.out.clone()].into_iter().chain(self.blobs.clone())
-    }
+/// How many threads are worth having.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
 }

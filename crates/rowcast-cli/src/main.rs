@@ -2,9 +2,11 @@
 
 mod args;
 mod commands;
+mod destination;
 mod draft;
 mod failure;
 mod policies;
+mod quantity;
 mod registry;
 mod render;
 

@@ -37,7 +37,7 @@ fn id_of(file: &str) -> Option<String> {
     String::from_utf8(bytes).ok().filter(|id| file_name(id) == file)
 }
 
-fn data_folder() -> Option<PathBuf> {
+pub fn data_folder() -> Option<PathBuf> {
     let named =
         |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let below_home =

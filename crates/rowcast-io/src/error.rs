@@ -46,6 +46,14 @@ impl Error {
         Self { message, help: help.map(str::to_owned), cause: Some(cause.into()) }
     }
 
+    pub(crate) fn fault(message: &str) -> Self {
+        Self::new(message, "this is a fault in rowcast: please report it")
+    }
+
+    pub(crate) fn thread_died() -> Self {
+        Self::fault("a worker thread stopped")
+    }
+
     pub(crate) fn sqlite(path: &Path, cause: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::*;
         let help = cause.sqlite_error_code().and_then(|code| match code {

@@ -33,11 +33,17 @@ pub use store::Store;
 pub mod internal {
     pub use crate::job::{Loader, Loading, Replay, Replayed, Stay};
     pub use crate::pipeline::{Encoder, Mapped, Observer, Origin, Pipeline, Tally};
+    pub use crate::sink::bucket::{Access, Address, Bucket};
+    pub use crate::sink::lake::{FileCounts, Files, Place};
     pub use crate::sink::sqlite::{
-        Answer, Failure, Kept, LoadInfo, Outcome, Preview, RejectFilter, Settings, TableInfo,
-        Writer, catalog, clear_rejects, create_table_sql, database_name, list_rejects, query,
+        Answer, LoadInfo, Preview, TableInfo, catalog, create_table_sql, database_name, query,
     };
-    pub use crate::sink::{Blobs, JsonLines, write_atomically};
+    pub use crate::sink::state::meta::last_choice;
+    pub use crate::sink::state::{
+        Failure, Kept, Outcome, RejectFilter, clear_rejects, list_rejects,
+    };
+    pub use crate::sink::writer::{Settings, Writer};
+    pub use crate::sink::{Blobs, JsonLines, write_atomically, write_csv_text};
     pub use crate::source::{
         Charset, Envelope, Format, Input, Opener, Reading, Splitter, each_message,
     };

@@ -2,15 +2,15 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 
-use rowcast::internal::{PlanExt, RowExt, context_parts};
-use rowcast::{Context, Mapper, Plan, Reject};
+use rowcast::internal::{Intake, PlanExt, RowExt, context_parts};
+use rowcast::{Context, Mapper, Plan, Reject, Stage};
 
 use crate::error::Error;
 use crate::pipeline::{Encoder, Origin};
-use crate::sink::BlobWriter;
-use crate::sink::sqlite::{BatchEncoder, Kept, Settings, Writer};
+use crate::sink::state::Kept;
+use crate::sink::writer::{Settings, Writer};
+use crate::sink::{BatchEncoder, BlobWriter};
 use crate::source::Envelope;
 
 /// Rows are inserted once this many have gathered.
@@ -23,6 +23,7 @@ const BATCH_ROWS: usize = 1024;
 pub struct Store {
     plan: Plan,
     mapper: Mapper,
+    stage: Option<Stage>,
     writer: Writer,
     encoder: BatchEncoder,
     blobs: BlobWriter,
@@ -36,11 +37,23 @@ impl Store {
     /// If the folder cannot be written, another writer has it, or a newer rowcast wrote it.
     pub fn open(folder: impl AsRef<Path>, plan: &Plan) -> Result<Self, Error> {
         let writer = Writer::open(folder.as_ref(), plan.identity(), Settings::default())?;
-        let (blobs, encoder) = (BlobWriter::new(Some(writer.blobs())), BatchEncoder::default());
-        Ok(Self { plan: plan.clone(), mapper: plan.mapper(), writer, encoder, blobs, gathered: 0 })
+        let (blobs, encoder) = (BlobWriter::new(Some(writer.blobs())), writer.encoder());
+        let mut stage = (plan.intake() == Intake::Bytes).then(|| plan.stage());
+        stage.iter_mut().try_for_each(|stage| writer.resume_stage(stage, Some(plan.identity())))?;
+        Ok(Self {
+            plan: plan.clone(),
+            mapper: plan.mapper(),
+            stage,
+            writer,
+            encoder,
+            blobs,
+            gathered: 0,
+        })
     }
 
     /// Maps a message, and adds its rows and blobs. Gives its rejects, which the store also keeps.
+    /// Under an EdgeCommons `aggregate`, a window's rows are added with the message that ends it,
+    /// and a commit keeps the windows that are open.
     ///
     /// # Errors
     /// If the store cannot be written. Drop it then, and repeat all since the last commit.
@@ -49,7 +62,16 @@ impl Store {
         message: impl AsRef<[u8]>,
         context: &Context<'_>,
     ) -> Result<Vec<Reject>, Error> {
-        let (payload, mut rejects, mut stored) = (message.as_ref(), Vec::new(), Vec::new());
+        let Some(mut stage) = self.stage.take() else { return self.map(message.as_ref(), context) };
+        let mut mapped = Vec::new();
+        stage.push(message, context, |message, context| mapped.push(self.map(message, context)));
+        self.stage = Some(stage);
+        Ok(mapped.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn map(&mut self, payload: &[u8], context: &Context<'_>) -> Result<Vec<Reject>, Error> {
+        let ((received, topic), mut rejects, mut stored) =
+            (context_parts(context), Vec::new(), Vec::new());
         self.blobs.start_message();
         for outcome in self.mapper.map(payload, context) {
             let row = match outcome {
@@ -62,13 +84,12 @@ impl Store {
             match self.writer.admit(&row, &mut self.blobs)? {
                 Some(reject) => rejects.push(reject),
                 None => {
-                    self.encoder.row(&row, 0);
+                    self.encoder.row(&row, 0, received);
                     stored.extend(row.position().policy.map(|(entry, _)| entry));
                 }
             }
         }
         if !rejects.is_empty() {
-            let (received, topic) = context_parts(context);
             let origin = Origin { file: "<program>", line: None, column: None, topic };
             let whole = Kept::new(&Envelope { payload, topic, received }, origin, &self.plan);
             let has_rows = |entry: Option<u32>| {
@@ -90,13 +111,16 @@ impl Store {
     /// some may have their rows and others not.
     pub fn commit(&mut self) -> Result<(), Error> {
         self.flush()?;
+        self.stage
+            .iter()
+            .try_for_each(|stage| self.writer.note_stage(stage, Some(self.plan.identity())))?;
         self.writer.commit()
     }
 
     fn flush(&mut self) -> Result<(), Error> {
         self.gathered = 0;
         self.blobs.sync()?;
-        self.writer.write(&Arc::new(self.encoder.take()), None).map(drop)
+        self.writer.write(&self.encoder.take(), None).map(drop)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::diagnostic::{CompileError, Diagnostic};
 use crate::dialect::{self, Build, Loaded};
 use crate::mapper::Mapper;
 use crate::plan::Program;
+use crate::stage::Stage;
 
 /// Compiled policies, ready to map messages.
 ///
@@ -19,7 +20,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Compiles a policy, a JSON list of policies, or an AnyLog script. For several texts, a
+    /// Compiles a policy of any dialect, a JSON list of policies, or an AnyLog script. For several texts, a
     /// destination or variables, use a [`Compiler`].
     ///
     /// # Errors
@@ -37,6 +38,11 @@ impl Plan {
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         let program = &*self.program;
         program.entries.iter().map(|entry| program.policies[entry.policy as usize].id.as_str())
+    }
+
+    /// A stage for one stream of messages. Only an EdgeCommons policy needs one.
+    pub fn stage(&self) -> Stage {
+        Stage::new(Arc::clone(&self.program))
     }
 
     /// A mapper for one thread.

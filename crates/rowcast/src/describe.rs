@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::Plan;
 use crate::json::{Json, Kind};
 use crate::plan::{
-    Action, Bring, CellRule, Column, Constant, Definition, Missing, Name, Place, Policy, Readings,
-    Source, Star, Start, Statement,
+    Action, Blueprint, Bring, CellRule, Column, Constant, Definition, Intake, Missing, Name, Place,
+    Policy, Readings, Source, Star, Start, Statement, Transfer,
 };
 use crate::syntax::bring::bracketed;
 use crate::value::blob::Decoding;
@@ -70,21 +70,30 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             None => "every message".to_owned(),
         });
         let takes = takes.reduce(|a, b| format!("{a}, and {b}"));
+        let folding = program.aggregate.as_ref().filter(|_| takes.is_some());
         let has_readings = matches!(policy.readings, Readings::At(_));
         let column = |column: &Column| {
             column
                 .alternatives
                 .iter()
+                .filter(|d| !matches!(d.action, Action::Note(_)))
                 .map(|d| alternative(column, d, has_readings))
                 .collect::<Vec<_>>()
         };
         Outline {
             id: policy.id.clone(),
             takes: takes.unwrap_or_else(|| "messages that a script switches to it".to_owned()),
-            script: texts(&policy.script),
+            script: folding
+                .map(|aggregate| aggregate.text.clone())
+                .into_iter()
+                .chain(texts(&policy.script))
+                .collect(),
             readings: match &policy.readings {
                 Readings::Message => "the message".to_owned(),
-                Readings::At(path) => format!("each element of {}", path.text),
+                Readings::At(path) | Readings::ListOrNone(path) => {
+                    format!("each element of {}", path.text)
+                }
+                Readings::Built(blueprint) => built(blueprint),
                 Readings::Tags { pattern, column } => format!(
                     "each set of keys that match {pattern}, in columns named {}",
                     name(column)
@@ -109,6 +118,27 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
     program.policies.iter().zip(0..).map(outline).collect()
 }
 
+fn built(blueprint: &Blueprint) -> String {
+    if let Some(path) = &blueprint.whole {
+        return format!("the message, with {} as its output", path.text);
+    }
+    let copies = |transfers: &[Transfer]| {
+        let each =
+            transfers.iter().map(|own| format!("{} from {}", own.to.join("."), own.from.text));
+        each.reduce(|a, b| format!("{a}, {b}")).unwrap_or_else(|| "nothing".to_owned())
+    };
+    let by_key: BTreeSet<_> = blueprint
+        .by_key
+        .iter()
+        .map(|(key, own)| format!("; for {key} also {}", copies(own)))
+        .collect();
+    format!(
+        "the message, whose output has {}{}",
+        copies(&blueprint.always),
+        String::from_iter(by_key)
+    )
+}
+
 fn texts(script: &[Statement]) -> Vec<String> {
     script.iter().map(|statement| statement.text.clone()).collect()
 }
@@ -128,12 +158,15 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         .filter_map(|(what, name)| Some(format!("the {what} is {}", name.as_ref()?)));
     let when = named.chain(definition.condition.iter().map(|condition| condition.text.clone()));
     let (column_type, value) = match &definition.action {
-        Action::Nothing => (None, "no column".to_owned()),
+        Action::Nothing | Action::Note(_) => (None, "no column".to_owned()),
         Action::Cell(rule) => {
             (rule.column_type.map(|declared| declared.to_string()), cell(rule, has_readings))
         }
         Action::Star(Star::Every { start: Start::Message, .. }) => {
             (None, "a column for each key of the message".to_owned())
+        }
+        Action::Star(Star::Fields { .. }) => {
+            (None, "a column for each other field of the output".to_owned())
         }
         Action::Star(Star::Every { .. }) => {
             (None, "a column for each key of the reading".to_owned())
@@ -160,6 +193,7 @@ fn constant(constant: &Constant) -> String {
 fn cell(rule: &CellRule, has_readings: bool) -> String {
     let bring: &Bring = match &rule.source {
         Source::Constant(value) => return constant(value),
+        Source::Formula(formula) => return formula.text.clone(),
         Source::Bring { bring, .. } => bring,
     };
     let is_root = has_readings && bring.reads_only_message();
@@ -228,7 +262,7 @@ impl Coverage {
 
     /// Looks through one message.
     pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
-        if message.is_list_of_messages() {
+        if self.plan.program.intake == Intake::Values && message.is_list_of_messages() {
             message.elements().for_each(|element| self.add(element, arena));
         } else {
             self.walk(message, &mut Vec::new(), "", arena);
@@ -250,7 +284,7 @@ impl Coverage {
             return;
         }
         let is_list =
-            |policy: &Policy| matches!(&policy.readings, Readings::At(list) if list.keys == *keys);
+            |policy: &Policy| policy.readings.list().is_some_and(|list| list.keys == *keys);
         let is_readings = program.policies.iter().any(is_list) && !path.ends_with("[]");
         let is_entered =
             program.reads.range(keys.clone()..).next().is_some_and(|read| read.starts_with(keys));

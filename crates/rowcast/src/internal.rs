@@ -7,18 +7,19 @@ pub use bumpalo::Bump as Arena;
 pub use crate::code::Code;
 pub use crate::describe::{ColumnOutline, Coverage, Outline, outlines};
 pub use crate::dialect::edited;
-pub use crate::exec::{Findings, Reader, Skip, Skips, Step, repaired_json};
+pub use crate::exec::{Excused, Findings, Reader, Skip, Skips, Step, repaired_json};
 pub use crate::json::{Json, Kind, is_number, write_string};
+pub use crate::plan::{Cap, Codec, FileFormat, Filing, Form, Intake, Naming, Piece, note};
 pub use crate::reject::Position;
 pub use crate::row::{Field, Layout, Route};
 pub use crate::syntax::bring::bracketed;
 pub use crate::syntax::repair::respelled;
-pub use crate::value::name::{destination, lowered, suffixed};
+pub use crate::value::name::{destination, lowered, segment, suffixed};
 pub use crate::value::{Class, ColumnType};
 pub use crate::words::{is_unprintable, nearest, printable, shorten, shorten_to};
 use crate::{
-    CompileError, Compiler, Diagnostic, Mapper, Outcomes, Plan, Reject, Row, Timestamp, Value,
-    value,
+    CompileError, Compiler, Diagnostic, Mapper, Outcomes, Plan, Reject, Row, Stage, Timestamp,
+    Value, value,
 };
 
 /// The limits of the language.
@@ -92,9 +93,27 @@ pub trait PlanExt {
     fn shape(&self, policy: u32) -> &str;
     /// The `never-found` warnings for what several mappers have seen.
     fn never_found(&self, findings: &Findings) -> Vec<Diagnostic>;
+    /// The values that several mappers did not reject, though they did not suit their columns.
+    fn excused(&self, findings: &Findings) -> Vec<Excused>;
+    /// What it takes for a message.
+    fn intake(&self) -> Intake;
+    /// What its policy says about files.
+    fn filing(&self) -> Option<&Filing>;
 }
 
 impl PlanExt for Plan {
+    fn excused(&self, findings: &Findings) -> Vec<Excused> {
+        findings.excused(&self.program)
+    }
+
+    fn intake(&self) -> Intake {
+        self.program.intake
+    }
+
+    fn filing(&self) -> Option<&Filing> {
+        self.program.filing.as_ref()
+    }
+
     fn lints(&self) -> &[Diagnostic] {
         &self.program.lints
     }
@@ -121,6 +140,37 @@ impl PlanExt for Plan {
 
     fn never_found(&self, findings: &Findings) -> Vec<Diagnostic> {
         findings.warnings(&self.program)
+    }
+}
+
+/// More of a [`Stage`].
+pub trait StageExt {
+    /// How many messages it has given.
+    fn offset(&self) -> u64;
+    /// Its open windows as JSON, if it has any.
+    fn windows(&self) -> Option<String>;
+    /// Goes on from an earlier stage's offset and windows.
+    fn resume(&mut self, offset: u64, windows: Option<&str>) -> serde_json::Result<()>;
+    /// Numbers a message that goes past any windows.
+    fn pass<'c>(&mut self, context: crate::Context<'c>) -> crate::Context<'c>;
+}
+
+impl StageExt for Stage {
+    fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    fn windows(&self) -> Option<String> {
+        self.saved()
+    }
+
+    fn resume(&mut self, offset: u64, windows: Option<&str>) -> serde_json::Result<()> {
+        self.offset = offset;
+        self.restore(windows)
+    }
+
+    fn pass<'c>(&mut self, context: crate::Context<'c>) -> crate::Context<'c> {
+        self.numbered(context)
     }
 }
 
@@ -191,6 +241,8 @@ pub trait RowExt<'a> {
     fn layout(&self) -> &'a Arc<Layout>;
     /// A value for each column.
     fn values(&self) -> &'a [Value<'a>];
+    /// What it tells a file beside its cells, at the places of [`note`].
+    fn notes(&self) -> &'a [Value<'a>];
     /// Where it stands among its message's results.
     fn position(&self) -> Position;
     /// Appends its cells as a JSON object; with `whole`, inside one with its destination and
@@ -211,7 +263,12 @@ impl<'a> RowExt<'a> for Row<'a> {
 
     #[inline]
     fn values(&self) -> &'a [Value<'a>] {
-        self.values
+        &self.values[..self.layout.fields.len()]
+    }
+
+    #[inline]
+    fn notes(&self) -> &'a [Value<'a>] {
+        &self.values[self.layout.fields.len()..]
     }
 
     #[inline]

@@ -24,6 +24,9 @@
 //! through a [`Context`], other files through a [`Loader`], and blobs go out with their rows. So
 //! the same input always gives the same rows. To keep rows in SQLite, see the `rowcast-io` crate.
 //!
+//! The settings of an EdgeCommons file sink or a Signal destination compile to a plan too. For
+//! EdgeCommons, whose rows are numbered and may be aggregated, put a [`Stage`] before the mapper.
+//!
 //! The `image` feature, on by default, lets `"apply": "opencv"` encode PNG, JPEG and BMP.
 
 #![warn(missing_docs)]
@@ -42,6 +45,7 @@ mod mapper;
 mod plan;
 mod reject;
 mod row;
+mod stage;
 mod syntax;
 mod value;
 mod words;
@@ -55,4 +59,5 @@ pub use diagnostic::{CompileError, Diagnostic, Location};
 pub use mapper::{Context, Mapper, Outcomes};
 pub use reject::Reject;
 pub use row::{Blob, Row};
+pub use stage::Stage;
 pub use value::{ParseTimestampError, Timestamp, Value};

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
+use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::exec::{self, Findings, Run, Skips, State, Step};
 use crate::json::Node;
-use crate::plan::Program;
+use crate::plan::{Intake, Program};
 use crate::reject::Reject;
 use crate::row::{Layout, Record, Route, Row};
 use crate::value::{Timestamp, Value};
@@ -21,12 +22,14 @@ const KEPT_BYTES: usize = 8 << 20;
 pub struct Context<'a> {
     pub(crate) received: Timestamp,
     pub(crate) topic: Option<&'a str>,
+    /// Its number, which only a `Stage` gives.
+    pub(crate) offset: Option<u64>,
 }
 
 impl<'a> Context<'a> {
     /// For a message that was received at this time, which is what `now()` gives.
     pub fn at(received: impl Into<Timestamp>) -> Self {
-        Self { received: received.into(), topic: None }
+        Self { received: received.into(), topic: None, offset: None }
     }
 
     /// Adds the topic that the message came on.
@@ -98,18 +101,20 @@ impl Mapper {
         state.warnings.clear();
         state.skips = Skips::default();
         state.trace.iter_mut().for_each(Vec::clear);
-        let (records, cells, messages) =
-            match exec::read(message.unwrap_or(serialised), nodes, arena, &mut state.warnings) {
-                Ok(json) => Run::new(program, json, context, arena, found, state).finish(),
-                Err(reject) => {
-                    state
-                        .trace
-                        .iter_mut()
-                        .for_each(|steps| steps.push(Step::Rejected(reject.clone())));
-                    state.rejects.push(reject);
-                    ([Record::REJECT].as_slice(), [].as_slice(), 1)
-                }
-            };
+        let message = message.unwrap_or(serialised);
+        let read = match program.intake {
+            Intake::Values => exec::read(message, nodes, arena, &mut state.warnings),
+            _ if program.aggregate.is_some() && context.offset.is_none() => Err(unstaged()),
+            intake => exec::read_whole(message, intake, nodes, arena, &mut state.warnings),
+        };
+        let (records, cells, messages) = match read {
+            Ok(json) => Run::new(program, (message, json), context, arena, found, state).finish(),
+            Err(reject) => {
+                state.trace.iter_mut().for_each(|steps| steps.push(Step::Rejected(reject.clone())));
+                state.rejects.push(reject);
+                ([Record::REJECT].as_slice(), [].as_slice(), 1)
+            }
+        };
         Outcomes {
             records: records.iter(),
             cells,
@@ -123,6 +128,12 @@ impl Mapper {
             messages,
         }
     }
+}
+
+#[cold]
+fn unstaged() -> Reject {
+    let help = "push each message into the plan's `stage()`, and map what that gives";
+    Reject::new(Code::BadAttribute, "the policy aggregates, which a mapper alone cannot do", help)
 }
 
 impl fmt::Debug for Mapper {

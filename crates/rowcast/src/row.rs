@@ -7,6 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::bytes::Padded;
 use crate::json::write_string;
+use crate::plan::Form;
 use crate::reject::Position;
 use crate::value::{ColumnType, Value};
 
@@ -38,6 +39,8 @@ pub struct Layout {
     pub fields: Vec<Field>,
     /// Whether the policy has a `source`, even if this row has none.
     pub has_source: bool,
+    /// What a file of such rows is like.
+    pub form: &'static Form,
 }
 
 /// One column of a [`Layout`].
@@ -94,6 +97,7 @@ impl fmt::Debug for Blob<'_> {
 pub struct Row<'a> {
     pub(crate) route: &'a Arc<Route>,
     pub(crate) layout: &'a Arc<Layout>,
+    /// A value for each field, and then the notes.
     pub(crate) values: &'a [Value<'a>],
     pub(crate) record: &'a Record<'a>,
 }
@@ -200,7 +204,7 @@ impl fmt::Display for Row<'_> {
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(self.values.len()))?;
+        let mut map = serializer.serialize_map(Some(self.layout.fields.len()))?;
         self.cells().try_for_each(|(name, value)| map.serialize_entry(name, &value))?;
         map.end()
     }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use rowcast::internal::Reader;
+use rowcast::internal::{Intake, Reader};
 use rowcast_io::internal::{Input, Observer, Origin};
 
-use crate::args::{DEFAULT_STORE, InputFlags};
+use crate::args::InputFlags;
+use crate::destination::DEFAULT_STORE;
 use crate::draft::{Draft, Profile};
 use crate::failure::{Error, Outcome};
 use crate::render::{Reporter, print_json};
@@ -42,7 +43,7 @@ fn name_after(input: &Input) -> Option<String> {
 pub fn run(args: &Args, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
     let (mut profile, mut reader) = (Profile::default(), Reader::default());
-    super::for_messages(&inputs, &args.input_flags, |file, line, message| {
+    super::for_messages(&inputs, &args.input_flags, Intake::Values, |file, line, message| {
         let added = message.and_then(|message| match message.payload {
             [] => Ok(()),
             payload => reader.read(payload).map(|(json, arena)| profile.add(json, arena)),

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use rowcast::Reject;
+use rowcast::internal::Intake;
 use rowcast_io::internal::{Envelope, Input, Opener, Splitter, each_message};
 
 use crate::args::{Cli, Command, Global, InputFlags};
@@ -63,9 +64,10 @@ fn inputs(
 fn for_messages(
     inputs: &[Input],
     flags: &InputFlags,
+    intake: Intake,
     mut each: impl FnMut(&str, u64, Result<Envelope<'_>, Reject>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let reading = flags.reading();
+    let reading = flags.reading(intake);
     inputs.iter().try_for_each(|input| {
         let (file, splitter) = (input.name(), Splitter::open(input, &reading, Default::default())?);
         let mut opener = Opener::new(&reading, &splitter, flags.now);

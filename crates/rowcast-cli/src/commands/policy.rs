@@ -168,8 +168,9 @@ fn list(registry: &Registry, as_table: bool) -> Result<(), Error> {
         // One that was edited by hand into something else is still listed.
         let json: serde_json::Value =
             serde_json::from_slice(&registry.get(&id, "policy")?.1).unwrap_or_default();
-        let description =
-            ["mapping", "transform"].iter().find_map(|kind| json[kind]["description"].as_str());
+        let description = [&json["mapping"], &json["transform"], &json["signal"], &json]
+            .iter()
+            .find_map(|policy| policy["description"].as_str());
         let from = if registry.is_registered(&id) { "registry" } else { "built-in" };
         table.rows.push([&id, from, description.unwrap_or_default()].map(Cell::from).into());
         if !as_table {

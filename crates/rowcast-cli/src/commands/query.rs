@@ -6,7 +6,7 @@ use rowcast::Value;
 use rowcast::internal::{write_string, write_value};
 use rowcast_io::internal::{Answer, catalog, query};
 
-use crate::args::DEFAULT_STORE;
+use crate::destination::DEFAULT_STORE;
 use crate::failure::{Error, Outcome, Status};
 use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
 
@@ -72,7 +72,7 @@ struct Printer {
     csv: CsvFlags,
     table: Table,
     is_header_owed: bool,
-    lines: String,
+    lines: Vec<u8>,
     json: Vec<u8>,
 }
 
@@ -83,7 +83,7 @@ impl Printer {
             csv,
             table: Table::default(),
             is_header_owed: false,
-            lines: String::new(),
+            lines: Vec::new(),
             json: Vec::new(),
         }
     }

@@ -1,19 +1,22 @@
 //! `rowcast rejects`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use base64::Engine;
 use rowcast::Timestamp;
-use rowcast::internal::{Code, nearest, shorten};
+use rowcast::internal::{Code, PlanExt, nearest, shorten};
 use rowcast_io::internal::{
     Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Stay, Writer, clear_rejects,
     list_rejects,
 };
 use serde::Serialize;
 
-use crate::args::{DEFAULT_STORE, Global, PolicyFlags, StoreFlags, UnusedFlags, quantity};
+use crate::args::{Global, PolicyFlags, UnusedFlags};
+use crate::destination::{Job, StoreFlags, Whereabouts};
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::policies::Policies;
+use crate::quantity::duration;
 use crate::render::{Cell, Reporter, RowFormat, Table, counted, print, print_json};
 
 /// Show, map again, or drop what a store rejected
@@ -31,24 +34,22 @@ enum Action {
         after_help = "Example:\n  rowcast rejects list --out plant-data --code type-mismatch"
     )]
     List {
-        /// The store
-        #[arg(short, long, default_value = DEFAULT_STORE, value_name = "DEST")]
-        out: PathBuf,
         /// How they are printed [default: table on a terminal, else jsonl]
         #[arg(short, long, value_enum)]
         format: Option<ListFormat>,
         #[command(flatten)]
         filter: Filter,
+        #[command(flatten)]
+        store: Whereabouts,
     },
     Replay(Box<ReplayArgs>),
     /// Drop rejected messages for good
     #[command(after_help = "Example:\n  rowcast rejects clear --out plant-data --older-than 30d")]
     Clear {
-        /// The store
-        #[arg(short, long, default_value = DEFAULT_STORE, value_name = "DEST")]
-        out: PathBuf,
         #[command(flatten)]
         filter: Filter,
+        #[command(flatten)]
+        store: Whereabouts,
     },
 }
 
@@ -101,8 +102,8 @@ struct Filter {
     #[arg(long = "code", value_name = "CODE", value_parser = code)]
     codes: Vec<String>,
     /// Only those received longer ago than this, such as 90s, 15m, 12h or 30d
-    #[arg(long, value_name = "AGE", value_parser = age_in_micros)]
-    older_than: Option<i64>,
+    #[arg(long, value_name = "AGE", value_parser = duration)]
+    older_than: Option<Duration>,
 }
 
 fn code(text: &str) -> Result<String, String> {
@@ -114,21 +115,14 @@ fn code(text: &str) -> Result<String, String> {
     }
 }
 
-fn age_in_micros(text: &str) -> Result<i64, &'static str> {
-    let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
-    let micros = quantity(text).and_then(|(number, unit)| {
-        let (_, seconds) = units.into_iter().find(|(known, _)| *known == unit)?;
-        i64::try_from(number).ok()?.checked_mul(seconds * 1_000_000)
-    });
-    micros.ok_or("give a whole number and s, m, h, d or w, such as 30d")
-}
-
 impl Filter {
     fn resolved(&self) -> RejectFilter {
         let now = Timestamp::from(std::time::SystemTime::now()).as_micros();
         RejectFilter {
             codes: self.codes.clone(),
-            before: self.older_than.map(|age| Timestamp::from_micros(now.saturating_sub(age))),
+            before: self
+                .older_than
+                .map(|age| Timestamp::from_micros(now.saturating_sub(age.as_micros() as i64))),
         }
     }
 }
@@ -136,11 +130,11 @@ impl Filter {
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     match &args.action {
         Action::Replay(args) => return replay(args, global, reporter),
-        Action::List { out, format, filter } => {
+        Action::List { store, format, filter } => {
             let mut table = ListFormat::is_table(*format)
                 .then(|| Table::new(&["id", "from", "code", "column", "message", "payload"]));
             let mut count = 0;
-            list_rejects(out, &filter.resolved(), |kept| {
+            list_rejects(&store.state()?, &filter.resolved(), |kept| {
                 count += 1;
                 table.as_mut().map_or_else(|| print_record(&kept), |table| add_row(table, &kept))
             })?;
@@ -152,10 +146,10 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
                 reporter.note("There are no such rejects.");
             }
         }
-        Action::Clear { out, filter } => {
+        Action::Clear { store, filter } => {
             reporter.note(format!(
                 "Dropped {}",
-                counted(clear_rejects(out, &filter.resolved())? as u64, "reject")
+                counted(clear_rejects(&store.state()?, &filter.resolved())? as u64, "reject")
             ));
         }
     }
@@ -252,7 +246,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
     let filter = args.filter.resolved();
     // Every plan is compiled first, so that a faulty policy changes nothing.
     let mut plans = Vec::<(serde_json::Value, _)>::new();
-    list_rejects(&args.store.out, &filter, |kept| {
+    list_rejects(&args.store.whereabouts.state()?, &filter, |kept| {
         if plans.iter().all(|(flags, _)| *flags != kept.flags) {
             let plan = policies.compiler(&merged(&kept.flags, &args.policy_flags)).compile();
             plans.push((kept.flags, plan));
@@ -265,7 +259,12 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
         .collect::<Result<Vec<_>, Failure>>()?;
     reporter.diagnostics(plans.first().map_or(&[], |(_, plan)| plan.warnings()));
 
-    let mut writer = Writer::open(&args.store.out, "", args.store.settings(false))?;
+    let mut store = args.store.resolve(
+        plans.first().and_then(|(_, plan)| plan.filing()),
+        Job::Replay,
+        global,
+    )?;
+    let mut writer = Writer::open(&store.state, "", std::mem::take(&mut store.settings))?;
     reporter.catch_interrupts();
     let ReplayArgs { whole, drop_skipped, encoding: charset, .. } = *args;
     let replay =

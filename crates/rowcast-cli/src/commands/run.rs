@@ -5,19 +5,20 @@ use std::time::Instant;
 
 use indicatif::HumanCount;
 use rowcast::internal::PlanExt;
-use rowcast_io::internal::{Loader, Loading, Outcome as Loaded, Writer};
+use rowcast_io::internal::{FileCounts, Input, Loader, Loading, Outcome as Loaded, Writer};
 
-use crate::args::{Global, InputFlags, PolicyFlags, StoreFlags};
-use crate::failure::{Outcome, Status};
+use crate::args::{Global, InputFlags, PolicyFlags};
+use crate::destination::{Destination, Job, StoreFlags};
+use crate::failure::{Error, Outcome, Status};
 use crate::policies::Policies;
 use crate::render::{Reporter, counted, shell_word};
 
 const LISTED_TABLES: usize = 30;
 
-/// Store the rows that messages give in SQLite
+/// Store the rows that messages give: in SQLite, or as Parquet, Avro, CSV or JSON Lines files
 ///
-/// A file is loaded exactly once. After a kill, a full disk or a power cut, the same command goes
-/// on where it stopped.
+/// A file is loaded once. After a kill, a full disk or a power cut, the same command goes on from
+/// its last checkpoint.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast run policy.json logs/ --out plant-data")]
 pub struct Args {
@@ -39,14 +40,17 @@ pub struct Args {
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let started = Instant::now();
     let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
-    excluded.extend(args.store.folders());
+    let is_live = Input::has_pipe(&args.input);
+    let store =
+        args.store.resolve(plan.filing(), if is_live { Job::Live } else { Job::Load }, global)?;
+    refuse_own_output(&args.input, &store)?;
+    excluded.extend(store.folders.iter().cloned());
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
-    let is_bulk = inputs.iter().all(|input| input.size.is_some());
-    let mut writer = Writer::open(&args.store.out, plan.identity(), args.store.settings(is_bulk))?;
+    let mut writer = Writer::open(&store.state, plan.identity(), store.settings.clone())?;
     reporter.catch_interrupts();
 
     let (flags, bytes_read) = (&args.input_flags, Default::default());
-    let (reading, threads) = (flags.reading(), flags.threads());
+    let (reading, threads) = (flags.reading(plan.intake()), flags.threads());
     let loading = Loading { reading, now: flags.now, threads, is_again: args.again, bytes_read };
     let mut loader = Loader::new(&plan, &mut writer, loading.clone());
     let (mut status, mut lines, mut known) = (Status::Done, Vec::new(), Vec::new());
@@ -75,12 +79,12 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         }
     }
     reporter.untrack();
-    let (never_found, is_interrupted) =
-        (loader.never_found(), reporter.status() == Status::Interrupted);
+    let (findings, is_interrupted) = (loader.findings(), reporter.status() == Status::Interrupted);
     // What a part of a file lacks, the rest may have had.
     if lines.is_empty() && !is_interrupted {
-        reporter.diagnostics(&never_found);
+        reporter.diagnostics(&plan.never_found(&findings));
     }
+    reporter.excused = plan.excused(&findings);
     if let Some(first) = known.first() {
         let files =
             if known.len() == 1 { first.clone() } else { counted(known.len() as u64, "file") };
@@ -96,7 +100,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         " in {seconds:.2} s ({} rows/s)",
         HumanCount((reporter.tally.rows as f64 / seconds) as u64)
     );
-    lines.extend(totals.into_iter().chain(next_steps(&args.store.out, reporter)));
+    lines.extend(totals.into_iter().chain(next_steps(&store, writer.file_counts(), reporter)));
     lines.extend(is_interrupted.then(|| {
         "Interrupted. What was read is committed, and the same command goes on from there."
             .to_owned()
@@ -117,11 +121,33 @@ pub fn tables(writer: &Writer) -> Vec<String> {
     lines.chain(more.map(|more| format!("and {}", counted(more as u64, "more table")))).collect()
 }
 
-fn next_steps(store: &Path, reporter: &Reporter) -> impl Iterator<Item = String> {
-    let store = shell_word(store.display());
+/// Files that are written into a folder of input could not be told from input the next time.
+fn refuse_own_output(inputs: &[PathBuf], store: &Destination) -> Result<(), Error> {
+    let out = Path::new(&store.name).canonicalize().ok().filter(|_| store.settings.files.is_some());
+    if out.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == out) {
+        let message = format!("{} is both the input and the destination", store.name);
+        return Err(Error::new(
+            message,
+            "write into another folder; it may be one below the input",
+        ));
+    }
+    Ok(())
+}
+
+fn next_steps(store: &Destination, files: Option<FileCounts>, reporter: &Reporter) -> Vec<String> {
+    let name = shell_word(&store.name);
+    let mut lines = vec![match files {
+        Some(files) => format!("The data is in {name}: {}", counted(files.made, "new file")),
+        None => format!("The data is in {name}. See it with: rowcast query {name}"),
+    }];
+    let dropped = files.map(|files| files.dropped).filter(|&dropped| dropped > 0);
+    lines.extend(
+        dropped.map(|count| {
+            format!("{} deleted, to stay within maxFiles", counted(count, "old file"))
+        }),
+    );
     let rejects =
-        format!("The rejects are kept. See them with: rowcast rejects list --out {store}");
-    [format!("The data is in {store}. See it with: rowcast query {store}")]
-        .into_iter()
-        .chain((reporter.tally.rejected() > 0).then_some(rejects))
+        format!("The rejects are kept. See them with: rowcast rejects list {}", store.flags);
+    lines.extend((reporter.tally.rejected() > 0).then_some(rejects));
+    lines
 }

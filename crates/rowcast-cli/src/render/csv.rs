@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
 
 use rowcast::internal::printable;
+use rowcast_io::internal::write_csv_text;
 use tempfile::SpooledTempFile;
 
 use super::{Cell, print};
@@ -16,37 +17,29 @@ pub struct CsvFlags {
 }
 
 impl CsvFlags {
-    /// Appends a line of `width` fields. NULL is an empty field, and `""` a quoted one.
-    pub fn line(self, out: &mut String, cells: &[Cell], width: usize) {
+    /// Appends a line of `width` fields. NULL is an empty field.
+    pub fn line(self, out: &mut Vec<u8>, cells: &[Cell], width: usize) {
         for index in 0..width {
-            out.push_str(if index > 0 { "," } else { "" });
+            out.extend((index > 0).then_some(b','));
             match cells.get(index) {
                 None | Some(Cell::Null) => {}
-                Some(Cell::Number(digits)) => out.push_str(digits),
-                Some(Cell::Text(text)) => {
-                    let guard =
-                        if !self.raw_csv && text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                            "'"
-                        } else {
-                            ""
-                        };
-                    let quote = if text.is_empty() || text.contains([',', '"', '\r', '\n']) {
-                        "\""
-                    } else {
-                        ""
-                    };
-                    out.extend([quote, guard, &text.replace('"', "\"\""), quote]);
-                }
+                Some(Cell::Number(digits)) => out.extend(digits.bytes()),
+                Some(Cell::Text(text)) => write_csv_text(out, text.as_bytes(), self.raw_csv),
             }
         }
-        out.push_str("\r\n");
+        out.extend(b"\r\n");
     }
 
     /// Prints lines, and forgets them.
-    pub fn print(lines: &mut String) -> Result<(), Error> {
+    pub fn print(lines: &mut Vec<u8>) -> Result<(), Error> {
         let text = std::mem::take(lines);
         if io::stdout().is_terminal() {
-            print(text.lines().map(|line| printable(line) + "\n").collect::<String>())
+            print(
+                String::from_utf8_lossy(&text)
+                    .lines()
+                    .map(|line| printable(line) + "\n")
+                    .collect::<String>(),
+            )
         } else {
             print(text)
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use anstream::AutoStream;
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
-use rowcast::internal::printable;
+use rowcast::internal::{Excused, printable, shorten};
 use rowcast::{Diagnostic, Reject};
 use rowcast_io::internal::{Input, Observer, Origin, Tally};
 use serde::Serialize;
@@ -80,9 +80,7 @@ impl<'a> Entry<'a> {
             .map(|file| numbers.fold(file.to_owned(), |place, number| format!("{place}:{number}")));
         let about =
             [("topic", self.topic), ("policy", self.policy), ("column", self.field)].into_iter();
-        let about = about.filter_map(|(what, name)| {
-            Some(format!("{what} `{}`", rowcast::internal::shorten(name?)))
-        });
+        let about = about.filter_map(|(what, name)| Some(format!("{what} `{}`", shorten(name?))));
         text.extend(place.map(|place| format!("\n --> {}", printable(&place))));
         text.extend(about.reduce(|a, b| format!("{a}, {b}")).map(|about| format!("\n  = {about}")));
         text.extend(self.help.map(|help| format!("\n  = help: {}", printable(help))));
@@ -98,6 +96,7 @@ pub struct Reporter {
     is_quiet: bool,
     pending: Vec<u8>,
     pub tally: Tally,
+    pub excused: Vec<Excused>,
     /// How often each kind has come: its code, policy and column.
     kinds: HashMap<String, u64>,
     shown: u64,
@@ -117,6 +116,7 @@ impl Reporter {
             is_quiet,
             pending,
             tally,
+            excused: Vec::new(),
             kinds,
             shown,
             hidden,
@@ -223,8 +223,17 @@ impl Reporter {
     }
 
     pub fn error(&mut self, error: &Error) {
+        self.trouble("error", error);
+    }
+
+    /// Warns of a failure that the work may yet get over.
+    pub fn setback(&mut self, error: &Error) {
+        self.trouble("warning", error);
+    }
+
+    fn trouble(&mut self, severity: &str, error: &Error) {
         let entry = Entry {
-            severity: "error",
+            severity,
             code: UNABLE,
             message: &error.to_string(),
             help: error.help(),
@@ -266,6 +275,14 @@ impl Reporter {
                 .map(|(reason, n)| format!("{} skipped: {}", count(n), reason.as_str())),
         );
         lines.extend(rejects.iter().map(|(code, n)| format!("{} rejected: {code}", count(*n))));
+        lines.extend(self.excused.iter().map(|Excused { policy, column, fate, count }| {
+            format!(
+                "{} did not suit `{}` of `{}`: {fate}",
+                counted(*count, "value"),
+                shorten(column),
+                shorten(policy)
+            )
+        }));
         lines
     }
 

@@ -4,17 +4,22 @@
 #![cfg(unix)]
 
 mod blobs;
+mod buckets;
 mod cases;
 mod diagnostics;
+mod dialects;
 mod docs;
 mod explain;
+mod files;
 mod infer;
 mod input;
 mod kills;
 mod loads;
 mod output;
 mod query;
+mod readers;
 mod registry;
 mod rejects;
+mod services;
 mod store;
 mod support;

@@ -135,8 +135,22 @@ fn each_shipped_policy_is_built_in_tested_sound_and_fits_the_schema() {
             ("\"bring\":", "\"brnig\":"),
             ("\"type\": \"timestamp\"", "\"type\": \"timestmp\""),
             ("\"schema\"", "\"name\""),
-        ] {
+            ("\"parquet\"", "\"orc\""),
+            ("\"target\"", "\"to\""),
+        ]
+        .into_iter()
+        .filter(|(right, _)| text.contains(right))
+        {
             assert!(!fits(&text.replace(right, wrong)), "{id}: {wrong}");
+        }
+    }
+    for topic in ["edgecommons", "edgecommons-aggregate", "signal"] {
+        let text =
+            std::fs::read_to_string(project().join(format!("tests/conformance/{topic}.json")))
+                .unwrap();
+        let cases: Vec<serde_json::Value> = serde_json::from_str(&text).unwrap();
+        for case in cases.iter().filter(|case| case.get("errors").is_none()) {
+            assert!(fits(&case["policy"].to_string()), "{}", case["name"]);
         }
     }
     sandbox.run(&format!("check --strict --portable '{}'", folder.display()), 0);

@@ -35,6 +35,13 @@ pub fn numbered(numbers: std::ops::Range<u32>) -> String {
     numbers.map(|n| format!("{{\"n\":{n}}}\n")).collect()
 }
 
+/// The distinct values of the column `n`, in order.
+pub fn distinct_numbers(rows: &[Value]) -> Vec<u32> {
+    let numbers: std::collections::BTreeSet<_> =
+        rows.iter().map(|row| row["n"].as_u64().unwrap() as u32).collect();
+    numbers.into_iter().collect()
+}
+
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::Write::write_all(&mut encoder, bytes).unwrap();
@@ -88,12 +95,28 @@ impl Sandbox {
         names
     }
 
-    fn shell(&self, line: &str) -> Command {
+    /// The paths of the files below a folder, in order, but for rowcast's state.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let found =
+            self.sh(&format!("cd {folder} && find . -type f ! -name '_rowcast*' | LC_ALL=C sort"));
+        found.stdout.lines().map(|line| line[2..].to_owned()).collect()
+    }
+
+    /// The rows of all JSON Lines files below a folder.
+    pub fn rows(&self, folder: &str) -> Vec<Value> {
+        self.files(folder)
+            .iter()
+            .flat_map(|file| json_lines(&self.read(&format!("{folder}/{file}"))))
+            .collect()
+    }
+
+    pub fn shell(&self, line: &str) -> Command {
         let folder = Path::new(env!("CARGO_BIN_EXE_rowcast")).parent().unwrap();
         let mut command = Command::new("bash");
         command.args(["-c", line]).current_dir(&self.0).env_clear().stdin(Stdio::null());
         command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
         command
+            .env("HOME", self.path("home"))
             .env("ROWCAST_REGISTRY", self.path("registry"))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

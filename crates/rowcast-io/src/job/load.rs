@@ -4,13 +4,15 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use rowcast::internal::{PlanExt, RejectExt};
-use rowcast::{Diagnostic, Plan, Timestamp};
+use rowcast::internal::{Findings, PlanExt, RejectExt};
+use rowcast::{Plan, Timestamp};
 
 use super::refill;
 use crate::error::{Error, Result};
 use crate::pipeline::{Mapped, Observer, Origin, Pipeline, Rejected, Tally};
-use crate::sink::sqlite::{Batch, BatchEncoder, Kept, Outcome, RowCounts, Standing, Writer};
+use crate::sink::state::{Kept, Outcome};
+use crate::sink::writer::{Standing, Writer};
+use crate::sink::{Batch, BatchEncoder, RowCounts};
 use crate::source::{Charset, Chunk, Format, Input, Opener, Reading, Splitter};
 
 /// How inputs are loaded.
@@ -40,7 +42,7 @@ impl<'w> Loader<'w> {
     /// For a writer that was opened with the plan's identity.
     pub fn new(plan: &Plan, writer: &'w mut Writer, loading: Loading) -> Self {
         let pipeline =
-            Pipeline::new(plan, &BatchEncoder::default(), Some(&writer.blobs()), loading.threads);
+            Pipeline::new(plan, &writer.encoder(), Some(&writer.blobs()), loading.threads);
         Self { plan: plan.clone(), writer, loading, pipeline }
     }
 
@@ -49,7 +51,7 @@ impl<'w> Loader<'w> {
         let (file, Loading { reading, now, is_again, bytes_read, .. }) =
             (input.name(), &self.loading);
         let open = || Splitter::open(input, reading, Arc::clone(bytes_read));
-        let (load, splitter, received, outcome) = if input.size.is_some() {
+        let (load, mut splitter, received, outcome) = if input.size.is_some() {
             self.check_encoding(input)?;
             let now = now.unwrap_or_else(|| std::time::SystemTime::now().into());
             let start =
@@ -61,10 +63,15 @@ impl<'w> Loader<'w> {
         };
 
         let began = load.map(|load| (load, self.writer.standing(load)));
+        let stream = began.as_ref().map(|(_, standing)| standing.id.as_str());
+        if let Some(stage) = self.pipeline.stage() {
+            self.writer.resume_stage(stage, stream.filter(|_| splitter.position() > 0))?;
+        }
+        self.writer.most_frames().into_iter().for_each(|most| splitter.limit_frames(most));
         let mut opener = Opener::new(reading, &splitter, received);
         let (plan, writer, mut has_chunks, mut is_settled) =
             (&self.plan, &mut *self.writer, false, false);
-        let ended = self.pipeline.run(splitter, &opener.clone(), |mapped| {
+        let ended = self.pipeline.run(splitter, &opener.clone(), |mapped, stage| {
             let goes_on = match mapped {
                 Some(mut mapped) => {
                     has_chunks = true;
@@ -86,10 +93,16 @@ impl<'w> Loader<'w> {
                 }
                 None => observer.advance(&Tally::default()),
             };
-            writer.commit_if_due()?;
+            if writer.is_due() {
+                stage.iter().try_for_each(|stage| writer.note_stage(stage, stream))?;
+                writer.commit()?;
+            }
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })?;
-        let Some(mut splitter) = ended else { return Ok(None) };
+        });
+        if let Some(stage) = self.pipeline.stage().filter(|_| !self.writer.is_broken()) {
+            self.writer.note_stage(stage, stream)?;
+        }
+        let Some(mut splitter) = ended? else { return Ok(None) };
         if let Some((load, began)) = began {
             if !is_settled {
                 // What was unfinished, such as a list's `]`, may now be nothing at all.
@@ -126,9 +139,9 @@ impl<'w> Loader<'w> {
         self.writer.is_broken()
     }
 
-    /// The `never-found` warnings for all that was loaded.
-    pub fn never_found(self) -> Vec<Diagnostic> {
-        self.pipeline.never_found()
+    /// What the plan's columns have found in all that was loaded.
+    pub fn findings(self) -> Findings {
+        self.pipeline.findings()
     }
 }
 
@@ -152,9 +165,8 @@ fn store(
 ) -> Result<()> {
     let Mapped { chunk, batch, rejects, tally, received, .. } = mapped;
     let standing = load.map(|load| writer.standing(load));
-    let batch = Arc::new(std::mem::take(batch));
     let refused;
-    (tally.rows, refused) = writer.write(&batch, load.map(|load| (load, &*chunk)))?;
+    (tally.rows, refused) = writer.write(batch, load.map(|load| (load, &*chunk)))?;
 
     if rejects.is_empty()
         && refused.is_empty()
@@ -164,7 +176,7 @@ fn store(
     }
     opener.received = *received;
     let is_bare = opener.format() == Format::Json;
-    let mut stored = RowCounts::of(&batch);
+    let mut stored = RowCounts::of(batch);
     for (index, reject) in refused {
         stored.remove(index, reject.position());
         let frame = &chunk.frames[index as usize];
@@ -173,7 +185,7 @@ fn store(
     }
     rejects.sort_by_key(|rejected| rejected.frame);
     if let Some(standing) = &standing {
-        refill::reconcile(writer, standing, (chunk, &batch), rejects, plan)?;
+        refill::reconcile(writer, standing, (chunk, batch), rejects, plan)?;
     }
 
     for of_frame in rejects.chunk_by(|a, b| a.frame == b.frame) {

@@ -6,7 +6,10 @@ use rowcast::{Plan, Reject};
 
 use crate::error::Result;
 use crate::pipeline::Rejected;
-use crate::sink::sqlite::{Batch, Failure, Kept, Scope, Standing, Writer, database_name, row_name};
+use crate::sink::Batch;
+use crate::sink::sqlite::database_name;
+use crate::sink::state::{Failure, Kept, Scope, row_name};
+use crate::sink::writer::{Standing, Writer};
 use crate::source::Chunk;
 
 /// A kept reject, with its failures' scopes.

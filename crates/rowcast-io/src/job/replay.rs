@@ -1,16 +1,16 @@
 //! Maps a store's rejects again.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use rowcast::internal::{OutcomesExt, PlanExt, Position, RejectExt, RowExt};
+use rowcast::internal::{Intake, OutcomesExt, PlanExt, Position, RejectExt, RowExt, StageExt};
 use rowcast::{Mapper, Plan, Reject, Row};
 
 use crate::error::Result;
 use crate::pipeline::{Encoder, Observer, Origin, Tally};
-use crate::sink::BlobWriter;
-use crate::sink::sqlite::{BatchEncoder, Failure, Kept, RejectFilter, Scope, Writer, row_name};
+use crate::sink::state::{Failure, Kept, RejectFilter, Scope, row_name};
+use crate::sink::writer::Writer;
+use crate::sink::{BatchEncoder, BlobWriter};
 use crate::source::{Charset, Envelope};
 
 /// How rejects are replayed.
@@ -76,7 +76,7 @@ impl Replay {
     ) -> Result<Replayed> {
         let (mut after, last) = (0, writer.last_reject()?);
         let (blobs, encoder, tally) =
-            (BlobWriter::new(Some(writer.blobs())), BatchEncoder::default(), Tally::default());
+            (BlobWriter::new(Some(writer.blobs())), writer.encoder(), Tally::default());
         let mut job = Job { replay: self, writer, observer, encoder, blobs, tally };
         let mut mappers: Vec<_> = plans.iter().map(|(_, plan)| plan.mapper()).collect();
         let mut replayed = Replayed::default();
@@ -96,8 +96,10 @@ impl Replay {
                 }
             }
             job.blobs.sync()?;
-            job.writer.write(&Arc::new(job.encoder.take()), None)?;
-            job.writer.commit_if_due()?;
+            job.writer.write(&job.encoder.take(), None)?;
+            if job.writer.is_due() {
+                job.writer.commit()?;
+            }
             if !job.observer.advance(&std::mem::take(&mut job.tally)) || page.is_empty() {
                 return Ok(replayed);
             }
@@ -124,7 +126,14 @@ impl Job<'_> {
             .and_then(|charset| charset.decode(&kept.payload));
         let payload = decoded.as_ref().map_or(kept.payload.as_slice(), String::as_bytes);
         let message = Envelope { payload, topic: kept.topic.as_deref(), received: kept.received };
-        let outcomes = mapper.map(payload, &message.context());
+        let mut context = message.context();
+        if plan.intake() == Intake::Bytes {
+            let mut stage = plan.stage();
+            self.writer.resume_stage(&mut stage, None)?;
+            context = stage.pass(context);
+            self.writer.note_stage(&stage, None)?;
+        }
+        let outcomes = mapper.map(payload, &context);
         self.tally.messages += u64::from(outcomes.messages().min(1));
 
         let elements: HashSet<_> = kept.failures.iter().map(|failure| failure.element).collect();
@@ -252,7 +261,7 @@ impl Job<'_> {
         self.writer.log_replay(kept, row.route(), &name)?;
         if self.writer.mark_replayed(kept, row.route(), &name) {
             self.tally.rows += 1;
-            self.encoder.row(row, 0);
+            self.encoder.row(row, 0, kept.received);
         }
         Ok(None)
     }

@@ -1,6 +1,7 @@
 //! Maps an input's chunks on worker threads, and hands the results over in input order.
 
 mod report;
+mod staged;
 mod worker;
 
 use std::ops::ControlFlow;
@@ -9,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use rowcast::internal::{Findings, MapperExt, PlanExt};
-use rowcast::{Diagnostic, Plan};
+use rowcast::internal::{Findings, Intake, MapperExt, PlanExt};
+use rowcast::{Plan, Stage};
 
 pub use report::{Observer, Origin, Tally};
 pub(crate) use worker::Worker;
@@ -19,6 +20,7 @@ pub use worker::{Encoder, Mapped, Rejected};
 use crate::error::{Error, Result};
 use crate::sink::Blobs;
 use crate::source::{Opener, Splitter};
+use staged::Staged;
 
 /// How long the consumer waits before it hears that nothing has come.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -36,6 +38,8 @@ pub struct Pipeline<E> {
     blobs: Option<Blobs>,
     threads: usize,
     workers: Vec<Worker<E>>,
+    /// In their place, where the order of messages matters.
+    staged: Option<Staged<E>>,
 }
 
 impl<E: Encoder> Pipeline<E> {
@@ -47,17 +51,28 @@ impl<E: Encoder> Pipeline<E> {
             blobs: blobs.cloned(),
             threads,
             workers: Vec::new(),
+            staged: (plan.intake() == Intake::Bytes)
+                .then(|| Staged::new(plan, Worker::new(plan, encoder.clone(), blobs.cloned()))),
         }
     }
 
-    /// Maps all of an input. `consume` gets each result, and `None` now and then while none comes.
-    /// Gives the splitter back, unless `consume` breaks off.
+    /// The stage, if the plan needs one.
+    pub(crate) fn stage(&mut self) -> Option<&mut Stage> {
+        self.staged.as_mut().map(|staged| &mut staged.stage)
+    }
+
+    /// Maps all of an input. `consume` gets each result, and `None` now and then while none comes,
+    /// with the stage as it then is. Gives the splitter back, unless `consume` breaks off.
     pub fn run(
         &mut self,
         mut splitter: Splitter,
         opener: &Opener,
-        mut consume: impl FnMut(Option<Mapped<E::Batch>>) -> Result<ControlFlow<()>>,
+        mut consume: impl FnMut(Option<Mapped<E::Batch>>, Option<&Stage>) -> Result<ControlFlow<()>>,
     ) -> Result<Option<Splitter>> {
+        if let Some(staged) = &mut self.staged {
+            return run_staged(staged, splitter, opener.clone(), consume);
+        }
+        let mut consume = |mapped| consume(mapped, None);
         // An input that failed has taken its workers with it.
         self.workers.resize_with(self.threads.max(1), || {
             Worker::new(&self.plan, self.encoder.clone(), self.blobs.clone())
@@ -90,29 +105,67 @@ impl<E: Encoder> Pipeline<E> {
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => break,
             };
-            if consume(Some(ticket.recv().map_err(|_| worker_died())??))?.is_break() {
+            if consume(Some(ticket.recv().map_err(|_| Error::thread_died())??))?.is_break() {
                 return Ok(None);
             }
         }
         let mut splitter = None;
         for thread in threads {
-            let (worker, finished) = thread.join().map_err(|_| worker_died())?;
+            let (worker, finished) = thread.join().map_err(|_| Error::thread_died())?;
             self.workers.push(worker);
             splitter = splitter.or(finished);
         }
         Ok(splitter)
     }
 
-    /// The `never-found` warnings for all that was mapped.
-    pub fn never_found(self) -> Vec<Diagnostic> {
+    /// What the plan's columns have found in all that was mapped.
+    pub fn findings(self) -> Findings {
         let mut findings = Findings::default();
-        self.workers.into_iter().for_each(|worker| findings.merge(worker.mapper.into_findings()));
-        self.plan.never_found(&findings)
+        let workers = self.workers.into_iter().chain(self.staged.map(|staged| staged.worker));
+        workers.for_each(|worker| findings.merge(worker.mapper.into_findings()));
+        findings
     }
 }
 
-fn worker_died() -> Error {
-    Error::new("a worker thread stopped", "this is a fault in rowcast: please report it")
+/// One thread reads, and this one maps. Windows close at the input's end. If it is a pipe they also
+/// close by the clock, and when the work stops early, since nothing can go on with them.
+fn run_staged<E: Encoder>(
+    staged: &mut Staged<E>,
+    mut splitter: Splitter,
+    mut opener: Opener,
+    mut consume: impl FnMut(Option<Mapped<E::Batch>>, Option<&Stage>) -> Result<ControlFlow<()>>,
+) -> Result<Option<Splitter>> {
+    let (is_pipe, (queue, chunks)) = (!splitter.is_file(), mpsc::sync_channel(2));
+    let reader = thread::Builder::new().spawn(move || {
+        while splitter.next_chunk()?.is_some_and(|chunk| queue.send(chunk).is_ok()) {}
+        Ok(splitter)
+    });
+    let reader = reader.map_err(|error| Error::io("start", "a thread", error))?;
+    let ended = loop {
+        let mapped = match chunks.recv_timeout(PATIENCE) {
+            Ok(chunk) => Some(staged.map(chunk, &mut opener)?),
+            Err(RecvTimeoutError::Timeout) if is_pipe && opener.follows_clock() => staged.close(
+                Some(std::time::SystemTime::now().into()),
+                &Default::default(),
+                &opener,
+            )?,
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => {
+                break reader.join().map_err(|_| Error::thread_died())?.map(Some);
+            }
+        };
+        if consume(mapped, Some(&staged.stage))?.is_break() {
+            break Ok(None);
+        }
+    };
+    let end = match &ended {
+        Ok(Some(splitter)) => Some(splitter.checkpoint().clone()),
+        _ => is_pipe.then(Default::default),
+    };
+    if let Some(mapped) = end.map(|end| staged.close(None, &end, &opener)).transpose()?.flatten() {
+        _ = consume(Some(mapped), Some(&staged.stage))?;
+    }
+    ended
 }
 
 /// Each worker reads its own chunk, so that the text is in its core's cache. The one that meets

@@ -1,7 +1,7 @@
 //! Maps one chunk.
 
-use rowcast::internal::{OutcomesExt, RejectExt, Skip, repaired_json};
-use rowcast::{Diagnostic, Mapper, Plan, Reject, Row};
+use rowcast::internal::{OutcomesExt, RejectExt, Skip, context_parts, repaired_json};
+use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Timestamp};
 
 use super::{Observer, Origin, Tally};
 use crate::error::Result;
@@ -14,7 +14,7 @@ pub trait Encoder: Clone + Send + 'static {
     type Batch: Send + 'static;
 
     /// Adds a row. `frame` is the index of its message among its chunk's frames.
-    fn row(&mut self, row: &Row<'_>, frame: u32);
+    fn row(&mut self, row: &Row<'_>, frame: u32, received: Timestamp);
 
     /// The rows since the last batch.
     fn take(&mut self) -> Self::Batch;
@@ -59,7 +59,7 @@ pub struct Mapped<B> {
     /// The chunk, for a sink that rejects rows or keeps checkpoints.
     pub chunk: Chunk,
     /// The receive time of its messages that carry none.
-    pub received: rowcast::Timestamp,
+    pub received: Timestamp,
     /// Its rows.
     pub batch: B,
     /// In input order.
@@ -94,7 +94,7 @@ pub(crate) struct Worker<E> {
     blobs: BlobWriter,
     rejects: Vec<Rejected>,
     warnings: Vec<(u64, Diagnostic)>,
-    tally: Tally,
+    pub tally: Tally,
 }
 
 impl<E: Encoder> Worker<E> {
@@ -132,6 +132,11 @@ impl<E: Encoder> Worker<E> {
                 chunk.frames.push(part);
             }
         }
+        self.finish(chunk, opener)
+    }
+
+    /// Hands over all that a chunk has given.
+    pub fn finish(&mut self, chunk: Chunk, opener: &Opener) -> Result<Mapped<E::Batch>> {
         self.blobs.sync()?;
         let (rejects, warnings) =
             (std::mem::take(&mut self.rejects), std::mem::take(&mut self.warnings));
@@ -154,39 +159,66 @@ impl<E: Encoder> Worker<E> {
         index: usize,
         opener: &mut Opener,
     ) -> Result<bool> {
-        let (index, is_bare) = (index as u32, opener.format() == Format::Json);
-        let needs_split =
-            |reject: &Reject| matches!(frame.kind, FrameKind::Line) && reject.offset().is_some();
-        let message = match opener.open(text, frame) {
-            Ok(message) if message.payload.is_empty() => {
-                self.tally.messages += 1;
-                self.tally.skips.count(Skip::EmptyPayload);
-                return Ok(true);
+        let (at, is_bare) = ((index as u32, frame), opener.format() == Format::Json);
+        match opener.open(text, frame) {
+            Ok(message) if !message.payload.is_empty() => {
+                self.message(message.payload, &message.context(), at, is_bare)
             }
-            Ok(message) => message,
-            Err((reject, _)) if needs_split(&reject) => return Ok(false),
-            Err((reject, kept)) => {
-                self.tally.messages += 1;
-                self.rejects.push(Rejected::new(reject, index, frame, &kept, true));
-                return Ok(true);
+            Err((reject, _)) if needs_split(frame, &reject) => Ok(false),
+            other => {
+                self.unmappable(other.err(), at);
+                Ok(true)
             }
-        };
-        let mut outcomes = self.mapper.map(message.payload, &message.context());
+        }
+    }
+
+    /// Counts a frame that holds no message: it is a reject, or else empty.
+    pub fn unmappable(
+        &mut self,
+        failure: Option<(Reject, Envelope<'_>)>,
+        (index, frame): (u32, &Frame),
+    ) {
+        self.tally.messages += 1;
+        match failure {
+            Some((reject, kept)) => {
+                self.rejects.push(Rejected::new(reject, index, frame, &kept, true))
+            }
+            None => self.tally.skips.count(Skip::EmptyPayload),
+        }
+    }
+
+    /// Maps a message of a frame; or, if it `is_frame`, may tell that it must be split first.
+    #[inline(always)]
+    pub fn message(
+        &mut self,
+        payload: &[u8],
+        context: &Context<'_>,
+        (index, frame): (u32, &Frame),
+        is_frame: bool,
+    ) -> Result<bool> {
+        let (received, topic) = context_parts(context);
+        let mut outcomes = self.mapper.map(payload, context);
         self.blobs.start_message();
         for outcome in &mut outcomes {
             let reject = match outcome {
                 Ok(row) => match self.blobs.store(&row)? {
                     None => {
                         self.tally.rows += 1;
-                        self.encoder.row(&row, index);
+                        self.encoder.row(&row, index, received);
                         continue;
                     }
                     Some(collision) => collision,
                 },
-                Err(reject) if is_bare && needs_split(&reject) => return Ok(false),
+                Err(reject) if is_frame && needs_split(frame, &reject) => return Ok(false),
                 Err(reject) => reject,
             };
-            self.rejects.push(Rejected::new(reject, index, frame, &message, is_bare));
+            self.rejects.push(Rejected::new(
+                reject,
+                index,
+                frame,
+                &Envelope { payload, topic, received },
+                is_frame,
+            ));
         }
         self.tally.messages += u64::from(outcomes.messages());
         self.tally.skips.add(outcomes.skips());
@@ -195,4 +227,8 @@ impl<E: Encoder> Worker<E> {
         }
         Ok(true)
     }
+}
+
+fn needs_split(frame: &Frame, reject: &Reject) -> bool {
+    matches!(frame.kind, FrameKind::Line) && reject.offset().is_some()
 }

@@ -1,61 +1,24 @@
 //! A folder of files that are named by their content.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use rowcast::internal::{Code, RejectExt, RowExt};
 use rowcast::{Blob, Reject, Row};
 
+use super::bucket::Bucket;
+use super::disk::{make_folder, sync_folder, write_atomically};
 use crate::error::{Error, Result};
 
-const TEMPORARY: &str = ".rowcast-tmp-";
-
-/// The folder that blobs go to. It is made when the first one comes.
+/// Where blobs go.
 #[derive(Clone, Debug)]
-pub struct Blobs(pub PathBuf);
-
-impl Blobs {
-    /// Removes what a killed writer left half written. Only the folder's one writer may.
-    pub(crate) fn sweep(&self) {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        for entry in
-            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(TEMPORARY))
-        {
-            // One that stays is only litter.
-            _ = fs::remove_file(entry.path());
-        }
-    }
-}
-
-/// Writes a file under a temporary name, syncs it, and renames it. The rename itself is durable
-/// once the folder is synced.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    static WRITTEN: AtomicU64 = AtomicU64::new(0);
-    let number = WRITTEN.fetch_add(1, Ordering::Relaxed);
-    let temporary = path.with_file_name(format!("{TEMPORARY}{}-{number}", std::process::id()));
-    let write = || {
-        let mut file = File::create(&temporary)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&temporary, path)
-    };
-    write().inspect_err(|_| _ = fs::remove_file(&temporary))
-}
-
-/// Makes a folder's list of names durable, where the system has such a step.
-pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
-}
-
-/// Makes a folder, durably.
-pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> =
-        path.ancestors().take_while(|path| !path.is_dir()).filter_map(Path::parent).collect();
-    fs::create_dir_all(path)?;
-    missing.into_iter().try_for_each(sync_folder)
+pub enum Blobs {
+    /// Into this folder, which is made when the first one comes.
+    Folder(PathBuf),
+    /// Into this bucket's `blobs`.
+    Bucket(Arc<Bucket>),
 }
 
 /// One thread's writing of blobs. With no folder, it drops them.
@@ -99,11 +62,21 @@ impl BlobWriter {
     }
 
     fn put(&mut self, blob: &Blob<'_>) -> Result<bool> {
-        let Some(Blobs(folder)) = &self.folder else { return Ok(true) };
+        let Some(place) = &self.folder else { return Ok(true) };
         let key = (blob.name().to_owned(), blob.bytes().as_ptr().addr());
         if self.stored.contains(&key) {
             return Ok(true);
         }
+        let folder = match place {
+            Blobs::Folder(folder) => folder,
+            // A bucket may not be read, so a taken name is trusted.
+            Blobs::Bucket(bucket) => {
+                bucket
+                    .create(&format!("blobs/{}", blob.name()), &Arc::new(blob.bytes().to_vec()))?;
+                self.stored.insert(key);
+                return Ok(true);
+            }
+        };
         let path = folder.join(blob.name());
         let is_same = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => make_folder(folder)
@@ -121,7 +94,7 @@ impl BlobWriter {
     /// Makes all that was stored durable. This comes before their rows are handed on.
     pub fn sync(&mut self) -> Result<()> {
         match &self.folder {
-            Some(Blobs(folder)) if std::mem::take(&mut self.needs_sync) => {
+            Some(Blobs::Folder(folder)) if std::mem::take(&mut self.needs_sync) => {
                 sync_folder(folder).map_err(|error| Error::io("write", folder, error))
             }
             _ => Ok(()),

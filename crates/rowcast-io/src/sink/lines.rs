@@ -1,7 +1,7 @@
 //! Rows as JSON Lines.
 
-use rowcast::Row;
 use rowcast::internal::RowExt;
+use rowcast::{Row, Timestamp};
 
 use crate::pipeline::Encoder;
 
@@ -25,7 +25,7 @@ impl Encoder for JsonLines {
     type Batch = Vec<u8>;
 
     #[inline]
-    fn row(&mut self, row: &Row<'_>, _: u32) {
+    fn row(&mut self, row: &Row<'_>, _: u32, _: Timestamp) {
         if self.text.is_empty() {
             self.text.reserve(self.expected.min(4 << 20).next_power_of_two());
         }

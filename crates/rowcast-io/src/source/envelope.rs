@@ -1,6 +1,6 @@
 //! From a frame to the message in it, with its topic and receive time.
 
-use rowcast::internal::{Code, Json, Kind, Reader, RejectExt, shorten, write_string};
+use rowcast::internal::{Code, Intake, Json, Kind, Reader, RejectExt, shorten, write_string};
 use rowcast::{Context, Reject, Timestamp};
 
 use super::{Charset, Frame, FrameKind};
@@ -24,6 +24,8 @@ pub struct Reading {
     pub charset: Option<Charset>,
     /// The size limit of a message.
     pub max_message_bytes: usize,
+    /// What the plan takes for a message.
+    pub intake: Intake,
     /// The topic of messages that carry none.
     pub topic: Option<String>,
 }
@@ -85,6 +87,11 @@ impl Opener {
         }
     }
 
+    /// Whether the clock gives every message its receive time.
+    pub(crate) fn follows_clock(&self) -> bool {
+        self.follows_clock && self.reading.format == Format::Json
+    }
+
     pub(crate) fn format(&self) -> Format {
         self.reading.format
     }
@@ -104,6 +111,8 @@ impl Opener {
         };
         match &frame.kind {
             FrameKind::Line | FrameKind::Value => {}
+            FrameKind::Fault(_) if reading.intake == Intake::Bytes && !plain.payload.is_empty() => {
+            }
             FrameKind::Fault(fault) => {
                 return Err((
                     invalid(*fault, "mend the file, or wait until it is written whole"),
@@ -129,9 +138,8 @@ impl Opener {
         }
         match reading.format {
             Format::Json => Ok(plain),
-            Format::Mqtt => {
-                recorded(plain, envelope, payload, quoted).map_err(|reject| (reject, plain))
-            }
+            Format::Mqtt => recorded(plain, reading.intake, envelope, payload, quoted)
+                .map_err(|reject| (reject, plain)),
         }
     }
 }
@@ -161,6 +169,7 @@ impl Charset {
 #[inline(never)]
 fn recorded<'a>(
     line: Envelope<'a>,
+    intake: Intake,
     envelope: &'a mut Reader,
     checker: &mut Reader,
     quoted: &'a mut Vec<u8>,
@@ -184,7 +193,8 @@ fn recorded<'a>(
     };
     let text = field("payload").map_or("", text_of);
     let bare = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
-    let is_json = bare.is_empty()
+    let is_json = intake == Intake::Bytes
+        || bare.is_empty()
         || bare.trim_ascii_start().starts_with(['{', '['])
         || checker.is_strict(bare);
     quoted.clear();
@@ -206,13 +216,7 @@ pub fn each_message(
     while let Some(chunk) = splitter.next_chunk()? {
         opener.read_clock();
         for frame in &chunk.frames {
-            let is_sound = !matches!(frame.kind, FrameKind::Line)
-                || reader.read(&chunk.text[frame.range.clone()]).is_ok();
-            let parts = if is_sound {
-                vec![frame.clone()]
-            } else {
-                super::Splitter::split_line(&chunk.text, frame)
-            };
+            let parts = super::Splitter::values_in(&chunk.text, frame, &mut reader);
             parts.iter().try_for_each(|part| {
                 each(part.line, opener.open(&chunk.text, part).map_err(|(reject, _)| reject))
             })?;

@@ -32,6 +32,16 @@ impl Input {
         Ok(inputs)
     }
 
+    /// Whether one of `paths` stands for input that may pause, and cannot be read again.
+    pub fn has_pipe(paths: &[PathBuf]) -> bool {
+        let is_pipe = |path: &PathBuf| {
+            !path.is_dir()
+                && Self::list(std::slice::from_ref(path), &[])
+                    .is_ok_and(|one| one[0].size.is_none())
+        };
+        paths.is_empty() || paths.iter().any(is_pipe)
+    }
+
     /// What diagnostics call it.
     pub fn name(&self) -> String {
         self.path.as_ref().map_or("<stdin>".to_owned(), |path| path.display().to_string())

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::splitter::{Frame, Place};
+use super::splitter::{Frame, FrameKind, Place};
 use super::stream::Stream;
 
 /// How much is read at once, and so about how much a worker maps at once.
@@ -25,6 +25,9 @@ pub struct Checkpoint {
     pub head: (usize, u64),
     /// What the splitter knew there.
     pub place: Place,
+    /// The windows that were open there have been closed, as at a file's end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closes_windows: bool,
 }
 
 type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
@@ -45,6 +48,15 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// One with no text, whose one frame stands for the windows that close at a checkpoint.
+    pub(crate) fn closing(at: &Checkpoint) -> Self {
+        let frame =
+            Frame { range: 0..0, line: 0, column: 0, kind: FrameKind::Value, is_unfinished: false };
+        let (text, is_repaired, spares) = Default::default();
+        let checkpoint = Checkpoint { closes_windows: true, ..at.clone() };
+        Self { text, offset: at.offset, frames: vec![frame], checkpoint, is_repaired, spares }
+    }
+
     /// The offset in the input at which a frame ends.
     pub(crate) fn end_of(&self, frame: u32) -> u64 {
         self.offset + self.frames[frame as usize].range.end as u64
@@ -62,7 +74,7 @@ impl Drop for Chunk {
 pub(super) struct Window {
     stream: Stream,
     /// A file is read until the buffer is full. A pipe may pause, so each read of it counts.
-    is_file: bool,
+    pub is_file: bool,
     buffer: Vec<u8>,
     filled: usize,
     /// The first byte that is not yet consumed.
@@ -121,7 +133,7 @@ impl Window {
         let offset = self.offset + end as u64;
         let head = &self.head[..offset.min(HEAD_BYTES as u64) as usize];
         let head = (head.len(), xxh3_64(head));
-        Checkpoint { offset, hash: self.hash_to(end), head, place }
+        Checkpoint { offset, hash: self.hash_to(end), head, place, closes_windows: false }
     }
 
     /// For a file that has no whole message yet. It is known by the start of its unfinished one.

@@ -5,7 +5,8 @@ use foldhash::{HashMap, HashSet};
 use super::anylog::{self, Instance};
 use super::build::Build;
 use super::inline::{Subscription, Target};
-use super::load::{Declared, Loaded};
+use super::load::{Declared, Kind, Loaded};
+use super::{edgecommons, signal};
 use crate::code::Code;
 use crate::limits;
 use crate::plan::Entry;
@@ -57,6 +58,14 @@ pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) {
                 message,
                 "name it in a topic: `policy = ID`",
             );
+        }
+    }
+    if used.len() > 1 && !build.options.is_for_registry && !build.options.compiles_all {
+        let runs_alone =
+            |policy: &&Declared| matches!(policy.kind, Kind::EdgeCommons | Kind::Signal);
+        for policy in used.iter().map(|&index| &library.policies[index]).filter(runs_alone) {
+            let message = "this policy reads messages in its own way, so no other can run with it";
+            build.fail(Code::BadAttribute, policy.head, message, "give it a command of its own");
         }
     }
     instantiate(build, &library, &roots);
@@ -164,7 +173,7 @@ impl Library {
 #[derive(Default)]
 struct Instances<'d> {
     all: Vec<Instance<'d>>,
-    indexes: HashMap<(*const Declared, [Option<*const Node>; 4]), u32>,
+    indexes: HashMap<(*const Declared, [Option<*const Node>; 4], bool), u32>,
 }
 
 impl<'d> Instances<'d> {
@@ -173,6 +182,7 @@ impl<'d> Instances<'d> {
         let key = (
             std::ptr::from_ref(instance.declared),
             inherited.map(|node| node.map(std::ptr::from_ref)),
+            instance.is_fallback,
         );
         *self.indexes.entry(key).or_insert_with(|| {
             self.all.push(instance);
@@ -226,7 +236,17 @@ fn instantiate(build: &mut Build<'_>, library: &Library, roots: &[Root<'_>]) {
             // An id that was not found is reported already.
             (member.key.as_str(), index.unwrap_or_default())
         });
-        let policy = anylog::lower(build, instance, &targets.collect());
+        let (targets, declared) = (targets.collect(), instance.declared);
+        let policy = match declared.kind {
+            Kind::Signal => signal::lower(build, declared),
+            Kind::EdgeCommons if instance.is_fallback => {
+                edgecommons::lower_unmapped(build, declared)
+            }
+            Kind::EdgeCommons => edgecommons::lower(build, declared, || {
+                instances.index(Instance { is_fallback: true, ..instance })
+            }),
+            _ => anylog::lower(build, instance, &targets),
+        };
         build.program.policies.push(policy);
         texts += &name::md5_hex(instance.declared.body.compact().as_bytes());
         build.definitions += 1 + members.len();

@@ -19,6 +19,8 @@ pub(super) enum Kind {
     Mapping,
     Transform,
     Inline(Inline),
+    EdgeCommons,
+    Signal,
 }
 
 /// A policy as it is written.
@@ -27,7 +29,7 @@ pub(crate) struct Declared {
     pub(super) kind: Kind,
     /// Empty where it has none, which is an error.
     pub id: String,
-    /// The word `mapping` or `transform`.
+    /// The word that says which kind it is.
     pub(super) head: Span,
     pub(super) body: Node,
     pub(super) in_script: bool,
@@ -43,7 +45,12 @@ impl Declared {
         let id = member("id", node(Data::String(self.id.clone())));
         let others = self.body.members().iter().filter(|member| member.key != "id").cloned();
         let body = node(Data::Object([id].into_iter().chain(others).collect()));
-        let word = if matches!(self.kind, Kind::Transform) { "transform" } else { "mapping" };
+        let word = match self.kind {
+            Kind::EdgeCommons => return body.pretty(),
+            Kind::Signal => "signal",
+            Kind::Transform => "transform",
+            Kind::Mapping | Kind::Inline(_) => "mapping",
+        };
         node(Data::Object(vec![member(word, body)])).pretty()
     }
 }
@@ -74,6 +81,8 @@ impl Loaded {
         for node in document.one_or_many() {
             if node.is_policy() {
                 self.policies.extend(declared(build, node, false));
+            } else if let Some(policy) = of_another_dialect(build, node) {
+                self.policies.push(policy);
             } else {
                 not_a_policy(build, node);
             }
@@ -84,9 +93,49 @@ impl Loaded {
 pub(super) const EXAMPLE: &str =
     "a policy is {\"mapping\": {\"id\": …, \"dbms\": …, \"table\": …, \"schema\": {…}}}";
 
+fn of_another_dialect(build: &mut Build<'_>, whole: &Node) -> Option<Declared> {
+    let is_sink = |member: &&Member| member.value.as_str() == Some("file");
+    let (kind, head, body) = match whole.member("signal").filter(|signal| signal.value.is_object())
+    {
+        Some(signal) => {
+            build.check_attributes(whole, &["signal"]);
+            (Kind::Signal, signal.key_span, &signal.value)
+        }
+        None => (
+            Kind::EdgeCommons,
+            whole.member("sink").or(whole.member("type").filter(is_sink))?.key_span,
+            whole,
+        ),
+    };
+    let id = match body
+        .get("id")
+        .or(body.get("pipeline_id"))
+        .and_then(Node::as_text)
+        .filter(|id| !id.is_empty())
+    {
+        Some(id) => id.to_owned(),
+        None if build.options.is_for_registry => name::md5_hex(whole.compact().as_bytes()),
+        None if matches!(kind, Kind::Signal) => String::new(),
+        None => super::edgecommons::usual_id(body),
+    };
+    Some(Declared {
+        kind,
+        id,
+        head,
+        body: body.clone(),
+        in_script: false,
+        is_by_subscription: false,
+    })
+}
+
 fn not_a_policy(build: &mut Build<'_>, node: &Node) {
-    let slip =
-        |member: &Member| Some((member.key_span, nearest(&member.key, ["mapping", "transform"])?));
+    let slip = |member: &Member| {
+        Some((
+            member.key_span,
+            nearest(&member.key, ["mapping", "transform", "sink", "signal"])
+                .filter(|word| *word != member.key)?,
+        ))
+    };
     let (span, help) = match node.members().iter().find_map(slip) {
         Some((span, word)) => (span, format!("did you mean `{word}`?")),
         None if node.member("schema").is_some() => {
@@ -97,7 +146,7 @@ fn not_a_policy(build: &mut Build<'_>, node: &Node) {
     build.fail(
         Code::Syntax,
         span,
-        "this is not a policy: it has no `mapping` or `transform`",
+        "this is not a policy: it has no `mapping`, `transform`, `sink` or `signal` object",
         help,
     );
 }
@@ -191,6 +240,13 @@ impl Build<'_> {
             Ok((_, document)) => Some(document),
             Err(error) => self.error(Code::Syntax, text.span(error.at), error.message, error.help),
         }
+    }
+
+    /// Parses the JSON that a string holds. Its errors are drawn in that text alone.
+    pub(super) fn embedded(&mut self, string: &Node) -> Option<Node> {
+        let name = format!("a string in {}", self.files.get(string.span.file as usize)?.name);
+        let (file, source) = self.add_file(&name, string.as_str()?.as_bytes())?;
+        self.document(Text { file, whole: &source.text })
     }
 
     pub(super) fn warn_of_repeats(&mut self, repeated: Vec<(String, Span)>) {

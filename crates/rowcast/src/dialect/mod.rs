@@ -1,15 +1,18 @@
 //! From policy text to a program.
 //!
 //! `load` reads each text into declared policies and subscriptions, `link` decides which of them
-//! run, and `anylog` lowers each that does.
+//! run, and `anylog`, `edgecommons` or `signal` lowers each that does.
 
 mod anylog;
 mod build;
 mod deployment;
+mod edgecommons;
 mod edit;
 mod inline;
 mod link;
 mod load;
+mod projection;
+mod signal;
 
 pub(crate) use build::Build;
 pub use edit::edited;

@@ -21,6 +21,10 @@ impl<'a> Run<'a, '_> {
     pub(super) fn cell(&mut self, rule: &'a CellRule) -> Result<Value<'a>, Reject> {
         let (bring, probe) = match &rule.source {
             Source::Constant(constant) => return Ok(self.constant(constant, rule)),
+            Source::Formula(formula) => {
+                let class = rule.column_type.map_or(Class::Text, |declared| declared.class);
+                return Ok(self.formula(formula, class));
+            }
             Source::Bring { bring, probe } => (bring, *probe),
         };
         if let Some(blob_rule) = &rule.blob

@@ -14,6 +14,8 @@ pub(super) struct Frame<'a, 'm> {
     pub reading: Option<Json<'a>>,
     /// What the two selectors found, by [`Start`].
     pub found: &'m mut [Vec<u32>; 2],
+    /// By [`Start`], any value of the tape that those indexes are into.
+    pub tapes: [Json<'a>; 2],
     pub received: Timestamp,
     pub topic: Option<&'a str>,
     pub groups: &'a [&'a str],
@@ -32,7 +34,7 @@ impl<'a> Frame<'a, '_> {
     pub fn slot(&self, slot: Slot) -> Option<Json<'a>> {
         match self.found[slot.start as usize][slot.index as usize] {
             0 => None,
-            index => Some(self.message.at(index)),
+            index => Some(self.tapes[slot.start as usize].at(index)),
         }
     }
 

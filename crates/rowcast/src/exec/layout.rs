@@ -35,6 +35,8 @@ pub(super) enum Token {
     Listed,
     /// Then the column's text and the key's.
     Tag,
+    /// Then a name that is kept as it is. It has a cell and a note.
+    Field,
     /// A reading that is no object.
     Bare,
     /// The key before this holds an object.
@@ -128,13 +130,13 @@ impl Layouts {
         {
             return Ok(index);
         }
-        let (mut leaves, made) = leaves(policy, owner.1, signature)?;
+        let (mut leaves, notes, made) = leaves(policy, owner.1, signature)?;
         settle_names(&mut leaves, &policy.id, warnings);
         let index = self.all.len() as u32;
         self.by_signature.insert_unique(hash, index, |index| self.hasher.hash_one(key(index)));
 
-        let is_in_turn = leaves.iter().map(|leaf| leaf.cell).eq(0..made);
-        let order = (!is_in_turn).then(|| leaves.iter().map(|leaf| leaf.cell).collect());
+        let cells = leaves.iter().map(|leaf| leaf.cell).chain(notes);
+        let order = (!cells.clone().eq(0..made)).then(|| cells.collect());
         self.known.push(Known { owner, signature: signature.into(), order });
         self.bytes += signature.len();
         self.bytes += leaves.iter().map(|leaf| 3 * leaf.name.len() + FIELD_BYTES).sum::<usize>();
@@ -144,7 +146,11 @@ impl Layouts {
             Field::new(leaf.name, leaf.rule.and_then(|rule| rule.column_type), origin)
         };
         let fields = leaves.into_iter().map(field).collect();
-        self.all.push(Arc::new(Layout { fields, has_source: policy.source.is_some() }));
+        self.all.push(Arc::new(Layout {
+            fields,
+            has_source: policy.source.is_some(),
+            form: policy.form,
+        }));
         if self.bytes > limits::OUTPUT_BYTES {
             return Err(too_many_names());
         }
@@ -259,14 +265,15 @@ fn start_of(path: &Path) -> Option<Start> {
     }
 }
 
-/// The cells that a signature stands for, and how many were made, those of repeated keys too.
+/// The cells that a signature stands for, its notes, and how many of both were made, those of
+/// repeated keys too.
 fn leaves<'s>(
     policy: &'s Policy,
     set: u32,
     signature: &'s [u8],
-) -> Result<(Vec<Leaf<'s>>, u32), Reject> {
+) -> Result<(Vec<Leaf<'s>>, Vec<u32>, u32), Reject> {
     let mut signature = Signature { rest: signature, cells: 0 };
-    let (mut leaves, mut name_bytes) = (Vec::new(), 0);
+    let (mut leaves, mut notes, mut name_bytes) = (Vec::new(), Vec::new(), 0);
     for column in &policy.sets[set as usize].columns {
         let alternative = if column.varies { signature.number() } else { 0 };
         let members = match column.alternatives.get(alternative).map(|taken| &taken.action) {
@@ -285,11 +292,24 @@ fn leaves<'s>(
             }
             Some(Action::Star(Star::Every { start, .. })) => signature.members(Some(*start), &[]),
             Some(Action::Star(Star::Listed { paths, .. })) => signature.members(None, paths),
+            Some(Action::Note(_)) => {
+                notes.push(signature.cell());
+                continue;
+            }
+            Some(Action::Star(Star::Fields { .. })) => {
+                while signature.eat(Token::Field) {
+                    let (key, cell) = (signature.text(), signature.cell());
+                    let (name, keys) = (key.to_owned(), vec![key]);
+                    leaves.push(Leaf { name, cell, rule: None, start: None, keys, is_exact: true });
+                    notes.push(signature.cell());
+                }
+                signature.members(None, &[])
+            }
             Some(Action::Star(Star::Tags)) => signature.members(None, &[]),
         };
         flatten(members, "", &[], &mut leaves, &mut name_bytes)?;
     }
-    Ok((leaves, signature.cells))
+    Ok((leaves, notes, signature.cells))
 }
 
 fn flatten<'s>(

@@ -17,7 +17,7 @@ use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Kind};
 use crate::limits;
 use crate::mapper::Context;
-use crate::plan::{Entry, Ignore, Path, Place, Policy, Program, Readings, Slot, Start};
+use crate::plan::{Entry, Ignore, Intake, Path, Place, Policy, Program, Readings, Slot, Start};
 use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
 use crate::value::Value;
@@ -115,6 +115,8 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) state: &'m mut State,
     pub(super) frame: Frame<'a, 'm>,
     pub(super) position: Position,
+    pub(super) payload: &'a [u8],
+    pub(super) offset: u64,
     pub(super) variables: &'a mut [Variable<'a>],
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
@@ -140,7 +142,7 @@ impl<'a, 'm> Run<'a, 'm> {
     #[inline(always)]
     pub fn new(
         program: &'a Program,
-        message: Json<'a>,
+        (payload, message): (&'a [u8], Json<'a>),
         context: &Context<'a>,
         arena: &'a Bump,
         found: &'m mut [Vec<u32>; 2],
@@ -156,12 +158,15 @@ impl<'a, 'm> Run<'a, 'm> {
                 message,
                 reading,
                 found,
+                tapes: [message; 2],
                 received,
                 topic,
                 groups: &[],
                 file_size,
             },
             position: Position::default(),
+            payload,
+            offset: context.offset.unwrap_or(0),
             variables: match program.variables.len() {
                 0 => &mut [],
                 count => arena.alloc_slice_fill_copy(count, Variable::Text("")),
@@ -188,7 +193,10 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
-        if json.is(Kind::List) && json.is_list_of_messages() {
+        if json.is(Kind::List)
+            && self.program.intake == Intake::Values
+            && json.is_list_of_messages()
+        {
             return json.elements().for_each(|element| self.messages(element, topic));
         }
         self.frame.message = json;
@@ -226,11 +234,8 @@ impl<'a, 'm> Run<'a, 'm> {
     #[cold]
     fn check_rows(&self, policies: impl Iterator<Item = &'a Policy>) -> Result<(), Reject> {
         let readings = |policy: &Policy| {
-            let Readings::At(Path { keys, .. }) = &policy.readings else { return 1 };
-            match keys
-                .iter()
-                .try_fold(self.frame.message, |json, key| json.get(key, self.frame.arena))
-            {
+            let Some(Path { keys, .. }) = policy.readings.list() else { return 1 };
+            match self.frame.message.below(keys, self.frame.arena) {
                 Some(list) if list.kind() == Kind::List => list.elements().count(),
                 other => usize::from(other.is_some()),
             }
@@ -305,6 +310,17 @@ impl<'a, 'm> Run<'a, 'm> {
             Readings::Message => return self.rows(policy, [message].into_iter()),
             Readings::Tags { pattern, column } => return self.tag_rows(policy, pattern, column),
             Readings::At(path) => self.frame.json(path).ok_or(path),
+            Readings::ListOrNone(path) => match self.frame.json(path) {
+                Some(list) if list.is(Kind::List) => Ok(list),
+                _ => return self.row(policy, (0, 0), None, &[]),
+            },
+            Readings::Built(blueprint) => {
+                let reading = self.built(blueprint, &policy.id).map_err(Stop::TooLarge)?;
+                self.frame.tapes[Start::Reading as usize] = reading.unwrap_or(message);
+                let made = self.row(policy, (0, 0), reading, &[]);
+                self.frame.tapes[Start::Reading as usize] = message;
+                return made;
+            }
         };
         match readings {
             Ok(list) if matches!(list.kind(), Kind::List | Kind::Null) => {

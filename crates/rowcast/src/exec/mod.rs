@@ -1,6 +1,7 @@
 //! Runs a program over one message.
 
 mod cell;
+mod formula;
 mod frame;
 mod layout;
 mod message;
@@ -15,7 +16,7 @@ mod trace;
 
 pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};
-pub use probe::Findings;
-pub(crate) use read::read;
+pub use probe::{Excused, Findings};
 pub use read::{Reader, repaired_json};
+pub(crate) use read::{read, read_whole};
 pub use trace::Step;

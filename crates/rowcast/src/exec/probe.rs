@@ -21,7 +21,21 @@ pub struct Findings(Vec<Finding>);
 struct Finding {
     is_found: bool,
     misses: u64,
+    excused: u64,
     suggestion: Option<Suggestion>,
+}
+
+/// How many values of a column did not suit it, and were not rejected.
+#[derive(Debug)]
+pub struct Excused {
+    /// The policy's id.
+    pub policy: String,
+    /// The column's name.
+    pub column: String,
+    /// What became of them, as the end of a sentence.
+    pub fate: &'static str,
+    /// At least 1.
+    pub count: u64,
 }
 
 /// How unlikely it is, and the sentence.
@@ -52,12 +66,28 @@ impl Findings {
         }
     }
 
+    pub(super) fn note_excused(&mut self, probe: u32) {
+        self.0[probe as usize].excused += 1;
+    }
+
+    pub(crate) fn excused(&self, program: &Program) -> Vec<Excused> {
+        let counted = self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.excused > 0);
+        let excused = |(finding, probe): (&Finding, &Probe)| Excused {
+            policy: probe.policy.clone(),
+            column: probe.column.clone(),
+            fate: "stored as NULL",
+            count: finding.excused,
+        };
+        counted.map(excused).collect()
+    }
+
     /// Adds what another mapper of the same plan has found.
     pub fn merge(&mut self, other: Findings) {
         self.0.resize(other.0.len(), Finding::default());
         for (mine, theirs) in self.0.iter_mut().zip(other.0) {
             mine.is_found |= theirs.is_found;
             mine.misses += theirs.misses;
+            mine.excused += theirs.excused;
             mine.consider(theirs.suggestion);
         }
     }
@@ -148,7 +178,12 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
     };
     let search = |start| Search { frame, keys: &path.keys }.below(frame.start(start)?);
     let slip = |(cost, path): Suggestion| (cost, format!("did you mean `{}`?", shorten(&path)));
-    let here = search(start).filter(|(cost, _)| *cost > 0).map(slip);
+    let here = search(start).filter(|(cost, _)| *cost > 0);
+    if !path.text.starts_with(['[', '@']) {
+        let dotted = |text: String| text.trim_matches(['[', ']']).replace("][", ".");
+        return here.map(|(cost, text)| slip((cost, dotted(text))));
+    }
+    let here = here.map(slip);
     let there = match start {
         Start::Reading => search(Start::Message).map(|found| (found, "add")),
         Start::Message => search(Start::Reading).map(|found| (found, "remove")),

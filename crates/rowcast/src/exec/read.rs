@@ -4,8 +4,9 @@ use bumpalo::Bump;
 
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::json::{Document, Json, Node, ScanError, scan};
+use crate::json::{Document, Json, Kind, Node, ScanError, scan};
 use crate::limits;
+use crate::plan::Intake;
 use crate::reject::Reject;
 use crate::syntax::repair::{self, repair};
 use crate::syntax::token;
@@ -27,6 +28,31 @@ pub(crate) fn read<'a>(
         text = second_try(text, error, nodes, arena, warnings)?;
     }
     Ok(arena.alloc(Document::new(text, nodes)).at(0))
+}
+
+/// Reads a message for a program that takes each whole.
+#[inline(never)]
+pub(crate) fn read_whole<'a>(
+    message: &'a [u8],
+    intake: Intake,
+    nodes: &'a mut Vec<Node>,
+    arena: &'a Bump,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Json<'a>, Reject> {
+    if intake == Intake::Bytes && message.len() <= limits::MESSAGE_BYTES {
+        let text = simdutf8::basic::from_utf8(message).unwrap_or_default();
+        return match scan(text, nodes) {
+            Ok(()) => Ok(arena.alloc(Document::new(text, nodes)).at(0)),
+            Err(error @ ScanError::TooDeep(_)) => Err(not_json(text, error, 0)),
+            Err(_) => read(b"null", nodes, arena, warnings),
+        };
+    }
+    let json = read(message, nodes, arena, warnings)?;
+    if !json.is(Kind::Object) {
+        let message = format!("the message is {}, and not an object", shorten(json.compact(arena)));
+        return Err(Reject::new(Code::InvalidJson, message, "send each event as one JSON object"));
+    }
+    Ok(json)
 }
 
 #[cold]
@@ -120,6 +146,13 @@ impl Reader {
     pub fn read<'a>(&'a mut self, message: &'a [u8]) -> Result<(Json<'a>, &'a Bump), Reject> {
         self.arena.reset();
         Ok((read(message, &mut self.nodes, &self.arena, &mut Vec::new())?, &self.arena))
+    }
+
+    /// [`read`](Self::read), with no leniency.
+    pub fn read_strict<'a>(&'a mut self, message: &'a [u8]) -> Option<(Json<'a>, &'a Bump)> {
+        self.arena.reset();
+        let text = simdutf8::basic::from_utf8(message).ok().filter(|text| self.is_strict(text))?;
+        Some((self.arena.alloc(Document::new(text, &self.nodes)).at(0), &self.arena))
     }
 
     /// Whether `text` is JSON with no leniency.

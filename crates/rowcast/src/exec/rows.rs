@@ -157,6 +157,7 @@ impl<'a> Run<'a, '_> {
                 self.trace(|run| run.traced_cell(column, taken, rule, &cell));
                 cell.map(|value| self.push(value))
             }
+            Some(Action::Note(rule)) => self.cell(rule).map(|value| self.push(value)),
             Some(Action::Star(star)) => self.star(star, tags),
         };
         if let Err(reject) = made {

@@ -13,7 +13,7 @@ use crate::limits;
 use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
 use crate::syntax::Cast;
-use crate::value::{self, Class, Raw, Value};
+use crate::value::{self, Class, JsonType, Raw, Value};
 use crate::words::shorten;
 
 /// Variables hold text. A counter keeps its number until something reads it as text.
@@ -149,6 +149,9 @@ impl<'a> Run<'a, '_> {
             Test::Not(inner) => !self.holds(inner),
             Test::Present(operand) => self.operand(operand).is_ok_and(|raw| !raw.is_blank()),
             Test::Compare(sides) => self.compare(&sides.0, sides.1, &sides.2).unwrap_or(false),
+            Test::Is(operand, wanted) => {
+                self.operand(operand).is_ok_and(|raw| JsonType::of(raw) == Some(*wanted))
+            }
             Test::IsScalar => self
                 .frame
                 .reading

@@ -7,7 +7,7 @@ use crate::code::Code;
 use crate::json::{Document, Json, Kind};
 use crate::plan::Star;
 use crate::reject::Reject;
-use crate::value;
+use crate::value::{self, Class, Raw, Value};
 use crate::words::shorten;
 
 impl<'a> Run<'a, '_> {
@@ -42,6 +42,7 @@ impl<'a> Run<'a, '_> {
                 }
                 self.state.findings.note(*probe, is_found, paths.iter(), &self.frame);
             }
+            Star::Fields { except } => self.fields(except),
             Star::Tags => {
                 for tag in tags {
                     if tag.column.is_empty() {
@@ -60,6 +61,28 @@ impl<'a> Run<'a, '_> {
         }
         self.state.signature.push(Token::Close as u8);
         Ok(())
+    }
+
+    fn fields(&mut self, except: &[String]) {
+        let arena = self.frame.arena;
+        for &(key, json) in
+            self.frame.reading.map_or(&[][..], |reading| reading.sorted_members(arena))
+        {
+            if json.is(Kind::Null) || except.iter().any(|own| own == key) {
+                continue;
+            }
+            self.state.signature.push(Token::Field as u8);
+            layout::sign_text(&mut self.state.signature, key.as_bytes());
+            let (value, spelling) = match Raw::of(json, arena) {
+                raw @ Raw::Number(text) => (
+                    value::convert(raw, Class::Float, arena).unwrap_or(Value::Text(text)),
+                    Value::Text(text),
+                ),
+                _ => (value::infer(json, arena), Value::Null),
+            };
+            self.push(value);
+            self.push(spelling);
+        }
     }
 
     #[inline(always)]

@@ -47,12 +47,12 @@ fn json(value: &Value<'_>) -> String {
     String::from_utf8_lossy(&out).into_owned()
 }
 
-impl Run<'_, '_> {
+impl<'a> Run<'a, '_> {
     #[inline(always)]
     pub(super) fn trace(&mut self, step: impl FnOnce(&Self) -> Step) {
         #[cold]
         #[inline(never)]
-        fn record<'a, 'm>(run: &mut Run<'a, 'm>, step: impl FnOnce(&Run<'a, 'm>) -> Step) {
+        fn record<'r, 'm>(run: &mut Run<'r, 'm>, step: impl FnOnce(&Run<'r, 'm>) -> Step) {
             let step = step(run);
             run.state.trace.get_or_insert_default().push(step);
         }
@@ -65,12 +65,15 @@ impl Run<'_, '_> {
         &self,
         column: &Column,
         alternative: usize,
-        rule: &CellRule,
+        rule: &'a CellRule,
         result: &Result<Value<'_>, Reject>,
     ) -> Step {
         let (path, raw, acted) = match &rule.source {
             Source::Constant(Constant::Now) => (None, None, Some("receive time")),
             Source::Constant(_) => (None, None, Some("constant")),
+            Source::Formula(formula) => {
+                (Some(formula.text.clone()), self.traced_raw(self.expr(&formula.value)), None)
+            }
             Source::Bring { bring, .. } => {
                 let raw = self.frame.bring(bring);
                 let acted = match (raw.is_blank(), &rule.missing, rule.apply) {
@@ -81,21 +84,24 @@ impl Run<'_, '_> {
                     (_, _, Some(Apply::EpochToDatetime)) if raw.decimal().is_none() => None,
                     (_, _, apply) => apply.map(Apply::as_str),
                 };
-                let raw = match raw {
-                    Raw::Absent => None,
-                    Raw::Null => Some(json(&Value::Null)),
-                    Raw::Text(text) => Some(json(&Value::Text(text))),
-                    other => Some(match other.text(self.frame.arena) {
-                        text if text.len() > limits::LONG_TEXT => json(&Value::Text(text)),
-                        text => text.to_owned(),
-                    }),
-                };
-                (Some(self.path_used(bring).to_owned()), raw, acted)
+                (Some(self.path_used(bring).to_owned()), self.traced_raw(raw), acted)
             }
         };
         let alternative = (column.alternatives.len() > 1).then_some(alternative + 1);
         let result = result.as_ref().ok().map(json);
         Step::Cell { column: column.name.clone(), alternative, path, raw, acted, result }
+    }
+
+    fn traced_raw(&self, raw: Raw<'a>) -> Option<String> {
+        match raw {
+            Raw::Absent => None,
+            Raw::Null => Some(json(&Value::Null)),
+            Raw::Text(text) => Some(json(&Value::Text(text))),
+            other => Some(match other.text(self.frame.arena) {
+                text if text.len() > limits::LONG_TEXT => json(&Value::Text(text)),
+                text => text.to_owned(),
+            }),
+        }
     }
 
     /// Of a chain, the path that had a value; else the whole bring.

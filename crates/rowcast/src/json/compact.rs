@@ -9,9 +9,19 @@ use super::tape::{Json, Kind};
 impl<'a> Json<'a> {
     /// This value as compact JSON.
     pub fn compact(self, arena: &'a Bump) -> &'a str {
+        self.written(false, arena)
+    }
+
+    /// Likewise, with the keys of objects sorted. A long text is made once, so a plan must not ask
+    /// for both forms.
+    pub(crate) fn sorted(self, arena: &'a Bump) -> &'a str {
+        self.written(true, arena)
+    }
+
+    fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {
         let make = || {
             let mut out = ArenaVec::with_capacity_in(64, arena);
-            self.write_compact(&mut out, arena);
+            self.write_compact(&mut out, sorts, arena);
             std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
         };
         if matches!(self.kind(), Kind::List | Kind::Object) {
@@ -21,29 +31,37 @@ impl<'a> Json<'a> {
         }
     }
 
-    fn write_compact(self, out: &mut ArenaVec<'a, u8>, arena: &'a Bump) {
+    fn write_compact(self, out: &mut ArenaVec<'a, u8>, sorts: bool, arena: &'a Bump) {
         match self.kind() {
             Kind::Plain | Kind::Escaped => write_string(out, self.text(arena)),
             Kind::List => {
                 out.push(b'[');
                 for (n, element) in self.elements().enumerate() {
                     out.extend((n > 0).then_some(b','));
-                    element.write_compact(out, arena);
+                    element.write_compact(out, sorts, arena);
                 }
                 out.push(b']');
             }
             Kind::Object => {
                 out.push(b'{');
-                for (n, (key, value)) in self.distinct_members(arena).iter().enumerate() {
+                let members =
+                    if sorts { self.sorted_members(arena) } else { self.distinct_members(arena) };
+                for (n, (key, value)) in members.iter().enumerate() {
                     out.extend((n > 0).then_some(b','));
                     write_string(out, key);
                     out.push(b':');
-                    value.write_compact(out, arena);
+                    value.write_compact(out, sorts, arena);
                 }
                 out.push(b'}');
             }
             _ => out.extend_from_slice_copy(self.spelling().as_bytes()),
         }
+    }
+
+    pub(crate) fn sorted_members(self, arena: &'a Bump) -> &'a [(&'a str, Json<'a>)] {
+        let members = arena.alloc_slice_copy(self.distinct_members(arena));
+        members.sort_unstable_by_key(|&(key, _)| key);
+        members
     }
 
     /// An object's members, each key once: in its first place, with its last value.

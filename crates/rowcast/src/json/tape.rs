@@ -248,6 +248,11 @@ impl<'a> Json<'a> {
         matching.last().map(|(_, value)| value)
     }
 
+    /// The value that these keys lead down to.
+    pub(crate) fn below(self, keys: &[impl AsRef<str>], arena: &'a Bump) -> Option<Json<'a>> {
+        keys.iter().try_fold(self, |json, key| json.get(key.as_ref(), arena))
+    }
+
     /// Whether this is a list that stands for its elements, each a message of its own.
     pub fn is_list_of_messages(self) -> bool {
         self.kind() == Kind::List

@@ -1,6 +1,6 @@
 //! How a row's cells are made.
 
-use super::{Bring, Command, Condition, Ignore, Path, Slot, Start, Statement};
+use super::{Bring, Command, Condition, Formula, Ignore, Path, Slot, Start, Statement};
 use crate::value::blob::Decoding;
 use crate::value::{Class, ColumnType, Value};
 
@@ -24,6 +24,18 @@ pub(crate) struct Plain {
 }
 
 impl Column {
+    /// A column that always does one thing.
+    pub fn only(name: &str, action: Action) -> Self {
+        let (dbms, table, condition, script) = Default::default();
+        Self::new(name, vec![Definition { dbms, table, condition, script, action }])
+    }
+
+    /// The column, for only the rows where `condition` holds.
+    pub fn when(mut self, condition: Condition) -> Self {
+        self.alternatives[0].condition = Some(condition);
+        Self::new(&self.name, self.alternatives)
+    }
+
     pub fn new(name: &str, alternatives: Vec<Definition>) -> Self {
         let sure = alternatives.first().filter(|first| {
             first.dbms.is_none()
@@ -78,6 +90,8 @@ pub(crate) enum Action {
     Nothing,
     Cell(CellRule),
     Star(Star),
+    /// A value that goes with the row to its file, and is no column.
+    Note(CellRule),
 }
 
 #[derive(Debug)]
@@ -94,6 +108,7 @@ pub(crate) struct CellRule {
 pub(crate) enum Source {
     Bring { bring: Bring, probe: Option<u32> },
     Constant(Constant),
+    Formula(Box<Formula>),
 }
 
 /// A value that already has its column's type.
@@ -149,4 +164,9 @@ pub(crate) enum Star {
     },
     /// The tags that were gathered for this row.
     Tags,
+    /// The reading's own keys as they are spelled, sorted. Each number is a float, and each value
+    /// has its spelling as a note.
+    Fields {
+        except: Vec<String>,
+    },
 }

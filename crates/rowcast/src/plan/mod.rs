@@ -1,23 +1,45 @@
 //! What every dialect compiles to. It is immutable, and holds no syntax.
 
 mod column;
+mod filing;
+mod formula;
 mod path;
 mod script;
 mod selector;
 mod topic;
+mod window;
 
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
 };
+pub use filing::{Cap, Codec, FileFormat, Filing, Form, Naming, Piece, note};
+pub(crate) use formula::{Blueprint, Expr, Formula, Lens, Transfer};
 pub(crate) use path::{Bring, Path, Place, Slot, Start, Term};
 pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
 pub(crate) use selector::Selector;
 pub(crate) use topic::TopicFilter;
+pub(crate) use window::{Aggregate, Length, Reducer};
 
 use crate::diagnostic::{Diagnostic, Location};
 
+/// What counts as a message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Intake {
+    /// Any JSON value, repaired if need be. A list of objects is a message for each.
+    #[default]
+    Values,
+    /// An object, repaired if need be.
+    Objects,
+    /// Any bytes, numbered in their order. What is not strict JSON has no value at any path.
+    Bytes,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Program {
+    pub intake: Intake,
+    /// What a `Stage` does before the policies get a message.
+    pub aggregate: Option<Aggregate>,
+    pub filing: Option<Filing>,
     /// An imported policy is here once for each set of attributes that it can inherit.
     pub policies: Vec<Policy>,
     /// What runs on a message, in order.
@@ -82,6 +104,7 @@ pub(crate) struct Policy {
     pub has_columns: bool,
     /// The MD5 of what numbers a message's rows: the readings and the parameters.
     pub shape: String,
+    pub form: &'static Form,
 }
 
 #[derive(Debug)]
@@ -89,11 +112,21 @@ pub(crate) enum Readings {
     /// The message is the one reading.
     Message,
     At(Path),
+    /// A list's elements. Where there is no list, one row has no reading.
+    ListOrNone(Path),
+    Built(Box<Blueprint>),
     /// Top-level keys that match a pattern are cells, and gather into rows.
     Tags {
         pattern: regex::Regex,
         column: Name,
     },
+}
+
+impl Readings {
+    /// The path of the list that they are the elements of.
+    pub fn list(&self) -> Option<&Path> {
+        if let Self::At(path) | Self::ListOrNone(path) = self { Some(path) } else { None }
+    }
 }
 
 /// Where a database's, a table's or a tag's name comes from.

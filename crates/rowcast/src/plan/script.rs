@@ -2,6 +2,7 @@
 
 use super::Bring;
 use crate::syntax::Cast;
+use crate::value::JsonType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
@@ -39,6 +40,7 @@ pub(crate) enum Test {
     Not(Box<Test>),
     Present(Operand),
     Compare(Box<(Operand, Comparison, Operand)>),
+    Is(Operand, JsonType),
     /// The reading is neither an object nor a list.
     IsScalar,
 }

@@ -12,6 +12,7 @@ mod types;
 
 pub(crate) mod blob;
 pub(crate) mod name;
+pub(crate) mod token;
 
 use std::fmt;
 
@@ -20,7 +21,7 @@ use chrono::{NaiveDate, NaiveTime, Timelike};
 pub(crate) use convert::{convert, convert_usual, epoch_to_datetime, infer, inferred, spelled};
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;
-pub(crate) use raw::Raw;
+pub(crate) use raw::{JsonType, Raw};
 pub use timestamp::{ParseTimestampError, Timestamp};
 pub use types::{Class, ColumnType};
 

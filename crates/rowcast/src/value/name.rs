@@ -52,6 +52,16 @@ pub(crate) fn source<'a>(text: &'a str, arena: &'a bumpalo::Bump) -> &'a str {
     std::str::from_utf8(arena.alloc_slice_fill_iter(lowered)).unwrap_or_default()
 }
 
+/// An id as one level of a path. Readers of data lakes pass over a name that starts with `.` or
+/// `_`, so none does.
+pub fn segment(id: &str) -> String {
+    let is_kept = |c: char| is_letter_or_digit(c) || matches!(c, '-' | '.');
+    let short = id[..id.floor_char_boundary(limits::NAME_BYTES)].chars();
+    let safe =
+        short.map(|c| if is_kept(c) { c } else { '_' }).collect::<String>().replace("..", "__");
+    if safe.starts_with(is_letter_or_digit) { safe } else { format!("x{safe}") }
+}
+
 /// The name for a column whose own is taken. `keys` is its path, joined by `.`.
 pub fn suffixed(name: &str, keys: &str) -> String {
     format!("{name}_{}", &md5_hex(keys.as_bytes())[..4])

@@ -76,3 +76,28 @@ impl<'a> Raw<'a> {
         }
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JsonType {
+    Null,
+    Bool,
+    Number,
+    String,
+    List,
+    Object,
+}
+
+impl JsonType {
+    /// What is absent has none.
+    pub fn of(raw: Raw<'_>) -> Option<Self> {
+        Some(match raw {
+            Raw::Absent => return None,
+            Raw::Null => Self::Null,
+            Raw::Bool(_) => Self::Bool,
+            Raw::Number(_) => Self::Number,
+            Raw::Text(_) | Raw::Instant(_) => Self::String,
+            Raw::Nested(json) if json.is(Kind::List) => Self::List,
+            Raw::Nested(_) => Self::Object,
+        })
+    }
+}

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rowcast::internal::{
     self, Coverage, MapperExt, OutcomesExt, Outline, PlanExt, Reader, Skip, Step,
 };
-use rowcast::{Diagnostic, Plan};
+use rowcast::{Context, Diagnostic, Mapper, Plan};
 use rowcast_io::internal::{Input, Preview, Tally, create_table_sql, database_name};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
@@ -106,44 +106,93 @@ fn trace(
     style: &mut dyn Style,
     tally: &mut Tally,
 ) -> Result<Ending, Error> {
-    let (mut mapper, mut reader) = (plan.mapper(), Reader::default());
-    let (mut coverage, mut preview) = (Coverage::new(plan), Preview::default());
-    mapper.trace();
-    super::for_messages(inputs, &args.input_flags, |file, line, message| {
-        let is_traced = args.limit.is_none_or(|limit| tally.messages < limit);
-        let mut show =
-            |steps: &[Step]| if is_traced { style.message(file, line, steps) } else { Ok(()) };
-        let message = match message {
-            Ok(message) if !message.payload.is_empty() => message,
-            Ok(_) => {
-                tally.messages += 1;
-                tally.skips.count(Skip::EmptyPayload);
-                return show(&[Step::Skipped { reason: Skip::EmptyPayload.as_str() }]);
+    let (mut stage, mut reader, mut coverage) =
+        (plan.stage(), Reader::default(), Coverage::new(plan));
+    let mut tracer = Tracer {
+        mapper: plan.mapper(),
+        preview: Preview::default(),
+        style,
+        tally,
+        limit: args.limit,
+    };
+    tracer.mapper.trace();
+    for input in inputs.chunks(1) {
+        let mut last = (String::new(), 0);
+        super::for_messages(input, &args.input_flags, plan.intake(), |file, line, message| {
+            last = (file.to_owned(), line);
+            let (step, messages) = match message {
+                Ok(message) if !message.payload.is_empty() => {
+                    let mut messages = 1;
+                    let mut result = Ok(());
+                    stage.push(message.payload, &message.context(), |payload, context| {
+                        if let Ok((json, arena)) = reader.read(payload) {
+                            coverage.add(json, arena);
+                        }
+                        if result.is_ok() {
+                            result =
+                                tracer.map(payload, context, &last).map(|count| messages = count);
+                        }
+                    });
+                    (result.map(|()| None)?, messages)
+                }
+                Ok(_) => {
+                    tracer.tally.skips.count(Skip::EmptyPayload);
+                    (Some(Step::Skipped { reason: Skip::EmptyPayload.as_str() }), 1)
+                }
+                Err(reject) => {
+                    tracer.tally.count(&reject);
+                    (Some(Step::Rejected(reject)), 1)
+                }
+            };
+            if step.is_some() && tracer.is_shown() {
+                tracer.style.message(file, line, step.as_slice())?;
             }
-            Err(reject) => {
-                tally.messages += 1;
-                tally.count(&reject);
-                return show(&[Step::Rejected(reject)]);
-            }
-        };
-        if let Ok((json, arena)) = reader.read(message.payload) {
-            coverage.add(json, arena);
-        }
-        let outcomes = mapper.map(message.payload, &message.context());
-        show(outcomes.steps())?;
-        tally.messages += u64::from(outcomes.messages());
-        tally.skips.add(outcomes.skips());
-        for outcome in outcomes {
-            match outcome {
-                Ok(row) => tally.rows += preview.add(&row).map(|()| 1)?,
-                Err(reject) => tally.count(&reject),
-            }
-        }
-        Ok(())
-    })?;
+            tracer.tally.messages += u64::from(messages);
+            Ok(())
+        })?;
+        let mut results = Vec::new();
+        stage.finish(|payload, context| results.push(tracer.map(payload, context, &last)));
+        results.into_iter().try_for_each(|result| result.map(drop))?;
+    }
     Ok(Ending {
-        tables: preview.definitions()?,
-        never_found: mapper.never_matched(),
+        tables: tracer.preview.definitions()?,
+        never_found: tracer.mapper.never_matched(),
         unread: coverage.unread(),
     })
+}
+
+struct Tracer<'t> {
+    mapper: Mapper,
+    preview: Preview,
+    style: &'t mut dyn Style,
+    tally: &'t mut Tally,
+    limit: Option<u64>,
+}
+
+impl Tracer<'_> {
+    fn is_shown(&self) -> bool {
+        self.limit.is_none_or(|limit| self.tally.messages < limit)
+    }
+
+    /// Gives the number of messages that the text held.
+    fn map(
+        &mut self,
+        payload: &[u8],
+        context: &Context<'_>,
+        (file, line): &(String, u64),
+    ) -> Result<u32, Error> {
+        let is_shown = self.is_shown();
+        let outcomes = self.mapper.map(payload, context);
+        if is_shown {
+            self.style.message(file, *line, outcomes.steps())?;
+        }
+        self.tally.skips.add(outcomes.skips());
+        for outcome in outcomes.clone() {
+            match outcome {
+                Ok(row) => self.tally.rows += self.preview.add(&row).map(|()| 1)?,
+                Err(reject) => self.tally.count(&reject),
+            }
+        }
+        Ok(outcomes.messages())
+    }
 }

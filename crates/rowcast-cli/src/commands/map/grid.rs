@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::Row;
 use rowcast::internal::{Layout, Route, RowExt, suffixed};
+use rowcast::{Row, Timestamp};
 use rowcast_io::internal::Encoder;
 
 use crate::failure::Error;
@@ -21,7 +21,7 @@ pub struct Cells(Rows);
 impl Encoder for Cells {
     type Batch = Rows;
 
-    fn row(&mut self, row: &Row<'_>, _: u32) {
+    fn row(&mut self, row: &Row<'_>, _: u32, _: Timestamp) {
         let source = row.layout().has_source.then(|| row.source().map_or(Cell::Null, Cell::from));
         let cells = row.values().iter().map(Cell::from).chain(source).collect();
         self.0.push((Arc::clone(row.route()), Arc::clone(row.layout()), cells));
@@ -67,7 +67,7 @@ pub struct Grid {
     waiting: usize,
     /// The CSV rows that wait for the header; `None` once that is printed.
     spool: Option<Spool>,
-    lines: String,
+    lines: Vec<u8>,
 }
 
 impl Grid {

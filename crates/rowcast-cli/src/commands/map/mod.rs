@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use rowcast::Plan;
+use rowcast::internal::PlanExt;
 use rowcast_io::internal::{Blobs, Encoder, Input, JsonLines, Opener, Pipeline, Splitter};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
@@ -37,7 +38,7 @@ pub struct Args {
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
-    excluded.extend(args.blobs.iter().cloned().chain([crate::args::DEFAULT_STORE.into()]));
+    excluded.extend(args.blobs.iter().cloned().chain([crate::destination::DEFAULT_STORE.into()]));
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut job = Job { args, plan: &plan, inputs: &inputs, reporter };
     let status = match RowFormat::or_default(args.format) {
@@ -51,7 +52,8 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             grid.flush().map(|()| status)?
         }
     };
-    let has_news = reporter.tally.rejected() + reporter.tally.skips.total() > 0;
+    let has_news = reporter.tally.rejected() + reporter.tally.skips.total() > 0
+        || !reporter.excused.is_empty();
     reporter.summary(&if has_news { reporter.totals() } else { Vec::new() });
     Ok(status.max(reporter.status()))
 }
@@ -70,8 +72,8 @@ impl Job<'_> {
         encoder: &E,
         mut show: impl FnMut(Option<E::Batch>) -> Result<(), Error>,
     ) -> Result<Status, Error> {
-        let (flags, blobs) = (&self.args.input_flags, self.args.blobs.clone().map(Blobs));
-        let (reading, mut status) = (flags.reading(), Status::Done);
+        let (flags, blobs) = (&self.args.input_flags, self.args.blobs.clone().map(Blobs::Folder));
+        let (reading, mut status) = (flags.reading(self.plan.intake()), Status::Done);
         let mut pipeline = Pipeline::new(self.plan, encoder, blobs.as_ref(), flags.threads());
         for input in self.inputs {
             let (file, mut is_output_sound) = (input.name(), true);
@@ -79,7 +81,7 @@ impl Job<'_> {
                 let now =
                     flags.now.or_else(|| input.size.map(|_| std::time::SystemTime::now().into()));
                 let opener = Opener::new(&reading, &splitter, now);
-                pipeline.run(splitter.without_checkpoints(), &opener, |mapped| {
+                pipeline.run(splitter.without_checkpoints(), &opener, |mapped, _| {
                     let batch = mapped.map(|mut mapped| {
                         mapped.report(&file, self.reporter);
                         mapped.batch
@@ -99,7 +101,9 @@ impl Job<'_> {
                 Err(error) => return Err(error),
             }
         }
-        self.reporter.diagnostics(&pipeline.never_found());
+        let findings = pipeline.findings();
+        self.reporter.diagnostics(&self.plan.never_found(&findings));
+        self.reporter.excused = self.plan.excused(&findings);
         Ok(status)
     }
 }

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, ColumnType, Layout, Position, Route, RowExt, timestamp_text};
+use rowcast::internal::{ColumnType, Layout, Position, Route, RowExt, timestamp_text};
 use rowcast::{Row, Value};
 
-use crate::pipeline::Encoder;
+use crate::sink::batch::{Classes, bit};
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell {
@@ -16,13 +16,6 @@ pub(super) enum Cell {
     Int(i64),
     Float(f64),
     Text { start: usize, length: u32 },
-}
-
-/// A set of classes.
-pub(super) type Classes = u16;
-
-pub(super) fn bit(class: Class) -> Classes {
-    1 << class as u8
 }
 
 /// Rows for one table.
@@ -62,35 +55,6 @@ impl Batch {
     pub(super) fn bytes(&self) -> usize {
         let group = |group: &Group| size_of_val(&*group.cells) + size_of_val(&*group.rows) + 512;
         self.text.capacity() + self.groups.iter().map(group).sum::<usize>()
-    }
-}
-
-/// How many rows each message has under each policy.
-#[derive(Default)]
-pub(crate) struct RowCounts(HashMap<(u32, Option<u32>), u32>);
-
-impl RowCounts {
-    pub fn of(batch: &Batch) -> Self {
-        let mut counts = Self::default();
-        for (_, frame, position) in batch.rows() {
-            counts.both(frame, position, |count| *count += 1);
-        }
-        counts
-    }
-
-    fn both(&mut self, frame: u32, position: Position, change: impl Fn(&mut u32)) {
-        for entry in [position.policy.map(|(entry, _)| entry), None] {
-            change(self.0.entry((frame, entry)).or_default());
-        }
-    }
-
-    pub fn remove(&mut self, frame: u32, position: Position) {
-        self.both(frame, position, |count| *count -= 1);
-    }
-
-    /// Whether a message has rows under a policy; with `None`, under any.
-    pub fn has(&self, frame: u32, entry: Option<u32>) -> bool {
-        self.0.get(&(frame, entry)).is_some_and(|&count| count > 0)
     }
 }
 
@@ -143,11 +107,9 @@ fn cell(value: &Value<'_>, text: &mut Vec<u8>) -> Cell {
     Cell::Text { start, length: (text.len() - start) as u32 }
 }
 
-impl Encoder for BatchEncoder {
-    type Batch = Batch;
-
+impl BatchEncoder {
     #[inline]
-    fn row(&mut self, row: &Row<'_>, frame: u32) {
+    pub fn row(&mut self, row: &Row<'_>, frame: u32) {
         let index = self.group(row.route());
         let (group, text, layout) =
             (&mut self.batch.groups[index], &mut self.batch.text, row.layout());
@@ -173,7 +135,7 @@ impl Encoder for BatchEncoder {
         group.rows.push((frame, row.position()));
     }
 
-    fn take(&mut self) -> Batch {
+    pub fn take(&mut self) -> Batch {
         self.by_address.clear();
         self.by_name.clear();
         std::mem::take(&mut self.batch)

@@ -35,7 +35,7 @@ impl From<rusqlite::Error> for Trouble {
     }
 }
 
-pub(super) struct Database {
+pub(crate) struct Database {
     path: PathBuf,
     connection: Connection,
     tables: HashMap<String, Inserter>,
@@ -44,7 +44,7 @@ pub(super) struct Database {
 }
 
 /// A path as a URI, so that SQLite reads nothing into its characters.
-pub(super) fn uri(path: &Path, options: &str) -> String {
+pub(crate) fn uri(path: &Path, options: &str) -> String {
     let escaped = |&byte: &u8| match byte {
         b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' => {
             char::from(byte).to_string()
@@ -59,7 +59,7 @@ pub(super) fn uri(path: &Path, options: &str) -> String {
 
 /// How to open an existing database without changing what it holds. It is opened for writing where
 /// that is allowed, because SQLite must be able to undo a killed writer's transaction.
-pub(super) fn reading_uri(path: &Path) -> String {
+pub(crate) fn reading_uri(path: &Path) -> String {
     let has_sidecar =
         ["db-wal", "db-journal"].iter().any(|ending| path.with_extension(ending).exists());
     let can_read = |uri: &str| {
@@ -70,18 +70,18 @@ pub(super) fn reading_uri(path: &Path) -> String {
     if has_sidecar || can_read(&usual) { usual } else { uri(path, "mode=ro&immutable=1") }
 }
 
-pub(super) fn connect(uri: &str) -> rusqlite::Result<Connection> {
+pub(crate) fn connect(uri: &str) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(uri, OpenFlags::default())?;
     connection.busy_timeout(BUSY_WAIT)?;
     Ok(connection)
 }
 
-pub(super) fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
+pub(crate) fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
     connection.prepare_cached("SELECT 1 FROM sqlite_schema WHERE name = ?1")?.exists([name])
 }
 
 /// The names of the tables that hold rows.
-pub(super) fn table_names(connection: &Connection) -> rusqlite::Result<Vec<String>> {
+pub(crate) fn table_names(connection: &Connection) -> rusqlite::Result<Vec<String>> {
     let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB \
                'sqlite_*' AND name NOT GLOB '_rowcast*' ORDER BY name";
     connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
@@ -164,7 +164,7 @@ impl Database {
     }
 
     /// Inserts a group's rows, but for the first `skipped`. Tells whether an index is now owed.
-    pub fn insert(
+    pub(super) fn insert(
         &mut self,
         rows: (&Group, &[u8]),
         skipped: usize,

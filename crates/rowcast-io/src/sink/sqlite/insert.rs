@@ -8,10 +8,12 @@ use rowcast::internal::{Layout, write_string, write_value};
 use rusqlite::Connection;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 
-use super::batch::{Cell, Classes, Group};
+use super::batch::{Cell, Group};
 use super::database::Trouble;
-use super::table::{EXTRA, SOURCE, Table, Target};
+use super::table::{Table, Target};
 use super::{Settings, quoted};
+use crate::sink::batch::Classes;
+use crate::sink::names::{EXTRA, SOURCE};
 
 /// Rows per statement. Each size takes what is left over by the one before.
 const STATEMENT_ROWS: [usize; 3] = [64, 8, 1];

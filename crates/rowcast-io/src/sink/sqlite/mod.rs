@@ -1,33 +1,28 @@
-//! A folder of SQLite files, one for each dbms, and one for rejects and loads.
+//! A folder of SQLite files, one for each dbms.
 
 mod batch;
 mod column;
 mod database;
 mod insert;
-mod ledger;
 mod preview;
 mod query;
-mod rejects;
+mod shelf;
+mod shelves;
 mod table;
-mod writer;
 
-pub(crate) use batch::{Batch, BatchEncoder, RowCounts};
-pub use ledger::Outcome;
+pub use batch::{Batch, BatchEncoder};
+pub(crate) use database::{Database, has_table};
 pub use preview::Preview;
 pub use query::{Answer, LoadInfo, TableInfo, catalog, query};
-pub use rejects::{Failure, Kept, RejectFilter, clear_rejects, list_rejects};
-pub(crate) use rejects::{Scope, row_name};
+pub(crate) use shelves::Shelves;
 pub use table::create_table_sql;
-pub(crate) use writer::Standing;
-pub use writer::{Settings, Writer};
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use super::state::STATE;
+use super::writer::Settings;
 use crate::error::{Error, Result};
-
-/// The database that holds rejects and loads.
-const STATE: &str = "_rowcast";
 
 fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -47,7 +42,7 @@ pub fn database_name(name: &str) -> Cow<'_, str> {
     if name == "blobs" { "t_blobs".into() } else { table_name(name) }
 }
 
-fn database_path(folder: &Path, name: &str) -> PathBuf {
+pub(crate) fn database_path(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!("{name}.db"))
 }
 
@@ -61,11 +56,4 @@ fn database_names(folder: &Path) -> Result<Vec<String>> {
         names.filter(|name| name != STATE && *name == rowcast::internal::lowered(name)).collect();
     names.sort();
     Ok(names)
-}
-
-/// A name that nothing else in any store has.
-fn fresh_id() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    let half = || RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()));
-    format!("{:016x}{:016x}", half(), half())
 }

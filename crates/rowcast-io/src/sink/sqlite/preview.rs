@@ -10,7 +10,6 @@ use rusqlite::Connection;
 use super::database::Database;
 use super::{BatchEncoder, Settings, database_name, table_name};
 use crate::error::Result;
-use crate::pipeline::Encoder;
 
 /// Tables in memory. They get their definitions as a store's would, and keep no rows.
 #[derive(Default)]

@@ -11,8 +11,9 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 
 use super::database::{Database, connect, reading_uri, table_names};
-use super::{STATE, database_names, database_path, ledger, quoted};
+use super::{STATE, database_names, database_path, quoted};
 use crate::error::{Error, Result};
+use crate::sink::state::{self, ledger, meta};
 
 /// A table of a store.
 #[derive(Debug)]
@@ -48,28 +49,17 @@ pub trait Answer {
     fn row(&mut self, values: &[Value<'_>]) -> Result<()>;
 }
 
-pub(super) fn state(folder: &Path) -> Result<Database> {
-    let path = database_path(folder, STATE);
-    let found = if path.is_file() { Database::inspect(&path)? } else { None };
-    found.ok_or_else(|| no_store(folder))
-}
-
-fn no_store(folder: &Path) -> Error {
-    Error::new(
-        format!("there is no store at {}", folder.display()),
-        "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes \
-         before the SQL",
-    )
-}
-
 /// Gives `each` the store's databases in turn, so that only one is open at a time.
 fn visit(
     folder: &Path,
     mut each: impl FnMut(&str, &Connection) -> rusqlite::Result<()>,
 ) -> Result<()> {
     let names = if folder.is_dir() { database_names(folder)? } else { Vec::new() };
-    if names.is_empty() {
-        state(folder)?;
+    if names.is_empty()
+        && state::inspect(folder)?.with(|state| meta::get(state, meta::FILES))?.is_some()
+    {
+        let message = format!("{} holds files, and `query` reads SQLite", folder.display());
+        return Err(Error::new(message, "read them with DuckDB or a like tool"));
     }
     for name in names {
         if let Some(database) = Database::inspect(&database_path(folder, &name))? {
@@ -97,7 +87,8 @@ pub fn catalog(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
         Ok(())
     })?;
     let has_state = database_path(folder, STATE).exists();
-    let records = if has_state { state(folder)?.with(ledger::records)? } else { Vec::new() };
+    let records =
+        if has_state { state::inspect(folder)?.with(ledger::records)? } else { Vec::new() };
     let info = |(_, _, record): (_, _, ledger::Record)| LoadInfo {
         file: record.file,
         bytes: record.checkpoint.offset,

@@ -1,17 +1,16 @@
 //! A table's definition: created, added to and relaxed as rows need.
 
-use foldhash::{HashMap, HashSet};
-use rowcast::internal::{Class, ColumnType, Layout, suffixed};
+use foldhash::HashMap;
+use rowcast::internal::{Class, ColumnType, Layout};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::batch::{Classes, bit};
 use super::database::Trouble;
 use super::{Settings, column, quoted};
+use crate::sink::batch::{Classes, bit};
+use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
 /// In the definition of each table that rowcast made, and so may relax.
 const OWN_MARK: &str = "/* rowcast */";
-pub(super) const SOURCE: &str = "_source";
-pub(super) const EXTRA: &str = "_extra";
 
 /// Where a field's values go.
 pub(super) enum Target {
@@ -54,7 +53,7 @@ fn create(table: &str, columns: impl Iterator<Item = String>) -> String {
 /// The statement that creates a table with these declared columns. Those with no type are left for
 /// their first value.
 pub fn create_table_sql(table: &str, columns: &[(String, ColumnType)], has_source: bool) -> String {
-    let names = stored_names(columns.iter().map(|(name, _)| name.as_str()));
+    let names = stored_names(columns.iter().map(|(name, _)| name.as_str()), &[], true);
     let declared = names
         .iter()
         .zip(columns)
@@ -63,20 +62,6 @@ pub fn create_table_sql(table: &str, columns: &[(String, ColumnType)], has_sourc
         &super::table_name(table),
         declared.chain(has_source.then(|| definition(SOURCE, "VARCHAR"))),
     )
-}
-
-/// A row's names, with a suffix on any that is one of ours.
-fn stored_names<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Vec<String> {
-    let stored = |name: &str| {
-        if ![SOURCE, EXTRA].iter().any(|ours| name.eq_ignore_ascii_case(ours)) {
-            return name.to_owned();
-        }
-        let (stem, taken): (_, HashSet<_>) =
-            (suffixed(name, name), names.clone().map(str::to_ascii_lowercase).collect());
-        let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
-        candidates.find(|name| !taken.contains(&name.to_ascii_lowercase())).unwrap_or_default()
-    };
-    names.clone().map(stored).collect()
 }
 
 impl Table {
@@ -128,7 +113,7 @@ impl Table {
     ) -> Result<Vec<Target>, Trouble> {
         let (is_new, mut added, mut targets) = (self.columns.is_empty(), Vec::new(), Vec::new());
         let ours = [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
-        let names = stored_names(layout.fields.iter().map(|field| field.name.as_str()));
+        let names = stored_names(layout.fields.iter().map(|field| field.name.as_str()), &[], true);
         for ((field, name), &classes) in layout.fields.iter().zip(names).zip(classes) {
             let declared = match field.declared {
                 _ if self.columns.contains_key(&name.to_ascii_lowercase()) => {
@@ -206,6 +191,8 @@ impl Table {
             ));
         }
         let (name, relaxed) = (column.name.clone(), column::type_for(column.keeps | classes));
+        // With its space, a definition cannot be mistaken for the end of a name that holds quotes.
+        let spaced = |declared: &str| format!(" {}", definition(&name, declared));
         // The procedure of https://sqlite.org/lang_altertable.html for changes that leave rows alone.
         let version: i64 =
             connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
@@ -213,7 +200,7 @@ impl Table {
         connection.execute(
             "UPDATE sqlite_schema SET sql = replace(sql, ?1, ?2) WHERE type = 'table' AND name = \
              ?3 COLLATE NOCASE",
-            [&definition(&name, &column.declared), &definition(&name, relaxed), &self.name],
+            [&spaced(&column.declared), &spaced(relaxed), &self.name],
         )?;
         connection.pragma_update(None, "schema_version", version + 1)?;
         connection.pragma_update(None, "writable_schema", "RESET")?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use memchr::memchr2;
+use rowcast::internal::{Intake, Reader};
 use serde::{Deserialize, Serialize};
 
 use super::framer::{Framer, Verdict, is_comment, is_word_byte};
@@ -70,6 +71,9 @@ pub struct Place {
     owes_bracket: bool,
     /// The last frame ended in a bare word, which more letters would have made another.
     follows_word: bool,
+    /// Something has come, so a list is not the input's first value.
+    #[serde(default)]
+    has_begun: bool,
 }
 
 /// A list of messages that is being read element by element.
@@ -95,6 +99,8 @@ pub struct Splitter {
     place: Place,
     phase: Phase,
     max_bytes: usize,
+    most_frames: usize,
+    intake: Intake,
     /// The start and the place of a frame that is too large to hold.
     dropped: Option<(Box<[u8]>, Place)>,
     checkpoint: Checkpoint,
@@ -120,6 +126,7 @@ impl Splitter {
         }
         Ok(Self {
             undecoded: opened.undecoded,
+            intake: reading.intake,
             ..Self::new(input.name(), window, reading.max_message_bytes)
         })
     }
@@ -128,6 +135,20 @@ impl Splitter {
     pub fn without_checkpoints(mut self) -> Self {
         self.window.hasher = None;
         self
+    }
+
+    /// Makes its chunks smaller.
+    pub(crate) fn limit_frames(&mut self, most: usize) {
+        self.most_frames = self.most_frames.min(most);
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.window.is_file
+    }
+
+    /// Where it has come to.
+    pub(crate) fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
     }
 
     pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
@@ -140,6 +161,8 @@ impl Splitter {
             place,
             phase,
             max_bytes,
+            most_frames: CHUNK_FRAMES,
+            intake: Intake::Values,
             dropped,
             checkpoint,
             is_repaired,
@@ -162,6 +185,15 @@ impl Splitter {
             ..frame
         };
         std::iter::from_fn(|| splitter.frame()).map(placed).collect()
+    }
+
+    /// A frame as it is; or if it is a line that holds several values, those.
+    pub(crate) fn values_in(text: &[u8], frame: &Frame, reader: &mut Reader) -> Vec<Frame> {
+        if !matches!(frame.kind, FrameKind::Line) || reader.read(&text[frame.range.clone()]).is_ok()
+        {
+            return vec![frame.clone()];
+        }
+        Self::split_line(text, frame)
     }
 
     /// The first bytes of the text: [`HEAD_BYTES`](super::HEAD_BYTES) of a file that has them.
@@ -224,9 +256,9 @@ impl Splitter {
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let (mut frames, mut settled) = (Vec::with_capacity(self.usual_frames), None);
         loop {
-            while frames.len() < CHUNK_FRAMES {
+            while frames.len() < self.most_frames {
                 let before = frames.len();
-                while frames.len() < CHUNK_FRAMES && self.plain_line(&mut frames).is_some() {}
+                while frames.len() < self.most_frames && self.plain_line(&mut frames).is_some() {}
                 if frames.len() == before {
                     let Some(frame) = self.frame() else { break };
                     self.has_unfinished |= frame.is_unfinished;
@@ -296,9 +328,13 @@ impl Splitter {
             }
             None => (kind, self.place),
         };
-        self.place.follows_word = rest[..length].last().copied().is_some_and(is_word_byte);
+        // Where any bytes are a message, a cut end is one too, and what comes later is the next.
+        let is_final = self.intake == Intake::Bytes && length > 0;
+        let is_unfinished = is_unfinished && !is_final;
+        self.place.follows_word =
+            !is_final && rest[..length].last().copied().is_some_and(is_word_byte);
         self.consume(length);
-        self.phase = Phase::Between;
+        (self.phase, self.place.has_begun) = (Phase::Between, true);
         Frame {
             range: start..start + length,
             line: place.lines + 1,
@@ -360,7 +396,7 @@ impl Splitter {
         self.window.cursor = start + length;
         (place.lines, place.column) = (place.lines + 1, length);
         (place.follows_cr, place.follows_word, place.follows_element) = (false, false, false);
-        place.value_line = place.lines + 1;
+        (place.value_line, place.has_begun) = (place.lines + 1, true);
         let (line, kind) = (place.value_line, FrameKind::Line);
         frames.push(Frame {
             range: start..start + length,
@@ -376,6 +412,10 @@ impl Splitter {
     fn between(&mut self) -> Option<Option<Frame>> {
         let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
         let place = &mut self.place;
+        let may_split = match self.intake {
+            Intake::Values => place.value_line <= place.lines || place.follows_element,
+            Intake::Objects | Intake::Bytes => !place.has_begun,
+        };
         let blank = match rest {
             [] if is_all => return self.at_end().map(Some),
             [] | [0xef] | [0xef, 0xbb] | [b'/'] if !is_all => return None,
@@ -393,9 +433,18 @@ impl Splitter {
             [b']'] if place.owes_bracket && !is_all => return None,
             [b']'] | [b']', b'\r' | b'\n', ..] if std::mem::take(&mut place.owes_bracket) => 1,
             // Beside an object, a list is one frame, so that no line leaves a list open unread.
-            [b'[', inside @ ..] if place.value_line <= place.lines || place.follows_element => {
+            [b'[', inside @ ..] if may_split => {
                 match first_token(&inside[..inside.len().min(LOOK_AHEAD)]) {
                     None if !is_all && inside.len() < LOOK_AHEAD => return None,
+                    Some(b']') if self.intake != Intake::Values => {
+                        place.list = Some(List {
+                            opened_after_lines: place.lines,
+                            indent: None,
+                            wants_comma: true,
+                        });
+                        place.has_begun = true;
+                        1
+                    }
                     Some(b'{') => {
                         place.list = Some(List {
                             opened_after_lines: place.lines,

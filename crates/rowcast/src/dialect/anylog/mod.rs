@@ -13,7 +13,7 @@ use super::build::Build;
 use super::inline::{Inline, TopicTable};
 use super::load::{Declared, Kind};
 use crate::code::Code;
-use crate::plan::{Bring, Name, Path, Place, Policy, Readings, Selector, SourceRule, Term};
+use crate::plan::{Bring, Form, Name, Path, Place, Policy, Readings, Selector, SourceRule, Term};
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, bring};
 use crate::value::name;
@@ -54,6 +54,8 @@ pub(super) struct Instance<'d> {
     pub source: Option<&'d Node>,
     pub readings: Option<&'d Node>,
     pub needs_destination: bool,
+    /// It stands for the part of the policy that takes what the rest cannot.
+    pub is_fallback: bool,
 }
 
 impl<'d> Instance<'d> {
@@ -66,6 +68,7 @@ impl<'d> Instance<'d> {
             source: stated("source").or_else(|| importer?.source),
             readings: stated("readings").or_else(|| importer?.readings),
             needs_destination: false,
+            is_fallback: false,
         }
     }
 }
@@ -130,9 +133,9 @@ impl<'l> Lowering<'l, '_> {
         let body = &declared.body;
         self.check_outline();
         let readings = match declared.kind {
-            Kind::Mapping => self.stated_readings(),
             Kind::Inline(_) => self.inline_readings(),
             Kind::Transform => self.tags(),
+            _ => self.stated_readings(),
         };
         let script = self.script(body, Origin::Message);
         let condition = self.condition(body, Origin::Either);
@@ -180,6 +183,7 @@ impl<'l> Lowering<'l, '_> {
             sets,
             has_columns,
             shape,
+            form: &Form::PLAIN,
         }
     }
 

@@ -32,7 +32,7 @@ impl<'l> Lowering<'l, '_> {
                 stamp_scalars(&mut columns);
             }
             if self.groups.is_some() {
-                columns.push(column("*", None, Action::Star(Star::Tags)));
+                columns.push(Column::only("*", Action::Star(Star::Tags)));
             }
             let selector = std::mem::replace(&mut self.reading, base.clone());
             self.build.definitions += base.slots() - 1;
@@ -186,11 +186,6 @@ impl<'l> Lowering<'l, '_> {
     }
 }
 
-fn column(name: &str, condition: Option<Condition>, action: Action) -> Column {
-    let definition = Definition { dbms: None, table: None, condition, script: Vec::new(), action };
-    Column::new(name, vec![definition])
-}
-
 /// Gives a dynamic topic's bare scalars their receive time.
 fn stamp_scalars(columns: &mut Vec<Column>) {
     if !columns.iter().any(|column| column.name.eq_ignore_ascii_case("timestamp")) {
@@ -200,7 +195,7 @@ fn stamp_scalars(columns: &mut Vec<Column>) {
             (Source::Constant(Constant::Now), ColumnType::parse("timestamp"));
         let rule =
             CellRule { source, column_type, missing: Missing::Null, apply: None, blob: None };
-        columns.insert(0, column("timestamp", Some(condition), Action::Cell(rule)));
+        columns.insert(0, Column::only("timestamp", Action::Cell(rule)).when(condition));
     }
 }
 

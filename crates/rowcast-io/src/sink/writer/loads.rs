@@ -7,8 +7,8 @@ use rowcast::Timestamp;
 
 use super::Writer;
 use crate::error::Result;
-use crate::sink::sqlite::ledger::Start;
-use crate::sink::sqlite::{Kept, STATE};
+use crate::sink::state::ledger::Start;
+use crate::sink::state::{Kept, STATE};
 use crate::source::Splitter;
 
 /// How far a load has come.

@@ -3,9 +3,10 @@
 use rowcast::internal::Route;
 use rusqlite::params;
 
-use super::Writer;
+use super::{Tables, Writer};
 use crate::error::Result;
-use crate::sink::sqlite::{Kept, RejectFilter, database_name};
+use crate::sink::sqlite::database_name;
+use crate::sink::state::{Kept, RejectFilter};
 
 impl Writer {
     /// Keeps rejects; and first drops the one with the id `replaced`.
@@ -36,17 +37,18 @@ impl Writer {
     /// Has a mark committed with a row that answers a reject, unless it already was: then the row
     /// is there.
     pub(crate) fn mark_replayed(&mut self, kept: &Kept, route: &Route, row: &str) -> bool {
-        let mark = format!("{}/{row}", kept.token);
-        let is_new = !self.replayed.contains(&mark);
-        if let Some(shelf) = self.shelves.get_mut(&*database_name(&route.dbms)).filter(|_| is_new) {
-            shelf.replayed.push(mark);
+        match &mut self.tables {
+            Tables::Sqlite(shelves) => {
+                shelves.mark_replayed(route, format!("{}/{row}", kept.token))
+            }
+            Tables::Files(_) => true,
         }
-        is_new
     }
 
     /// Records where a replayed row went, so that deleting that database is noticed.
     pub(crate) fn log_replay(&mut self, kept: &Kept, route: &Route, row: &str) -> Result<()> {
-        let (Some(load), name) = (&kept.load, database_name(&route.dbms)) else { return Ok(()) };
+        let (Some(load), Tables::Sqlite(_)) = (&kept.load, &self.tables) else { return Ok(()) };
+        let name = database_name(&route.dbms);
         let identity = self.change_state(|connection| {
             let sql = "INSERT OR IGNORE INTO _rowcast_replays VALUES (?1, ?2, ?3, ?4)";
             connection.prepare_cached(sql)?.execute(params![load, name, kept.offset, row])?;
@@ -54,9 +56,9 @@ impl Writer {
                 .prepare_cached("SELECT identity FROM _rowcast_loads WHERE load = ?1")?
                 .query_row([load], |row| row.get(0))
         })?;
-        self.shelves.get_mut(&*name).into_iter().for_each(|shelf| {
-            _ = shelf.replayed_loads.insert((load.clone(), String::clone(&identity)))
-        });
+        if let Tables::Sqlite(shelves) = &mut self.tables {
+            shelves.note_replay(&name, load, identity);
+        }
         Ok(())
     }
 

@@ -9,10 +9,11 @@ use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::database::{Database, has_table};
-use super::{STATE, database_path, fresh_id, writer};
+use super::{STATE, fresh_id};
 use crate::error::Result;
 use crate::pipeline::Origin;
+use crate::sink::disk;
+use crate::sink::sqlite::{Database, database_path, has_table};
 use crate::source::Envelope;
 
 const TABLE: &str = "
@@ -187,7 +188,7 @@ impl Kept {
         records.into_values().collect()
     }
 
-    pub(super) fn insert(&self, connection: &Connection) -> rusqlite::Result<()> {
+    pub(crate) fn insert(&self, connection: &Connection) -> rusqlite::Result<()> {
         let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, \
                    ?, ?, ?, ?, ?, ?, ?)";
         let (code, message) =
@@ -214,7 +215,7 @@ impl Kept {
         connection.prepare_cached(sql)?.execute(values).map(drop)
     }
 
-    pub(super) fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+    pub(crate) fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         let received = row.get::<_, String>(7)?.parse();
         Ok(Self {
             id: row.get(0)?,
@@ -238,16 +239,16 @@ impl Kept {
     }
 }
 
-pub(super) fn create_table(connection: &Connection) -> rusqlite::Result<()> {
+pub(crate) fn create_table(connection: &Connection) -> rusqlite::Result<()> {
     connection.execute_batch(TABLE)
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
+pub(crate) fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
     serde_json::to_string(value)
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
-pub(super) fn from_json<T: DeserializeOwned>(
+pub(crate) fn from_json<T: DeserializeOwned>(
     row: &rusqlite::Row<'_>,
     index: usize,
 ) -> rusqlite::Result<T> {
@@ -278,7 +279,7 @@ impl RejectFilter {
     }
 
     /// The first of the rejects whose ids are in `ids`: as many as are sensible to hold at once.
-    pub(super) fn page(
+    pub(crate) fn page(
         &self,
         connection: &Connection,
         ids: (i64, i64),
@@ -309,7 +310,7 @@ pub fn list_rejects(
     filter: &RejectFilter,
     mut each: impl FnMut(Kept) -> Result<()>,
 ) -> Result<()> {
-    let (state, mut after) = (super::query::state(folder)?, 0);
+    let (state, mut after) = (super::inspect(folder)?, 0);
     loop {
         let page = state.with(|connection| filter.page(connection, (after, i64::MAX)))?;
         let Some(last) = page.last() else { return Ok(()) };
@@ -320,8 +321,8 @@ pub fn list_rejects(
 
 /// Drops rejects, and tells how many.
 pub fn clear_rejects(folder: &Path, filter: &RejectFilter) -> Result<usize> {
-    super::query::state(folder)?;
-    let _lock = writer::lock(folder)?;
+    super::inspect(folder)?;
+    let _lock = disk::lock(folder)?;
     let mut state = Database::open(&database_path(folder, STATE), false)?;
     let count = state.change(|connection| {
         create_table(connection)?;

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::STATE;
-use super::database::has_table;
 use crate::error::{Error, Result};
+use crate::sink::sqlite::has_table;
 use crate::source::{Checkpoint, HEAD_BYTES, Splitter};
 
 /// How many earlier, shorter versions of a growing file are recognised.
@@ -22,7 +22,7 @@ const KEPT_ENDS: usize = 64;
 
 /// A row of `_rowcast_loads`.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// For people: a load is never known by its path.
     pub file: String,
     fingerprint: String,
@@ -42,7 +42,7 @@ pub(super) struct Record {
 }
 
 /// A database's records, each with its load and its identity.
-pub(super) fn records(connection: &Connection) -> rusqlite::Result<Vec<(String, String, Record)>> {
+pub(crate) fn records(connection: &Connection) -> rusqlite::Result<Vec<(String, String, Record)>> {
     if !has_table(connection, "_rowcast_loads")? {
         return Ok(Vec::new());
     }
@@ -56,7 +56,7 @@ pub(super) fn records(connection: &Connection) -> rusqlite::Result<Vec<(String, 
 }
 
 /// Has a database say that it holds replayed rows of a load, if it holds no others.
-pub(super) fn note_presence(
+pub(crate) fn note_presence(
     connection: &Connection,
     load: &str,
     identity: &str,
@@ -68,7 +68,7 @@ pub(super) fn note_presence(
 }
 
 #[derive(Default)]
-pub(super) struct Load {
+pub(crate) struct Load {
     pub id: String,
     /// The state database's record.
     pub record: Record,
@@ -85,6 +85,11 @@ impl Load {
     pub fn floor(&self, database: &str) -> u64 {
         let own = self.reached.get(database).map_or(0, |checkpoint| checkpoint.offset);
         if self.lagging.contains(database) { own } else { own.max(self.record.checkpoint.offset) }
+    }
+
+    /// Whether a database has the rows of the windows that were open at a file's end.
+    pub fn has_closed(&self, database: &str, end: &Checkpoint) -> bool {
+        self.reached.get(database).is_some_and(|own| own.closes_windows && own.offset >= end.offset)
     }
 
     /// Notes that a database has been given its rows up to `checkpoint`.
@@ -186,12 +191,12 @@ pub(crate) struct Start {
     pub outcome: Outcome,
     pub received: Timestamp,
     /// None of the load's rows is left, so its rejects are made anew with them.
-    pub(super) is_reset: bool,
+    pub(crate) is_reset: bool,
 }
 
 /// The loads of one identity: the same policy ids and settings.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     pub identity: String,
     pub loads: Vec<Load>,
     by_id: HashMap<String, usize>,

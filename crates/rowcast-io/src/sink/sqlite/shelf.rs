@@ -9,8 +9,8 @@ use foldhash::HashSet;
 use super::Settings;
 use crate::error::Result;
 use crate::sink::sqlite::database::{self, Database};
-use crate::sink::sqlite::ledger::{self, Ledger};
 use crate::sink::sqlite::{Batch, database_path};
+use crate::sink::state::ledger::{self, Ledger};
 
 /// A database, open or not, and what its next commit must include.
 #[derive(Default)]

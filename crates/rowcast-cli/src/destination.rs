@@ -1,0 +1,330 @@
+//! From the flags of a destination, and what the policy says of it, to a store's settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, segment, suffixed};
+use rowcast_io::internal::{Access, Address, Bucket, Files, Place, Settings, last_choice};
+use serde::{Deserialize, Serialize};
+
+use crate::args::{Global, cores};
+use crate::failure::Error;
+use crate::quantity::{seconds, size};
+use crate::registry::data_folder;
+use crate::render::{Reporter, shell_word};
+
+pub const DEFAULT_STORE: &str = "rowcast-data";
+const LIVE_ROLL: Duration = Duration::from_secs(60);
+
+/// The flags that find a store.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Store")]
+pub struct Whereabouts {
+    /// A folder, or a URL: s3://, gs://, az:// or abfss:// [default: rowcast-data]
+    #[arg(short, long, value_name = "DEST")]
+    out: Option<PathBuf>,
+    /// Where rejects and checkpoints are kept [default: DEST, or for a URL a folder in your data folder]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct StoreFlags {
+    #[command(flatten)]
+    pub whereabouts: Whereabouts,
+    /// What rows are stored as [default: as DEST was last written, else sqlite; for a URL, parquet]
+    #[arg(short, long, value_enum)]
+    format: Option<Format>,
+    /// Where blob files go [default: DEST/blobs]
+    #[arg(long, value_name = "DIR")]
+    blobs: Option<PathBuf>,
+    /// Do not index each new table's first timestamp column
+    #[arg(long)]
+    no_index: bool,
+    /// Past this many columns, a table's further `*` values go into the JSON column _extra
+    #[arg(long, default_value_t = 1000, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1998))]
+    max_columns: u16,
+    /// Past this many tables, rows for a new one are rejected
+    #[arg(long, default_value_t = 2000, value_name = "N")]
+    max_tables: usize,
+    /// Past this many databases, rows for a new one are rejected
+    #[arg(long, default_value_t = 256, value_name = "N")]
+    max_databases: usize,
+    #[command(flatten)]
+    files: FileFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Files")]
+struct FileFlags {
+    /// How files are compressed. snappy leaves CSV and JSON Lines as they are [default: snappy]
+    #[arg(long, value_enum, value_name = "CODEC")]
+    compression: Option<Compression>,
+    /// The span of time that a folder holds [default: day]
+    #[arg(long, value_enum, value_name = "SPAN")]
+    partition: Option<Partition>,
+    /// End a file at about this size [default: 128MiB, or 32MiB in a bucket]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    roll_size: Option<u64>,
+    /// Write rows that have waited this long, such as 30s or 5m [default: 60s for live input]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    roll_every: Option<Duration>,
+    /// In CSV, do not put ' before text that a spreadsheet would take for a formula
+    #[arg(long)]
+    raw_csv: bool,
+    /// With no credentials in the environment, ask the cloud's instance metadata service
+    #[arg(long)]
+    instance_credentials: bool,
+    /// How long a failing upload is tried again
+    #[arg(long, default_value = "2m", value_name = "TIME", value_parser = seconds)]
+    retry_for: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Sqlite,
+    Parquet,
+    Avro,
+    Csv,
+    Jsonl,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Compression {
+    Snappy,
+    Zstd,
+    Gzip,
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Partition {
+    Day,
+    Hour,
+    None,
+}
+
+/// What flags have said about files. The state keeps it for commands that say nothing.
+#[derive(Default, Serialize, Deserialize)]
+struct Choice {
+    format: Option<FileFormat>,
+    compression: Option<Codec>,
+    partition: Option<Partition>,
+    raw_csv: bool,
+    /// The destination is the policy's own `dir`.
+    is_own: bool,
+}
+
+/// What a store is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    /// Input that has an end.
+    Load,
+    Live,
+    /// Rows go where the others went.
+    Replay,
+}
+
+/// A store that is ready to be opened.
+pub struct Destination {
+    /// The folder or the URL.
+    pub name: String,
+    /// The folder of its state.
+    pub state: PathBuf,
+    pub settings: Settings,
+    /// The flags that find it again, as words of a shell.
+    pub flags: String,
+    /// The folders that are written, and so are no input.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Whereabouts {
+    fn out(&self) -> &Path {
+        self.out.as_deref().unwrap_or(Path::new(DEFAULT_STORE))
+    }
+
+    fn address(&self) -> Result<Option<Address>, Error> {
+        self.out().to_str().map_or(Ok(None), Address::parse)
+    }
+
+    /// The folder of the store's state.
+    pub fn state(&self) -> Result<PathBuf, Error> {
+        let (Some(address), None) = (self.address()?, &self.state) else {
+            return Ok(self.state.clone().unwrap_or_else(|| self.out().to_owned()));
+        };
+        let (url, no_home) = (address.to_string(), || {
+            Error::new("there is no data folder for the state", "pass --state DIR")
+        });
+        let name =
+            suffixed(&suffixed(&segment(&url.replace("://", "-")), &url), &format!("{url}/"));
+        Ok(data_folder().ok_or_else(no_home)?.join("rowcast").join("state").join(name))
+    }
+}
+
+impl StoreFlags {
+    /// `own` is what the policy says about files.
+    pub fn resolve(
+        &self,
+        own: Option<&Filing>,
+        job: Job,
+        global: &Global,
+    ) -> Result<Destination, Error> {
+        let mut place = self.whereabouts.clone();
+        let is_own = own.is_some_and(|own| own.is_for_dir)
+            && place.out.is_none()
+            && self.format != Some(Format::Sqlite);
+        if is_own {
+            let no_dir = || {
+                Error::new(
+                    "the sink has no `dir` to write to",
+                    "add one to it, such as \"dir\": \"archive\", or pass --out",
+                )
+            };
+            place.out = Some(own.and_then(|own| own.dir.as_ref()).ok_or_else(no_dir)?.into());
+        }
+        let (address, state) = (place.address()?, place.state()?);
+        let has_filing = is_own || own.is_some_and(|own| !own.is_for_dir);
+        let last = if self.format.is_none() && (!has_filing || job == Job::Replay) {
+            last_choice(&state)?
+        } else {
+            None
+        };
+        let last: Option<Choice> = last.and_then(|text| serde_json::from_str(&text).ok());
+        let is_sqlite = match self.format {
+            Some(format) => format == Format::Sqlite,
+            None => last.is_none() && address.is_none() && (!has_filing || job == Job::Replay),
+        };
+        let name =
+            address.as_ref().map_or_else(|| place.out().display().to_string(), Address::to_string);
+        let files = if is_sqlite {
+            self.refuse_for_sqlite(address.is_some()).map(|()| None)?
+        } else {
+            let is_own =
+                is_own || job == Job::Replay && last.as_ref().is_some_and(|last| last.is_own);
+            let choice = Choice { is_own, ..self.choice(last.unwrap_or_default()) };
+            let place = match &address {
+                Some(address) => {
+                    Place::Bucket(Arc::new(Bucket::connect(address, self.access(global))?))
+                }
+                None => Place::Folder(place.out().to_owned()),
+            };
+            let filing = self.filing(own.filter(|own| is_own || !own.is_for_dir), &choice, job);
+            let (raw_csv, choice) = (choice.raw_csv, serde_json::json!(choice).to_string());
+            Some(Files { place, filing, raw_csv, threads: cores(), choice })
+        };
+        let Self { max_tables, max_databases, .. } = *self;
+        let (blobs, max_columns, is_bulk) =
+            (self.blobs.clone(), self.max_columns.into(), job == Job::Load);
+        let settings = Settings {
+            files,
+            blobs,
+            indexes: !self.no_index,
+            is_bulk,
+            max_columns,
+            max_tables,
+            max_databases,
+        };
+        let state_flag =
+            place.state.as_ref().map(|state| format!(" --state {}", shell_word(state.display())));
+        Ok(Destination {
+            flags: format!("--out {}{}", shell_word(&name), state_flag.unwrap_or_default()),
+            folders: [place.out().to_owned(), state.clone()]
+                .into_iter()
+                .chain(self.blobs.clone())
+                .collect(),
+            name,
+            state,
+            settings,
+        })
+    }
+
+    fn refuse_for_sqlite(&self, is_remote: bool) -> Result<(), Error> {
+        let FileFlags { compression, partition, roll_size, roll_every, raw_csv, .. } = &self.files;
+        let given = [
+            (is_remote, "a URL"),
+            (self.whereabouts.state.is_some(), "--state"),
+            (compression.is_some(), "--compression"),
+            (partition.is_some(), "--partition"),
+            (roll_size.is_some(), "--roll-size"),
+            (roll_every.is_some(), "--roll-every"),
+            (*raw_csv, "--raw-csv"),
+        ];
+        given.iter().filter(|(is_given, _)| *is_given).try_for_each(|(_, what)| {
+            Err(Error::new(
+                format!("{what} is for files, and the rows would go into SQLite"),
+                "pass --format parquet, avro, csv or jsonl",
+            ))
+        })
+    }
+
+    fn choice(&self, last: Choice) -> Choice {
+        let format = self.format.map(|format| match format {
+            Format::Avro => FileFormat::Avro,
+            Format::Csv => FileFormat::Csv,
+            Format::Jsonl => FileFormat::Jsonl,
+            Format::Parquet | Format::Sqlite => FileFormat::Parquet,
+        });
+        let compression = self.files.compression.map(|compression| match compression {
+            Compression::Snappy => Codec::Snappy,
+            Compression::Zstd => Codec::Zstd,
+            Compression::Gzip => Codec::Gzip,
+            Compression::None => Codec::None,
+        });
+        Choice {
+            format: format.or(last.format),
+            compression: compression.or(last.compression),
+            partition: self.files.partition.or(last.partition),
+            raw_csv: self.files.raw_csv || last.raw_csv,
+            ..last
+        }
+    }
+
+    /// Flags win over the policy.
+    fn filing(&self, own: Option<&Filing>, choice: &Choice, job: Job) -> Filing {
+        let usual = Filing {
+            is_for_dir: false,
+            dir: None,
+            format: FileFormat::Parquet,
+            codec: Codec::Snappy,
+            json_extension: "jsonl",
+            above: vec![Piece::Dbms, Piece::text("/"), Piece::Table, Piece::text("/")],
+            partition: Piece::hive(false),
+            below: String::new(),
+            naming: Naming::Unique,
+            roll_bytes: None,
+            roll_rows: None,
+            roll_every: Some(LIVE_ROLL),
+            cap: None,
+        };
+        let base = own.cloned().unwrap_or(usual);
+        let format = choice.format.unwrap_or(base.format);
+        let is_text = matches!(format, FileFormat::Csv | FileFormat::Jsonl);
+        Filing {
+            format,
+            // A policy's own compression is for the formats that hold it inside.
+            codec: choice.compression.unwrap_or(if is_text { Codec::None } else { base.codec }),
+            partition: match choice.partition {
+                Some(Partition::Day) => Piece::hive(false),
+                Some(Partition::Hour) => Piece::hive(true),
+                Some(Partition::None) => Vec::new(),
+                None => base.partition,
+            },
+            roll_bytes: self.files.roll_size.or(base.roll_bytes),
+            roll_every: self.files.roll_every.or(base.roll_every.filter(|_| job == Job::Live)),
+            ..base
+        }
+    }
+
+    fn access(&self, global: &Global) -> Access {
+        let (style, is_quiet) = (global.diagnostics, global.quiet);
+        Access {
+            instance_credentials: self.files.instance_credentials,
+            retry_for: self.files.retry_for,
+            on_retry: Arc::new(move |error| Reporter::new(style, is_quiet).setback(error)),
+        }
+    }
+}

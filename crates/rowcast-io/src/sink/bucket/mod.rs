@@ -1,0 +1,112 @@
+//! Cloud storage. It is only ever asked to create an object, or under a limit to delete its own.
+
+#[cfg(feature = "cloud")]
+mod client;
+#[cfg(feature = "cloud")]
+mod credentials;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+#[cfg(feature = "cloud")]
+pub use client::Bucket;
+
+/// The URL of a folder in a bucket, with no `/` at its end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    scheme: String,
+    /// The bucket; for Azure, maybe with `@` and the account's host.
+    authority: String,
+    prefix: String,
+}
+
+impl Address {
+    /// `None` if the text is no URL. An error never repeats what may be a secret.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let Some((scheme, rest)) =
+            text.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
+        else {
+            return Ok(None);
+        };
+        let (scheme, (authority, prefix)) =
+            (scheme.to_ascii_lowercase(), rest.split_once('/').unwrap_or((rest, "")));
+        let levels: Vec<_> = prefix.split('/').filter(|level| !level.is_empty()).collect();
+        let is_azure = matches!(scheme.as_str(), "az" | "abfs" | "abfss");
+        let is_plain =
+            |c: char| c.is_ascii_alphanumeric() || "-._".contains(c) || c == '@' && is_azure;
+        let (message, help) = if !is_azure && !matches!(scheme.as_str(), "s3" | "gs") {
+            (
+                "this kind of URL is no destination",
+                "give a folder's path, or s3://, gs://, az:// or abfss://; an endpoint goes in the environment, as AWS_ENDPOINT_URL",
+            )
+        } else if authority.is_empty() || !authority.chars().all(is_plain) || prefix.contains('?') {
+            (
+                "the destination's URL must be just a bucket and a folder",
+                "write it as s3://BUCKET/FOLDER; keys, tokens and endpoints go in the environment",
+            )
+        } else if levels
+            .iter()
+            .any(|level| matches!(*level, "." | "..") || level.contains(char::is_control))
+        {
+            (
+                "the destination's folder has `.`, `..` or a control character in it",
+                "write the folder's plain path",
+            )
+        } else {
+            return Ok(Some(Self {
+                scheme,
+                authority: authority.to_owned(),
+                prefix: levels.join("/"),
+            }));
+        };
+        Err(Error::new(message, help))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.prefix.is_empty() { "" } else { "/" };
+        write!(f, "{}://{}{slash}{}", self.scheme, self.authority, self.prefix)
+    }
+}
+
+/// How a bucket is reached.
+#[derive(Clone)]
+pub struct Access {
+    /// With no credentials in the environment, ask the cloud's instance metadata service.
+    pub instance_credentials: bool,
+    /// How long a failing request is tried again.
+    pub retry_for: Duration,
+    /// Hears that requests have begun to fail, once until one succeeds.
+    pub on_retry: Arc<dyn Fn(&Error) + Send + Sync>,
+}
+
+/// In a build without the `cloud` feature, there is none.
+#[cfg(not(feature = "cloud"))]
+#[derive(Debug)]
+pub enum Bucket {}
+
+#[cfg(not(feature = "cloud"))]
+impl Bucket {
+    /// Always fails.
+    pub fn connect(address: &Address, _: Access) -> Result<Self> {
+        Err(Error::new(
+            format!("this build cannot write to {address}"),
+            "build rowcast-io with its `cloud` feature",
+        ))
+    }
+
+    pub(crate) fn address(&self) -> &Address {
+        match *self {}
+    }
+
+    pub(crate) fn create(&self, _: &str, _: &Arc<Vec<u8>>) -> Result<bool> {
+        match *self {}
+    }
+
+    pub(crate) fn remove(&self, _: &str) -> Result<()> {
+        match *self {}
+    }
+}

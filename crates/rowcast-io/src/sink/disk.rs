@@ -1,0 +1,64 @@
+//! Durable steps on a local disk.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::error::Error;
+
+/// What starts the name of a file that is not yet whole.
+pub(crate) const TEMPORARY: &str = ".rowcast-tmp-";
+
+/// A new file with the usual permissions, which goes unless it is given a name.
+pub(crate) fn temporary_in(folder: &Path, prefix: &str) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(prefix).make_in(folder, |path| File::create_new(path))
+}
+
+/// Removes what a killed writer left half written. Only the one writer with this prefix may.
+pub(crate) fn sweep(folder: &Path, prefix: &str) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix)) {
+        // One that stays is only litter.
+        _ = fs::remove_file(entry.path());
+    }
+}
+
+/// Writes a file under a temporary name, syncs it, and renames it. The rename itself is durable
+/// once the folder is synced.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = temporary_in(&path.with_file_name("."), TEMPORARY)?;
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|refusal| refusal.error)
+}
+
+/// Makes a folder's list of names durable, where the system has such a step.
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Makes a folder, durably.
+pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> =
+        path.ancestors().take_while(|path| !path.is_dir()).filter_map(Path::parent).collect();
+    fs::create_dir_all(path)?;
+    missing.into_iter().try_for_each(sync_folder)
+}
+
+/// Keeps other writers out until the file is dropped, or the process ends.
+pub(crate) fn lock(folder: &Path) -> Result<File, Error> {
+    let file =
+        if cfg!(unix) { File::open(folder) } else { File::create(folder.join("_rowcast.lock")) };
+    let file = file.map_err(|error| Error::io("open", folder, error))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(error)) => Err(Error::io("lock", folder, error)),
+        Err(TryLockError::WouldBlock) => Err(Error::new(
+            format!("another rowcast is writing to {}", folder.display()),
+            "a store has one writer at a time: wait for that one to end, or choose another --out",
+        )),
+    }
+}

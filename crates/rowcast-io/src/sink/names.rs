@@ -1,0 +1,33 @@
+//! The names that a row's columns get in a destination.
+
+use foldhash::HashSet;
+use rowcast::internal::suffixed;
+
+pub(super) const SOURCE: &str = "_source";
+pub(super) const EXTRA: &str = "_extra";
+
+/// Each name as it is, or with a suffix if it is one of ours, is among `reserved`, or is empty.
+/// With `ignores_case`, also if an earlier one differs from it only in letter case.
+pub(super) fn stored_names<'n>(
+    names: impl Iterator<Item = &'n str> + Clone,
+    reserved: &[String],
+    ignores_case: bool,
+) -> Vec<String> {
+    let reserved = reserved.iter().map(String::as_str).chain([SOURCE, EXTRA, ""]);
+    let mut claimed: HashSet<_> = reserved.map(str::to_ascii_lowercase).collect();
+    let mut taken: Option<HashSet<_>> = None;
+    let stored = |name: &str| {
+        let folded = name.to_ascii_lowercase();
+        let is_free =
+            if ignores_case { claimed.insert(folded) } else { !claimed.contains(&folded) };
+        if is_free && !name.contains('\0') {
+            return name.to_owned();
+        }
+        let taken =
+            taken.get_or_insert_with(|| names.clone().map(str::to_ascii_lowercase).collect());
+        let stem = suffixed(&name.replace('\0', "_"), name);
+        let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
+        candidates.find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
+    };
+    names.clone().map(stored).collect()
+}

@@ -1,0 +1,310 @@
+//! What the EdgeCommons and Signal dialects share: dotted paths, settings, and columns of formulas.
+
+use foldhash::HashSet;
+
+use super::build::Build;
+use super::load::Declared;
+use crate::code::Code;
+use crate::plan::{
+    Action, CellRule, Codec, Column, ColumnSet, Expr, Form, Formula, Lens, Missing, Name, Path,
+    Place, Policy, Readings, Selector, Slot, Source, Start,
+};
+use crate::syntax::Span;
+use crate::syntax::tree::{Data, Node};
+use crate::value::{ColumnType, name};
+use crate::words::{nearest, shorten};
+
+/// A type's name in a dialect, the column's type, and what makes a value fit that.
+pub(super) type Kind = (&'static str, &'static str, Option<Lens>);
+
+pub(super) struct Projection<'p, 'c> {
+    pub build: &'p mut Build<'c>,
+    pub columns: Vec<Column>,
+    /// The keys from the message to its readings, where they are a part of it.
+    pub readings: Option<Vec<String>>,
+    selectors: [Selector; 2],
+    names: HashSet<String>,
+}
+
+impl<'p, 'c> Projection<'p, 'c> {
+    pub fn new(build: &'p mut Build<'c>, declared: &Declared) -> Self {
+        build.policy = Some(declared.id.clone());
+        let (columns, readings, selectors, names) = Default::default();
+        Self { build, columns, readings, selectors, names }
+    }
+
+    /// Keys joined by `.`; with none, the start itself.
+    pub fn path(&mut self, start: Start, dotted: &str) -> Path {
+        let keys: Vec<_> =
+            dotted.split('.').filter(|_| !dotted.is_empty()).map(str::to_owned).collect();
+        let index =
+            self.selectors[start as usize].add(keys.iter().map(|key| (key.as_str(), false)));
+        let place =
+            if keys.is_empty() { Place::Whole(start) } else { Place::At(Slot { start, index }) };
+        Path { place, text: dotted.to_owned(), keys }
+    }
+
+    /// The value at a path, which then counts as read.
+    pub fn read(&mut self, start: Start, dotted: &str) -> Expr {
+        let path = self.path(start, dotted);
+        let above = if start == Start::Message { Some(Vec::new()) } else { self.readings.clone() };
+        self.build.program.reads.extend(above.map(|above| [above, path.keys.clone()].concat()));
+        Expr::Path(path)
+    }
+
+    /// The text of a dotted path that a policy gives.
+    pub fn dotted<'n>(&mut self, node: &'n Node, attribute: &str) -> Option<&'n str> {
+        let text = self.build.text(node, attribute, "\"body.signal.id\"")?;
+        if text.split('.').any(str::is_empty) || text.split('.').count() > crate::limits::DEPTH {
+            let message = format!("`{}` is not a path", shorten(text));
+            return self.build.error(
+                Code::BadAttribute,
+                node.span,
+                message,
+                "join 1 to 128 keys with single dots: body.signal.id",
+            );
+        }
+        if text.starts_with(['[', '$']) {
+            let help = "join keys with dots, and nothing else: body.signal.id";
+            self.build.lint(
+                Code::LikelyMistake,
+                node.span,
+                "this is read as keys joined by dots",
+                help,
+            );
+        }
+        Some(text)
+    }
+
+    pub fn add(&mut self, name: &str, type_name: &str, value: Expr, text: &str) {
+        let formula = Formula { value, fit: None, text: text.to_owned(), probe: None };
+        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula))));
+    }
+
+    /// Adds a column that the policy declares, with its name's place.
+    pub fn declare(
+        &mut self,
+        (name, span): (&str, Span),
+        (_, type_name, fit): Kind,
+        value: Expr,
+        (text, place): (&str, Span),
+    ) {
+        if name.is_empty() || name.contains('\0') {
+            self.build.fail(
+                Code::BadAttribute,
+                span,
+                "this is no name for a column",
+                "give it a name, with no NUL in it",
+            );
+        } else if !self.names.insert(name.to_owned()) {
+            let message = format!("there are two columns named `{}`", shorten(name));
+            self.build.fail(Code::DuplicateColumn, span, message, "rename or remove one");
+        }
+        self.build.field = Some(name.to_owned());
+        let probe = Some(self.build.probe(place, text));
+        self.build.field = None;
+        self.build.definitions += 1;
+        let formula = Formula { value, fit, text: text.to_owned(), probe };
+        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula))));
+    }
+
+    /// The kind that `written` names; the first where there is none.
+    pub fn kind(&mut self, kinds: &[Kind], written: Option<(&str, Span)>) -> Kind {
+        let found = written.and_then(|(text, span)| {
+            kinds.iter().find(|kind| kind.0.eq_ignore_ascii_case(text)).or_else(|| {
+                let help = one_of(text, kinds.iter().map(|kind| kind.0));
+                self.build.error(
+                    Code::UnknownType,
+                    span,
+                    format!("unknown type `{}`", shorten(text)),
+                    help,
+                )
+            })
+        });
+        found.unwrap_or(&kinds[0]).clone()
+    }
+
+    /// The policy, into the caller's dbms, or else this one.
+    pub fn finish(
+        self,
+        id: &str,
+        (dbms, table): (&str, &str),
+        readings: Readings,
+        form: &'static Form,
+    ) -> Policy {
+        let [selector, reading] = self.selectors;
+        self.build.policy = None;
+        Policy {
+            id: id.to_owned(),
+            selector,
+            paths: Vec::new(),
+            script: Vec::new(),
+            readings,
+            condition: None,
+            dbms: Name::Fixed(self.build.options.dbms.as_deref().unwrap_or(dbms).to_owned()),
+            table: Name::Fixed(table.to_owned()),
+            source: None,
+            sets: vec![ColumnSet {
+                selector: reading,
+                columns: self.columns,
+                paths: Vec::new(),
+                keeps_empty: false,
+            }],
+            has_columns: true,
+            shape: name::md5_hex(format!("{:?}", self.readings).as_bytes()),
+            form,
+        }
+    }
+}
+
+pub(super) fn rule(type_name: &str, formula: Formula) -> CellRule {
+    let column_type = ColumnType::parse(type_name);
+    CellRule {
+        source: Source::Formula(Box::new(formula)),
+        column_type,
+        missing: Missing::Null,
+        apply: None,
+        blob: None,
+    }
+}
+
+pub(super) const CODECS: [(&str, Codec); 4] = [
+    ("snappy", Codec::Snappy),
+    ("zstd", Codec::Zstd),
+    ("gzip", Codec::Gzip),
+    ("none", Codec::None),
+];
+
+fn one_of<'w>(written: &str, words: impl Iterator<Item = &'w str> + Clone) -> String {
+    match nearest(written, words.clone()) {
+        Some(word) => format!("did you mean `{word}`?"),
+        None => format!("write one of {}", words.collect::<Vec<_>>().join(", ")),
+    }
+}
+
+impl Build<'_> {
+    /// What a word stands for.
+    pub(super) fn word<T: Copy>(
+        &mut self,
+        node: &Node,
+        attribute: &str,
+        choices: &[(&str, T)],
+    ) -> Option<T> {
+        let text = self.text(node, attribute, &format!("\"{attribute}\": \"{}\"", choices[0].0))?;
+        let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        found.map(|(_, choice)| *choice).or_else(|| {
+            let message = format!("`{attribute}` cannot be `{}`", shorten(text));
+            self.error(
+                Code::BadAttribute,
+                node.span,
+                message,
+                one_of(text, choices.iter().map(|(word, _)| *word)),
+            )
+        })
+    }
+
+    /// What an attribute's word stands for; the first choice where it is absent.
+    pub(super) fn choice<T: Copy>(
+        &mut self,
+        object: &Node,
+        attribute: &str,
+        choices: &[(&str, T)],
+    ) -> T {
+        object
+            .get(attribute)
+            .and_then(|node| self.word(node, attribute, choices))
+            .unwrap_or(choices[0].1)
+    }
+
+    /// An attribute that is a whole number of at least `least`.
+    pub(super) fn count(&mut self, object: &Node, attribute: &str, least: u64) -> Option<u64> {
+        let node = object.get(attribute)?;
+        node.as_text()
+            .and_then(|text| text.trim().parse().ok())
+            .filter(|&count| count >= least)
+            .or_else(|| {
+                let message = format!("`{attribute}` must be a whole number, at least {least}");
+                self.error(
+                    Code::BadAttribute,
+                    node.span,
+                    message,
+                    format!("for example: \"{attribute}\": 60"),
+                )
+            })
+    }
+
+    /// An attribute that is an object with these attributes.
+    pub(super) fn object<'n>(
+        &mut self,
+        parent: &'n Node,
+        attribute: &str,
+        known: &[&str],
+    ) -> Option<&'n Node> {
+        self.as_object(parent.get(attribute)?, attribute, known)
+    }
+
+    pub(super) fn as_object<'n>(
+        &mut self,
+        node: &'n Node,
+        attribute: &str,
+        known: &[&str],
+    ) -> Option<&'n Node> {
+        if !node.is_object() {
+            let example = format!("{{\"{}\": …}}", known.join("\": …, \""));
+            return self.wrong_type(node, attribute, "an object", &example);
+        }
+        self.check_attributes(node, known);
+        Some(node)
+    }
+
+    pub(super) fn list<'n>(&mut self, parent: &'n Node, attribute: &str) -> &'n [Node] {
+        match parent.get(attribute) {
+            Some(Node { data: Data::List(items), .. }) => items,
+            Some(node) => self
+                .wrong_type(node, attribute, "a list", &format!("\"{attribute}\": [{{…}}, {{…}}]"))
+                .unwrap_or_default(),
+            None => &[],
+        }
+    }
+
+    pub(super) fn required<'n>(
+        &mut self,
+        object: &'n Node,
+        attribute: &str,
+        example: &str,
+    ) -> Option<&'n Node> {
+        object.get(attribute).or_else(|| {
+            let help = format!("add it: \"{attribute}\": {example}");
+            self.error(
+                Code::BadAttribute,
+                object.opening(),
+                format!("this has no `{attribute}`"),
+                help,
+            )
+        })
+    }
+
+    /// An attribute that is a path below the destination. It ends in `/`, unless it is empty.
+    pub(super) fn sub_path(&mut self, object: &Node, attribute: &str) -> Option<String> {
+        let node = object.get(attribute)?;
+        let levels = self
+            .text(node, attribute, "\"plant/raw\"")?
+            .split('/')
+            .filter(|level| !matches!(*level, "" | "."));
+        let is_unsafe = |level: &str| {
+            level == ".."
+                || level.len() > 200
+                || level.contains(|c: char| c == '\\' || c.is_control())
+        };
+        if levels.clone().any(is_unsafe) {
+            let message = format!("`{attribute}` must be a path that stays below the destination");
+            return self.error(
+                Code::BadAttribute,
+                node.span,
+                message,
+                "join short names with /, and leave out `..` and backslashes",
+            );
+        }
+        Some(levels.flat_map(|level| [level, "/"]).collect())
+    }
+}

@@ -1,0 +1,175 @@
+//! Computes formulas, and builds a blueprint's reading.
+
+use bumpalo::Bump;
+
+use super::message::Run;
+use crate::code::Code;
+use crate::diagnostic::Diagnostic;
+use crate::json::{Document, Json, Kind, write_string};
+use crate::plan::{Blueprint, Expr, Formula, Lens};
+use crate::reject::Reject;
+use crate::value::token::{self, Token};
+use crate::value::{self, Class, JsonType, Raw, Value, name};
+
+impl<'a> Run<'a, '_> {
+    #[inline(never)]
+    pub(super) fn formula(&mut self, formula: &'a Formula, class: Class) -> Value<'a> {
+        let found = self.expr(&formula.value);
+        let fitted = formula.fit.as_ref().map_or(found, |lens| self.lens(lens, found));
+        let value = value::convert(fitted, class, self.frame.arena).unwrap_or(Value::Null);
+        if let Some(probe) = formula.probe {
+            let paths = std::iter::once(&formula.value).flat_map(Expr::paths);
+            self.state.findings.note(probe, !matches!(found, Raw::Absent), paths, &self.frame);
+            if value == Value::Null && !found.is_nothing() {
+                self.state.findings.note_excused(probe);
+            }
+        }
+        value
+    }
+
+    pub(super) fn expr(&self, expr: &'a Expr) -> Raw<'a> {
+        match expr {
+            Expr::Path(path) => self.frame.path(path),
+            Expr::Text(text) => Raw::Text(text),
+            Expr::Payload => Raw::Text(match std::str::from_utf8(self.payload) {
+                Ok(text) => text,
+                Err(_) => self.frame.arena.alloc_str(&String::from_utf8_lossy(self.payload)),
+            }),
+            Expr::Offset => Raw::Number(self.frame.digits(self.offset.cast_signed())),
+            Expr::Received => Raw::Instant(self.frame.received),
+            Expr::First(all) => {
+                let mut first = Raw::Absent;
+                for raw in all.iter().map(|one| self.expr(one)) {
+                    match raw {
+                        Raw::Absent => {}
+                        Raw::Null => first = raw,
+                        _ => return raw,
+                    }
+                }
+                first
+            }
+            Expr::Through(inner, lens) => self.lens(lens, self.expr(inner)),
+        }
+    }
+
+    fn lens(&self, lens: &'a Lens, raw: Raw<'a>) -> Raw<'a> {
+        let arena = self.frame.arena;
+        let only_if = |holds: bool| if holds { raw } else { Raw::Null };
+        let number =
+            |number: Option<i64>| number.map_or(Raw::Null, |n| Raw::Number(self.frame.digits(n)));
+        match (lens, raw) {
+            (Lens::TokenName, _) => Raw::Text(Token::of(raw).name()),
+            (_, Raw::Absent | Raw::Null) => raw,
+            (Lens::Only(wanted), _) => only_if(JsonType::of(raw) == Some(*wanted)),
+            (Lens::OnlyToken(wanted), _) => only_if(Token::of(raw) == *wanted),
+            (Lens::Filled, _) => only_if(!raw.is_blank()),
+            (Lens::SortedText | Lens::SortedJson, Raw::Nested(json)) => {
+                Raw::Text(json.sorted(arena))
+            }
+            (Lens::Json | Lens::SortedJson, Raw::Text(text)) => {
+                let mut quoted = Vec::new();
+                write_string(&mut quoted, text);
+                Raw::Text(arena.alloc_str(&String::from_utf8_lossy(&quoted)))
+            }
+            (Lens::Text | Lens::SortedText | Lens::Json | Lens::SortedJson, _) => {
+                Raw::Text(raw.text(arena))
+            }
+            (Lens::Long, Raw::Number(text)) => number(token::long(text)),
+            (Lens::Millis, Raw::Instant(at)) => number(Some(at.as_micros().div_euclid(1000))),
+            (Lens::Long | Lens::Millis, _) => Raw::Null,
+            (Lens::Instant, _) => match value::convert(raw, Class::Timestamp, arena) {
+                Ok(Value::Timestamp(instant)) => Raw::Instant(instant),
+                _ => Raw::Null,
+            },
+            (Lens::Md5, _) => {
+                Raw::Text(arena.alloc_str(&name::md5_hex(raw.text(arena).as_bytes())))
+            }
+            (Lens::Lookup(entries), _) => {
+                entries.get(raw.text(arena)).map_or(raw, |entry| Raw::Text(entry))
+            }
+        }
+    }
+
+    pub(super) fn built(
+        &mut self,
+        blueprint: &'a Blueprint,
+        policy: &str,
+    ) -> Result<Option<Json<'a>>, Reject> {
+        let arena = self.frame.arena;
+        if let Some(path) = &blueprint.whole {
+            let reading = self.frame.json(path);
+            let is_there = |key: &&&str| reading.is_some_and(|json| json.get(key, arena).is_some());
+            for key in blueprint.shadowed.iter().filter(is_there) {
+                let message =
+                    format!("`{}.{key}` is not stored, because `{key}` is built in", path.text);
+                let mut warning = Diagnostic::warning(Code::NameCollision, message)
+                    .with_help("to keep it, map it to another name in a blueprint");
+                (warning.policy, warning.field) =
+                    (Some(policy.to_owned()), Some((*key).to_owned()));
+                self.state.warnings.push(warning);
+            }
+            return Ok(reading);
+        }
+        let own = blueprint.by_key.get(self.expr(&blueprint.key).text(arena));
+        let mut object = Draft::Object(Vec::new());
+        for transfer in blueprint.always.iter().chain(own.into_iter().flatten()) {
+            if let Some(json) = self.frame.json(&transfer.from).filter(|json| !json.is(Kind::Null))
+            {
+                object.put(&transfer.to, json, arena);
+            }
+        }
+        object.scanned(arena).map(Some)
+    }
+}
+
+/// A JSON value that is being put together from parts of messages.
+pub(super) enum Draft<'a> {
+    Part(Json<'a>),
+    Object(Vec<(&'a str, Draft<'a>)>),
+}
+
+impl<'a> Draft<'a> {
+    /// What is on the way and is no object is written over.
+    fn put(&mut self, keys: &'a [String], json: Json<'a>, arena: &'a Bump) {
+        let Some((key, rest)) = keys.split_first() else { return *self = Self::Part(json) };
+        if let Self::Part(old) = *self {
+            let members = old.distinct_members(arena).iter();
+            *self = Self::Object(members.map(|&(key, value)| (key, Self::Part(value))).collect());
+        }
+        if let Self::Object(members) = self {
+            let place = members.iter().position(|(own, _)| own == key).unwrap_or(members.len());
+            if place == members.len() {
+                members.push((key, Self::Object(Vec::new())));
+            }
+            members[place].1.put(rest, json, arena);
+        }
+    }
+
+    fn write(&self, out: &mut Vec<u8>, arena: &'a Bump) {
+        match self {
+            Self::Part(json) => out.extend_from_slice(json.compact(arena).as_bytes()),
+            Self::Object(members) => {
+                out.push(b'{');
+                for (n, (key, value)) in members.iter().enumerate() {
+                    if out.len() > crate::limits::JOINED_BYTES * 4 {
+                        return;
+                    }
+                    out.extend((n > 0).then_some(b','));
+                    write_string(out, key);
+                    out.push(b':');
+                    value.write(out, arena);
+                }
+                out.push(b'}');
+            }
+        }
+    }
+
+    fn scanned(&self, arena: &'a Bump) -> Result<Json<'a>, Reject> {
+        let mut text = Vec::new();
+        self.write(&mut text, arena);
+        Document::embedded(arena.alloc_str(&String::from_utf8_lossy(&text)), arena).ok_or_else(|| {
+            let message = "what the policy builds of this message is over 256 MiB, or more than 128 levels deep";
+            Reject::new(Code::TooLarge, message, "copy less of the message, or to shorter paths")
+        })
+    }
+}
