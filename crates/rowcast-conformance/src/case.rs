@@ -112,8 +112,14 @@ impl CaseFile {
     }
 }
 
-/// A string's text, or any other value as JSON on one line, with its numbers as they are spelled.
+/// A string's text, or any other value as JSON with no white space, with its numbers as they are spelled.
 pub(crate) fn as_text(value: &RawValue) -> String {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let counts = |&c: &char| {
+        is_quoted ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        is_quoted || !c.is_ascii_whitespace()
+    };
     serde_json::from_str(value.get())
-        .unwrap_or_else(|_| value.get().lines().map(str::trim).collect())
+        .unwrap_or_else(|_| value.get().chars().filter(counts).collect())
 }

@@ -294,3 +294,50 @@ fn the_manuals_query_runs() {
     );
     assert_eq!(read(&sandbox, "duckdb", "\"$(cat q.sql)\"")["rows"], json!([[10, 71.75]]));
 }
+
+#[test]
+#[ignore = "needs Python's readers: run tests/services/run"]
+fn parquet_keeps_text_of_any_variety_and_nulls_in_any_place() {
+    let row = |n: u32| {
+        let long = "é".repeat(40) + &(n % 7).to_string();
+        let some =
+            |every: u32, value: Value| if n.is_multiple_of(every) { Value::Null } else { value };
+        json!([
+            some(3, json!("one")),
+            format!("w{}", n % 700),
+            some(11, json!(format!("u{n}"))),
+            long,
+            some(5, json!(n % 4 == 1)),
+            null
+        ])
+    };
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let line = |n| {
+        names
+            .iter()
+            .map(|name| name.to_string())
+            .zip(row(n).as_array().unwrap().clone())
+            .collect::<Value>()
+            .to_string()
+            + "\n"
+    };
+    let schema = names
+        .map(|name| {
+            format!(r#""{name}": {{"type": "{}"}}"#, if name == "e" { "bool" } else { "text" })
+        })
+        .join(",");
+    let sandbox = Sandbox::with(&policy(&schema, ""), (0..20_003).map(line).collect::<String>());
+    sandbox.run("run p.json in.jsonl --out lake --format parquet", 0);
+    let (path, rows) =
+        (file(&sandbox, "lake", ".parquet"), (0..20_003).map(row).collect::<Value>());
+    let found = read(&sandbox, "pyarrow", &path);
+    assert!(
+        found["rows"] == rows
+            && read(&sandbox, "duckdb", &format!("\"select a, b, c, d, e, f from '{path}'\""))["rows"]
+                == rows
+    );
+    assert_eq!(
+        (&found["extremes"][1], &found["extremes"][3]),
+        (&json!(["w0", "w99"]), &json!(["é".repeat(32), "é".repeat(31) + "ê"]))
+    );
+}

@@ -148,12 +148,12 @@ fn the_google_client_fills_a_public_bucket() {
     let sandbox = sandbox();
     let mut store = minio(&sandbox);
     let public = json!({"Version": "2012-10-17", "Statement": [
-        {"Effect": "Allow", "Principal": "*", "Action": "s3:PutObject", "Resource": "arn:aws:s3:::lake/*"},
+        {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": ["s3:PutObject"], "Resource": ["arn:aws:s3:::lake/*"]},
     ]});
     let port = store.server.port;
     assert_eq!(
         sandbox
-            .sh(&format!("{CURL} -X PUT -d '{public}' 'http://127.0.0.1:{port}/lake?policy='"))
+            .sh(&format!("{CURL} -X PUT -H \"x-amz-content-sha256: $(printf %s '{public}' | sha256sum | cut -c-64)\" -d '{public}' 'http://127.0.0.1:{port}/lake?policy='"))
             .status,
         0
     );

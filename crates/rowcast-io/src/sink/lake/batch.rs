@@ -7,6 +7,7 @@ use rowcast::internal::{Class, Layout, Position, Route, RowExt, note};
 use rowcast::{Row, Timestamp, Value};
 
 use super::cell;
+use super::words::Lexicon;
 use crate::sink::batch::Classes;
 
 pub(super) const HOUR: i64 = 3_600_000_000;
@@ -48,8 +49,8 @@ impl Batch {
 }
 
 /// Makes batches.
-#[derive(Default)]
 pub struct BatchEncoder {
+    lexicon: Lexicon,
     batch: Batch,
     /// By the addresses of a route and a layout, which the group keeps from being used again.
     groups: HashMap<(usize, usize), u32>,
@@ -57,11 +58,15 @@ pub struct BatchEncoder {
 
 impl Clone for BatchEncoder {
     fn clone(&self) -> Self {
-        Self::default()
+        Self::new(self.lexicon.clone())
     }
 }
 
 impl BatchEncoder {
+    pub(super) fn new(lexicon: Lexicon) -> Self {
+        Self { lexicon, batch: Batch::default(), groups: HashMap::default() }
+    }
+
     #[inline]
     pub fn row(&mut self, row: &Row<'_>, frame: u32, received: Timestamp) {
         let (Batch { groups, entries, cells }, route, layout) =
@@ -91,14 +96,14 @@ impl BatchEncoder {
                 (Value::Float(number), Some(Value::Text(text))) => {
                     cell::encode_spelled(cells, *number, text)
                 }
-                _ => cell::encode(cells, value),
+                _ => cell::encode(cells, value, &mut self.lexicon),
             };
         }
         if layout.has_source {
-            cell::encode(cells, &row.source().map_or(Value::Null, Value::Text));
+            cell::encode(cells, &row.source().map_or(Value::Null, Value::Text), &mut self.lexicon);
         }
         for note in notes.get(note::NAME..=note::LINE).unwrap_or_default() {
-            cell::encode(cells, note);
+            cell::encode(cells, note, &mut self.lexicon);
         }
         let time = match notes.get(note::TIME).or_else(|| values.get(group.clock?)) {
             Some(&Value::Timestamp(instant)) => instant,

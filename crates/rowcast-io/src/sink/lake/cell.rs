@@ -6,10 +6,13 @@ use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use rowcast::internal::{Class, timestamp_text, write_value};
 use rowcast::{Timestamp, Value};
 
+use super::words::{Lexicon, Word};
 use crate::sink::batch::{Classes, bit};
 
 /// Beside the classes: an integer that no float holds exactly.
 pub(super) const WIDE: Classes = 1 << 15;
+
+pub(super) const NO_WORD: u16 = u16::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'a> {
@@ -18,7 +21,8 @@ pub(super) enum Cell<'a> {
     Int(i64),
     /// With its spelling, if a text column is to have that.
     Float(f64, &'a [u8]),
-    Text(&'a [u8]),
+    /// With its number among the words, or [`NO_WORD`].
+    Text(&'a [u8], u16),
     /// In microseconds since 1970.
     Timestamp(i64),
     /// In days since 1970.
@@ -38,6 +42,7 @@ const DATE: u8 = 7;
 const TIME: u8 = 8;
 /// A float and a text follow.
 const SPELLED: u8 = 9;
+const WORD: u8 = 10;
 
 #[inline(always)]
 fn put(out: &mut Vec<u8>, tag: u8, number: i64) {
@@ -45,9 +50,15 @@ fn put(out: &mut Vec<u8>, tag: u8, number: i64) {
     out.extend_from_slice(&[tag, a, b, c, d, e, f, g, h]);
 }
 
+#[inline(always)]
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text.as_bytes());
+}
+
 /// Appends a value, and gives its class.
 #[inline(always)]
-pub(super) fn encode(out: &mut Vec<u8>, value: &Value<'_>) -> Classes {
+pub(super) fn encode(out: &mut Vec<u8>, value: &Value<'_>, lexicon: &mut Lexicon) -> Classes {
     let cell = match *value {
         Value::Bool(flag) => {
             out.push(if flag { TRUE } else { FALSE });
@@ -62,10 +73,14 @@ pub(super) fn encode(out: &mut Vec<u8>, value: &Value<'_>) -> Classes {
             Cell::Float(number, &[])
         }
         Value::Text(text) => {
-            let [a, b, c, d] = (text.len() as u32).to_le_bytes();
-            out.extend_from_slice(&[TEXT, a, b, c, d]);
-            out.extend_from_slice(text.as_bytes());
-            Cell::Text(&[])
+            match lexicon.number(text.as_bytes()).map(u16::to_le_bytes) {
+                Some([a, b]) => out.extend_from_slice(&[WORD, a, b]),
+                None => {
+                    out.push(TEXT);
+                    put_text(out, text);
+                }
+            }
+            Cell::Text(&[], NO_WORD)
         }
         Value::Timestamp(instant) => {
             put(out, TIMESTAMP, instant.as_micros());
@@ -89,13 +104,13 @@ pub(super) fn encode(out: &mut Vec<u8>, value: &Value<'_>) -> Classes {
 
 pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> Classes {
     put(out, SPELLED, number.to_bits().cast_signed());
-    encode(out, &Value::Text(spelling));
+    put_text(out, spelling);
     bit(Class::Float)
 }
 
 /// Takes the next value off `bytes`.
 #[inline(always)]
-pub(super) fn decode<'a>(bytes: &mut &'a [u8]) -> Option<Cell<'a>> {
+pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [Word]) -> Option<Cell<'a>> {
     #[inline(always)]
     fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
         let (taken, rest) = bytes.split_first_chunk()?;
@@ -112,16 +127,23 @@ pub(super) fn decode<'a>(bytes: &mut &'a [u8]) -> Option<Cell<'a>> {
         tag @ (FALSE | TRUE) => Cell::Bool(tag == TRUE),
         INT => Cell::Int(i64::from_le_bytes(take(bytes)?)),
         FLOAT => Cell::Float(f64::from_le_bytes(take(bytes)?), &[]),
-        TEXT => Cell::Text(text(bytes)?),
+        TEXT => Cell::Text(text(bytes)?, NO_WORD),
+        WORD => {
+            let number = u16::from_le_bytes(take(bytes)?);
+            Cell::Text(words.get(usize::from(number))?, number)
+        }
         TIMESTAMP => Cell::Timestamp(i64::from_le_bytes(take(bytes)?)),
         DATE => Cell::Date(i64::from_le_bytes(take(bytes)?) as i32),
         TIME => Cell::Time(i64::from_le_bytes(take(bytes)?)),
         _ => {
             let number = f64::from_le_bytes(take(bytes)?);
-            bytes.split_off_first();
             Cell::Float(number, text(bytes)?)
         }
     })
+}
+
+pub(super) fn all<'a>(mut bytes: &'a [u8], words: &'a [Word]) -> impl Iterator<Item = Cell<'a>> {
+    std::iter::from_fn(move || decode(&mut bytes, words))
 }
 
 impl<'a> Cell<'a> {
@@ -133,7 +155,7 @@ impl<'a> Cell<'a> {
             Cell::Int(number) if number.unsigned_abs() > 1 << 53 => bit(Class::Integer) | WIDE,
             Cell::Int(_) => bit(Class::Integer),
             Cell::Float(..) => bit(Class::Float),
-            Cell::Text(_) => bit(Class::Text),
+            Cell::Text(..) => bit(Class::Text),
             Cell::Timestamp(_) => bit(Class::Timestamp),
             Cell::Date(_) => bit(Class::Date),
             Cell::Time(_) => bit(Class::Time),
@@ -146,7 +168,7 @@ impl<'a> Cell<'a> {
             Cell::Bool(flag) => Value::Bool(flag),
             Cell::Int(number) => Value::Int(number),
             Cell::Float(number, _) => Value::Float(number),
-            Cell::Text(text) => Value::Text(std::str::from_utf8(text).unwrap_or_default()),
+            Cell::Text(text, _) => Value::Text(std::str::from_utf8(text).unwrap_or_default()),
             Cell::Timestamp(micros) => Value::Timestamp(Timestamp::from_micros(micros)),
             Cell::Date(days) => Value::Date(NaiveDate::default() + TimeDelta::days(days.into())),
             Cell::Time(micros) => Value::Time(NaiveTime::MIN + TimeDelta::microseconds(micros)),
@@ -157,7 +179,7 @@ impl<'a> Cell<'a> {
     pub fn write_text(self, out: &mut Vec<u8>) {
         match self {
             Cell::Null => {}
-            Cell::Text(text) | Cell::Float(_, text @ [_, ..]) => out.extend_from_slice(text),
+            Cell::Text(text, _) | Cell::Float(_, text @ [_, ..]) => out.extend_from_slice(text),
             Cell::Timestamp(micros) => out.extend(timestamp_text(Timestamp::from_micros(micros))),
             Cell::Date(_) | Cell::Time(_) => _ = write!(out, "{}", self.value()),
             _ => write_value(out, &self.value()),

@@ -12,6 +12,7 @@ mod place;
 mod queue;
 mod roll;
 mod schema;
+mod words;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -134,6 +135,7 @@ impl Lake {
             publisher: Publisher::open(files.place.clone(), state)?,
             spill: Spill::new(state),
             numbered: 0.into(),
+            words: Default::default(),
         };
         let (tables, by_name, databases, gathered, counts) = Default::default();
         let (period, limits) = (
@@ -141,6 +143,10 @@ impl Lake {
             (settings.max_databases, settings.max_tables),
         );
         Ok(Self { roller, period, tables, by_name, databases, limits, gathered, counts })
+    }
+
+    pub fn encoder(&self) -> BatchEncoder {
+        BatchEncoder::new(words::Lexicon::new(&self.roller.words))
     }
 
     /// Why a table cannot be made; `None` if it is there or can be.

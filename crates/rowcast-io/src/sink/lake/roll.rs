@@ -12,12 +12,13 @@ use super::format::{self, Counted};
 use super::place::Publisher;
 use super::queue::Spill;
 use super::schema::{Columns, Rules};
+use super::words::Words;
 use super::{Files, Partition, Table};
 use crate::error::{Error, Result};
 use crate::sink::state::fresh_id;
 
 /// These two bound the memory of a row group.
-const GROUP_BYTES: u64 = 8 << 20;
+const GROUP_BYTES: u64 = 4 << 20;
 const GROUP_CELLS: usize = 2 << 20;
 
 pub(super) struct Roller {
@@ -25,6 +26,7 @@ pub(super) struct Roller {
     pub rules: Rules,
     pub publisher: Publisher,
     pub spill: Spill,
+    pub words: Words,
     pub numbered: AtomicU64,
 }
 
@@ -47,24 +49,24 @@ impl Roller {
         let (mut rows_left, queue) =
             (self.files.filing.roll_rows.unwrap_or(u64::MAX), &mut partition.queue);
         let unreadable = |error| Error::io("read a temporary file in", &self.spill.folder, error);
-        let (mut own, mut noted) = (Columns::default(), String::new());
+        let (mut own, mut noted, words) = (Columns::default(), String::new(), self.words.all());
         if table.form.sorted_after.is_some() {
-            let absorb = |shape: u32, mut cells: &[u8]| {
-                let classes = std::iter::from_fn(|| cell::decode(&mut cells).map(Cell::classes));
+            let absorb = |shape: u32, cells: &[u8]| {
+                let classes = cell::all(cells, &words).map(Cell::classes);
                 own.absorb(shape as usize, &table.shapes[shape as usize], classes, &self.rules);
             };
             queue.peek(&self.spill, rows_left, absorb).map_err(unreadable)?;
         }
         if self.files.filing.naming == Naming::Noted {
-            let name = |shape: u32, mut cells: &[u8]| {
-                let mut notes = std::iter::from_fn(|| cell::decode(&mut cells))
-                    .skip(table.shapes[shape as usize].fields.len());
+            let name = |shape: u32, cells: &[u8]| {
+                let mut notes =
+                    cell::all(cells, &words).skip(table.shapes[shape as usize].fields.len());
                 noted = notes.next().map(|name| name.value().to_string()).unwrap_or_default();
             };
             queue.peek(&self.spill, 1, name).map_err(unreadable)?;
         }
         let columns = if table.form.sorted_after.is_some() { &own } else { &table.columns };
-        let schema = columns.schema(&table.shapes, table.form);
+        let schema = columns.schema(&table.shapes, &words, table.form);
 
         let (mut taken, mut size) = (0, 0);
         let mut groups = |size: u64| -> io::Result<_> {

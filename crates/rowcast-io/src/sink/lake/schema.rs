@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rowcast::internal::{Class, Form, Layout, write_string, write_value};
 
-use super::cell::{self, Cell, WIDE};
+use super::cell::{self, Cell, NO_WORD, WIDE};
 use super::queue;
+use super::words::Word;
 use crate::sink::batch::{Classes, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
@@ -89,7 +90,12 @@ impl Columns {
         self.targets = Vec::new();
     }
 
-    pub fn schema<'s>(&'s self, shapes: &'s [Arc<Layout>], form: &'static Form) -> Schema<'s> {
+    pub fn schema<'s>(
+        &'s self,
+        shapes: &'s [Arc<Layout>],
+        words: &'s [Word],
+        form: &'static Form,
+    ) -> Schema<'s> {
         let is_kept =
             |&index: &usize| self.seen[index].classes != 0 || self.seen[index].declared.is_some();
         let mut order: Vec<_> = (0..self.seen.len()).filter(is_kept).collect();
@@ -113,7 +119,7 @@ impl Columns {
             kind: Kind::Text,
             is_required: false,
         }));
-        Schema { columns, form, gathered: self, shapes, places }
+        Schema { columns, form, gathered: self, shapes, words, places }
     }
 }
 
@@ -157,6 +163,7 @@ pub(super) struct Schema<'s> {
     pub form: &'static Form,
     gathered: &'s Columns,
     shapes: &'s [Arc<Layout>],
+    words: &'s [Word],
     /// Of each gathered column, among `columns`.
     places: Vec<Option<usize>>,
 }
@@ -176,7 +183,7 @@ impl Schema<'_> {
             extra.clear();
             let targets = self.gathered.targets[shape as usize].as_deref().unwrap_or_default();
             for (field, &target) in targets.iter().enumerate() {
-                match (cell::decode(&mut rest), self.places[target]) {
+                match (cell::decode(&mut rest, self.words), self.places[target]) {
                     (None | Some(Cell::Null), _) | (_, None) => {}
                     (Some(cell), _) if Some(target) == self.gathered.extra => {
                         extra.push(if extra.is_empty() { b'{' } else { b',' });
@@ -187,15 +194,16 @@ impl Schema<'_> {
                     (Some(cell), Some(place)) => cells[place] = cell,
                 }
             }
-            let line = match (cell::decode(&mut rest), cell::decode(&mut rest)) {
-                (_, Some(Cell::Text(line))) => Some(line),
-                _ => None,
-            };
+            let line =
+                match (cell::decode(&mut rest, self.words), cell::decode(&mut rest, self.words)) {
+                    (_, Some(Cell::Text(line, _))) => Some(line),
+                    _ => None,
+                };
             if extra.is_empty() {
                 each(&cells, line)?;
             } else {
                 extra.push(b'}');
-                each(&[&cells[..cells.len() - 1], &[Cell::Text(&extra)]].concat(), line)?;
+                each(&[&cells[..cells.len() - 1], &[Cell::Text(&extra, NO_WORD)]].concat(), line)?;
             }
         }
         Ok(())

@@ -175,9 +175,9 @@ impl Writer {
     }
 
     pub(crate) fn encoder(&self) -> BatchEncoder {
-        match self.tables {
+        match &self.tables {
             Tables::Sqlite(_) => BatchEncoder::Sqlite(Default::default()),
-            Tables::Files(_) => BatchEncoder::Files(Default::default()),
+            Tables::Files(lake) => BatchEncoder::Files(lake.encoder()),
         }
     }
 

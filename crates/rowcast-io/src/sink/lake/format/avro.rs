@@ -153,7 +153,7 @@ fn value(field: &Field<'_>, columns: &[Column<'_>], cells: &[Cell<'_>]) -> Value
     let (index, branch) = filled.unwrap_or((field.columns.start, 0));
     let value = match (cells[index], columns[index].kind) {
         (Cell::Null, _) if field.nulls == Nulls::Union => Value::Null,
-        (cell @ (Cell::Null | Cell::Text(_)), _) | (cell, Kind::Text) => {
+        (cell @ (Cell::Null | Cell::Text(..)), _) | (cell, Kind::Text) => {
             let mut text = Vec::new();
             cell.write_text(&mut text);
             Value::String(String::from_utf8(text).unwrap_or_default())

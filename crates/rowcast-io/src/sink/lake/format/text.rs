@@ -7,7 +7,7 @@ use rowcast::internal::{Codec, FileFormat, write_string, write_value};
 
 use super::{Groups, Out};
 use crate::sink::lake::Files;
-use crate::sink::lake::cell::Cell;
+use crate::sink::lake::cell::{Cell, NO_WORD};
 use crate::sink::lake::schema::{Column, Kind, Schema};
 use crate::sink::write_csv_text;
 
@@ -43,8 +43,11 @@ fn lines<W: Write>(
 ) -> io::Result<()> {
     let (is_csv, mut text) = (files.filing.format == FileFormat::Csv, Vec::new());
     if is_csv {
-        let names: Vec<_> =
-            schema.columns.iter().map(|column| Cell::Text(column.name.as_bytes())).collect();
+        let names: Vec<_> = schema
+            .columns
+            .iter()
+            .map(|column| Cell::Text(column.name.as_bytes(), NO_WORD))
+            .collect();
         csv_line(&mut text, &schema.columns, &names, files.raw_csv);
     }
     while let Some(group) = groups(size(out))? {
@@ -80,7 +83,7 @@ fn csv_line(out: &mut Vec<u8>, columns: &[Column<'_>], cells: &[Cell<'_>], is_ra
     for (index, (column, &cell)) in columns.iter().zip(cells).enumerate() {
         out.extend((index > 0).then_some(b','));
         match cell {
-            Cell::Text(text) => write_csv_text(out, text, is_raw),
+            Cell::Text(text, _) => write_csv_text(out, text, is_raw),
             _ => widened(cell, column.kind).write_text(out),
         }
     }
@@ -92,7 +95,7 @@ fn json_line(out: &mut Vec<u8>, columns: &[Column<'_>], cells: &[Cell<'_>]) {
         out.push(if index == 0 { b'{' } else { b',' });
         write_string(out, column.name);
         out.push(b':');
-        if column.kind == Kind::Text && !matches!(cell, Cell::Null | Cell::Text(_)) {
+        if column.kind == Kind::Text && !matches!(cell, Cell::Null | Cell::Text(..)) {
             out.push(b'"');
             cell.write_text(out);
             out.push(b'"');
