@@ -52,6 +52,8 @@ codes! {
     UnusedParam = "unused-param",
     NeedlessRoot = "needless-root",
     LikelyMistake = "likely-mistake",
+    UnstableKey = "unstable-key",
+    KeyNotKept = "key-not-kept",
     NotPortable = "not-portable",
 
     InvalidJson = "invalid-json",

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use bumpalo::Bump;
 use serde::Serialize;
 
 use crate::Plan;
-use crate::json::{Json, Kind};
 use crate::plan::{
-    Action, Blueprint, Bring, CellRule, Column, Constant, Definition, Intake, Missing, Name, Place,
-    Policy, Readings, Source, Star, Start, Statement, Transfer,
+    Action, Blueprint, Bring, CellRule, Column, Constant, Definition, Gate, Missing, Name, Place,
+    Policy, Readings, Source, Star, Start, Statement, TopicFilter, Transfer,
 };
-use crate::syntax::bring::bracketed;
 use crate::value::blob::Decoding;
 use crate::value::{ColumnType, Value};
 
@@ -34,6 +31,10 @@ pub struct Outline {
     pub table: String,
     /// Its source.
     pub source: Option<String>,
+    /// The columns of its key.
+    pub key: Option<Vec<String>>,
+    /// What a row does whose key is there.
+    pub on_conflict: Option<&'static str>,
     /// Each alternative of each column, for each parameter set.
     pub sets: Vec<Vec<ColumnOutline>>,
     /// The tables that differ in their declared columns.
@@ -71,7 +72,7 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
         });
         let takes = takes.reduce(|a, b| format!("{a}, and {b}"));
         let folding = program.aggregate.as_ref().filter(|_| takes.is_some());
-        let has_readings = matches!(policy.readings, Readings::At(_));
+        let has_readings = matches!(policy.readings, Readings::At(_) | Readings::Walks(_));
         let column = |column: &Column| {
             column
                 .alternatives
@@ -82,7 +83,8 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
         };
         Outline {
             id: policy.id.clone(),
-            takes: takes.unwrap_or_else(|| "messages that a script switches to it".to_owned()),
+            takes: takes.unwrap_or_else(|| "messages that a script switches to it".to_owned())
+                + &policy.gate.as_deref().map(gate).unwrap_or_default(),
             script: folding
                 .map(|aggregate| aggregate.text.clone())
                 .into_iter()
@@ -94,6 +96,14 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
                     format!("each element of {}", path.text)
                 }
                 Readings::Built(blueprint) => built(blueprint),
+                Readings::Walks(walks) => format!(
+                    "each element of {}",
+                    walks
+                        .iter()
+                        .map(|walk| walk.text.as_str())
+                        .collect::<Vec<_>>()
+                        .join(", or else ")
+                ),
                 Readings::Tags { pattern, column } => format!(
                     "each set of keys that match {pattern}, in columns named {}",
                     name(column)
@@ -102,11 +112,9 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             condition: policy.condition.as_ref().map(|condition| condition.text.clone()),
             dbms: name(&policy.dbms),
             table: name(&policy.table),
-            source: policy.source.as_ref().map(|rule| {
-                rule.default
-                    .iter()
-                    .fold(name(&rule.name), |name, default| format!("{name}, else {default}"))
-            }),
+            source: policy.source.as_ref().map(name),
+            key: policy.key.as_ref().map(|key| key.columns.clone()),
+            on_conflict: policy.key.as_ref().map(|key| key.on_conflict.as_str()),
             sets: policy
                 .sets
                 .iter()
@@ -116,6 +124,28 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
         }
     };
     program.policies.iter().zip(0..).map(outline).collect()
+}
+
+fn gate(gate: &Gate) -> String {
+    let listed = |words: &str, filters: &[TopicFilter]| {
+        let all = filters
+            .iter()
+            .map(|filter| filter.as_str().to_owned())
+            .reduce(|a, b| format!("{a} or {b}"));
+        all.map(|all| format!(", {words} {all}"))
+    };
+    let decodes = gate.decodes.iter().map(|own| {
+        format!(
+            ", with {} decoded from {}",
+            own.text,
+            if own.is_base64 { "base64" } else { "JSON" }
+        )
+    });
+    listed("if on", &gate.topics)
+        .into_iter()
+        .chain(listed("unless on", &gate.excluded))
+        .chain(decodes)
+        .collect()
 }
 
 fn built(blueprint: &Blueprint) -> String {
@@ -147,6 +177,11 @@ fn name(name: &Name) -> String {
     match name {
         Name::Fixed(text) => text.clone(),
         Name::Brought(bring) => format!("from {}", bring.text),
+        Name::Derived(derived) => {
+            let steps = if derived.steps.is_empty() { "" } else { ", through its steps" };
+            let default = derived.default.as_ref().map(|default| format!(", else {default}"));
+            format!("from {}{steps}{}", derived.bring.text, default.unwrap_or_default())
+        }
         Name::Missing => "none".to_owned(),
     }
 }
@@ -171,6 +206,14 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         Action::Star(Star::Every { .. }) => {
             (None, "a column for each key of the reading".to_owned())
         }
+        Action::Star(Star::Named { name: own, rule }) => (
+            rule.column_type.map(|declared| declared.to_string()),
+            format!(
+                "a column named {}: {}",
+                name(own),
+                cell(rule, has_readings).trim_end_matches("; required")
+            ),
+        ),
         Action::Star(Star::Tags) => (None, "a column for each key that matched".to_owned()),
         Action::Star(Star::Listed { paths, .. }) => {
             let paths: Vec<_> = paths.iter().map(|path| path.text.as_str()).collect();
@@ -178,7 +221,13 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         }
     };
     let (when, script) = (when.reduce(|a, b| format!("{a} and {b}")), texts(&definition.script));
-    ColumnOutline { name: column.name.clone(), column_type, when, script, value }
+    ColumnOutline {
+        name: column.name.clone(),
+        column_type,
+        when,
+        script,
+        value: value + &definition.names.text,
+    }
 }
 
 fn constant(constant: &Constant) -> String {
@@ -196,9 +245,12 @@ fn cell(rule: &CellRule, has_readings: bool) -> String {
         Source::Formula(formula) => return formula.text.clone(),
         Source::Bring { bring, .. } => bring,
     };
-    let is_root = has_readings && bring.reads_only_message();
+    let is_root = has_readings && bring.reads_only_message() && !bring.text.starts_with('@');
     let mut words = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
-    words.extend(rule.apply.map(|apply| format!(", through {}", apply.as_str())));
+    match &rule.refinement {
+        Some(own) => words.extend((!own.text.is_empty()).then(|| format!(", {}", own.text))),
+        None => words.extend(rule.apply.map(|apply| format!(", through {}", apply.as_str()))),
+    }
     words.extend(rule.blob.as_ref().map(|blob| match blob.decoding {
         Decoding::Text => ", stored as a file",
         Decoding::Base64 => ", decoded from base64 into a file",
@@ -244,72 +296,4 @@ fn tables(policy: &Policy) -> Vec<TableOutline> {
     };
     let pairs = databases.iter().flat_map(|dbms| tables.iter().map(move |table| (dbms, table)));
     pairs.take(if policy.has_columns { MOST_TABLES } else { 0 }).map(table).collect()
-}
-
-/// Gathers the paths of messages' values that nothing in a plan reads.
-pub struct Coverage {
-    plan: Plan,
-    unread: BTreeSet<String>,
-}
-
-impl Coverage {
-    const MOST_PATHS: usize = 1000;
-
-    /// With no message seen yet.
-    pub fn new(plan: &Plan) -> Self {
-        Self { plan: plan.clone(), unread: BTreeSet::new() }
-    }
-
-    /// Looks through one message.
-    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
-        if self.plan.program.intake == Intake::Values && message.is_list_of_messages() {
-            message.elements().for_each(|element| self.add(element, arena));
-        } else {
-            self.walk(message, &mut Vec::new(), "", arena);
-        }
-    }
-
-    fn walk<'a>(&mut self, json: Json<'a>, keys: &mut Vec<String>, path: &str, arena: &'a Bump) {
-        let program = &self.plan.program;
-        let is_tag = |policy: &Policy| match (&policy.readings, keys.as_slice()) {
-            (Readings::Tags { pattern, .. }, [key]) => {
-                pattern.find(key).is_some_and(|found| found.start() == 0)
-            }
-            _ => false,
-        };
-        if self.unread.len() >= Self::MOST_PATHS
-            || program.reads.contains(keys)
-            || program.policies.iter().any(is_tag)
-        {
-            return;
-        }
-        let is_list =
-            |policy: &Policy| policy.readings.list().is_some_and(|list| list.keys == *keys);
-        let is_readings = program.policies.iter().any(is_list) && !path.ends_with("[]");
-        let is_entered =
-            program.reads.range(keys.clone()..).next().is_some_and(|read| read.starts_with(keys));
-        let mut below = |key: &str, value| {
-            keys.push(key.to_owned());
-            self.walk(value, keys, &(path.to_owned() + &bracketed(key)), arena);
-            keys.pop();
-        };
-        match json.kind() {
-            Kind::Object if is_entered || path.is_empty() => {
-                json.members().for_each(|(key, value)| below(key.text(arena), value))
-            }
-            Kind::List if is_readings => json
-                .elements()
-                .for_each(|value| self.walk(value, keys, &format!("{path}[]"), arena)),
-            Kind::List if is_entered => {
-                json.elements().enumerate().for_each(|(n, value)| below(&n.to_string(), value))
-            }
-            _ if path.is_empty() => {}
-            _ => _ = self.unread.insert(path.to_owned()),
-        }
-    }
-
-    /// The paths, in order. Of an object that nothing enters, just its own.
-    pub fn unread(self) -> Vec<String> {
-        self.unread.into_iter().collect()
-    }
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 pub use bumpalo::Bump as Arena;
 
 pub use crate::code::Code;
-pub use crate::describe::{ColumnOutline, Coverage, Outline, outlines};
+pub use crate::coverage::Coverage;
+pub use crate::describe::{ColumnOutline, Outline, outlines};
 pub use crate::dialect::edited;
 pub use crate::exec::{Excused, Findings, Reader, Skip, Skips, Step, repaired_json};
 pub use crate::json::{Json, Kind, is_number, write_string};
-pub use crate::plan::{Cap, Codec, FileFormat, Filing, Form, Intake, Naming, Piece, note};
+pub use crate::plan::{
+    Cap, Codec, FileFormat, Filing, Form, Intake, Key, Naming, OnConflict, Piece, note,
+};
 pub use crate::reject::Position;
 pub use crate::row::{Field, Layout, Route};
 pub use crate::syntax::bring::bracketed;

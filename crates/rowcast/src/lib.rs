@@ -35,6 +35,7 @@ mod bytes;
 mod cache;
 mod code;
 mod compiler;
+mod coverage;
 mod describe;
 mod diagnostic;
 mod dialect;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::bytes::Padded;
+use crate::code::Code;
 use crate::json::write_string;
-use crate::plan::Form;
-use crate::reject::Position;
+use crate::plan::{Form, Key};
+use crate::reject::{Position, Reject};
 use crate::value::{ColumnType, Value};
 
 /// A database and a table. Rows with one destination share it.
@@ -41,6 +42,27 @@ pub struct Layout {
     pub has_source: bool,
     /// What a file of such rows is like.
     pub form: &'static Form,
+    /// The policy's key, and the place of each of its columns that the row has.
+    pub key: Option<(Key, Vec<Option<usize>>)>,
+}
+
+impl Layout {
+    /// Why a row with these values has no key, where it needs one.
+    pub(crate) fn lacking_key(&self, values: &[Value<'_>]) -> Option<Reject> {
+        let (key, places) = self.key.as_ref()?;
+        let lacking = places
+            .iter()
+            .position(|place| place.is_none_or(|place| values[place] == Value::Null))?;
+        let help = "give the column a \"default\" that is not null, or take it out of \"key\"";
+        Some(
+            Reject::new(
+                Code::MissingValue,
+                "this column is a part of the key, and has no value",
+                help,
+            )
+            .in_field(&key.columns[lacking]),
+        )
+    }
 }
 
 /// One column of a [`Layout`].
@@ -57,6 +79,11 @@ pub struct Field {
 }
 
 impl Field {
+    /// Whether the data gave its name.
+    pub fn is_starred(&self) -> bool {
+        self.origin.is_some()
+    }
+
     pub(crate) fn new(name: String, declared: Option<ColumnType>, origin: Option<String>) -> Self {
         let mut json = vec![b','];
         write_string(&mut json, &name);

@@ -38,6 +38,8 @@ pub(crate) struct Build<'c> {
     pub(super) policy: Option<String>,
     pub(super) field: Option<String>,
     pub(super) definitions: usize,
+    /// Each is compiled once, for all parameter sets.
+    pub(super) patterns: HashMap<String, regex::Regex>,
     reported: Vec<(Span, Diagnostic)>,
     lints: Vec<(Span, Diagnostic)>,
     errors: usize,
@@ -56,6 +58,7 @@ impl<'c> Build<'c> {
             policy: None,
             field: None,
             definitions: 0,
+            patterns: HashMap::default(),
             reported: Vec::new(),
             lints: Vec::new(),
             errors: 0,
@@ -270,12 +273,25 @@ impl<'c> Build<'c> {
         })
     }
 
+    /// A probe that only counts the values with this fate.
+    pub(super) fn counter(&mut self, span: Span, fate: &'static str) -> u32 {
+        let probe = self.probe(span, "");
+        self.program.probes[probe as usize].fate = fate;
+        probe
+    }
+
     pub(super) fn probe(&mut self, span: Span, bring: &str) -> u32 {
         let location = self.location(span);
         *self.probes.entry((span, bring.to_owned())).or_insert_with(|| {
             let (policy, column) =
                 (self.policy.clone().unwrap_or_default(), self.field.clone().unwrap_or_default());
-            self.program.probes.push(Probe { policy, column, bring: bring.to_owned(), location });
+            self.program.probes.push(Probe {
+                policy,
+                column,
+                bring: bring.to_owned(),
+                location,
+                fate: "stored as NULL",
+            });
             self.program.probes.len() as u32 - 1
         })
     }

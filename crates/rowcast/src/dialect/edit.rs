@@ -52,7 +52,9 @@ pub(super) fn apply<'a>(
             node.data = Data::Object(Vec::new());
         }
         let key = match step {
-            Step::Key(key) | Step::Digits(key) => key,
+            Step::Key(key) | Step::Digits(key) | Step::Back(key) => key,
+            Step::OwnKey => "@key",
+            Step::OwnIndex => "@index",
             Step::Every => "*",
             Step::Each => "",
         };
@@ -137,7 +139,7 @@ fn edit_text(
     let (file, source) = build.add_file("PATH", path.trim().as_bytes())?;
     let text = Text { file, whole: &source.text };
     let applied = match bring::path(&source.text) {
-        Ok(("", path)) => apply(&mut root, text, &path, value, appends),
+        Ok(("", path)) if path.anchor.is_none() => apply(&mut root, text, &path, value, appends),
         _ => Err(SyntaxError::new(
             &source.text,
             "this is not a path",

@@ -7,7 +7,6 @@ use crate::plan::TopicFilter;
 use crate::syntax::command::{Given, Setting};
 use crate::syntax::tree::{Data, Member, Node};
 use crate::syntax::{Span, Text};
-use crate::words::shorten;
 
 const TOPIC_OPTIONS: &[&str] = &[
     "name",
@@ -120,12 +119,7 @@ fn topic(script: &mut Script<'_, '_>, span: Span, options: Vec<Member>) -> Optio
             "add `name = plant/#`",
         );
     };
-    let written = build.text(name, "name", "name = plant/#")?;
-    let Some(filter) = TopicFilter::parse(written) else {
-        let message = format!("`{}` is not a topic filter", shorten(written));
-        let help = "`+` stands for one whole level, and `#` for all that follow: plant/+/data/#";
-        return build.error(Code::BadAttribute, name.span, message, help);
-    };
+    let filter = build.topic_filter(name, "name")?;
     if !named.is_empty() {
         if let Some(column) = columns.first() {
             let message = "a topic takes either a policy or columns";
@@ -161,7 +155,7 @@ fn topic(script: &mut Script<'_, '_>, span: Span, options: Vec<Member>) -> Optio
     let kind = Kind::Inline(Inline { table, is_dynamic });
     let own = Declared {
         kind,
-        id: written.to_owned(),
+        id: name.as_str()?.to_owned(),
         head: span,
         body: object(span, body),
         in_script: true,

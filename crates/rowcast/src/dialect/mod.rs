@@ -4,6 +4,7 @@
 //! run, and `anylog`, `edgecommons` or `signal` lowers each that does.
 
 mod anylog;
+mod attribute;
 mod build;
 mod deployment;
 mod edgecommons;

@@ -3,18 +3,18 @@
 use super::message::Run;
 use super::probe;
 use crate::code::Code;
+use crate::limits;
 use crate::plan::{Apply, BlobRule, Bring, CellRule, Constant, Missing, Source};
 use crate::reject::Reject;
 use crate::row::Blob;
+use crate::value::blob::Decoding;
 use crate::value::{self, Class, Fault, Raw, Value, blob, name};
 use crate::words::shorten;
 
-/// A blob that all rows of a message have, or why they all fail.
-pub(super) struct SharedBlob<'a> {
-    bring: &'a str,
-    rule: &'a BlobRule,
-    blob: Result<Blob<'a>, Reject>,
-}
+/// The MD5 and the bytes of each long text that was decoded, by where that text is and how. Every
+/// row of a message may have the same one.
+pub(super) type SharedBlobs<'a> =
+    foldhash::HashMap<(usize, usize, Decoding), Result<(&'a str, &'a [u8]), Fault>>;
 
 impl<'a> Run<'a, '_> {
     #[inline(always)]
@@ -27,20 +27,7 @@ impl<'a> Run<'a, '_> {
             }
             Source::Bring { bring, probe } => (bring, *probe),
         };
-        if let Some(blob_rule) = &rule.blob
-            && let Some(blob) = self.shared_blob(bring, blob_rule)
-        {
-            return blob.map(|blob| self.attach(blob));
-        }
-        let raw = self.frame.bring(bring);
-        if let Some(probe) = probe {
-            self.state.findings.note(
-                probe,
-                !matches!(raw, Raw::Absent),
-                bring.paths(),
-                &self.frame,
-            );
-        }
+        let raw = self.probed(bring, probe);
         if raw.is_blank() {
             return self.blank(raw, bring, rule);
         }
@@ -59,8 +46,22 @@ impl<'a> Run<'a, '_> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn probed(&mut self, bring: &Bring, probe: Option<u32>) -> Raw<'a> {
+        let raw = self.frame.bring(bring);
+        if let Some(probe) = probe {
+            self.state.findings.note(
+                probe,
+                !matches!(raw, Raw::Absent),
+                bring.paths(),
+                &self.frame,
+            );
+        }
+        raw
+    }
+
     #[inline]
-    fn constant(&self, constant: &'a Constant, rule: &CellRule) -> Value<'a> {
+    pub(super) fn constant(&self, constant: &'a Constant, rule: &CellRule) -> Value<'a> {
         match constant {
             Constant::Value(value) => *value,
             Constant::Text(text) => Value::Text(text),
@@ -72,7 +73,12 @@ impl<'a> Run<'a, '_> {
         }
     }
 
-    fn blank(&self, raw: Raw<'a>, bring: &Bring, rule: &'a CellRule) -> Result<Value<'a>, Reject> {
+    pub(super) fn blank(
+        &self,
+        raw: Raw<'a>,
+        bring: &Bring,
+        rule: &'a CellRule,
+    ) -> Result<Value<'a>, Reject> {
         let is_text = rule.column_type.is_none_or(|declared| declared.class == Class::Text);
         match (&rule.missing, raw) {
             (Missing::Default(constant), _) => Ok(self.constant(constant, rule)),
@@ -83,7 +89,7 @@ impl<'a> Run<'a, '_> {
     }
 
     #[cold]
-    fn missing_value(&self, bring: &Bring) -> Reject {
+    pub(super) fn missing_value(&self, bring: &Bring) -> Reject {
         const ALLOW: &str = "add \"default\": null to the column";
         let help = match probe::nearest(bring.paths(), &self.frame) {
             Some((_, suggestion)) => format!("{suggestion} If it may be absent, {ALLOW}"),
@@ -93,41 +99,58 @@ impl<'a> Run<'a, '_> {
     }
 
     #[cold]
-    fn unsuitable(&self, raw: Raw<'a>, bring: &Bring, fault: Fault) -> Reject {
+    pub(super) fn unsuitable(&self, raw: Raw<'a>, bring: &Bring, fault: Fault) -> Reject {
         let (code, reason, help) = fault.explain();
         let (path, shown) = (shorten(&bring.text), raw.shown(self.frame.arena));
         Reject::new(code, format!("`{path}` is {shown}, which {reason}"), help)
     }
 
-    fn shared_blob(&self, bring: &Bring, rule: &BlobRule) -> Option<Result<Blob<'a>, Reject>> {
-        let same = |shared: &&SharedBlob<'_>| shared.bring == bring.text && shared.rule == rule;
-        let shared = self.shared_blobs.iter().find(same).filter(|_| bring.reads_only_message())?;
-        Some(shared.blob.clone())
-    }
-
     #[inline(never)]
-    fn blob(
+    pub(super) fn blob(
         &mut self,
         raw: Raw<'a>,
         bring: &'a Bring,
         rule: &'a BlobRule,
     ) -> Result<Value<'a>, Reject> {
-        let arena = self.frame.arena;
-        let decoded = blob::decode(raw, rule.decoding, arena);
-        let blob = decoded.map_err(|fault| self.unsuitable(raw, bring, fault)).map(|bytes| {
-            let mut name = name::md5_hex(bytes);
-            name.extend(rule.extension.iter().flat_map(|extension| [".", extension]));
-            Blob { name: arena.alloc_str(&name), bytes }
-        });
-        if bring.reads_only_message() {
-            self.shared_blobs.push(SharedBlob { bring: &bring.text, rule, blob: blob.clone() });
-        }
-        blob.map(|blob| self.attach(blob))
-    }
-
-    fn attach(&mut self, blob: Blob<'a>) -> Value<'a> {
-        self.frame.file_size = Some(blob.bytes.len());
-        self.row_blobs.push(blob);
-        Value::Text(blob.name)
+        let (arena, written) = (self.frame.arena, self.checked_name(&rule.extension)?);
+        let bad_extension = |help| {
+            Reject::new(
+                Code::BadBlob,
+                format!("\"{}\" cannot be this file's extension", shorten(written)),
+                help,
+            )
+        };
+        let extension = match written {
+            "" => "",
+            _ => blob::extension(written).ok_or_else(|| bad_extension("an extension is 1 to 16 letters, digits and inner dots: cut it out with \"apply\""))?,
+        };
+        let decoding = rule.decoding.with_extension(extension).map_err(bad_extension)?;
+        let decode = || {
+            blob::decode(raw, decoding, arena)
+                .map(|bytes| (&*arena.alloc_str(&name::md5_hex(bytes)), bytes))
+        };
+        let decoded = match raw {
+            Raw::Text(text) if text.len() < limits::LONG_TEXT => decode(),
+            Raw::Text(text) => *self
+                .shared_blobs
+                .get_or_insert_default()
+                .entry((text.as_ptr().addr(), text.len(), decoding))
+                .or_insert_with(decode),
+            Raw::Nested(json) => *self
+                .shared_blobs
+                .get_or_insert_default()
+                .entry((json.address(), 0, decoding))
+                .or_insert_with(decode),
+            _ => decode(),
+        };
+        let (hash, bytes) = decoded.map_err(|fault| self.unsuitable(raw, bring, fault))?;
+        let name = if extension.is_empty() {
+            hash
+        } else {
+            arena.alloc_str(&format!("{hash}.{extension}"))
+        };
+        self.frame.file_size = Some(bytes.len());
+        self.row_blobs.push(Blob { name, bytes });
+        Ok(Value::Text(name))
     }
 }

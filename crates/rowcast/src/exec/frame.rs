@@ -3,9 +3,48 @@
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
-use crate::json::Json;
-use crate::plan::{Bring, Path, Place, Slot, Start, Term};
+use crate::json::{Json, Kind};
+use crate::plan::{Base, Bring, Hop, Path, Place, Slot, Start, Term};
 use crate::value::{Raw, Timestamp};
+
+/// A reading that a walk chose, and what is above it.
+#[derive(Clone, Copy)]
+pub(super) struct Walked<'a> {
+    pub reading: Json<'a>,
+    pub key: Option<&'a str>,
+    pub index: Option<usize>,
+    pub parent: Json<'a>,
+    pub parent_key: Option<&'a str>,
+}
+
+/// The value that some hops lead to. They hold no walk.
+pub(super) fn follow<'a>(
+    start: Json<'a>,
+    hops: &[Hop],
+    walked: Option<&Walked<'a>>,
+    arena: &'a Bump,
+) -> Option<Json<'a>> {
+    hops.iter().try_fold(start, |json, hop| match hop {
+        Hop::Key(_, Some(place)) if json.is(Kind::List) => json.element(*place, arena),
+        Hop::Key(key, _) => json.member(key, arena),
+        Hop::OwnKey => json.member(walked?.key?, arena),
+        Hop::OwnIndex if json.is(Kind::List) => json.element(walked?.index? as i64, arena),
+        Hop::OwnIndex => json.member(itoa::Buffer::new().format(walked?.index?), arena),
+        Hop::Every | Hop::Each => None,
+    })
+}
+
+/// The levels in a range; `None` if there is none.
+fn levels(topic: &str, from: i32, to: Option<i32>) -> Option<&str> {
+    let count = topic.split('/').count() as i64;
+    let place = |place: i32| {
+        (i64::from(place) + if place < 0 { count } else { 0 }).clamp(0, count) as usize
+    };
+    let (from, to) = (place(from), to.map_or(count as usize, place));
+    let start_of =
+        |level: usize| topic.split('/').take(level).map(|level| level.len() + 1).sum::<usize>();
+    (from < to).then(|| &topic[start_of(from)..start_of(to) - 1])
+}
 
 pub(super) struct Frame<'a, 'm> {
     pub arena: &'a Bump,
@@ -16,6 +55,7 @@ pub(super) struct Frame<'a, 'm> {
     pub found: &'m mut [Vec<u32>; 2],
     /// By [`Start`], any value of the tape that those indexes are into.
     pub tapes: [Json<'a>; 2],
+    pub walked: Option<&'a Walked<'a>>,
     pub received: Timestamp,
     pub topic: Option<&'a str>,
     pub groups: &'a [&'a str],
@@ -45,8 +85,23 @@ impl<'a> Frame<'a, '_> {
             Place::At(slot) | Place::FileSize(slot) => self.slot(slot),
             Place::Either(first, second) => self.slot(first).or_else(|| self.slot(second)),
             Place::Whole(start) => self.start(start),
-            Place::Topic | Place::LastTopicLevel | Place::Group(_) => None,
+            Place::Followed(base) => self.followed(base, &path.hops),
+            _ => None,
         }
+    }
+
+    pub fn base(&self, base: Base) -> Option<Json<'a>> {
+        match base {
+            Base::Message | Base::Either => Some(self.message),
+            Base::Reading => self.reading,
+            Base::Parent => Some(self.walked.map_or(self.message, |walked| walked.parent)),
+        }
+    }
+
+    #[inline(never)]
+    fn followed(&self, base: Base, hops: &[Hop]) -> Option<Json<'a>> {
+        let from = |base| follow(self.base(base)?, hops, self.walked, self.arena);
+        from(base).or_else(|| from(Some(Base::Reading).filter(|_| base == Base::Either)?))
     }
 
     #[inline]
@@ -55,10 +110,19 @@ impl<'a> Frame<'a, '_> {
             return Raw::of(json, self.arena);
         }
         let other = match path.place {
-            Place::At(_) | Place::Either(..) | Place::Whole(_) => None,
+            Place::At(_) | Place::Either(..) | Place::Whole(_) | Place::Followed(_) => None,
             Place::FileSize(_) => self.file_size.map(|size| Raw::Number(self.digits(size as i64))),
             Place::Topic => self.topic.map(Raw::Text),
-            Place::LastTopicLevel => self.topic.and_then(|t| t.rsplit('/').next()).map(Raw::Text),
+            Place::TopicLevels(from, to) => {
+                self.topic.and_then(|topic| levels(topic, from, to)).map(Raw::Text)
+            }
+            Place::Key => self.walked.and_then(|walked| walked.key).map(Raw::Text),
+            Place::ParentKey => self.walked.and_then(|walked| walked.parent_key).map(Raw::Text),
+            Place::Index => self
+                .walked
+                .and_then(|walked| walked.index)
+                .map(|index| Raw::Number(self.digits(index as i64))),
+            Place::Received => Some(Raw::Instant(self.received)),
             Place::Group(n) => self.groups.get(n).copied().filter(|g| !g.is_empty()).map(Raw::Text),
         };
         other.unwrap_or(Raw::Absent)

@@ -9,16 +9,17 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use regex::Regex;
 
 use crate::bytes;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::limits;
-use crate::plan::{Action, CellRule, Path, Place, Policy, Source, Star, Start};
+use crate::plan::{Action, CellRule, Hop, Path, Place, Policy, Source, Star, Start};
 use crate::reject::Reject;
 use crate::row::{Field, Layout};
 use crate::syntax::bring::bracketed;
-use crate::value::name;
+use crate::value::{ColumnType, name};
 use crate::words::shorten;
 
 const CACHED_BYTES: usize = 2 << 20;
@@ -37,6 +38,8 @@ pub(super) enum Token {
     Tag,
     /// Then a name that is kept as it is. It has a cell and a note.
     Field,
+    /// Then a name that the data gave.
+    Named,
     /// A reading that is no object.
     Bare,
     /// The key before this holds an object.
@@ -78,7 +81,8 @@ pub(crate) struct Layouts {
 struct Known {
     owner: Owner,
     signature: Box<[u8]>,
-    /// For each field, which of the cells that were made is its value. `None`: each in turn.
+    /// For each field, which of the cells that were made is its value. `None`: each in turn,
+    /// and there is no key to check.
     order: Option<Box<[u32]>>,
 }
 
@@ -132,24 +136,31 @@ impl Layouts {
         }
         let (mut leaves, notes, made) = leaves(policy, owner.1, signature)?;
         settle_names(&mut leaves, &policy.id, warnings);
+        leaves.retain(|leaf| !leaf.is_excluded());
         let index = self.all.len() as u32;
         self.by_signature.insert_unique(hash, index, |index| self.hasher.hash_one(key(index)));
 
         let cells = leaves.iter().map(|leaf| leaf.cell).chain(notes);
-        let order = (!cells.clone().eq(0..made)).then(|| cells.collect());
+        let order = (policy.key.is_some() || !cells.clone().eq(0..made)).then(|| cells.collect());
         self.known.push(Known { owner, signature: signature.into(), order });
         self.bytes += signature.len();
         self.bytes += leaves.iter().map(|leaf| 3 * leaf.name.len() + FIELD_BYTES).sum::<usize>();
         let field = |leaf: Leaf<'_>| {
             let origin =
                 leaf.rule.is_none().then(|| leaf.keys.iter().map(|key| bracketed(key)).collect());
-            Field::new(leaf.name, leaf.rule.and_then(|rule| rule.column_type), origin)
+            Field::new(leaf.name, leaf.column_type, origin)
         };
+        let place = |name: &String| {
+            leaves.iter().position(|leaf| leaf.rule.is_some() && leaf.name == *name)
+        };
+        let key =
+            policy.key.as_ref().map(|key| (key.clone(), key.columns.iter().map(place).collect()));
         let fields = leaves.into_iter().map(field).collect();
         self.all.push(Arc::new(Layout {
             fields,
             has_source: policy.source.is_some(),
             form: policy.form,
+            key,
         }));
         if self.bytes > limits::OUTPUT_BYTES {
             return Err(too_many_names());
@@ -168,7 +179,10 @@ fn too_many_names() -> Reject {
 }
 
 /// A cell and what decides its name.
+#[derive(Default)]
 struct Leaf<'s> {
+    column_type: Option<ColumnType>,
+    excluded: Option<&'s Regex>,
     name: String,
     cell: u32,
     /// Of a declared column.
@@ -178,6 +192,12 @@ struct Leaf<'s> {
     keys: Vec<&'s str>,
     /// It is a top-level key, spelled exactly like its name.
     is_exact: bool,
+}
+
+impl Leaf<'_> {
+    fn is_excluded(&self) -> bool {
+        self.excluded.is_some_and(|names| names.is_match(&self.name))
+    }
 }
 
 /// A `*` value as its signature describes it.
@@ -226,15 +246,24 @@ impl<'s> Signature<'s> {
         let mut members: Vec<Member<'s>> = Vec::new();
         let mut places = HashMap::default();
         loop {
+            let mut path_text = None;
             let (label, keys, start) = if self.eat(Token::Key) {
                 let key = self.text();
                 (key, vec![key], start)
             } else if self.eat(Token::Listed) {
                 let path = &listed[self.number()];
+                path_text = start_of(path).is_none().then_some(&path.text);
                 let keys: Vec<_> = path.keys.iter().map(String::as_str).collect();
-                (keys.last().copied().unwrap_or_default(), keys, start_of(path))
+                (
+                    keys.iter().rfind(|key| **key != Hop::EVERY).copied().unwrap_or("value"),
+                    keys,
+                    start_of(path),
+                )
             } else if self.eat(Token::Tag) {
                 (self.text(), vec![self.text()], Some(Start::Message))
+            } else if self.eat(Token::Named) {
+                let name = self.text();
+                (name, vec![name], None)
             } else if self.eat(Token::Bare) {
                 ("value", vec!["value"], None)
             } else {
@@ -245,7 +274,7 @@ impl<'s> Signature<'s> {
                 true => Shape::Object(self.members(start, &[])),
                 false => Shape::Cell(self.cell()),
             };
-            match places.entry(keys.clone()) {
+            match places.entry((keys.clone(), start, path_text)) {
                 Entry::Occupied(place) => {
                     members[*place.get()] = Member { label, keys, start, shape }
                 }
@@ -276,38 +305,59 @@ fn leaves<'s>(
     let (mut leaves, mut notes, mut name_bytes) = (Vec::new(), Vec::new(), 0);
     for column in &policy.sets[set as usize].columns {
         let alternative = if column.varies { signature.number() } else { 0 };
-        let members = match column.alternatives.get(alternative).map(|taken| &taken.action) {
-            None | Some(Action::Nothing) => continue,
-            Some(Action::Cell(rule)) => {
+        let Some(definition) = column.alternatives.get(alternative) else { continue };
+        let column_type = definition.action.rule().and_then(|rule| rule.column_type);
+        let members = match &definition.action {
+            Action::Nothing => continue,
+            Action::Cell(rule) => {
                 let (name, cell, rule) = (column.name.clone(), signature.cell(), Some(rule));
-                leaves.push(Leaf {
-                    name,
-                    cell,
-                    rule,
-                    start: None,
-                    keys: Vec::new(),
-                    is_exact: false,
-                });
+                leaves.push(Leaf { name, cell, rule, column_type, ..Leaf::default() });
                 continue;
             }
-            Some(Action::Star(Star::Every { start, .. })) => signature.members(Some(*start), &[]),
-            Some(Action::Star(Star::Listed { paths, .. })) => signature.members(None, paths),
-            Some(Action::Note(_)) => {
+            Action::Note(_) => {
                 notes.push(signature.cell());
                 continue;
             }
-            Some(Action::Star(Star::Fields { .. })) => {
+            Action::Star(Star::Every { start, .. }) => signature.members(Some(*start), &[]),
+            Action::Star(Star::Listed { paths, .. }) => signature.members(None, paths),
+            Action::Star(Star::Fields { .. }) => {
                 while signature.eat(Token::Field) {
                     let (key, cell) = (signature.text(), signature.cell());
-                    let (name, keys) = (key.to_owned(), vec![key]);
-                    leaves.push(Leaf { name, cell, rule: None, start: None, keys, is_exact: true });
+                    leaves.push(Leaf {
+                        name: key.to_owned(),
+                        cell,
+                        keys: vec![key],
+                        is_exact: true,
+                        ..Leaf::default()
+                    });
                     notes.push(signature.cell());
                 }
                 signature.members(None, &[])
             }
-            Some(Action::Star(Star::Tags)) => signature.members(None, &[]),
+            Action::Star(Star::Tags | Star::Named { .. }) => signature.members(None, &[]),
         };
-        flatten(members, "", &[], &mut leaves, &mut name_bytes)?;
+        let (prefix, mut own) = (definition.names.prefix.as_deref(), Vec::new());
+        let is_listed = matches!(definition.action, Action::Star(Star::Listed { .. }));
+        for member in members {
+            match (member, prefix) {
+                (Member { keys, shape: Shape::Object(inner), .. }, Some(prefix)) if is_listed => {
+                    flatten(inner, prefix, &keys, &mut own, &mut name_bytes)
+                }
+                (member, prefix) => flatten(
+                    vec![member],
+                    prefix.filter(|_| !is_listed).unwrap_or_default(),
+                    &[],
+                    &mut own,
+                    &mut name_bytes,
+                ),
+            }?;
+        }
+        let excluded = definition.names.excluded.as_ref();
+        leaves.extend(
+            own.into_iter()
+                .map(|leaf| Leaf { column_type, excluded, ..leaf })
+                .filter(|leaf| !leaf.is_excluded()),
+        );
     }
     Ok((leaves, notes, signature.cells))
 }
@@ -330,8 +380,8 @@ fn flatten<'s>(
         match shape {
             Shape::Object(members) => flatten(members, &(name + "_"), &keys, leaves, name_bytes)?,
             Shape::Cell(cell) => {
-                let is_exact = prefix.is_empty() && name == label;
-                leaves.push(Leaf { name, cell, rule: None, start, keys, is_exact });
+                let is_exact = above.is_empty() && name == label;
+                leaves.push(Leaf { name, cell, start, keys, is_exact, ..Leaf::default() });
             }
         }
     }

@@ -5,13 +5,14 @@ use std::cell::RefCell;
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
-use super::cell::SharedBlob;
+use super::cell::SharedBlobs;
 use super::frame::Frame;
 use super::layout::Layouts;
 use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
 use super::script::{Comparisons, Flow, Variable};
 use super::trace::Step;
+use super::walk;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Kind};
@@ -33,18 +34,21 @@ pub enum Skip {
     NoReadings,
     /// No column applied.
     NoColumns,
-    /// No subscription has the message's topic.
+    /// A column's `on_error` said so.
+    Error,
+    /// No subscription has the message's topic, or the policy does not take it.
     Topic,
     /// An MQTT payload was empty.
     EmptyPayload,
 }
 
 impl Skip {
-    const ALL: [Skip; 6] = [
+    const ALL: [Skip; 7] = [
         Skip::Condition,
         Skip::Script,
         Skip::NoReadings,
         Skip::NoColumns,
+        Skip::Error,
         Skip::Topic,
         Skip::EmptyPayload,
     ];
@@ -56,6 +60,7 @@ impl Skip {
             Skip::Script => "a script ignores it",
             Skip::NoReadings => "no readings",
             Skip::NoColumns => "no column applies",
+            Skip::Error => "`on_error` is skip",
             Skip::Topic => "another topic",
             Skip::EmptyPayload => "empty payload",
         }
@@ -121,7 +126,7 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
     pub(super) text_bytes: usize,
-    pub(super) shared_blobs: Vec<SharedBlob<'a>>,
+    pub(super) shared_blobs: Option<SharedBlobs<'a>>,
     pub(super) row_blobs: ArenaVec<'a, Blob<'a>>,
     pub(super) last_route: Option<(&'a str, &'a str, u32)>,
     pub(super) records: ArenaVec<'a, Record<'a>>,
@@ -159,6 +164,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 reading,
                 found,
                 tapes: [message; 2],
+                walked: None,
                 received,
                 topic,
                 groups: &[],
@@ -174,7 +180,7 @@ impl<'a, 'm> Run<'a, 'm> {
             long_comparisons: RefCell::new(None),
             joined_bytes: 0,
             text_bytes: 0,
-            shared_blobs: Vec::new(),
+            shared_blobs: None,
             row_blobs: ArenaVec::new_in(arena),
             last_route: None,
             records: ArenaVec::with_capacity_in(16, arena),
@@ -234,6 +240,10 @@ impl<'a, 'm> Run<'a, 'm> {
     #[cold]
     fn check_rows(&self, policies: impl Iterator<Item = &'a Policy>) -> Result<(), Reject> {
         let readings = |policy: &Policy| {
+            if let Readings::Walks(walks) = &policy.readings {
+                return walk::readings(walks, self.frame.message, self.frame.arena)
+                    .map_or(0, |found| found.len());
+            }
             let Some(Path { keys, .. }) = policy.readings.list() else { return 1 };
             match self.frame.message.below(keys, self.frame.arena) {
                 Some(list) if list.kind() == Kind::List => list.elements().count(),
@@ -241,11 +251,7 @@ impl<'a, 'm> Run<'a, 'm> {
             }
         };
         let rows: u64 = policies.map(|p| readings(p) as u64 * p.sets.len() as u64).sum();
-        if rows <= limits::ROWS as u64 {
-            return Ok(());
-        }
-        let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
-        Err(Reject::new(Code::TooLarge, message, "send fewer readings in each message"))
+        if rows <= limits::ROWS as u64 { Ok(()) } else { Err(too_many_rows(rows)) }
     }
 
     /// Runs a policy, and those that it switches to.
@@ -267,7 +273,7 @@ impl<'a, 'm> Run<'a, 'm> {
             if switches > 0 && self.nodes.saturating_mul(policy.sets.len()) > limits::ROWS {
                 self.check_rows([policy].into_iter())?;
             }
-            match self.policy(policy) {
+            match if policy.gate.is_none() { self.policy(policy) } else { self.gated(policy) } {
                 Ok(()) => return Ok(()),
                 Err(Stop::TooLarge(reject)) => return Err(reject),
                 Err(Stop::Switch(next)) => current = next,
@@ -282,10 +288,9 @@ impl<'a, 'm> Run<'a, 'm> {
         Ok(())
     }
 
-    fn policy(&mut self, policy: &'a Policy) -> Result<(), Stop> {
+    pub(super) fn policy(&mut self, policy: &'a Policy) -> Result<(), Stop> {
         let message = self.frame.message;
         policy.selector.resolve(Some(message), &mut self.frame.found[0], self.frame.arena);
-        self.shared_blobs.clear();
         if self.state.trace.is_some() {
             self.frame.reading = None;
             let of_message = policy
@@ -296,7 +301,7 @@ impl<'a, 'm> Run<'a, 'm> {
         }
         match self.script(&policy.script) {
             Ok(Flow::Next | Flow::Ignore(Ignore::Attribute | Ignore::Script)) => {}
-            Ok(Flow::Ignore(Ignore::Event)) => {
+            Ok(Flow::Ignore(Ignore::Event) | Flow::SkipRow) => {
                 self.skip(Skip::Script);
                 return Ok(());
             }
@@ -314,6 +319,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 Some(list) if list.is(Kind::List) => Ok(list),
                 _ => return self.row(policy, (0, 0), None, &[]),
             },
+            Readings::Walks(walks) => return self.walk(policy, walks),
             Readings::Built(blueprint) => {
                 let reading = self.built(blueprint, &policy.id).map_err(Stop::TooLarge)?;
                 self.frame.tapes[Start::Reading as usize] = reading.unwrap_or(message);
@@ -356,7 +362,7 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     #[cold]
-    fn missing_readings(&mut self, policy: &'a Policy, path: &Path) {
+    pub(super) fn missing_readings(&mut self, policy: &'a Policy, path: &Path) {
         self.frame.reading = None;
         let found = &mut self.frame.found[Start::Reading as usize];
         policy.sets[0].selector.resolve(None, found, self.frame.arena);
@@ -371,10 +377,7 @@ impl<'a, 'm> Run<'a, 'm> {
                      {skip}"
                 )
             },
-            |(_, suggestion)| {
-                suggestion.replace(['[', ']'], "")
-                    + " `readings` takes a top-level key, without brackets"
-            },
+            |(_, suggestion)| suggestion,
         );
         let message = format!("the message has no `{}` to take readings from", path.text);
         self.reject(Reject::new(Code::MissingReadings, message, help));
@@ -406,4 +409,9 @@ impl<'a, 'm> Run<'a, 'm> {
         self.records.push(Record::REJECT);
         self.state.rejects.push(reject);
     }
+}
+
+pub(super) fn too_many_rows(rows: u64) -> Reject {
+    let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
+    Reject::new(Code::TooLarge, message, "send fewer readings in each message")
 }

@@ -7,12 +7,14 @@ mod layout;
 mod message;
 mod probe;
 mod read;
+mod refine;
 mod route;
 mod rows;
 mod script;
 mod star;
 mod tags;
 mod trace;
+mod walk;
 
 pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};

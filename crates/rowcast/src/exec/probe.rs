@@ -8,6 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::json::Json;
 use crate::plan::{Path, Place, Probe, Program, Start};
 use crate::syntax::bring::bracketed;
+use crate::value::Raw;
 use crate::words::{distance, shorten};
 
 /// So that a search for a slip stays cheap in an object of any size.
@@ -75,7 +76,7 @@ impl Findings {
         let excused = |(finding, probe): (&Finding, &Probe)| Excused {
             policy: probe.policy.clone(),
             column: probe.column.clone(),
-            fate: "stored as NULL",
+            fate: probe.fate,
             count: finding.excused,
         };
         counted.map(excused).collect()
@@ -121,7 +122,7 @@ impl PathFindings {
     ) {
         for path in paths.filter(|path| !matches!(path.place, Place::FileSize(_))) {
             let finding = self.0.entry((policy.to_owned(), path.text.clone())).or_default();
-            finding.note(frame.json(path).is_some(), [path].into_iter(), frame);
+            finding.note(!matches!(frame.path(path), Raw::Absent), [path].into_iter(), frame);
         }
     }
 
@@ -174,6 +175,12 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
     let (start, is_either) = match path.place {
         Place::At(slot) | Place::FileSize(slot) => (slot.start, false),
         Place::Either(..) => (Start::Message, true),
+        Place::Followed(base) => {
+            let (cost, found) = Search { frame, keys: &path.keys }.below(frame.base(base)?)?;
+            let anchor = &path.text[..path.text.find('[').unwrap_or(0)];
+            return (cost > 0)
+                .then(|| (cost, format!("did you mean `{anchor}{}`?", shorten(&found))));
+        }
         _ => return None,
     };
     let search = |start| Search { frame, keys: &path.keys }.below(frame.start(start)?);
@@ -182,6 +189,9 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
     if !path.text.starts_with(['[', '@']) {
         let dotted = |text: String| text.trim_matches(['[', ']']).replace("][", ".");
         return here.map(|(cost, text)| slip((cost, dotted(text))));
+    }
+    if let Some(anchor) = path.text.split('[').next().filter(|anchor| !anchor.is_empty()) {
+        return here.map(|(cost, text)| slip((cost, anchor.to_owned() + &text)));
     }
     let here = here.map(slip);
     let there = match start {

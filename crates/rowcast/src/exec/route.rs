@@ -90,14 +90,15 @@ impl<'a> Run<'a, '_> {
     }
 
     #[cold]
-    fn bad_name(&self, attribute: &str, name: &Name, text: &str, why: &str) -> Reject {
-        match name {
-            Name::Missing => Reject::new(
+    fn bad_name(&self, attribute: &str, name: &'a Name, text: &str, why: &str) -> Reject {
+        match (self.checked_name(name), name.bring()) {
+            (Err(reject), _) => reject,
+            _ if matches!(name, Name::Missing) => Reject::new(
                 Code::MissingValue,
                 format!("the row has no {attribute}"),
                 format!("give this policy, or the one that switches to it, a \"{attribute}\""),
             ),
-            Name::Brought(bring) if text.is_empty() => {
+            (_, Some(bring)) if text.is_empty() => {
                 let fallback =
                     format!("add a fallback, such as \"bring [a]:[b]\", or pass --{attribute}");
                 let help =

@@ -10,7 +10,7 @@ use super::trace::Step;
 use crate::code::Code;
 use crate::json::{Json, Kind};
 use crate::limits;
-use crate::plan::{Action, Column, Definition, Ignore, Name, Policy, SourceRule, Start};
+use crate::plan::{Action, CellRule, Column, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
 use crate::value::{self, Value, name};
@@ -67,9 +67,13 @@ impl<'a> Run<'a, '_> {
             }
             match self.column(column, route, tags, &mut failure) {
                 Flow::Switch(next) => return Err(Stop::Switch(next)),
-                Flow::Ignore(_) => {
+                ending @ (Flow::Ignore(_) | Flow::SkipRow) => {
                     self.cells.truncate(first_cell);
-                    self.skip(Skip::Script);
+                    self.skip(if matches!(ending, Flow::SkipRow) {
+                        Skip::Error
+                    } else {
+                        Skip::Script
+                    });
                     return Ok(());
                 }
                 Flow::Next => {}
@@ -77,11 +81,13 @@ impl<'a> Run<'a, '_> {
         }
 
         match (failure, route) {
-            (Some(mut reject), _) => {
-                reject.reason().dbms =
-                    route.map(|route| self.state.routes.all[route as usize].dbms.clone());
-                self.cells.truncate(first_cell);
-                self.reject(reject);
+            (Some(reject), _) => {
+                let of_source = policy
+                    .source
+                    .as_ref()
+                    .filter(|_| route.is_some())
+                    .and_then(|rule| self.source(rule).err());
+                self.reject_row(of_source.unwrap_or(reject), route, first_cell);
             }
             (None, Some(route)) if self.cells.len() > first_cell => {
                 self.emit(policy, set_index, route, first_cell)?;
@@ -98,6 +104,14 @@ impl<'a> Run<'a, '_> {
         Ok(())
     }
 
+    #[cold]
+    fn reject_row(&mut self, mut reject: Reject, route: Option<u32>, first_cell: usize) {
+        reject.reason().dbms =
+            route.map(|route| self.state.routes.all[route as usize].dbms.clone());
+        self.cells.truncate(first_cell);
+        self.reject(reject);
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, value: Value<'a>) {
         if let Value::Text(text) = value {
@@ -106,8 +120,8 @@ impl<'a> Run<'a, '_> {
         self.cells.push(value);
     }
 
-    /// Adds the cells of the first alternative that applies. After a failure only scripts run,
-    /// because a skip or a switch beats it.
+    /// Adds the cells of the first alternative that applies. After a failure only scripts run, and
+    /// columns that may skip, because a skip or a switch beats it.
     #[inline(never)]
     fn column(
         &mut self,
@@ -145,25 +159,40 @@ impl<'a> Run<'a, '_> {
         if column.varies {
             layout::sign_number(&mut self.state.signature, taken);
         }
-        let made = match column
-            .alternatives
-            .get(taken)
-            .filter(|_| failure.is_none())
-            .map(|taken| &taken.action)
-        {
-            None | Some(Action::Nothing) => Ok(()),
+        let action = column.alternatives.get(taken).map(|taken| &taken.action);
+        let made = match action.filter(|action| failure.is_none() || action.may_skip()) {
+            None | Some(Action::Nothing) => Ok(Flow::Next),
             Some(Action::Cell(rule)) => {
-                let cell = self.cell(rule);
-                self.trace(|run| run.traced_cell(column, taken, rule, &cell));
-                cell.map(|value| self.push(value))
+                let cell = self.excusable(rule);
+                self.trace(|run| {
+                    run.traced_cell(column, taken, rule, cell.as_ref().ok().copied().flatten())
+                });
+                cell.map(|value| self.keep(value))
             }
-            Some(Action::Note(rule)) => self.cell(rule).map(|value| self.push(value)),
+            Some(Action::Note(rule)) => self.cell(rule).map(|value| self.keep(Some(value))),
             Some(Action::Star(star)) => self.star(star, tags),
         };
-        if let Err(reject) = made {
-            *failure = Some(reject.in_field(&column.name));
+        made.unwrap_or_else(|reject| {
+            failure.get_or_insert(reject.in_field(&column.name));
+            Flow::Next
+        })
+    }
+
+    /// A cell's value; `None` if its row is to be skipped.
+    #[inline(always)]
+    pub(super) fn excusable(&mut self, rule: &'a CellRule) -> Result<Option<Value<'a>>, Reject> {
+        match &rule.refinement {
+            None => self.cell(rule).map(Some),
+            Some(refinement) => self.refined(rule, refinement),
         }
-        Flow::Next
+    }
+
+    #[inline(always)]
+    pub(super) fn keep(&mut self, value: Option<Value<'a>>) -> Flow {
+        value.map_or(Flow::SkipRow, |value| {
+            self.push(value);
+            Flow::Next
+        })
     }
 
     #[inline]
@@ -200,14 +229,26 @@ impl<'a> Run<'a, '_> {
                 self.skip(Skip::NoColumns);
                 return Ok(());
             }
+            if let Some(reject) =
+                state.layouts.all[layout as usize].lacking_key(&self.cells[first_cell..])
+            {
+                self.reject_row(reject, Some(route), first_cell);
+                return Ok(());
+            }
         }
+        let source = match policy.source.as_ref().map_or(Ok(None), |rule| self.source(rule)) {
+            Ok(source) => source,
+            Err(reject) => {
+                self.reject_row(reject, Some(route), first_cell);
+                return Ok(());
+            }
+        };
         let blobs = if self.row_blobs.is_empty() {
             &[]
         } else {
             std::mem::replace(&mut self.row_blobs, ArenaVec::new_in(self.frame.arena))
                 .into_bump_slice()
         };
-        let source = policy.source.as_ref().and_then(|rule| self.source(rule));
         self.text_bytes += source.map_or(0, str::len);
         self.trace(|run| run.traced_row(route, layout, source, first_cell));
         let (cells_end, element) = (self.cells.len(), self.position.element);
@@ -217,12 +258,21 @@ impl<'a> Run<'a, '_> {
         Ok(())
     }
 
-    fn source(&self, rule: &'a SourceRule) -> Option<&'a str> {
-        let text = Some(self.name_text(&rule.name)).filter(|text| !text.is_empty());
-        Some(name::source(text.or(rule.default.as_deref())?, self.frame.arena))
+    fn source(&self, rule: &'a Name) -> Result<Option<&'a str>, Reject> {
+        let text = Some(self.checked_name(rule)?).filter(|text| !text.is_empty());
+        Ok(text.map(|text| name::source(text, self.frame.arena)))
     }
 
-    /// A name as the policy or the message spells it; `""` where there is none.
+    /// A name's text, or the failure of one of its steps.
+    pub(super) fn checked_name(&self, name: &'a Name) -> Result<&'a str, Reject> {
+        if let Name::Derived(derived) = name {
+            self.derived(derived)
+        } else {
+            Ok(self.name_text(name))
+        }
+    }
+
+    /// A name as the policy or the message spells it; `""` where there is none, or it fails.
     #[inline(always)]
     pub(super) fn name_text(&self, name: &'a Name) -> &'a str {
         match name {
@@ -233,6 +283,7 @@ impl<'a> Run<'a, '_> {
                     _ => self.frame.bring_text(bring),
                 }
             }
+            Name::Derived(derived) => self.derived(derived).unwrap_or_default(),
             Name::Missing => "",
         }
     }

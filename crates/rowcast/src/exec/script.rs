@@ -8,7 +8,6 @@ use bumpalo::collections::String as ArenaString;
 use super::message::Run;
 use super::trace::Step;
 use crate::code::Code;
-use crate::json::Kind;
 use crate::limits;
 use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
@@ -28,6 +27,8 @@ pub(super) enum Flow {
     Next,
     Ignore(Ignore),
     Switch(u32),
+    /// A column's `on_error` drops the row.
+    SkipRow,
 }
 
 /// A value with its text.
@@ -152,10 +153,11 @@ impl<'a> Run<'a, '_> {
             Test::Is(operand, wanted) => {
                 self.operand(operand).is_ok_and(|raw| JsonType::of(raw) == Some(*wanted))
             }
-            Test::IsScalar => self
-                .frame
-                .reading
-                .is_some_and(|json| !matches!(json.kind(), Kind::Object | Kind::List)),
+            Test::Matches(operand, pattern) => self.operand(operand).is_ok_and(|raw| {
+                let text = raw.text(self.frame.arena);
+                self.once(operand, [text, ""], false, || pattern.is_match(text))
+            }),
+            Test::IsScalar => self.frame.reading.is_some_and(|json| !json.is_container()),
         }
     }
 
@@ -171,25 +173,40 @@ impl<'a> Run<'a, '_> {
                 Operand::Variable(_, Some(Cast::Str)) | Operand::Text(_, Some(Cast::Str))
             )
         };
-        let (as_text, test) = (is_text(left) || is_text(right), std::ptr::from_ref(left).addr());
+        let (as_text, test) = (is_text(left) || is_text(right), left);
         let (left, right) = (self.operand(left)?, self.operand(right)?);
         let (left_text, right_text) = (left.text(self.frame.arena), right.text(self.frame.arena));
-        if left_text.len() + right_text.len() < limits::LONG_TEXT {
-            return Ok(self.relates((left, left_text), how, (right, right_text), as_text));
-        }
-        // Texts do not move or change while a message is mapped, so their addresses stand for them.
-        let sides = [left_text, right_text].map(|text| (text.as_ptr().addr(), text.len()));
-        let mut known = self.long_comparisons.borrow_mut();
-        let result = known.get_or_insert_default().entry((
+        let relates = || self.relates((left, left_text), how, (right, right_text), as_text);
+        Ok(self.once(
             test,
-            sides,
+            [left_text, right_text],
             left.is_nothing() || right.is_nothing(),
-        ));
-        Ok(*result
-            .or_insert_with(|| self.relates((left, left_text), how, (right, right_text), as_text)))
+            relates,
+        ))
     }
 
-    fn relates(
+    /// The result of the test that starts with an operand. For long texts it is remembered.
+    #[inline(always)]
+    fn once(
+        &self,
+        test: &Operand,
+        texts: [&str; 2],
+        has_nothing: bool,
+        holds: impl FnOnce() -> bool,
+    ) -> bool {
+        if texts[0].len() + texts[1].len() < limits::LONG_TEXT {
+            return holds();
+        }
+        // Texts do not move or change while a message is mapped, so their addresses stand for them.
+        let key = (
+            std::ptr::from_ref(test).addr(),
+            texts.map(|text| (text.as_ptr().addr(), text.len())),
+            has_nothing,
+        );
+        *self.long_comparisons.borrow_mut().get_or_insert_default().entry(key).or_insert_with(holds)
+    }
+
+    pub(super) fn relates(
         &self,
         (left, left_text): Side<'a>,
         how: Comparison,

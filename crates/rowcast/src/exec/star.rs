@@ -2,16 +2,17 @@
 
 use super::layout::{self, Token};
 use super::message::Run;
+use super::script::Flow;
 use super::tags::Tag;
 use crate::code::Code;
 use crate::json::{Document, Json, Kind};
-use crate::plan::Star;
+use crate::plan::{CellRule, Name, OnError, Source, Star};
 use crate::reject::Reject;
 use crate::value::{self, Class, Raw, Value};
 use crate::words::shorten;
 
 impl<'a> Run<'a, '_> {
-    pub(super) fn star(&mut self, star: &'a Star, tags: &[Tag<'a>]) -> Result<(), Reject> {
+    pub(super) fn star(&mut self, star: &'a Star, tags: &[Tag<'a>]) -> Result<Flow, Reject> {
         let arena = self.frame.arena;
         match star {
             Star::Every { start, listed } => match self.frame.start(*start) {
@@ -42,6 +43,11 @@ impl<'a> Run<'a, '_> {
                 }
                 self.state.findings.note(*probe, is_found, paths.iter(), &self.frame);
             }
+            Star::Named { name, rule } => {
+                if let Flow::SkipRow = self.named(name, rule)? {
+                    return Ok(Flow::SkipRow);
+                }
+            }
             Star::Fields { except } => self.fields(except),
             Star::Tags => {
                 for tag in tags {
@@ -60,7 +66,49 @@ impl<'a> Run<'a, '_> {
             }
         }
         self.state.signature.push(Token::Close as u8);
-        Ok(())
+        Ok(Flow::Next)
+    }
+
+    #[inline(never)]
+    fn named(&mut self, name: &'a Name, rule: &'a CellRule) -> Result<Flow, Reject> {
+        let found = match &rule.source {
+            Source::Bring { bring, probe } => self.probed(bring, *probe),
+            _ => Raw::Null,
+        };
+        if matches!(found, Raw::Absent) {
+            return Ok(Flow::Next);
+        }
+        let text = self.checked_name(name)?;
+        if text.is_empty() {
+            return self.nameless(name, rule);
+        }
+        self.state.signature.push(Token::Named as u8);
+        layout::sign_text(&mut self.state.signature, text.as_bytes());
+        let is_as_found = rule.column_type.is_none()
+            && rule.refinement.as_ref().is_none_or(|own| own.steps.is_empty());
+        match found {
+            Raw::Nested(json) if is_as_found => self.flatten(json),
+            _ => return self.excusable(rule).map(|value| self.keep(value)),
+        }
+        Ok(Flow::Next)
+    }
+
+    /// With no name there is no column to be NULL, so any `on_error` but a skip adds nothing.
+    #[cold]
+    fn nameless(&mut self, name: &'a Name, rule: &CellRule) -> Result<Flow, Reject> {
+        if let Some((on_error, probe)) = rule.refinement.as_ref().and_then(|own| own.on_error) {
+            self.state.findings.note_excused(probe);
+            return Ok(if on_error == OnError::Skip { Flow::SkipRow } else { Flow::Next });
+        }
+        let message = format!(
+            "`{}` gives no column name",
+            shorten(name.bring().map_or("", |bring| &bring.text))
+        );
+        Err(Reject::new(
+            Code::MissingValue,
+            message,
+            "give \"name\" a fallback: {\"bring\": …, \"default\": \"unnamed\"}",
+        ))
     }
 
     fn fields(&mut self, except: &[String]) {

@@ -70,7 +70,11 @@ impl<'a> Run<'a, '_> {
             {
                 // No text holds this byte.
                 identity.push(0xff);
-                match self.cell(rule) {
+                let cell = match &rule.refinement {
+                    Some(own) => self.unexcused(rule, own).map_err(|problem| self.worded(problem)),
+                    None => self.cell(rule),
+                };
+                match cell {
                     Ok(value) => value.write_json(&mut identity),
                     Err(reject) => identity.extend(reject.message().bytes()),
                 }

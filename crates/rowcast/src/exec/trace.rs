@@ -24,7 +24,7 @@ pub enum Step {
         alternative: Option<usize>,
         path: Option<String>,
         raw: Option<String>,
-        acted: Option<&'static str>,
+        acted: Option<String>,
         result: Option<String>,
     },
     /// The row is made. `starred` has the column, path and value of each `*` cell.
@@ -66,7 +66,7 @@ impl<'a> Run<'a, '_> {
         column: &Column,
         alternative: usize,
         rule: &'a CellRule,
-        result: &Result<Value<'_>, Reject>,
+        result: Option<Value<'_>>,
     ) -> Step {
         let (path, raw, acted) = match &rule.source {
             Source::Constant(Constant::Now) => (None, None, Some("receive time")),
@@ -79,7 +79,8 @@ impl<'a> Run<'a, '_> {
                 let acted = match (raw.is_blank(), &rule.missing, rule.apply) {
                     (true, Missing::Default(_), _) => Some("default"),
                     (true, Missing::Null, _) => Some("optional"),
-                    (true, Missing::Reject, _) => None,
+                    (true, Missing::Reject, _) if rule.refinement.is_none() => None,
+                    _ if let Some(refinement) = &rule.refinement => Some(refinement.text.as_str()),
                     _ if rule.blob.is_some() => Some("blob"),
                     (_, _, Some(Apply::EpochToDatetime)) if raw.decimal().is_none() => None,
                     (_, _, apply) => apply.map(Apply::as_str),
@@ -88,8 +89,15 @@ impl<'a> Run<'a, '_> {
             }
         };
         let alternative = (column.alternatives.len() > 1).then_some(alternative + 1);
-        let result = result.as_ref().ok().map(json);
-        Step::Cell { column: column.name.clone(), alternative, path, raw, acted, result }
+        let result = result.as_ref().map(json);
+        Step::Cell {
+            column: column.name.clone(),
+            alternative,
+            path,
+            raw,
+            acted: acted.map(str::to_owned),
+            result,
+        }
     }
 
     fn traced_raw(&self, raw: Raw<'a>) -> Option<String> {

@@ -6,6 +6,13 @@ use bumpalo::collections::Vec as ArenaVec;
 use super::escape::escape;
 use super::tape::{Json, Kind};
 
+#[derive(Clone, Copy)]
+struct Style<'s> {
+    sorts: bool,
+    /// A node, and the text that stands for it.
+    replaced: Option<(u32, &'s str)>,
+}
+
 impl<'a> Json<'a> {
     /// This value as compact JSON.
     pub fn compact(self, arena: &'a Bump) -> &'a str {
@@ -18,39 +25,48 @@ impl<'a> Json<'a> {
         self.written(true, arena)
     }
 
-    fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {
-        let make = || {
-            let mut out = ArenaVec::with_capacity_in(64, arena);
-            self.write_compact(&mut out, sorts, arena);
-            std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
-        };
-        if matches!(self.kind(), Kind::List | Kind::Object) {
-            self.remembered(arena, make)
-        } else {
-            make()
-        }
+    /// Likewise, with `text` in the place of a value inside it.
+    pub(crate) fn compact_with(self, inner: Self, text: &str, arena: &'a Bump) -> &'a str {
+        self.made(Style { sorts: false, replaced: Some((inner.index(), text)) }, arena)
     }
 
-    fn write_compact(self, out: &mut ArenaVec<'a, u8>, sorts: bool, arena: &'a Bump) {
+    fn made(self, style: Style<'_>, arena: &'a Bump) -> &'a str {
+        let mut out = ArenaVec::with_capacity_in(64, arena);
+        self.write_compact(&mut out, style, arena);
+        std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
+    }
+
+    fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {
+        let make = || self.made(Style { sorts, replaced: None }, arena);
+        if self.is_container() { self.remembered(arena, make) } else { make() }
+    }
+
+    fn write_compact(self, out: &mut ArenaVec<'a, u8>, style: Style<'_>, arena: &'a Bump) {
+        if let Some((_, text)) = style.replaced.filter(|&(index, _)| index == self.index()) {
+            return out.extend_from_slice_copy(text.as_bytes());
+        }
         match self.kind() {
             Kind::Plain | Kind::Escaped => write_string(out, self.text(arena)),
             Kind::List => {
                 out.push(b'[');
                 for (n, element) in self.elements().enumerate() {
                     out.extend((n > 0).then_some(b','));
-                    element.write_compact(out, sorts, arena);
+                    element.write_compact(out, style, arena);
                 }
                 out.push(b']');
             }
             Kind::Object => {
                 out.push(b'{');
-                let members =
-                    if sorts { self.sorted_members(arena) } else { self.distinct_members(arena) };
+                let members = if style.sorts {
+                    self.sorted_members(arena)
+                } else {
+                    self.distinct_members(arena)
+                };
                 for (n, (key, value)) in members.iter().enumerate() {
                     out.extend((n > 0).then_some(b','));
                     write_string(out, key);
                     out.push(b':');
-                    value.write_compact(out, sorts, arena);
+                    value.write_compact(out, style, arena);
                 }
                 out.push(b'}');
             }

@@ -2,6 +2,7 @@
 
 mod compact;
 mod escape;
+mod index;
 mod scan;
 mod search;
 mod tape;

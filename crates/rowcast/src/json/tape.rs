@@ -8,6 +8,7 @@ use std::cell::Cell;
 use bumpalo::Bump;
 
 use super::escape::unescape;
+use super::index::Children;
 use crate::limits;
 
 /// A value's JSON type, as far as the scanner tells them apart.
@@ -81,22 +82,28 @@ impl Node {
 pub(crate) struct Document<'a> {
     text: &'a str,
     nodes: &'a [Node],
-    long_texts: Cell<Option<&'a LongTexts<'a>>>,
+    /// One for each node, once any is needed.
+    memos: Cell<Option<&'a [Memo<'a>]>>,
 }
 
-/// For each node, its text if that is long and was made before. Every row may ask for the same one.
-type LongTexts<'a> = [Cell<Option<&'a &'a str>>];
+/// What was costly to make of a node. Every row may ask for the same.
+#[derive(Debug, Default)]
+pub(super) struct Memo<'a> {
+    long_text: Cell<Option<&'a &'a str>>,
+    pub children: Cell<Option<&'a Children<'a>>>,
+}
 
 impl<'a> Document<'a> {
     #[inline(always)]
     pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
-        Self { text, nodes, long_texts: Cell::new(None) }
+        Self { text, nodes, memos: Cell::new(None) }
     }
 
     /// Scans JSON that a message holds in a string.
     pub fn embedded(text: &'a str, arena: &'a Bump) -> Option<Json<'a>> {
         let mut nodes = Vec::new();
-        super::scan(text, &mut nodes).ok()?;
+        super::scan(Some(text).filter(|text| text.len() <= limits::MESSAGE_BYTES)?, &mut nodes)
+            .ok()?;
         Some(arena.alloc(Document::new(text, arena.alloc_slice_copy(&nodes))).at(0))
     }
 
@@ -122,6 +129,11 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(crate) fn index(self) -> u32 {
         self.index
+    }
+
+    /// What tells it from every other value, of any tape.
+    pub(crate) fn address(self) -> usize {
+        std::ptr::from_ref(&self.document.nodes[self.index as usize]).addr()
     }
 
     /// The value at another index of the same tape.
@@ -167,18 +179,32 @@ impl<'a> Json<'a> {
     /// This value's text as `make` gives it, which for a long one is done once.
     #[inline(never)]
     pub(super) fn remembered(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
-        let (cache, index) = (&self.document.long_texts, self.index as usize);
-        if let Some(text) = cache.get().and_then(|texts| texts[index].get()) {
+        if let Some(text) =
+            self.document.memos.get().and_then(|memos| memos[self.index as usize].long_text.get())
+        {
             return text;
         }
         let text = make();
         if text.len() >= limits::LONG_TEXT {
-            let texts =
-                cache.get().unwrap_or_else(|| arena.alloc_slice_fill_default(self.tape_length()));
-            texts[index].set(Some(arena.alloc(text)));
-            cache.set(Some(texts));
+            self.memo(arena).long_text.set(Some(arena.alloc(text)));
         }
         text
+    }
+
+    pub(super) fn memo(self, arena: &'a Bump) -> &'a Memo<'a> {
+        let memos = self
+            .document
+            .memos
+            .get()
+            .unwrap_or_else(|| arena.alloc_slice_fill_default(self.tape_length()));
+        self.document.memos.set(Some(memos));
+        &memos[self.index as usize]
+    }
+
+    /// Whether it is a list or an object.
+    #[inline(always)]
+    pub fn is_container(self) -> bool {
+        matches!(self.kind(), Kind::List | Kind::Object)
     }
 
     /// A key's text, without checking that the span lies between characters.

@@ -1,6 +1,9 @@
 //! How a row's cells are made.
 
-use super::{Bring, Command, Condition, Formula, Ignore, Path, Slot, Start, Statement};
+use super::{
+    Bring, Command, Condition, Formula, Ignore, Name, OnError, Path, Refinement, Slot, Start,
+    Statement,
+};
 use crate::value::blob::Decoding;
 use crate::value::{Class, ColumnType, Value};
 
@@ -26,8 +29,8 @@ pub(crate) struct Plain {
 impl Column {
     /// A column that always does one thing.
     pub fn only(name: &str, action: Action) -> Self {
-        let (dbms, table, condition, script) = Default::default();
-        Self::new(name, vec![Definition { dbms, table, condition, script, action }])
+        let (dbms, table, condition, script, names) = Default::default();
+        Self::new(name, vec![Definition { dbms, table, condition, script, action, names }])
     }
 
     /// The column, for only the rows where `condition` holds.
@@ -61,17 +64,30 @@ impl Definition {
     }
 }
 
+impl Action {
+    /// The rule of its one cell, if it has just one.
+    pub fn rule(&self) -> Option<&CellRule> {
+        match self {
+            Action::Cell(rule) => Some(rule),
+            Action::Star(Star::Named { rule, .. }) => Some(rule),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    pub fn may_skip(&self) -> bool {
+        let on_error = self.rule().and_then(|rule| rule.refinement.as_ref()?.on_error);
+        matches!(on_error, Some((OnError::Skip, _)))
+    }
+}
+
 impl CellRule {
     pub fn plain(&self) -> Option<Plain> {
         let Source::Bring { bring, probe } = &self.source else { return None };
         let (class, is_epoch) =
             (self.column_type?.class, self.apply == Some(Apply::EpochToDatetime));
-        self.blob.is_none().then_some(Plain {
-            slot: bring.slot?,
-            class,
-            is_epoch,
-            probe: (*probe)?,
-        })
+        (self.blob.is_none() && self.refinement.as_ref().is_none_or(|own| own.leaves_good_values()))
+            .then_some(Plain { slot: bring.slot?, class, is_epoch, probe: (*probe)? })
     }
 }
 
@@ -82,6 +98,16 @@ pub(crate) struct Definition {
     pub condition: Option<Condition>,
     pub script: Vec<Statement>,
     pub action: Action,
+    pub names: StarNames,
+}
+
+/// How the columns of a `*` are named, and which are left out.
+#[derive(Debug, Default)]
+pub(crate) struct StarNames {
+    pub prefix: Option<String>,
+    pub excluded: Option<regex::Regex>,
+    /// For people.
+    pub text: String,
 }
 
 #[derive(Debug)]
@@ -102,6 +128,8 @@ pub(crate) struct CellRule {
     pub missing: Missing,
     pub apply: Option<Apply>,
     pub blob: Option<BlobRule>,
+    /// With one, `apply` is among its steps.
+    pub refinement: Option<Box<Refinement>>,
 }
 
 #[derive(Debug)]
@@ -144,10 +172,11 @@ impl Apply {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct BlobRule {
+    /// Of pixels, the extension decides the format.
     pub decoding: Decoding,
-    pub extension: Option<String>,
+    pub extension: Name,
 }
 
 /// Columns that the data names.
@@ -164,6 +193,11 @@ pub(crate) enum Star {
     },
     /// The tags that were gathered for this row.
     Tags,
+    /// One column, whose name the data gives.
+    Named {
+        name: Name,
+        rule: Box<CellRule>,
+    },
     /// The reading's own keys as they are spelled, sorted. Each number is a float, and each value
     /// has its spelling as a note.
     Fields {

@@ -3,7 +3,9 @@
 mod column;
 mod filing;
 mod formula;
+mod key;
 mod path;
+mod refinement;
 mod script;
 mod selector;
 mod topic;
@@ -11,10 +13,13 @@ mod window;
 
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
+    StarNames,
 };
 pub use filing::{Cap, Codec, FileFormat, Filing, Form, Naming, Piece, note};
 pub(crate) use formula::{Blueprint, Expr, Formula, Lens, Transfer};
-pub(crate) use path::{Bring, Path, Place, Slot, Start, Term};
+pub use key::{Key, OnConflict};
+pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
+pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Step};
 pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
 pub(crate) use selector::Selector;
 pub(crate) use topic::TopicFilter;
@@ -48,7 +53,7 @@ pub(crate) struct Program {
     pub entry_sets: usize,
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
-    /// The keys from the message down to each value that is read, through any list of readings.
+    /// The [`Hop::pattern`]s from the message down to each value that is read.
     pub reads: std::collections::BTreeSet<Vec<String>>,
     pub warnings: Vec<Diagnostic>,
     /// What is legal but surely wrong.
@@ -83,6 +88,8 @@ pub(crate) struct Probe {
     pub column: String,
     pub bring: String,
     pub location: Option<Location>,
+    /// What becomes of a value that does not suit the column, where that is counted.
+    pub fate: &'static str,
 }
 
 #[derive(Debug)]
@@ -97,7 +104,7 @@ pub(crate) struct Policy {
     pub condition: Option<Condition>,
     pub dbms: Name,
     pub table: Name,
-    pub source: Option<SourceRule>,
+    pub source: Option<Name>,
     /// One per parameter set.
     pub sets: Vec<ColumnSet>,
     /// False for a policy of control entries alone.
@@ -105,6 +112,33 @@ pub(crate) struct Policy {
     /// The MD5 of what numbers a message's rows: the readings and the parameters.
     pub shape: String,
     pub form: &'static Form,
+    pub gate: Option<Box<Gate>>,
+    pub key: Option<Key>,
+}
+
+/// What comes before a policy looks at a message.
+#[derive(Debug)]
+pub(crate) struct Gate {
+    /// With none, every topic.
+    pub topics: Vec<TopicFilter>,
+    pub excluded: Vec<TopicFilter>,
+    pub decodes: Vec<Decode>,
+}
+
+impl Gate {
+    pub fn takes(&self, topic: &str) -> bool {
+        let any = |filters: &[TopicFilter]| filters.iter().any(|filter| filter.matches(topic));
+        (self.topics.is_empty() || any(&self.topics)) && !any(&self.excluded)
+    }
+}
+
+/// A string of the message that holds JSON.
+#[derive(Debug)]
+pub(crate) struct Decode {
+    pub hops: Vec<Hop>,
+    pub is_base64: bool,
+    /// As the policy writes it.
+    pub text: String,
 }
 
 #[derive(Debug)]
@@ -115,6 +149,8 @@ pub(crate) enum Readings {
     /// A list's elements. Where there is no list, one row has no reading.
     ListOrNone(Path),
     Built(Box<Blueprint>),
+    /// What the first of these finds, of those whose start is there.
+    Walks(Vec<Walk>),
     /// Top-level keys that match a pattern are cells, and gather into rows.
     Tags {
         pattern: regex::Regex,
@@ -134,13 +170,18 @@ impl Readings {
 pub(crate) enum Name {
     Fixed(String),
     Brought(Bring),
+    Derived(Box<Derived>),
     Missing,
 }
 
-#[derive(Debug)]
-pub(crate) struct SourceRule {
-    pub name: Name,
-    pub default: Option<String>,
+impl Name {
+    pub fn bring(&self) -> Option<&Bring> {
+        match self {
+            Name::Brought(bring) => Some(bring),
+            Name::Derived(derived) => Some(&derived.bring),
+            Name::Fixed(_) | Name::Missing => None,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Where values are found.
 
 /// What a path starts at. It indexes the two tables of found values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Start {
     Message = 0,
     Reading = 1,
@@ -24,9 +24,69 @@ pub(crate) enum Place {
     /// The message or the reading itself.
     Whole(Start),
     Topic,
-    LastTopicLevel,
+    /// The topic's levels from the first of these to before the second. A negative one counts from
+    /// the end.
+    TopicLevels(i32, Option<i32>),
+    /// The path's hops are followed for each row, since no selector can find it.
+    Followed(Base),
+    Key,
+    Index,
+    ParentKey,
+    Received,
     /// A group of the pattern that the row's tag matched.
     Group(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Base {
+    Message,
+    Reading,
+    /// The message, or where the path is absent there, the reading.
+    Either,
+    Parent,
+}
+
+/// One step from a value to one inside it.
+#[derive(Clone, Debug)]
+pub(crate) enum Hop {
+    /// A key of an object; and with a place, also that element of a list.
+    Key(String, Option<i64>),
+    /// By the reading's own key, and its own position.
+    OwnKey,
+    OwnIndex,
+    /// Each element or value. Only readings take this, and the next.
+    Every,
+    /// Each element of a list, or else the value itself.
+    Each,
+}
+
+impl Hop {
+    /// In a pattern, these stand for any child.
+    pub const EVERY: &str = "\0*";
+    pub const EACH: &str = "\0";
+
+    pub fn is_walk(&self) -> bool {
+        matches!(self, Self::Every | Self::Each)
+    }
+
+    /// The key that it reads, or what stands for any.
+    pub fn pattern(&self) -> String {
+        match self {
+            Self::Key(key, place) if place.is_none_or(|place| place >= 0) => key,
+            Self::Each => Self::EACH,
+            _ => Self::EVERY,
+        }
+        .to_owned()
+    }
+}
+
+/// A path to readings. Unless it is empty, it ends in a walk.
+#[derive(Debug)]
+pub(crate) struct Walk {
+    pub hops: Vec<Hop>,
+    /// For people: the part before the first walk, and all of it.
+    pub head: Path,
+    pub text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +95,14 @@ pub(crate) struct Path {
     /// As the policy writes it.
     pub text: String,
     pub keys: Vec<String>,
+    /// Only [`Place::Followed`] has any.
+    pub hops: Vec<Hop>,
+}
+
+impl Path {
+    pub fn new(place: Place, text: impl Into<String>, keys: Vec<String>) -> Self {
+        Self { place, text: text.into(), keys, hops: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -41,6 +41,7 @@ pub(crate) enum Test {
     Present(Operand),
     Compare(Box<(Operand, Comparison, Operand)>),
     Is(Operand, JsonType),
+    Matches(Operand, regex::Regex),
     /// The reading is neither an object nor a list.
     IsScalar,
 }

@@ -12,6 +12,7 @@ use super::bring::{self, Path};
 use super::{Cast, Parsed, SyntaxError, expected, finish, taken, token};
 use crate::code::Code;
 use crate::plan::{Comparison, Ignore};
+use crate::value::JsonType;
 
 const NESTING: usize = 64;
 const OPERAND_HELP: &str = "an operand is a [path], a !variable, 'text' or a word";
@@ -35,6 +36,15 @@ pub(crate) enum Condition<'a> {
     Group(Box<Condition<'a>>),
     Present(Operand<'a>),
     Compare(Operand<'a>, Comparison, Operand<'a>),
+    /// With the test's first word.
+    Extended(Operand<'a>, &'a str, Extension<'a>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Extension<'a> {
+    Matches(&'a str),
+    In(Vec<Operand<'a>>),
+    Is(JsonType),
 }
 
 #[derive(Debug)]
@@ -112,11 +122,55 @@ fn factor(input: &str, depth: usize) -> Parsed<'_, Condition<'_>> {
         };
         return Ok((rest, Condition::Group(Box::new(inner))));
     }
-    let (rest, (left, test)) = (operand, opt((comparison, operand))).parse(input)?;
+    let (rest, left) = operand(input)?;
+    if let (after, Some((is_negated, test))) = opt(extension).parse(rest)? {
+        let condition = Condition::Extended(left, token::next(rest.trim_start()), test);
+        return Ok((
+            after,
+            if is_negated { Condition::Not(Box::new(condition)) } else { condition },
+        ));
+    }
+    let (rest, test) = opt((comparison, operand)).parse(rest)?;
     Ok(match test {
         Some((comparison, right)) => (rest, Condition::Compare(left, comparison, right)),
         None => (rest, Condition::Present(left)),
     })
+}
+
+/// `[not] matches …`, `[not] in (…)` or `is [not] …`, and whether it has the `not`.
+fn extension(input: &str) -> Parsed<'_, (bool, Extension<'_>)> {
+    let negation = || opt(keyword("not")).map(|word| word.is_some());
+    let missing = |wanted, help| move |input| expected(str::trim_start(input), wanted, help);
+    let pattern = preceded(multispace0, token::verbatim).map(Extension::Matches);
+    let pattern =
+        alt((pattern, missing("a pattern in quotes", "for example: [id] matches '^Pump[0-9]+'")));
+    let list = delimited(
+        symbol("("),
+        separated_list1(symbol(","), |input| operand_before(input, ",")),
+        symbol(")"),
+    );
+    let list = alt((
+        list.map(Extension::In),
+        missing("a list in parentheses", "for example: [state] in (on, 'stand by', 3)"),
+    ));
+    let kind = alt((
+        value(JsonType::Number, keyword("number")),
+        value(JsonType::String, keyword("string")),
+        value(JsonType::Bool, keyword("bool")),
+        value(JsonType::Object, keyword("object")),
+        value(JsonType::List, keyword("list")),
+        value(JsonType::Null, keyword("null")),
+    ));
+    let kind = alt((
+        kind.map(Extension::Is),
+        missing("a type", "the types are number, string, bool, object, list and null"),
+    ));
+    alt((
+        (negation(), preceded(keyword("matches"), pattern)),
+        (negation(), preceded(keyword("in"), list)),
+        preceded(keyword("is"), (negation(), kind)),
+    ))
+    .parse(input)
 }
 
 fn comparison(input: &str) -> Parsed<'_, Comparison> {
@@ -144,6 +198,14 @@ fn word(input: &str) -> Parsed<'_, &str> {
 }
 
 fn operand(input: &str) -> Parsed<'_, Operand<'_>> {
+    operand_before(input, " ")
+}
+
+/// A word also ends at `end`.
+fn operand_before<'a>(input: &'a str, end: &str) -> Parsed<'a, Operand<'a>> {
+    let word = word.and_then(take_till1(|c| end.contains(c))).map(str::len);
+    let word = nom::combinator::peek(word)
+        .flat_map(|length| move |input: &'a str| Ok((&input[length..], &input[..length])));
     let reserved = alt((keyword("then"), keyword("and"), keyword("or")));
     alt((
         preceded((opt(keyword("bring")), multispace0), bring::chain).map(Operand::Chain),

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use super::{Fault, Raw};
 
 /// How a value becomes a file's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Decoding {
     Text,
     Base64,
@@ -17,6 +17,11 @@ pub(crate) enum Decoding {
 }
 
 impl Decoding {
+    /// The same, but for pixels, whose format is the extension's.
+    pub fn with_extension(self, extension: &str) -> Result<Self, &'static str> {
+        if matches!(self, Self::Text | Self::Base64) { Ok(self) } else { Self::pixels(extension) }
+    }
+
     /// Pixels in the format that an extension names; or how to mend the policy.
     #[cfg(feature = "image")]
     pub fn pixels(extension: &str) -> Result<Self, &'static str> {
@@ -54,7 +59,7 @@ pub(crate) fn decode<'a>(raw: Raw<'a>, how: Decoding, arena: &'a Bump) -> Result
 }
 
 /// Decodes either alphabet, with or without padding, white space and a `data:` prefix.
-fn base64<'a>(text: &str, arena: &'a Bump) -> Option<&'a [u8]> {
+pub(crate) fn base64<'a>(text: &str, arena: &'a Bump) -> Option<&'a [u8]> {
     const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_padding_mode(DecodePaddingMode::RequireNone)
         .with_decode_allow_trailing_bits(true);

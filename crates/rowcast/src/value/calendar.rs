@@ -32,6 +32,8 @@ struct Date {
     fields: Result<[u32; 3], Fault>,
     /// `10 Mar 2026`, after which RFC 2822's zones may stand.
     is_rfc_2822: bool,
+    /// `Mar 10 08:00:00 UTC 2026`
+    names_utc: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,6 +57,20 @@ pub(super) fn fraction_micros(digits: &[u8]) -> Option<i64> {
 
 /// Reads a date, and any time and offset after it.
 pub(super) fn instant(text: &str) -> Result<Timestamp, Fault> {
+    written(text).map(|(instant, _)| instant)
+}
+
+/// How much of an instant a text gives. What it leaves out is read as midnight, and as UTC.
+#[derive(Clone, Copy)]
+pub(super) enum Written {
+    Instant,
+    /// A date and a time, with no offset.
+    Local,
+    Date,
+    Time,
+}
+
+pub(super) fn written(text: &str) -> Result<(Timestamp, Written), Fault> {
     let weekday = (named(WEEKDAYS), opt(one_of(",.")), space0);
     let body = alt((ctime, (date, opt(preceded(time_separator, time)))));
     let (rest, (date, time)) =
@@ -65,7 +81,15 @@ pub(super) fn instant(text: &str) -> Result<Timestamp, Fault> {
         return Err(Fault::NotTimestamp);
     }
     let Time { fields: clock, micros } = time.unwrap_or_default();
-    Timestamp::from_fields(fields, clock, micros - zone(rest, date.is_rfc_2822)? * 60_000_000)
+    let written = match time {
+        _ if date.names_utc || !rest.trim().is_empty() => Written::Instant,
+        Some(_) => Written::Local,
+        None => Written::Date,
+    };
+    Ok((
+        Timestamp::from_fields(fields, clock, micros - zone(rest, date.is_rfc_2822)? * 60_000_000)?,
+        written,
+    ))
 }
 
 /// Reads a time with no date, as an instant on some day. `None` if the text is no such thing.
@@ -101,7 +125,7 @@ fn year(input: &str) -> Parsed<'_, Result<u32, Fault>> {
 }
 
 fn date(input: &str) -> Parsed<'_, Date> {
-    let plain = |fields| Date { fields, is_rfc_2822: false };
+    let plain = |fields| Date { fields, is_rfc_2822: false, names_utc: false };
     let gap = || (opt(one_of("-/.")), opt(char(',')), space0);
     let ordinal = alt((tag_no_case("st"), tag_no_case("nd"), tag_no_case("rd"), tag_no_case("th")));
     let mut ordinal_day = terminated(field(1, 2), opt(ordinal));
@@ -109,7 +133,14 @@ fn date(input: &str) -> Parsed<'_, Date> {
     if let Some((rest, day)) = day
         && let Ok((rest, (_, month, _, year))) = (gap(), named(MONTHS), gap(), year).parse(rest)
     {
-        return Ok((rest, Date { fields: year.map(|year| [year, month, day]), is_rfc_2822: true }));
+        return Ok((
+            rest,
+            Date {
+                fields: year.map(|year| [year, month, day]),
+                is_rfc_2822: true,
+                names_utc: false,
+            },
+        ));
     }
     let month = alt((field(1, 2), named(MONTHS)));
     alt((
@@ -134,8 +165,15 @@ fn date(input: &str) -> Parsed<'_, Date> {
 fn ctime(input: &str) -> Parsed<'_, (Date, Option<Time>)> {
     let utc = opt((alt((tag_no_case("utc"), tag_no_case("gmt"))), space1));
     (named(MONTHS), space1, field(1, 2), space1, time, space1, utc, field(4, 4))
-        .map(|(month, _, day, _, time, _, _, year)| {
-            (Date { fields: Ok([year, month, day]), is_rfc_2822: false }, Some(time))
+        .map(|(month, _, day, _, time, _, utc, year)| {
+            (
+                Date {
+                    fields: Ok([year, month, day]),
+                    is_rfc_2822: false,
+                    names_utc: utc.is_some(),
+                },
+                Some(time),
+            )
         })
         .parse(input)
 }

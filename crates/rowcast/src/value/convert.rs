@@ -209,6 +209,11 @@ pub(crate) fn spelled(text: &str) -> Value<'_> {
     value.unwrap_or(Value::Text(text))
 }
 
+/// A value in the type that it would have as a key that is not listed.
+pub(crate) fn own<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
+    if let Raw::Text(text) = raw { Value::Text(text) } else { inferred(raw, arena) }
+}
+
 /// A value in the type that it would have as a listed key.
 pub(crate) fn inferred<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
     match raw {

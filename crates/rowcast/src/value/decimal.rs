@@ -58,6 +58,13 @@ impl<'a> Decimal<'a> {
         self.significant().map_or(0, |(_, before_point)| before_point)
     }
 
+    /// The sign and the first digits that count, and how many of them stand before the point.
+    pub fn leading_digits(self, most: usize) -> (String, i64) {
+        let Some((digits, before_point)) = self.significant() else { return ("0".to_owned(), 1) };
+        let digits = digits.take(most).map(|digit| char::from(b'0' + digit));
+        (self.negative.then_some('-').into_iter().chain(digits).collect(), before_point)
+    }
+
     /// The number times ten to the `power`, rounded down, and whether that is exact.
     /// `None` beyond 38 digits.
     pub fn floor_scaled(self, power: i64) -> Option<(i128, bool)> {

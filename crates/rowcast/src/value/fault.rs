@@ -20,6 +20,15 @@ pub(crate) enum Fault {
     ZoneName,
     EpochLength,
     YearRange,
+    NotInFormat,
+    AddedRange,
+    StepNeedsNumber,
+    StepNeedsInteger,
+    ArithmeticRange,
+    TooWide,
+    NotJsonText,
+    NoMatch,
+    NotBase64Text,
     NotBase64,
     #[cfg(feature = "image")]
     NotPixels,
@@ -31,19 +40,21 @@ impl Fault {
         use Code::{BadBlob, BadTimestamp, OutOfRange, TypeMismatch};
         const AS_TEXT: &str =
             "to keep such values as they are, make the column \"type\": \"varchar\"";
+        const AS_NULL: &str = "if it stands for no value, list it in the column's \"null_if\"; to keep such values, make the column \"type\": \"varchar\"";
+        const EXCUSE: &str = "list such values in \"null_if\"; or to keep the rest of the row, add \"on_error\": \"null\"";
         match self {
-            Fault::NotInteger => (TypeMismatch, "is not an integer", AS_TEXT),
+            Fault::NotInteger => (TypeMismatch, "is not an integer", AS_NULL),
             Fault::Fraction => (
                 TypeMismatch,
                 "has a fraction that an integer column would lose",
-                "make the column \"type\": \"float\"",
+                "make the column \"type\": \"float\", or add \"apply\": \"round\"",
             ),
             Fault::IntegerRange => (
                 OutOfRange,
                 "is beyond a signed 64-bit integer",
                 "to keep every digit, make the column \"type\": \"varchar\"",
             ),
-            Fault::NotNumber => (TypeMismatch, "is not a number", AS_TEXT),
+            Fault::NotNumber => (TypeMismatch, "is not a number", AS_NULL),
             Fault::DecimalComma => (
                 TypeMismatch,
                 "is not a number",
@@ -54,44 +65,71 @@ impl Fault {
             Fault::NotBool => (
                 TypeMismatch,
                 "is not a boolean",
-                "a bool column takes true, false, 1, 0, yes, no, on and off; for other values \
-                 make it \"type\": \"varchar\"",
+                "a bool column takes true, false, 1, 0, yes, no, on and off; translate other values with \"apply\": {\"map\": {\"open\": true}}",
             ),
             Fault::NotUuid => (TypeMismatch, "is not a UUID of 32 hex digits", AS_TEXT),
             Fault::NotTimestamp => (
                 BadTimestamp,
                 "is not a timestamp",
-                "send ISO 8601, such as 2026-03-10T08:00:00Z, or an epoch; or make the column \
-                 \"type\": \"varchar\"",
+                "say how it is written, such as \"format\": \"%d/%m/%Y %H:%M\"; or make the column \"type\": \"varchar\"",
             ),
             Fault::NotTime => (
                 BadTimestamp,
                 "is not a time of day",
-                "send HH:MM[:SS[.f]] or a timestamp; or make the column \"type\": \"varchar\"",
+                "say how it is written, such as \"format\": \"%Hh%M\"; or make the column \"type\": \"varchar\"",
             ),
             Fault::NoSuchDate => (BadTimestamp, "is a date or time that does not exist", AS_TEXT),
             Fault::AmbiguousDate => (
                 BadTimestamp,
                 "could have its day or its month first",
-                "send a format with the year first, such as 2026-04-03",
+                "say which with a format, such as \"format\": \"%d/%m/%Y %H:%M\"",
             ),
             Fault::TwoDigitYear => (
                 BadTimestamp,
                 "has no four-digit year",
-                "send a format with the whole year, such as 2026-04-03",
+                "say where the year stands, such as \"format\": \"%d.%m.%y %H:%M\"",
             ),
             Fault::ZoneName => (
                 BadTimestamp,
                 "ends in a word that is not UTC or GMT",
-                "a zone's abbreviation can mean several zones: send an offset, such as +01:00",
+                "an abbreviation can mean several zones: write it into a \"format\", and add \"timezone\": \"Europe/Berlin\" or the like",
             ),
             Fault::EpochLength => (
                 BadTimestamp,
                 "does not show its unit by its length (9 or 10 digits are seconds, 13 \
                  milliseconds, 16 microseconds, 19 nanoseconds)",
-                "to take the unit from the number's size, add \"apply\": \"epoch_to_datetime\"",
+                "add \"unit\": \"s\", \"ms\", \"us\" or \"ns\"; or to take the unit from the number's size, \"apply\": \"epoch_to_datetime\"",
             ),
             Fault::YearRange => (BadTimestamp, "is outside the years 1 to 9999", AS_TEXT),
+            Fault::NotInFormat => (
+                BadTimestamp,
+                "is not a time in the column's format",
+                "\"format\" may be a list: add a pattern for this spelling",
+            ),
+            Fault::AddedRange => (
+                BadTimestamp,
+                "moves the time outside the years 1 to 9999",
+                "check the \"unit\" and \"times\" of \"add\"",
+            ),
+            Fault::StepNeedsNumber => (TypeMismatch, "is no number to calculate with", EXCUSE),
+            Fault::StepNeedsInteger => (TypeMismatch, "is no integer of up to 64 bits", EXCUSE),
+            Fault::ArithmeticRange => {
+                (OutOfRange, "is too large or too small to calculate with", EXCUSE)
+            }
+            Fault::TooWide => (
+                TypeMismatch,
+                "has more bits than `signed` says",
+                "give \"signed\" the width of the register: 8, 16, 32 or 64",
+            ),
+            Fault::NotJsonText => (TypeMismatch, "is no string that holds JSON", EXCUSE),
+            Fault::NoMatch => (
+                TypeMismatch,
+                "does not match the pattern of `regex`",
+                "widen the pattern; a group that may be left out, as in (x)?, gives NULL",
+            ),
+            Fault::NotBase64Text => {
+                (TypeMismatch, "is not UTF-8 text in base64", "to store bytes, add \"blob\": true")
+            }
             Fault::NotBase64 => (
                 BadBlob,
                 "is not base64",

@@ -10,7 +10,9 @@ mod raw;
 mod timestamp;
 mod types;
 
+pub(crate) mod arithmetic;
 pub(crate) mod blob;
+pub(crate) mod clock;
 pub(crate) mod name;
 pub(crate) mod token;
 
@@ -18,7 +20,9 @@ use std::fmt;
 
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
-pub(crate) use convert::{convert, convert_usual, epoch_to_datetime, infer, inferred, spelled};
+pub(crate) use convert::{
+    convert, convert_usual, epoch_to_datetime, infer, inferred, own, spelled,
+};
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;
 pub(crate) use raw::{JsonType, Raw};
@@ -53,6 +57,17 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
+    /// False for values that have no order between them.
+    pub(crate) fn is_below(self, other: Value<'_>) -> bool {
+        match (self, other) {
+            (Value::Int(a), Value::Int(b)) => a < b,
+            (Value::Float(a), Value::Float(b)) => a < b,
+            (Value::Timestamp(a), Value::Timestamp(b)) => a < b,
+            (Value::Date(a), Value::Date(b)) => a < b,
+            _ => false,
+        }
+    }
+
     #[inline]
     pub(crate) fn write_json(&self, out: &mut Vec<u8>) {
         match *self {

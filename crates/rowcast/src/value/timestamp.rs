@@ -48,6 +48,10 @@ impl Timestamp {
         fitting.map(Self).ok_or(Fault::YearRange)
     }
 
+    pub(crate) fn plus(self, micros: i64) -> Option<Self> {
+        Self::checked(i128::from(self.0) + i128::from(micros)).ok()
+    }
+
     /// An epoch that gives microseconds when multiplied by ten to the `power`.
     pub(super) fn from_epoch(number: Decimal<'_>, power: i64) -> Result<Self, Fault> {
         Self::checked(number.floor_scaled(power).ok_or(Fault::YearRange)?.0)

@@ -112,11 +112,8 @@ impl Style for Text {
                     let found = path.as_ref().map(|path| {
                         format!("{path} is {}", shorten(raw.as_deref().unwrap_or("absent")))
                     });
-                    let parts = [
-                        alternative.map(|n| format!("alternative {n}")),
-                        found,
-                        acted.map(str::to_owned),
-                    ];
+                    let parts =
+                        [alternative.map(|n| format!("alternative {n}")), found, acted.clone()];
                     let from = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
                     lines.0.push(cell(
                         column,

@@ -1,14 +1,15 @@
 //! Lowers one definition of a schema entry.
 
-use super::Lowering;
 use super::constant::Use;
 use super::path::{self, Origin};
+use super::{Lowering, refinement, star};
 use crate::code::Code;
 use crate::plan::{
-    Action, Apply, BlobRule, Bring, CellRule, Constant, Definition, Missing, Source, Star, Term,
+    Action, Apply, BlobRule, Bring, CellRule, Constant, Definition, Missing, Name, Path, Place,
+    Refinement, Source, StarNames, Step, Term,
 };
+use crate::syntax::Span;
 use crate::syntax::tree::{Data, Member, Node};
-use crate::syntax::{Span, bring};
 use crate::value::blob::{self, Decoding};
 use crate::value::{Class, ColumnType, Value};
 use crate::words::{nearest, shorten};
@@ -29,7 +30,6 @@ const ATTRIBUTES: &[&str] = &[
     "hash",
     "extension",
 ];
-const FUNCTIONS: [&str; 4] = ["epoch_to_datetime", "json_dump", "base64decoding", "opencv"];
 
 /// What a schema entry's key makes it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,13 @@ impl<'l> Lowering<'l, '_> {
                 &example,
             );
         }
-        self.build.check_attributes(node, ATTRIBUTES);
+        let is_star = Role::of(entry) == Role::Star;
+        self.build.check_attributes(
+            node,
+            &[ATTRIBUTES, refinement::ATTRIBUTES, if is_star { star::ATTRIBUTES } else { &[] }]
+                .concat(),
+        );
+        let names = if is_star { self.star_names(node) } else { StarNames::default() };
         let is_root = self.build.flag(node, "root");
         self.lint_needless_root(node, is_root);
         let origin = if is_root { Origin::Message } else { Origin::Reading };
@@ -83,21 +89,49 @@ impl<'l> Lowering<'l, '_> {
                 self.cell(entry, node, origin).inspect(|rule| self.lint_cell(node, rule))?,
             ),
         };
-        Some(Definition { dbms, table, condition, script, action })
+        Some(Definition { dbms, table, condition, script, action, names })
     }
 
-    fn cell(&mut self, entry: &Member, node: &'l Node, origin: Origin) -> Option<CellRule> {
+    pub(super) fn cell(
+        &mut self,
+        entry: &Member,
+        node: &'l Node,
+        origin: Origin,
+    ) -> Option<CellRule> {
         let column_type = self.column_type(entry, node);
         let is_blob_type = node
             .get("type")
             .and_then(Node::as_str)
             .is_some_and(|t| t.trim().eq_ignore_ascii_case("blob"));
         let is_blob = self.build.flag(node, "blob") || is_blob_type;
-        let function = node.get("apply").and_then(|apply| self.function(apply, is_blob));
-        let apply = [Apply::EpochToDatetime, Apply::JsonDump]
-            .into_iter()
-            .find(|a| Some(a.as_str()) == function);
-        let blob = is_blob.then(|| self.blob(node, function, column_type.flatten()));
+        let mut written = node.get("apply").map_or(&[][..], Node::one_or_many);
+        let decoder = written
+            .last()
+            .and_then(Node::as_str)
+            .filter(|last| is_blob && matches!(*last, "base64decoding" | "opencv"));
+        written = &written[..written.len() - usize::from(decoder.is_some())];
+        if let Some(list) = node.get("apply").filter(|apply| matches!(apply.data, Data::List(_))) {
+            self.not_portable(list.opening(), "a list of steps");
+        }
+        let mut steps = self.steps(written);
+        let apply = match steps.last() {
+            Some(Step::EpochToDatetime) => Some(Apply::EpochToDatetime),
+            Some(Step::JsonDump) => Some(Apply::JsonDump),
+            _ => None,
+        };
+        // AnyLog's one function needs no refinement of its own.
+        let lone = steps.pop_if(|_| apply.is_some() && written.len() == 1);
+        let mut refinement = self.refinement(
+            node,
+            column_type.unwrap_or(ColumnType::parse("timestamp")),
+            steps,
+            origin,
+        );
+        if Role::of(entry) == Role::Star {
+            refinement.get_or_insert_default();
+        }
+        refinement.iter_mut().zip(lone).for_each(|(refinement, step)| refinement.steps.push(step));
+        let blob = is_blob.then(|| self.blob(node, decoder, column_type.flatten(), origin));
 
         // With an unknown type, constants are read as text, so that they add no errors of their
         // own.
@@ -110,7 +144,7 @@ impl<'l> Lowering<'l, '_> {
                 .map(Missing::Default),
             None => Some(if is_optional { Missing::Null } else { Missing::Reject }),
         };
-        let source = match self.cell_source(entry, node, origin, typed)? {
+        let source = match self.cell_source(entry, node, origin, typed, refinement.as_deref())? {
             _ if typed.0.is_some_and(|declared| declared.class == Class::Null) => {
                 Source::Constant(Constant::Value(Value::Null))
             }
@@ -121,13 +155,24 @@ impl<'l> Lowering<'l, '_> {
             other => other,
         };
         let blob = blob.map_or(Some(None), |rule| rule.map(Some))?;
-        Some(CellRule { source, column_type: column_type?, missing: missing?, apply, blob })
+        Some(CellRule {
+            source,
+            column_type: column_type?,
+            missing: missing?,
+            apply,
+            blob,
+            refinement,
+        })
     }
 
-    /// `Some(None)` for an inline column whose type is a bring.
+    /// `Some(None)` where each value has its own.
     fn column_type(&mut self, entry: &Member, node: &Node) -> Option<Option<ColumnType>> {
         const COMMON: &str =
             "the usual types are varchar, int, float, bool, timestamp, date, time and uuid";
+        let is_inferred = |written: &Node| written.as_str().is_some_and(|text| text.trim() == "*");
+        if Role::of(entry) == Role::Star && node.get("type").is_none_or(is_inferred) {
+            return Some(None);
+        }
         let Some(written) = node.get("type") else {
             let span = if entry.value.is_object() { entry.key_span } else { node.opening() };
             let message = format!("the column `{}` has no type", shorten(&entry.key));
@@ -164,7 +209,9 @@ impl<'l> Lowering<'l, '_> {
         node: &'l Node,
         origin: Origin,
         typed: (Option<ColumnType>, Option<Apply>),
+        refinement: Option<&Refinement>,
     ) -> Option<Source> {
+        let is_changed = refinement.is_some_and(|own| !own.leaves_good_values());
         let written =
             node.get("bring").map_or(Some(None), |bring| self.with_param(bring).map(Some))?;
         let written =
@@ -182,9 +229,17 @@ impl<'l> Lowering<'l, '_> {
                 }
                 if !value.as_str().is_some_and(path::is_bring) {
                     self.lint_literal(value);
+                    if let Some(bring) = constant_bring(value).filter(|_| is_changed) {
+                        return Some(Source::Bring { bring, probe: None });
+                    }
                     return self.constant(value, typed, Use::Value).map(Source::Constant);
                 }
                 (self.bring(value, origin)?, value)
+            }
+            (None, None) if Role::of(entry) == Role::Star => {
+                self.note_read(&[], origin.base());
+                let whole = Path::new(Place::Whole(self.start(origin)), "the reading", Vec::new());
+                return Some(Source::Bring { bring: Bring::of(whole), probe: None });
             }
             (None, None) => {
                 // A column that only carries a parameter is not meant to be found.
@@ -197,7 +252,7 @@ impl<'l> Lowering<'l, '_> {
                 return Some(Source::Bring { bring, probe });
             }
         };
-        match path::constant_text(&bring) {
+        match path::constant_text(&bring).filter(|_| !is_changed) {
             Some(text) => {
                 let constant = Node { span: written.span, data: Data::String(text) };
                 self.constant(&constant, typed, Use::Bring).map(Source::Constant)
@@ -209,34 +264,12 @@ impl<'l> Lowering<'l, '_> {
         }
     }
 
-    fn function(&mut self, node: &Node, is_blob: bool) -> Option<&'static str> {
-        let text = self.build.text(node, "apply", "\"apply\": \"epoch_to_datetime\"")?;
-        match FUNCTIONS.into_iter().find(|name| *name == text) {
-            Some(name @ ("base64decoding" | "opencv")) if !is_blob => {
-                let message = format!("`{name}` makes a file, and this column is no blob");
-                self.build.error(Code::BadAttribute, node.span, message, "add \"blob\": true")
-            }
-            Some(name) => Some(name),
-            None => {
-                let help = match nearest(text, FUNCTIONS) {
-                    Some(name) => format!("did you mean `{name}`?"),
-                    None => format!("the functions are {}", FUNCTIONS.join(", ")),
-                };
-                self.build.error(
-                    Code::UnknownApply,
-                    node.span,
-                    format!("unknown function `{}`", shorten(text)),
-                    help,
-                )
-            }
-        }
-    }
-
     fn blob(
         &mut self,
         node: &Node,
         function: Option<&str>,
         column_type: Option<ColumnType>,
+        origin: Origin,
     ) -> Option<BlobRule> {
         let span_of = |attribute| node.get(attribute).map_or(node.opening(), |node| node.span);
         if column_type.is_some_and(|declared| declared.class != Class::Text) {
@@ -262,87 +295,48 @@ impl<'l> Lowering<'l, '_> {
             );
         }
         let extension = match node.get("extension") {
-            None => None,
+            None => Name::Missing,
+            Some(written) if written.is_object() => self.name("extension", written, origin)?,
             Some(written) => {
-                Some(blob::extension(self.build.text(written, "extension", "\"jpeg\"")?).or_else(
-                    || {
-                        let help = "an extension is 1 to 16 letters, digits and inner dots, such \
-                                    as \"tar.gz\"";
+                let help =
+                    "an extension is 1 to 16 letters, digits and inner dots, such as \"tar.gz\"";
+                let bare = blob::extension(self.build.text(written, "extension", "\"jpeg\"")?);
+                Name::Fixed(
+                    bare.or_else(|| {
                         self.build.error(
                             Code::BadAttribute,
                             written.span,
                             "this is no file extension",
                             help,
                         )
-                    },
-                )?)
+                    })?
+                    .to_owned(),
+                )
             }
         };
-        let decoding = match function {
-            Some("base64decoding") => Decoding::Base64,
-            Some("opencv") => self.pixels(
-                extension,
-                span_of(if extension.is_some() { "extension" } else { "apply" }),
-            )?,
-            _ => Decoding::Text,
+        let decoding = match (function, &extension) {
+            (Some("base64decoding"), _) => Decoding::Base64,
+            (None, _) => Decoding::Text,
+            (_, Name::Fixed(text)) => self.pixels(text, span_of("extension"))?,
+            (_, Name::Missing) => self.pixels("", span_of("apply"))?,
+            _ => self.pixels("png", span_of("apply"))?,
         };
-        Some(BlobRule { decoding, extension: extension.map(str::to_owned) })
+        Some(BlobRule { decoding, extension })
     }
 
-    fn pixels(&mut self, extension: Option<&str>, span: Span) -> Option<Decoding> {
+    fn pixels(&mut self, extension: &str, span: Span) -> Option<Decoding> {
         let report = |help| {
             self.build.fail(Code::BadAttribute, span, "`opencv` cannot encode this image", help)
         };
-        Decoding::pixels(extension.unwrap_or_default()).map_err(report).ok()
+        Decoding::pixels(extension).map_err(report).ok()
     }
+}
 
-    fn star(&mut self, entry: &Member, node: &'l Node, origin: Origin) -> Option<Star> {
-        for member in
-            ["apply", "value", "blob"].iter().filter_map(|attribute| node.member(attribute))
-        {
-            let message = format!("`{}` has no effect on `*`", member.key);
-            self.build.warn(
-                Code::UnknownAttribute,
-                member.key_span,
-                message,
-                "declare a column for the key that needs it",
-            );
-        }
-        let written =
-            node.get("bring").map_or(Some(None), |bring| self.with_param(bring).map(Some))?;
-        let written =
-            written.filter(|bring| !matches!(bring.data, Data::Null) && bring.as_str() != Some(""));
-        let (mut is_every, mut paths) = (written.is_none(), Vec::new());
-        for item in written.map_or(&[][..], Node::one_or_many) {
-            match self.build.text(item, "bring", "\"bring\": [\"fields\", \"tags\"]")? {
-                "*" | "[*]" => is_every = true,
-                text => match bring::path(text) {
-                    Ok(("", path)) => {
-                        let message = "AnyLog's `*` takes keys, and this is a path";
-                        self.build.lint(
-                            Code::NotPortable,
-                            item.span,
-                            message,
-                            "name a top-level key, without brackets",
-                        );
-                        paths.push(self.path(item, &path, origin)?);
-                    }
-                    _ => paths.push(self.key_path(text, origin)),
-                },
-            }
-        }
-        if is_every {
-            self.note_read(&[], origin);
-            let listed = paths
-                .into_iter()
-                .filter(|path| path.keys.len() == 1)
-                .flat_map(|path| path.keys)
-                .collect();
-            return Some(Star::Every { start: self.start(origin), listed });
-        }
-        let text: Vec<_> = paths.iter().map(|path| path.text.as_str()).collect();
-        let probe =
-            self.build.probe(written.map_or(entry.key_span, |node| node.span), &text.join(", "));
-        Some(Star::Listed { paths, probe })
-    }
+/// A constant as a bring, so that it goes through what a brought value does.
+fn constant_bring(value: &Node) -> Option<Bring> {
+    let text = value.as_text().map(str::to_owned).or_else(|| Some(value.as_flag()?.to_string()))?;
+    Some(match text.trim().eq_ignore_ascii_case("now()") {
+        true => Bring::of(Path::new(Place::Received, text, Vec::new())),
+        false => Bring::new(vec![Term::Text(text.clone())], &text),
+    })
 }

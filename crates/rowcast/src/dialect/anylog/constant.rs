@@ -15,6 +15,7 @@ pub(super) enum Use {
     Default,
     Value,
     Bring,
+    Bound,
 }
 
 impl Lowering<'_, '_> {
@@ -29,6 +30,7 @@ impl Lowering<'_, '_> {
         }
         let (code, noun) = match written_in {
             Use::Default => (Code::BadDefault, "default"),
+            Use::Bound => (Code::BadAttribute, "bound"),
             Use::Value | Use::Bring => (Code::BadAttribute, "constant"),
         };
         let class = column_type.map(|declared| declared.class);
@@ -71,7 +73,9 @@ impl Lowering<'_, '_> {
                 let message = format!("the {noun} {} {}", shorten(&compact), fault.explain().1);
                 let declared = column_type.unwrap_or(ColumnType::VARCHAR);
                 let help = match written_in {
-                    Use::Default => format!("give a value that suits the type {declared}, or null"),
+                    Use::Default | Use::Bound => {
+                        format!("give a value that suits the type {declared}, or null")
+                    }
                     _ => format!(
                         "give a value that suits the type {declared}; to read a key, put it in \
                          brackets"

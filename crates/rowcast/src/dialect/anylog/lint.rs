@@ -6,10 +6,30 @@ use super::Lowering;
 use crate::code::Code;
 use crate::plan::{Apply, CellRule, Definition};
 use crate::syntax::tree::Node;
-use crate::syntax::{bring, range_in};
+use crate::syntax::{Span, bring, range_in};
 use crate::value::{Class, name};
 
 impl Lowering<'_, '_> {
+    pub(super) fn not_portable(&mut self, span: Span, what: &str) {
+        self.build.lint(
+            Code::NotPortable,
+            span,
+            format!("{what} is an extension"),
+            "AnyLog itself does not know it",
+        );
+    }
+
+    /// For each of these attributes that an object has.
+    pub(super) fn note_extensions(&mut self, object: &Node, attributes: &[&str]) {
+        for member in attributes
+            .iter()
+            .filter(|name| object.get(name).is_some())
+            .filter_map(|name| object.member(name))
+        {
+            self.not_portable(member.key_span, &format!("`{}`", member.key));
+        }
+    }
+
     pub(super) fn lint_needless_root(&mut self, definition: &Node, is_root: bool) {
         if let (true, None, Some(root)) = (is_root, &self.readings, definition.member("root")) {
             let message = "`root` changes nothing, because the policy has no `readings`";
@@ -33,12 +53,12 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn lint_readings(&mut self, node: &Node, key: &str) {
-        if key.starts_with('[') || bring::after_keyword(key).is_some() {
-            let help = "write the key alone, without brackets: \"readings\": \"data\"";
+        if bring::after_keyword(key).is_some() {
+            let help = "leave out the word: \"readings\": \"data\", or \"[body][data]\"";
             self.build.lint(
                 Code::LikelyMistake,
                 node.span,
-                "`readings` takes a key, and not a bring",
+                "`readings` takes a key or a path, and not a bring",
                 help,
             );
         }

@@ -1,11 +1,15 @@
 //! Lowers one mapping or transform policy.
 
+mod choice;
 mod column;
 mod constant;
 mod lint;
 mod path;
+mod refinement;
 mod schema;
 mod script;
+mod star;
+mod step;
 
 use foldhash::{HashMap, HashSet};
 
@@ -13,7 +17,9 @@ use super::build::Build;
 use super::inline::{Inline, TopicTable};
 use super::load::{Declared, Kind};
 use crate::code::Code;
-use crate::plan::{Bring, Form, Name, Path, Place, Policy, Readings, Selector, SourceRule, Term};
+use crate::plan::{
+    Bring, Derived, Form, Hop, Name, OnError, Path, Place, Policy, Readings, Selector, Term, Walk,
+};
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, bring};
 use crate::value::name;
@@ -82,6 +88,11 @@ struct Lowering<'l, 'c> {
     reading: Selector,
     /// The path of the readings. With none, every path starts at the message.
     readings: Option<Vec<String>>,
+    /// The patterns of each path to readings.
+    reading_patterns: Vec<Vec<String>>,
+    /// Some path needs a reading's place in its list.
+    needs_walk: bool,
+    usual_on_error: Option<OnError>,
     /// How many groups a transform's pattern has, the whole match too.
     groups: Option<usize>,
     /// The parameter set being lowered, and the places that any set is read at.
@@ -112,6 +123,9 @@ pub(super) fn lower(
         message,
         reading,
         readings,
+        reading_patterns: Vec::new(),
+        needs_walk: false,
+        usual_on_error: None,
         groups,
         params,
         used_params,
@@ -132,6 +146,9 @@ impl<'l> Lowering<'l, '_> {
         let Instance { declared, dbms, table, source, .. } = self.instance;
         let body = &declared.body;
         self.check_outline();
+        self.note_extensions(body, choice::ATTRIBUTES);
+        self.usual_on_error = self.on_error(body).flatten();
+        let gate = self.gate(body);
         let readings = match declared.kind {
             Kind::Inline(_) => self.inline_readings(),
             Kind::Transform => self.tags(),
@@ -147,7 +164,8 @@ impl<'l> Lowering<'l, '_> {
         };
         let source = source.and_then(|node| self.source(node));
         let paths = std::mem::take(&mut self.paths);
-        let (sets, has_columns) = self.column_sets();
+        let (mut sets, has_columns) = self.column_sets();
+        let key = self.key(body, &sets);
 
         let missing = [("dbms", &dbms), ("table", &table)]
             .into_iter()
@@ -166,10 +184,26 @@ impl<'l> Lowering<'l, '_> {
         }
         let numbering = ["params", "re_match"]
             .map(|key| body.get(key).map(Node::compact).filter(|p| p != "[]"));
-        let shape =
-            name::md5_hex(serde_json::json!([self.readings, numbering]).to_string().as_bytes());
+        let shape = name::md5_hex(
+            serde_json::json!([self.reading_patterns, numbering]).to_string().as_bytes(),
+        );
         let (id, selector) = (declared.id.clone(), self.message);
-        let readings = readings.unwrap_or(Readings::Message);
+        let readings = match readings {
+            Some(Readings::At(head)) if self.needs_walk => {
+                let hops = head
+                    .keys
+                    .iter()
+                    .map(|key| Hop::Key(key.clone(), key.parse().ok()))
+                    .chain([Hop::Each])
+                    .collect();
+                Readings::Walks(vec![Walk { hops, text: head.text.clone(), head }])
+            }
+            Some(walks @ Readings::Walks(_)) => {
+                sets.iter_mut().for_each(|set| set.keeps_empty = false);
+                walks
+            }
+            other => other.unwrap_or(Readings::Message),
+        };
         Policy {
             id,
             selector,
@@ -184,6 +218,8 @@ impl<'l> Lowering<'l, '_> {
             has_columns,
             shape,
             form: &Form::PLAIN,
+            gate,
+            key,
         }
     }
 
@@ -192,7 +228,11 @@ impl<'l> Lowering<'l, '_> {
         let is_transform = matches!(kind, Kind::Transform);
         self.build.check_attributes(
             body,
-            if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES },
+            &[
+                if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES },
+                choice::ATTRIBUTES,
+            ]
+            .concat(),
         );
         match body.get("id").filter(|node| node.as_text().is_none()) {
             Some(node) => {
@@ -224,6 +264,9 @@ impl<'l> Lowering<'l, '_> {
             .build
             .text(node, "readings", "\"readings\": \"readings\"")
             .filter(|key| !key.is_empty())?;
+        if !matches!(bring::path(key), Err(nom::Err::Error(_))) {
+            return self.walked_readings(node);
+        }
         self.lint_readings(node, key);
         Some(self.readings_at(&[(key, false)]))
     }
@@ -242,25 +285,37 @@ impl<'l> Lowering<'l, '_> {
         // Until the pattern is known to be sound, no group is beyond it.
         self.groups = Some(usize::MAX);
         let written = written?;
-        let pattern =
-            regex::Regex::new(self.build.text(written, "re_match", PATTERN)?).map_err(|error| {
-                let reason = error.to_string();
-                let reason = reason.rsplit("error: ").next().unwrap_or_default();
-                let help = "patterns are those of Rust's regex crate, which has no look-around or \
-                            back-references";
-                self.build.fail(
-                    Code::BadAttribute,
-                    written.span,
-                    format!("this is no pattern: {}", shorten(reason)),
-                    help,
-                );
-            });
-        self.groups = Some(pattern.as_ref().ok()?.captures_len());
-        Some(Readings::Tags { pattern: pattern.ok()?, column: self.name("column", column?)? })
+        let text = self.build.text(written, "re_match", PATTERN)?;
+        let pattern = self.pattern(text, written.span, Code::BadAttribute)?;
+        self.groups = Some(pattern.captures_len());
+        Some(Readings::Tags { pattern, column: self.name("column", column?, Origin::Either)? })
     }
 
-    /// A literal, a `bring …`, or a transform's group.
-    fn name(&mut self, attribute: &str, node: &Node) -> Option<Name> {
+    /// `{"bring": …, "apply": …, "default": …}`
+    fn derived_name(&mut self, node: &Node, origin: Origin) -> Option<Name> {
+        self.build.check_attributes(node, &["bring", "apply", "default"]);
+        let default = node.get("default").and_then(|node| {
+            node.as_text().or_else(|| {
+                self.build.wrong_type(node, "default", "a string", "\"default\": \"unknown\"")
+            })
+        });
+        let default = default.filter(|text| !text.is_empty()).map(str::to_owned);
+        let steps = self.steps(node.get("apply").map_or(&[][..], Node::one_or_many));
+        let Some(written) = node.get("bring").filter(|node| node.as_str() != Some("")) else {
+            return Some(default.map_or(Name::Missing, Name::Fixed));
+        };
+        let bring = self.group(written).unwrap_or_else(|| self.bring(written, origin))?;
+        self.warn_if_constant(written, &bring);
+        Some(Name::Derived(Box::new(Derived { bring, steps, default })))
+    }
+
+    /// A literal, a `bring …`, a transform's group, or an object.
+    fn name(&mut self, attribute: &str, node: &Node, origin: Origin) -> Option<Name> {
+        if node.is_object() {
+            self.not_portable(node.opening(), &format!("an object as `{attribute}`"));
+            self.build.required(node, "bring", "\"[key]\"")?;
+            return self.derived_name(node, origin);
+        }
         let example = format!("\"{attribute}\": \"boiler\", or \"bring [key]\"");
         let text = node
             .as_text()
@@ -269,10 +324,10 @@ impl<'l> Lowering<'l, '_> {
             return group.map(Name::Brought);
         }
         if bring::after_keyword(text).is_some() {
-            let bring = self.bring(node, Origin::Either)?;
+            let bring = self.bring(node, origin)?;
             return Some(path::constant_text(&bring).map_or(Name::Brought(bring), Name::Fixed));
         }
-        if text.contains(['[', ']']) {
+        if text.contains(['[', ']']) || bring::is_anchored(text) {
             let message = format!("this {attribute} is taken as it is written, brackets and all");
             let help = format!("to read it from the message, write \"bring {}\"", shorten(text));
             self.build.warn(Code::ConstantBring, node.span, message, help);
@@ -283,13 +338,21 @@ impl<'l> Lowering<'l, '_> {
 
     fn destination(&mut self, attribute: &str, node: Option<&Node>, callers: Option<&str>) -> Name {
         let is_needed = |node: &&Node| callers.is_none() || !matches!(node.data, Data::Unbound(_));
-        let own = node.filter(is_needed).map(|node| match self.name(attribute, node) {
-            Some(Name::Fixed(text)) if text.is_empty() && callers.is_some() => Name::Missing,
-            Some(Name::Fixed(text)) => {
-                Name::Fixed(self.fixed_name(attribute, node, &text).unwrap_or_default())
-            }
-            other => other.unwrap_or(Name::Fixed(String::new())),
-        });
+        let own =
+            node.filter(is_needed).map(|node| match self.name(attribute, node, Origin::Either) {
+                Some(Name::Fixed(text)) if text.is_empty() && callers.is_some() => Name::Missing,
+                Some(Name::Fixed(text)) => {
+                    Name::Fixed(self.fixed_name(attribute, node, &text).unwrap_or_default())
+                }
+                Some(Name::Derived(derived)) => {
+                    if let Some((default, text)) = node.get("default").zip(derived.default.as_ref())
+                    {
+                        self.fixed_name(attribute, default, text);
+                    }
+                    Name::Derived(derived)
+                }
+                other => other.unwrap_or(Name::Fixed(String::new())),
+            });
         callers.map(|text| Name::Fixed(text.to_owned())).or(own).unwrap_or(Name::Missing)
     }
 
@@ -306,25 +369,12 @@ impl<'l> Lowering<'l, '_> {
         name::destination(text).map_err(report).ok()
     }
 
-    fn source(&mut self, node: &Node) -> Option<SourceRule> {
+    fn source(&mut self, node: &Node) -> Option<Name> {
         if !node.is_object() {
-            let name = self.name("source", node).filter(|_| node.as_str() != Some(""))?;
-            return Some(SourceRule { name, default: None });
+            return self.name("source", node, Origin::Either).filter(|_| node.as_str() != Some(""));
         }
-        self.build.check_attributes(node, &["bring", "default"]);
-        let default = node.get("default").and_then(|node| {
-            node.as_text().or_else(|| {
-                self.build.wrong_type(node, "default", "a string", "\"default\": \"unknown\"")
-            })
-        });
-        let written = node.get("bring").filter(|node| node.as_str() != Some(""));
-        let name = written.and_then(|node| {
-            let bring = self.bring(node, Origin::Either)?;
-            self.warn_if_constant(node, &bring);
-            Some(Name::Brought(bring))
-        });
-        let default = default.filter(|text| !text.is_empty()).map(str::to_owned);
-        Some(SourceRule { name: name.unwrap_or(Name::Missing), default })
+        self.note_extensions(node, &["apply"]);
+        self.derived_name(node, Origin::Either)
     }
 }
 
@@ -332,10 +382,10 @@ fn topic_table(from_topic: &TopicTable) -> Name {
     let (place, text, prefix) = match from_topic {
         TopicTable::Whole => (Place::Topic, "the topic", ""),
         TopicTable::LastLevel { prefix } => {
-            (Place::LastTopicLevel, "the topic's last level", prefix.as_str())
+            (Place::TopicLevels(-1, None), "the topic's last level", prefix.as_str())
         }
     };
-    let path = Path { place, text: text.to_owned(), keys: Vec::new() };
+    let path = Path::new(place, text, Vec::new());
     let text = if prefix.is_empty() { text.to_owned() } else { format!("{prefix} and {text}") };
     Name::Brought(Bring::new(vec![Term::Text(prefix.to_owned()), Term::Chain(vec![path])], &text))
 }

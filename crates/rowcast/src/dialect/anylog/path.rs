@@ -2,8 +2,8 @@
 
 use super::Lowering;
 use crate::code::Code;
-use crate::plan::{Bring, Path, Place, Readings, Slot, Start, Term};
-use crate::syntax::bring::{self, Step, bracketed};
+use crate::plan::{Base, Bring, Hop, Path, Place, Readings, Slot, Start, Term};
+use crate::syntax::bring::{self, Anchor, Step, bracketed};
 use crate::syntax::tree::Node;
 use crate::words::shorten;
 
@@ -16,15 +16,50 @@ pub(super) enum Origin {
     Either,
 }
 
+impl Origin {
+    pub fn base(self) -> Base {
+        match self {
+            Origin::Message => Base::Message,
+            Origin::Reading => Base::Reading,
+            Origin::Either => Base::Either,
+        }
+    }
+}
+
 /// A key, and whether it may also index a list.
 type Key<'k> = (&'k str, bool);
 
-/// The keys up to the first `[]` or `[*]`.
+pub(super) fn hop(step: Step<'_>) -> Hop {
+    match step {
+        Step::Key(key) => Hop::Key(key.to_owned(), None),
+        Step::Digits(key) | Step::Back(key) => Hop::Key(key.to_owned(), key.parse().ok()),
+        Step::OwnKey => Hop::OwnKey,
+        Step::OwnIndex => Hop::OwnIndex,
+        Step::Every => Hop::Every,
+        Step::Each => Hop::Each,
+    }
+}
+
+/// A level or a range of levels of the topic.
+fn topic_levels(step: Step<'_>) -> Option<Place> {
+    let (Step::Key(text) | Step::Digits(text) | Step::Back(text)) = step else { return None };
+    let end = |text: &str| {
+        if text.trim().is_empty() { Some(None) } else { text.trim().parse().ok().map(Some) }
+    };
+    Some(match text.split_once(':') {
+        Some((from, to)) => Place::TopicLevels(end(from)?.unwrap_or(0), end(to)?),
+        None => text.parse().ok().map(|level: i32| {
+            Place::TopicLevels(level, level.checked_add(1).filter(|&next| next != 0))
+        })?,
+    })
+}
+
+/// The steps that a selector can take, up to the first that it cannot.
 fn leading_keys<'k>(steps: &[(&str, Step<'k>)]) -> Vec<Key<'k>> {
     let key = |(_, step): &(&str, Step<'k>)| match *step {
         Step::Key(key) => Some((key, false)),
         Step::Digits(key) => Some((key, true)),
-        Step::Every | Step::Each => None,
+        _ => None,
     };
     steps.iter().map_while(key).collect()
 }
@@ -44,15 +79,18 @@ pub(super) fn constant_text(bring: &Bring) -> Option<String> {
 
 /// Whether a `value` is a bring and not a constant.
 pub(super) fn is_bring(text: &str) -> bool {
-    text.trim_start().starts_with('[') || bring::after_keyword(text).is_some()
+    text.trim_start().starts_with('[')
+        || bring::is_anchored(text.trim_start())
+        || bring::after_keyword(text).is_some()
 }
 
 impl Lowering<'_, '_> {
     pub(super) fn readings_at(&mut self, keys: &[Key<'_>]) -> Readings {
         let place = Place::At(self.slot(Start::Message, keys));
         self.readings = Some(owned(keys));
-        let text = keys.iter().map(|(key, _)| bracketed(key)).collect();
-        Readings::At(Path { place, text, keys: owned(keys) })
+        let text: String = keys.iter().map(|(key, _)| bracketed(key)).collect();
+        self.reading_patterns = vec![[owned(keys), vec![Hop::Each.pattern()]].concat()];
+        Readings::At(Path::new(place, text, owned(keys)))
     }
 
     /// The list that the first `[r][]` of an inline mapping names.
@@ -68,7 +106,10 @@ impl Lowering<'_, '_> {
         let mut paths = terms
             .flat_map(|term| if let bring::Term::Chain(paths) = term { paths } else { Vec::new() });
         let keys = paths.find_map(|path| {
-            Some(leading_keys(&path.steps)).filter(|k| k.len() < path.steps.len())
+            Some(leading_keys(&path.steps)).filter(|keys| {
+                path.anchor.is_none()
+                    && path.steps.get(keys.len()).is_some_and(|&(_, step)| hop(step).is_walk())
+            })
         })?;
         (!keys.is_empty()).then(|| self.readings_at(&keys))
     }
@@ -87,17 +128,28 @@ impl Lowering<'_, '_> {
         Slot { start, index: selector.add(keys.iter().copied()) }
     }
 
-    pub(super) fn note_read(&mut self, keys: &[Key<'_>], origin: Origin) {
-        let in_reading = [self.readings.clone().unwrap_or_default(), owned(keys)].concat();
-        let starts = [(Origin::Message, in_reading), (Origin::Reading, owned(keys))];
-        self.build.program.reads.extend(
-            starts.into_iter().filter(|(unless, _)| origin != *unless).map(|(_, keys)| keys),
-        );
+    pub(super) fn note_read(&mut self, patterns: &[String], base: Base) {
+        let above_walk = |above: &[String]| {
+            above.iter().rposition(|step| [Hop::EACH, Hop::EVERY].contains(&step.as_str()))
+        };
+        let mut starts = vec![
+            &[][..];
+            usize::from(
+                matches!(base, Base::Message | Base::Either) || self.reading_patterns.is_empty()
+            )
+        ];
+        for reading in self.reading_patterns.iter().filter(|_| base != Base::Message) {
+            let parent = above_walk(reading)
+                .and_then(|last| above_walk(&reading[..last]))
+                .map_or(0, |walk| walk + 1);
+            starts.push(if base == Base::Parent { &reading[..parent] } else { reading });
+        }
+        self.build.program.reads.extend(starts.into_iter().map(|start| [start, patterns].concat()));
     }
 
     fn placed(&mut self, text: String, keys: &[Key<'_>], origin: Origin) -> Path {
         let start = self.start(origin);
-        self.note_read(keys, origin);
+        self.note_read(&owned(keys), origin.base());
         let place = match (origin, keys) {
             (_, []) => Place::Whole(start),
             (Origin::Either, _) if self.readings.is_some() => {
@@ -108,7 +160,7 @@ impl Lowering<'_, '_> {
             }
             _ => Place::At(self.slot(start, keys)),
         };
-        Path { place, text, keys: owned(keys) }
+        Path::new(place, text, owned(keys))
     }
 
     /// The path of one key, whatever it holds.
@@ -123,19 +175,32 @@ impl Lowering<'_, '_> {
         path: &bring::Path<'_>,
         origin: Origin,
     ) -> Option<Path> {
-        let (before, is_inline) = (leading_keys(&path.steps), self.inline().is_some());
-        let Some(((walk, _), steps_after)) = path.steps[before.len()..].split_first() else {
-            let origin =
-                if is_inline && self.readings.is_some() { Origin::Message } else { origin };
-            return Some(self.placed(path.text.to_owned(), &before, origin));
+        let is_inline = self.inline().is_some();
+        let is_extended = |&(_, step): &(&str, Step<'_>)| {
+            matches!(step, Step::Back(_) | Step::OwnKey | Step::OwnIndex)
         };
-        let after = leading_keys(steps_after);
-        let walks_readings = self.readings.as_deref().unwrap_or_default() == owned(&before);
-        if walks_readings
-            && after.len() == steps_after.len()
-            && (is_inline || origin == Origin::Either)
-        {
-            return Some(self.placed(path.text.to_owned(), &after, Origin::Reading));
+        if path.anchor.is_some() || path.steps.iter().any(is_extended) {
+            self.not_portable(self.build.span_inside(node, path.text), "this path");
+        }
+        let base = match path.anchor {
+            None if is_inline && self.readings.is_some() => Base::Message,
+            None => origin.base(),
+            Some(Anchor::Root) => Base::Message,
+            Some(Anchor::Reading) => Base::Reading,
+            Some(Anchor::Parent) => Base::Parent,
+            Some(anchor) => return self.outside_message(node, path, anchor),
+        };
+        let is_walk = |&(_, step): &(&str, Step<'_>)| hop(step).is_walk();
+        let Some(place) = path.steps.iter().position(is_walk) else {
+            return Some(self.stepped(path.text, &path.steps, base));
+        };
+        let (before, (walk, _), after) =
+            (leading_keys(&path.steps), path.steps[place], &path.steps[place + 1..]);
+        let walks_readings = path.anchor.is_none()
+            && before.len() == place
+            && self.readings.as_deref().unwrap_or_default() == owned(&before);
+        if walks_readings && !after.iter().any(is_walk) && (is_inline || origin == Origin::Either) {
+            return Some(self.stepped(path.text, after, Base::Reading));
         }
         let (message, help) = match (is_inline, before.first()) {
             (true, _) => (
@@ -152,6 +217,56 @@ impl Lowering<'_, '_> {
             ),
         };
         self.build.error(Code::BadBring, self.build.span_inside(node, walk), message, help)
+    }
+
+    fn stepped(&mut self, text: &str, steps: &[(&str, Step<'_>)], base: Base) -> Path {
+        let keys = leading_keys(steps);
+        match base {
+            _ if keys.len() < steps.len() => {}
+            Base::Message => return self.placed(text.to_owned(), &keys, Origin::Message),
+            Base::Reading => return self.placed(text.to_owned(), &keys, Origin::Reading),
+            Base::Either => return self.placed(text.to_owned(), &keys, Origin::Either),
+            Base::Parent => {}
+        }
+        let hops: Vec<_> = steps.iter().map(|&(_, step)| hop(step)).collect();
+        self.needs_walk |= hops.iter().any(|hop| matches!(hop, Hop::OwnKey | Hop::OwnIndex));
+        let keys: Vec<_> = hops.iter().map(Hop::pattern).collect();
+        self.note_read(&keys, base);
+        let base = if self.readings.is_none() { Base::Message } else { base };
+        Path { hops, ..Path::new(Place::Followed(base), text, keys) }
+    }
+
+    /// A path to what the message itself does not hold as a value.
+    fn outside_message(
+        &mut self,
+        node: &Node,
+        path: &bring::Path<'_>,
+        anchor: Anchor,
+    ) -> Option<Path> {
+        self.needs_walk |= anchor == Anchor::Index;
+        let place = match (anchor, path.steps.as_slice()) {
+            (Anchor::Topic, []) => Some(Place::Topic),
+            (Anchor::Topic, &[(_, step)]) => topic_levels(step),
+            (Anchor::Key, []) => Some(Place::Key),
+            (Anchor::Index, []) => Some(Place::Index),
+            (Anchor::ParentKey, []) => Some(Place::ParentKey),
+            (Anchor::Received, []) => Some(Place::Received),
+            _ => None,
+        };
+        place.map(|place| Path::new(place, path.text, Vec::new())).or_else(|| {
+            let help = match anchor {
+                Anchor::Topic => {
+                    "a topic takes one level or range: @topic[1], @topic[-1] or @topic[1:-1]"
+                }
+                _ => "it is one value; to join a key to it, put a space between them",
+            };
+            self.build.error(
+                Code::BadBring,
+                self.build.span_inside(node, path.text),
+                "this path has a step that finds nothing",
+                help,
+            )
+        })
     }
 
     pub(super) fn chain(
@@ -203,11 +318,7 @@ impl Lowering<'_, '_> {
         let (groups, text) = (self.groups?, node.as_str()?.trim());
         let number = text.strip_prefix("re.group(")?.strip_suffix(')')?.trim().parse().ok();
         Some(match number.filter(|&number| number < groups) {
-            Some(n) => Some(Bring::of(Path {
-                place: Place::Group(n),
-                text: text.to_owned(),
-                keys: Vec::new(),
-            })),
+            Some(n) => Some(Bring::of(Path::new(Place::Group(n), text, Vec::new()))),
             None => {
                 let help = "groups are the parentheses of `re_match`, numbered from 1";
                 self.build.error(

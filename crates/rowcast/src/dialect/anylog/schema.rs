@@ -7,8 +7,8 @@ use super::{Lowering, too_large};
 use crate::code::Code;
 use crate::limits;
 use crate::plan::{
-    Action, CellRule, Column, ColumnSet, Condition, Constant, Definition, Missing, Place, Source,
-    Star, Start, Test,
+    Action, Base, CellRule, Column, ColumnSet, Condition, Constant, Definition, Missing, Place,
+    Slot, Source, Star, Start, Test,
 };
 use crate::syntax::tree::{Data, Member, Node};
 use crate::value::{ColumnType, name};
@@ -25,8 +25,11 @@ impl<'l> Lowering<'l, '_> {
         let mut sets = Vec::new();
         for &params in &parameter_sets {
             (self.params, self.follows_blob) = (params, false);
-            let mut columns: Vec<_> =
-                entries.iter().zip(&names).map(|(entry, name)| self.column(entry, name)).collect();
+            let mut columns: Vec<_> = entries
+                .iter()
+                .zip(&names)
+                .flat_map(|(entry, name)| self.columns(entry, name))
+                .collect();
             self.build.field = None;
             if self.inline().is_some_and(|inline| inline.is_dynamic) {
                 stamp_scalars(&mut columns);
@@ -161,9 +164,19 @@ impl<'l> Lowering<'l, '_> {
         })
     }
 
-    fn column(&mut self, entry: &'l Member, name: &str) -> Column {
+    /// The definitions of a `*` are no alternatives: each adds its columns.
+    fn columns(&mut self, entry: &'l Member, name: &str) -> Vec<Column> {
+        match entry.value.one_or_many() {
+            nodes @ [_, _, ..] if Role::of(entry) == Role::Star => {
+                self.not_portable(entry.key_span, "a `*` with several definitions");
+                nodes.chunks(1).map(|node| self.column(entry, node, name)).collect()
+            }
+            nodes => vec![self.column(entry, nodes, name)],
+        }
+    }
+
+    fn column(&mut self, entry: &'l Member, nodes: &'l [Node], name: &str) -> Column {
         self.build.field = Some(name.to_owned());
-        let nodes = entry.value.one_or_many();
         if nodes.is_empty() {
             let help = "give it a definition, such as {\"type\": \"float\"}";
             self.build.fail(
@@ -193,16 +206,27 @@ fn stamp_scalars(columns: &mut Vec<Column>) {
             Condition { test: Test::IsScalar, text: "the message is a bare value".to_owned() };
         let (source, column_type) =
             (Source::Constant(Constant::Now), ColumnType::parse("timestamp"));
-        let rule =
-            CellRule { source, column_type, missing: Missing::Null, apply: None, blob: None };
+        let rule = CellRule {
+            source,
+            column_type,
+            missing: Missing::Null,
+            apply: None,
+            blob: None,
+            refinement: None,
+        };
         columns.insert(0, Column::only("timestamp", Action::Cell(rule)).when(condition));
     }
 }
 
 /// Whether some column reads the message, and none needs the reading.
 fn keeps_empty(columns: &[Column]) -> bool {
-    let at = |place: Place, start| {
-        matches!(place, Place::At(slot) if slot.start == start) || place == Place::Whole(start)
+    let at = |place: Place, start| match place {
+        Place::At(Slot { start: own, .. }) | Place::Whole(own) => own == start,
+        Place::Followed(Base::Message | Base::Parent) => start == Start::Message,
+        Place::Followed(_) | Place::Key | Place::Index | Place::ParentKey => {
+            start == Start::Reading
+        }
+        _ => false,
     };
     let reads = |action: &Action, start| match action {
         Action::Cell(CellRule { source: Source::Bring { bring, .. }, .. }) => {

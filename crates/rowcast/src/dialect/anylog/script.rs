@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::path::Origin;
 use crate::code::Code;
-use crate::plan::{Bring, Command, Condition, Operand, Statement, Test};
+use crate::plan::{Bring, Command, Comparison, Condition, Operand, Statement, Test};
 use crate::syntax::script as syntax;
 use crate::syntax::tree::Node;
 use crate::words::{nearest, shorten};
@@ -103,11 +103,40 @@ impl Lowering<'_, '_> {
             syntax::Condition::Present(operand) => {
                 Test::Present(self.operand(node, operand, origin)?)
             }
+            syntax::Condition::Extended(left, word, extension) => {
+                self.not_portable(self.build.span_inside(node, word), "this test");
+                self.extended(node, left, extension, origin)?
+            }
             syntax::Condition::Compare(left, how, right) => {
                 let (left, right) =
                     (self.operand(node, left, origin), self.operand(node, right, origin));
                 Test::Compare(Box::new((left?, *how, right?)))
             }
+        })
+    }
+
+    fn extended(
+        &mut self,
+        node: &Node,
+        left: &syntax::Operand<'_>,
+        extension: &syntax::Extension<'_>,
+        origin: Origin,
+    ) -> Option<Test> {
+        Some(match extension {
+            syntax::Extension::Is(wanted) => Test::Is(self.operand(node, left, origin)?, *wanted),
+            syntax::Extension::Matches(text) => {
+                let pattern =
+                    self.pattern(text, self.build.span_inside(node, text), Code::BadScript);
+                Test::Matches(self.operand(node, left, origin)?, pattern?)
+            }
+            syntax::Extension::In(list) => Test::Any(all(list.iter().map(|right| {
+                let sides = (
+                    self.operand(node, left, origin)?,
+                    Comparison::Equal,
+                    self.operand(node, right, origin)?,
+                );
+                Some(Test::Compare(Box::new(sides)))
+            }))?),
         })
     }
 

@@ -7,7 +7,8 @@ use super::load::Declared;
 use super::projection::{Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Command, Expr, Form, Intake, Lens, Operand, Policy, Readings, Start, Statement, Test,
+    Bring, Command, Expr, Form, Hop, Intake, Lens, Operand, Path, Policy, Readings, Start,
+    Statement, Test,
 };
 use crate::syntax::tree::Node;
 use crate::value::JsonType;
@@ -84,7 +85,7 @@ pub(super) fn lower(
         return projection.finish(&declared.id, (DBMS, table), readings, &PROJECTION_FORM);
     }
     let samples = projection.path(Start::Message, SAMPLES);
-    projection.readings = Some(samples.keys.clone());
+    projection.readings = Some(elements_of(&samples));
     sample_columns(&mut projection);
     let is_list = Test::Is(Operand::Bring(Bring::of(samples.clone())), JsonType::List);
     let script = vec![Statement {
@@ -119,6 +120,10 @@ pub(super) fn lower_unmapped(build: &mut Build<'_>, declared: &Declared) -> Poli
         Readings::Message,
         &UNMAPPED_FORM,
     )
+}
+
+fn elements_of(list: &Path) -> Vec<String> {
+    [&list.keys[..], &[Hop::Each.pattern()]].concat()
 }
 
 fn add_time(projection: &mut Projection<'_, '_>) {
@@ -199,7 +204,7 @@ fn sample_columns(projection: &mut Projection<'_, '_>) {
 fn declared_columns(projection: &mut Projection<'_, '_>, rows: &Node) -> Readings {
     let explode = rows.get("explode").and_then(|node| projection.dotted(node, "explode"));
     let list = explode.map(|explode| projection.path(Start::Message, explode));
-    projection.readings = list.as_ref().map(|list| list.keys.clone());
+    projection.readings = list.as_ref().map(elements_of);
     let columns = projection.build.list(rows, "columns");
     if columns.is_empty() {
         let help = "add \"columns\": [{\"name\": \"id\", \"path\": \"body.signal.id\"}], or remove `rows` for the default projection";

@@ -1,0 +1,97 @@
+//! The values of messages that a plan leaves unread.
+
+use std::collections::BTreeSet;
+
+use bumpalo::Bump;
+
+use crate::Plan;
+use crate::json::{Json, Kind};
+use crate::plan::{Hop, Intake, Readings};
+use crate::syntax::bring::bracketed;
+
+const MOST_PATHS: usize = 1000;
+
+/// Gathers the paths of messages' values that nothing in a plan reads.
+pub struct Coverage {
+    plan: Plan,
+    unread: BTreeSet<String>,
+}
+
+impl Coverage {
+    /// With no message seen yet.
+    pub fn new(plan: &Plan) -> Self {
+        Self { plan: plan.clone(), unread: BTreeSet::new() }
+    }
+
+    /// Looks through one message.
+    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
+        let program = &*self.plan.program;
+        if program.intake == Intake::Values && message.is_list_of_messages() {
+            return message.elements().for_each(|element| self.add(element, arena));
+        }
+        let is_tag = |key: &&str| {
+            program.policies.iter().any(|policy| matches!(&policy.readings, Readings::Tags { pattern, .. } if pattern.find(key).is_some_and(|found| found.start() == 0)))
+        };
+        let tags: Vec<_> = message
+            .members()
+            .map(|(key, _)| key.text(arena))
+            .filter(is_tag)
+            .map(|key| [key.to_owned()])
+            .collect();
+        let reads =
+            program.reads.iter().map(Vec::as_slice).chain(tags.iter().map(|tag| tag.as_slice()));
+        walk(message, reads.collect(), "", &mut self.unread, arena);
+    }
+
+    /// The paths, in order. Of an object that nothing enters, just its own.
+    pub fn unread(self) -> Vec<String> {
+        self.unread.into_iter().collect()
+    }
+}
+
+/// `reads` has what is left of each path that leads through `json`.
+fn walk<'a>(
+    json: Json<'a>,
+    mut reads: Vec<&[String]>,
+    path: &str,
+    unread: &mut BTreeSet<String>,
+    arena: &'a Bump,
+) {
+    let starts = |read: &[String], with: &str| read.first().is_some_and(|first| first == with);
+    if !json.is(Kind::List) {
+        for read in &mut reads {
+            *read = &read[read.iter().take_while(|step| *step == Hop::EACH).count()..];
+        }
+    }
+    if unread.len() >= MOST_PATHS || reads.iter().any(|read| read.is_empty()) {
+        return;
+    }
+    let is_walked = |read: &[String]| starts(read, Hop::EACH) || starts(read, Hop::EVERY);
+    let mut below = |key: &str, value, walked_as: &str| {
+        let own =
+            reads.iter().filter(|read| is_walked(read) || starts(read, key)).map(|read| &read[1..]);
+        let step = if reads.iter().any(|read| is_walked(read)) {
+            walked_as.to_owned()
+        } else {
+            bracketed(key)
+        };
+        walk(value, own.collect(), &(path.to_owned() + &step), unread, arena);
+    };
+    match json.kind() {
+        Kind::Object if !reads.is_empty() || path.is_empty() => {
+            json.members().for_each(|(key, value)| {
+                let key = key.text(arena);
+                below(
+                    key,
+                    value,
+                    &if value.is_container() { "[*]".to_owned() } else { bracketed(key) },
+                );
+            })
+        }
+        Kind::List if !reads.is_empty() => {
+            json.elements().enumerate().for_each(|(n, value)| below(&n.to_string(), value, "[]"))
+        }
+        _ if path.is_empty() => {}
+        _ => _ = unread.insert(path.to_owned()),
+    }
+}

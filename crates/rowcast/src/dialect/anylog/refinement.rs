@@ -1,0 +1,203 @@
+//! Lowers what a column does beyond its type: `null_if`, times, bounds and `on_error`.
+
+use super::constant::Use;
+use super::path::{self, Origin};
+use super::{Lowering, step};
+use crate::code::Code;
+use crate::plan::{Addition, Bring, Constant, OnError, Refinement, Step, Term};
+use crate::syntax::tree::{Data, Node};
+use crate::value::clock::{self, Clock, UNITS};
+use crate::value::{Class, ColumnType, Decimal};
+use crate::words::{nearest, shorten};
+
+pub(super) const ATTRIBUTES: &[&str] =
+    &["null_if", "unit", "format", "timezone", "add", "min", "max", "on_error"];
+const ON_ERROR: [(&str, Option<OnError>); 4] = [
+    ("reject", None),
+    ("null", Some(OnError::Null)),
+    ("default", Some(OnError::Default)),
+    ("skip", Some(OnError::Skip)),
+];
+
+impl Lowering<'_, '_> {
+    pub(super) fn on_error(&mut self, owner: &Node) -> Option<Option<OnError>> {
+        if let Some(null) =
+            owner.member("on_error").filter(|member| matches!(member.value.data, Data::Null))
+        {
+            self.build.warn(
+                Code::LikelyMistake,
+                null.value.span,
+                "an attribute that is null is absent",
+                "to store NULL, put it in quotes: \"null\"",
+            );
+        }
+        self.build.word(owner.get("on_error")?, "on_error", &ON_ERROR)
+    }
+
+    /// `None` where the column has none of these.
+    pub(super) fn refinement(
+        &mut self,
+        node: &Node,
+        column_type: Option<ColumnType>,
+        steps: Vec<Step>,
+        origin: Origin,
+    ) -> Option<Box<Refinement>> {
+        self.note_extensions(node, ATTRIBUTES);
+        let on_error = self.on_error(node).unwrap_or(self.usual_on_error);
+        let stated = |attribute: &&str| {
+            Some(format!("{attribute} {}", shorten(&node.get(attribute)?.compact())))
+        };
+        let mut words: Vec<_> =
+            [&["null_if", "apply"], &ATTRIBUTES[1..7]].concat().iter().filter_map(stated).collect();
+        if on_error.is_none()
+            && steps.is_empty()
+            && words.len() == usize::from(node.get("apply").is_some())
+        {
+            return None;
+        }
+        let on_error = on_error.map(|on_error| {
+            let fate = match on_error {
+                OnError::Skip => "the row is skipped",
+                OnError::Default if node.member("default").is_some() => "stored as the default",
+                _ => "stored as NULL",
+            };
+            words.push(format!("on an error, {fate}"));
+            (on_error, self.build.counter(node.span, fate))
+        });
+        let null_if = node.get("null_if").filter(|values| !self.build.unbound_in(values));
+        let (min, max) =
+            (self.bound(node, "min", column_type), self.bound(node, "max", column_type));
+        if let (Some(Constant::Value(min)), Some(Constant::Value(max)), Some(written)) =
+            (&min, &max, node.get("max"))
+            && max.is_below(*min)
+        {
+            self.build.fail(Code::BadAttribute, written.span, "`max` is below `min`", "swap them");
+        }
+        Some(Box::new(Refinement {
+            null_if: null_if.map_or(&[][..], Node::one_or_many).iter().map(step::literal).collect(),
+            steps,
+            clock: self.clock(node, column_type),
+            add: self.addition(node, column_type, origin),
+            min,
+            max,
+            on_error,
+            text: words.join(", "),
+        }))
+    }
+
+    /// An attribute, if the column is of a class that takes it.
+    fn suited<'n>(
+        &mut self,
+        node: &'n Node,
+        attribute: &str,
+        column_type: Option<ColumnType>,
+        (classes, named): (&[Class], &str),
+    ) -> Option<&'n Node> {
+        let (value, span) = (node.get(attribute)?, node.member(attribute)?.key_span);
+        if column_type.is_some_and(|declared| classes.contains(&declared.class)) {
+            return Some(value);
+        }
+        let (message, help) = (
+            format!("`{attribute}` is for {named} column"),
+            "change the column's \"type\", or remove this",
+        );
+        // Published policies note a reading's unit this way.
+        if attribute == "unit" && !UNITS.iter().any(|(unit, _)| value.as_str() == Some(unit)) {
+            self.build.warn(Code::UnknownAttribute, span, message, help);
+            return None;
+        }
+        self.build.error(Code::BadAttribute, span, message, help)
+    }
+
+    fn bound(
+        &mut self,
+        node: &Node,
+        attribute: &str,
+        column_type: Option<ColumnType>,
+    ) -> Option<Constant> {
+        let ordered = [Class::Integer, Class::Float, Class::Timestamp, Class::Date];
+        let value =
+            self.suited(node, attribute, column_type, (&ordered, "a number, timestamp or date"))?;
+        self.constant(value, (column_type, None), Use::Bound)
+    }
+
+    fn clock(&mut self, node: &Node, column_type: Option<ColumnType>) -> Option<Clock> {
+        let temporal =
+            (&[Class::Timestamp, Class::Date, Class::Time][..], "a timestamp, date or time");
+        let [unit, formats, zone] = ["unit", "format", "timezone"]
+            .map(|attribute| self.suited(node, attribute, column_type, temporal));
+        unit.or(formats).or(zone)?;
+        let build = &mut *self.build;
+        if let Some(empty) = formats.filter(|formats| formats.one_or_many().is_empty()) {
+            build.fail(
+                Code::BadAttribute,
+                empty.span,
+                "this list has no format",
+                "add one, such as \"%d.%m.%Y\"",
+            );
+        }
+        let format = |node: &Node| {
+            let compiled =
+                clock::format(build.text(node, "format", "\"format\": \"%d.%m.%Y %H:%M\"")?);
+            compiled
+                .map_err(|help| {
+                    build.fail(Code::BadAttribute, node.span, "this format cannot be used", help)
+                })
+                .ok()
+        };
+        let formats =
+            formats.map_or(&[][..], Node::one_or_many).iter().filter_map(format).collect();
+        let zone = zone.and_then(|node| {
+            let name = build.text(node, "timezone", "\"timezone\": \"Europe/Berlin\"")?;
+            name.parse().ok().or_else(|| {
+                let help =
+                    match nearest(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
+                        Some(other) => format!("did you mean `{other}`?"),
+                        None => {
+                            "give a name of the IANA database, such as Europe/Berlin".to_owned()
+                        }
+                    };
+                build.error(
+                    Code::BadAttribute,
+                    node.span,
+                    format!("there is no time zone `{}`", shorten(name)),
+                    help,
+                )
+            })
+        });
+        Some(Clock { unit: unit.and_then(|unit| build.word(unit, "unit", &UNITS)), formats, zone })
+    }
+
+    fn addition(
+        &mut self,
+        node: &Node,
+        column_type: Option<ColumnType>,
+        origin: Origin,
+    ) -> Option<Addition> {
+        let add = self.suited(node, "add", column_type, (&[Class::Timestamp], "a timestamp"))?;
+        self.build.as_object(add, "add", &["bring", "times", "unit"])?;
+        let (unit, amount) = (
+            self.build.required(add, "unit", "\"ms\""),
+            self.build.required(add, "bring", "\"@index\""),
+        );
+        let power = unit.and_then(|unit| self.build.word(unit, "unit", &UNITS));
+        let factor = |node: &Node| match node.as_text() {
+            Some(text) if Decimal::parse(text).is_some() => {
+                Some(Bring::new(vec![Term::Text(text.to_owned())], text))
+            }
+            _ => self
+                .bring(node, origin)
+                .filter(|bring| path::constant_text(bring).is_none())
+                .or_else(|| {
+                    self.build.error(
+                        Code::BadAttribute,
+                        node.span,
+                        "this is neither a number nor a path",
+                        "for example: 250, or \"@root[dt]\"",
+                    )
+                }),
+        };
+        let factors: Vec<_> = amount.into_iter().chain(add.get("times")).map(factor).collect();
+        Some(Addition { factors: factors.into_iter().collect::<Option<_>>()?, power: power? })
+    }
+}

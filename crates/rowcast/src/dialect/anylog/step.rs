@@ -1,0 +1,211 @@
+//! Lowers `apply`.
+
+use regex::Regex;
+
+use super::Lowering;
+use crate::code::Code;
+use crate::plan::{Literal, Step};
+use crate::syntax::Span;
+use crate::syntax::tree::{Data, Node};
+use crate::value::Raw;
+use crate::value::arithmetic::Number;
+use crate::words::{nearest, shorten};
+
+const WORDS: [&str; 9] = [
+    "epoch_to_datetime",
+    "json_dump",
+    "base64decoding",
+    "opencv",
+    "round",
+    "truncate",
+    "lower",
+    "upper",
+    "trim",
+];
+/// Each step that is an object, with a value for an example.
+const OBJECTS: [(&str, &str); 9] = [
+    ("scale", "0.1"),
+    ("divide", "1.8"),
+    ("offset", "-40"),
+    ("round", "2"),
+    ("bit", "2"),
+    ("signed", "16"),
+    ("map", "{\"ON\": true}"),
+    ("json", "\"[key]\""),
+    ("regex", "\"^(.+)s$\""),
+];
+
+impl Lowering<'_, '_> {
+    pub(super) fn steps(&mut self, nodes: &[Node]) -> Vec<Step> {
+        self.build.definitions += nodes.len();
+        nodes.iter().filter_map(|node| self.step(node)).collect()
+    }
+
+    fn step(&mut self, node: &Node) -> Option<Step> {
+        if node.is_object() {
+            self.not_portable(node.span, "this step");
+            return self.step_with_value(node);
+        }
+        let word = node.as_str().or_else(|| {
+            self.build.wrong_type(
+                node,
+                "apply",
+                "a name, an object, or a list of them",
+                "\"apply\": [\"trim\", {\"scale\": 0.1}]",
+            )
+        })?;
+        let step = match word {
+            "epoch_to_datetime" => return Some(Step::EpochToDatetime),
+            "json_dump" => return Some(Step::JsonDump),
+            "opencv" => {
+                let help = "add \"blob\": true, and make this the last step";
+                return self.build.error(
+                    Code::BadAttribute,
+                    node.span,
+                    "`opencv` makes a file, and this is no blob's last step",
+                    help,
+                );
+            }
+            "base64decoding" => Step::Base64,
+            "round" => Step::Round(0),
+            "truncate" => Step::Truncate,
+            "lower" => Step::Lower,
+            "upper" => Step::Upper,
+            "trim" => Step::Trim,
+            _ => return self.unknown_step(word, node.span),
+        };
+        self.not_portable(node.span, "this step");
+        Some(step)
+    }
+
+    fn unknown_step(&mut self, name: &str, span: Span) -> Option<Step> {
+        let names = WORDS.into_iter().chain(OBJECTS.map(|(name, _)| name));
+        let slip = nearest(name, names).map(|near| {
+            (
+                near,
+                OBJECTS.iter().find(|(own, _)| *own == near && (near != "round" || name == near)),
+            )
+        });
+        let (code, help) = match slip {
+            Some((near, None)) if near == name => {
+                (Code::BadAttribute, format!("it takes no value: write \"{near}\" alone"))
+            }
+            Some((near, Some((_, value)))) if near == name => {
+                (Code::BadAttribute, format!("it takes a value: {{\"{near}\": {value}}}"))
+            }
+            Some((near, Some((_, value)))) => {
+                (Code::UnknownApply, format!("did you mean `{{\"{near}\": {value}}}`?"))
+            }
+            Some((near, None)) => (Code::UnknownApply, format!("did you mean `{near}`?")),
+            None => {
+                let objects = OBJECTS.map(|(name, _)| name).join(", ");
+                (
+                    Code::UnknownApply,
+                    format!("the functions are {}; and as objects, {objects}", WORDS.join(", ")),
+                )
+            }
+        };
+        let what = if code == Code::UnknownApply {
+            "unknown function"
+        } else {
+            "this is not how to write"
+        };
+        self.build.error(code, span, format!("{what} `{}`", shorten(name)), help)
+    }
+
+    fn step_with_value(&mut self, node: &Node) -> Option<Step> {
+        let mut members = node
+            .members()
+            .iter()
+            .filter(|member| member.key != "else" || node.member("map").is_none());
+        let (Some(member), None) = (members.next(), members.next()) else {
+            let help = "for several, write a list: [{\"scale\": 0.1}, {\"offset\": -40}]";
+            return self.build.error(
+                Code::BadAttribute,
+                node.span,
+                "a step is an object with one key",
+                help,
+            );
+        };
+        let (name, value) = (member.key.as_str(), &member.value);
+        let Some((_, example)) = OBJECTS.iter().find(|(known, _)| *known == name) else {
+            return self.unknown_step(name, member.key_span);
+        };
+        if self.build.unbound_in(value) {
+            return None;
+        }
+        let number = value.as_text().and_then(|text| Number::of(Raw::Text(text)).ok());
+        let whole = value.as_text().and_then(|text| text.parse::<i16>().ok());
+        let (step, wanted) = match name {
+            "scale" => (number.map(Step::Scale), "a number"),
+            "divide" => (
+                number.filter(|number| !number.is_zero()).map(Step::Divide),
+                "a number other than 0",
+            ),
+            "offset" => (number.map(Step::Offset), "a number"),
+            "round" => (
+                whole.filter(|n| (-400..=400).contains(n)).map(|n| Step::Round(n.into())),
+                "a number of decimals",
+            ),
+            "bit" => (
+                whole.filter(|n| (0..64).contains(n)).map(|n| Step::Bit(n as u32)),
+                "a place from 0 to 63",
+            ),
+            "signed" => (
+                whole.filter(|n| [8, 16, 32, 64].contains(n)).map(|n| Step::Signed(n as u32)),
+                "8, 16, 32 or 64",
+            ),
+            "map" if value.is_object() => {
+                self.build.definitions += value.members().len() / 8;
+                let entries = value
+                    .members()
+                    .iter()
+                    .map(|entry| (entry.key.clone(), literal(&entry.value)))
+                    .collect();
+                return Some(Step::Map(
+                    entries,
+                    node.member("else").map(|member| literal(&member.value)),
+                ));
+            }
+            "map" => (None, "an object"),
+            "json" => return self.plain_hops(value, "json").map(Step::Json),
+            _ => {
+                let pattern = self.build.text(value, name, example)?;
+                return self.pattern(pattern, value.span, Code::BadAttribute).map(Step::Regex);
+            }
+        };
+        step.or_else(|| {
+            self.build.error(
+                Code::BadAttribute,
+                value.span,
+                format!("`{name}` takes {wanted}"),
+                format!("for example: {{\"{name}\": {example}}}"),
+            )
+        })
+    }
+
+    pub(super) fn pattern(&mut self, text: &str, span: Span, code: Code) -> Option<Regex> {
+        if let Some(known) = self.build.patterns.get(text) {
+            return Some(known.clone());
+        }
+        let report = |error: regex::Error| {
+            let reason = error.to_string();
+            let reason = shorten(reason.rsplit("error: ").next().unwrap_or_default());
+            let help = "patterns are those of Rust's regex crate, which has no look-around or back-references";
+            self.build.fail(code, span, format!("this is no pattern: {reason}"), help);
+        };
+        let pattern = Regex::new(text).map_err(report).ok()?;
+        self.build.patterns.insert(text.to_owned(), pattern.clone());
+        Some(pattern)
+    }
+}
+
+pub(super) fn literal(node: &Node) -> Literal {
+    match &node.data {
+        Data::Null => Literal::Null,
+        Data::Bool(flag) => Literal::Bool(*flag),
+        Data::Number(text) => Literal::Number(text.clone()),
+        Data::String(text) => Literal::Text(text.clone()),
+        Data::List(_) | Data::Object(_) | Data::Unbound(_) => Literal::Text(node.compact()),
+    }
+}

@@ -1,0 +1,231 @@
+//! A value on its way through `null_if`, `apply`, its type, `add`, its bounds and `on_error`.
+
+use bumpalo::Bump;
+
+use super::frame::follow;
+use super::message::Run;
+use crate::code::Code;
+use crate::json::Document;
+use crate::plan::{
+    Addition, Bring, CellRule, Comparison, Constant, Derived, Missing, OnError, Refinement, Source,
+    Step,
+};
+use crate::reject::Reject;
+use crate::value::arithmetic::{self, Number};
+use crate::value::{self, Class, Fault, Raw, Timestamp, Value, blob};
+use crate::words::shorten;
+
+/// Why a cell has no value. It is put into words only if it is rejected.
+pub(super) enum Problem<'a> {
+    Absent(&'a Bring),
+    /// With the value as the last step left it, if one changed it.
+    Unsuitable(&'a Bring, Raw<'a>, Option<Raw<'a>>, Fault),
+    Beyond(&'a Bring, Value<'a>, &'static str, Value<'a>),
+    Other(Reject),
+}
+
+impl<'a> Run<'a, '_> {
+    /// `None` if the row is to be skipped.
+    #[inline(never)]
+    pub(super) fn refined(
+        &mut self,
+        rule: &'a CellRule,
+        refinement: &'a Refinement,
+    ) -> Result<Option<Value<'a>>, Reject> {
+        let problem = match self.unexcused(rule, refinement) {
+            Ok(value) => return Ok(Some(value)),
+            Err(problem) => problem,
+        };
+        let Some((on_error, probe)) = refinement.on_error else { return Err(self.worded(problem)) };
+        self.state.findings.note_excused(probe);
+        Ok(match (on_error, &rule.missing) {
+            (OnError::Skip, _) => None,
+            (OnError::Default, Missing::Default(constant)) => Some(self.constant(constant, rule)),
+            _ => Some(Value::Null),
+        })
+    }
+
+    pub(super) fn unexcused(
+        &mut self,
+        rule: &'a CellRule,
+        refinement: &'a Refinement,
+    ) -> Result<Value<'a>, Problem<'a>> {
+        let Source::Bring { bring, probe } = &rule.source else {
+            return self.cell(rule).map_err(Problem::Other);
+        };
+        let (arena, found) = (self.frame.arena, self.probed(bring, *probe));
+        let is_null = |literal: Raw<'a>| {
+            self.relates(
+                (found, found.text(arena)),
+                Comparison::Equal,
+                (literal, literal.text(arena)),
+                false,
+            )
+        };
+        let raw = if !found.is_nothing() && refinement.null_if.iter().any(|own| is_null(own.raw()))
+        {
+            Raw::Null
+        } else {
+            found
+        };
+        let class = rule.column_type.map(|declared| declared.class);
+        match (&rule.missing, raw) {
+            (Missing::Reject, Raw::Absent) => return Err(Problem::Absent(bring)),
+            (Missing::Reject | Missing::Null, Raw::Text(""))
+                if class == Some(Class::Text) && rule.blob.is_none() => {}
+            _ if raw.is_blank() => return self.blank(raw, bring, rule).map_err(Problem::Other),
+            _ => {}
+        }
+        let stepped = self.stepped(raw, &refinement.steps, bring)?;
+        let converted = match (&rule.blob, class, &refinement.clock) {
+            _ if stepped.is_nothing() => return Ok(Value::Null),
+            (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
+            (None, Some(class), Some(clock)) if !stepped.is_blank() => {
+                clock.convert(stepped, class, arena)
+            }
+            (None, Some(class), _) => value::convert(stepped, class, arena),
+            (None, None, _) => Ok(value::own(stepped, arena)),
+        };
+        let changed = Some(stepped).filter(|_| !refinement.steps.is_empty());
+        let mut value =
+            converted.map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))?;
+        if let (Some(addition), Value::Timestamp(instant)) = (&refinement.add, value) {
+            value = Value::Timestamp(self.added(instant, addition)?);
+        }
+        let bound = |bound: &'a Option<Constant>| {
+            bound.as_ref().map(|constant| self.constant(constant, rule))
+        };
+        match (bound(&refinement.min), bound(&refinement.max)) {
+            (Some(min), _) if value.is_below(min) => {
+                Err(Problem::Beyond(bring, value, "below the column's `min`", min))
+            }
+            (_, Some(max)) if max.is_below(value) => {
+                Err(Problem::Beyond(bring, value, "above the column's `max`", max))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn stepped(
+        &self,
+        raw: Raw<'a>,
+        steps: &'a [Step],
+        bring: &'a Bring,
+    ) -> Result<Raw<'a>, Problem<'a>> {
+        steps.iter().enumerate().try_fold(raw, |value, (place, step)| {
+            let changed = Some(value).filter(|_| place > 0);
+            if value.is_nothing() {
+                Ok(value)
+            } else {
+                apply(step, value, self.frame.arena)
+                    .map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))
+            }
+        })
+    }
+
+    fn added(&self, instant: Timestamp, addition: &'a Addition) -> Result<Timestamp, Problem<'a>> {
+        let mut product: Option<(Number, _)> = None;
+        for bring in &addition.factors {
+            let raw = self.frame.bring(bring);
+            if raw.is_blank() {
+                return Ok(instant);
+            }
+            let factor =
+                Number::of(raw).map_err(|fault| Problem::Unsuitable(bring, raw, None, fault))?;
+            product = Some(match product {
+                Some((product, first)) => (product.times(&factor), first),
+                None => (factor, (bring, raw)),
+            });
+        }
+        let Some((product, (bring, raw))) = product else { return Ok(instant) };
+        let sum = product.floor_scaled(addition.power).and_then(|micros| instant.plus(micros));
+        sum.ok_or(Problem::Unsuitable(bring, raw, None, Fault::AddedRange))
+    }
+
+    /// A name's text; `""` where there is none.
+    #[inline(never)]
+    pub(super) fn derived(&self, name: &'a Derived) -> Result<&'a str, Reject> {
+        let raw =
+            Some(self.frame.bring(&name.bring)).filter(|raw| !raw.is_blank()).unwrap_or(Raw::Null);
+        let text = self
+            .stepped(raw, &name.steps, &name.bring)
+            .map_err(|problem| self.worded(problem))?
+            .text(self.frame.arena);
+        Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })
+    }
+
+    #[cold]
+    pub(super) fn worded(&self, problem: Problem<'a>) -> Reject {
+        match problem {
+            Problem::Absent(bring) => self.missing_value(bring),
+            Problem::Unsuitable(bring, raw, None, fault) => self.unsuitable(raw, bring, fault),
+            Problem::Unsuitable(bring, raw, Some(changed), fault) => {
+                let ((code, reason, help), arena) = (fault.explain(), self.frame.arena);
+                let (path, raw, changed) =
+                    (shorten(&bring.text), raw.shown(arena), changed.shown(arena));
+                Reject::new(
+                    code,
+                    format!("`{path}` is {raw}, and `apply` makes that {changed}, which {reason}"),
+                    help,
+                )
+            }
+            Problem::Beyond(bring, value, side, bound) => {
+                let message =
+                    format!("`{}` gives {value}, which is {side} of {bound}", shorten(&bring.text));
+                Reject::new(
+                    Code::OutOfRange,
+                    message,
+                    "move the bound; or to keep the rest of the row, add \"on_error\": \"null\"",
+                )
+            }
+            Problem::Other(reject) => reject,
+        }
+    }
+}
+
+fn apply<'a>(step: &'a Step, raw: Raw<'a>, arena: &'a Bump) -> Result<Raw<'a>, Fault> {
+    let number = |result: Number| Raw::Number(arena.alloc_str(&result.text()));
+    let text = |result: String| Raw::Text(arena.alloc_str(&result));
+    Ok(match step {
+        Step::EpochToDatetime => value::epoch_to_datetime(raw)?,
+        Step::JsonDump => Raw::Text(raw.text(arena)),
+        Step::Scale(factor) => number(Number::of(raw)?.times(factor)),
+        Step::Divide(divisor) => number(Number::of(raw)?.over(divisor)),
+        Step::Offset(term) => number(Number::of(raw)?.plus(term)),
+        Step::Round(decimals) => number(Number::of(raw)?.rounded(*decimals)),
+        Step::Truncate => number(Number::of(raw)?.truncated()),
+        Step::Bit(place) => Raw::Bool(arithmetic::word(raw)? >> place & 1 == 1),
+        Step::Signed(width) => match arithmetic::word(raw)? {
+            wider if wider >> width > 0 => return Err(Fault::TooWide),
+            whole => {
+                let signed = if whole >> (width - 1) > 0 { whole - (1 << width) } else { whole };
+                Raw::Number(arena.alloc_str(itoa::Buffer::new().format(signed)))
+            }
+        },
+        Step::Map(entries, otherwise) => {
+            entries.get(raw.text(arena)).or(otherwise.as_ref()).map_or(raw, |entry| entry.raw())
+        }
+        Step::Json(hops) => {
+            let Raw::Text(text) = raw else { return Err(Fault::NotJsonText) };
+            let json = Document::embedded(text, arena).ok_or(Fault::NotJsonText)?;
+            follow(json, hops, None, arena).map_or(Raw::Null, |json| Raw::of(json, arena))
+        }
+        Step::Regex(pattern) => {
+            let groups = pattern.captures(raw.text(arena)).ok_or(Fault::NoMatch)?;
+            groups
+                .get(usize::from(groups.len() > 1))
+                .map_or(Raw::Null, |group| Raw::Text(group.as_str()))
+        }
+        Step::Lower => text(raw.text(arena).to_lowercase()),
+        Step::Upper => text(raw.text(arena).to_uppercase()),
+        Step::Trim => Raw::Text(raw.text(arena).trim()),
+        Step::Base64 => {
+            let bytes = if let Raw::Text(text) = raw { blob::base64(text, arena) } else { None };
+            Raw::Text(
+                bytes
+                    .and_then(|bytes| std::str::from_utf8(bytes).ok())
+                    .ok_or(Fault::NotBase64Text)?,
+            )
+        }
+    })
+}

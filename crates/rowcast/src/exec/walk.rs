@@ -1,0 +1,152 @@
+//! Readings that a path walks to, and strings of a message that hold more of it.
+
+use bumpalo::Bump;
+
+use super::frame::{Walked, follow};
+use super::message::{Run, Skip, Stop, too_many_rows};
+use crate::code::Code;
+use crate::json::{Document, Json, Kind};
+use crate::limits;
+use crate::plan::{Decode, Hop, Policy, Walk};
+use crate::reject::Reject;
+use crate::value::blob;
+use crate::words::shorten;
+
+/// The readings of the first path whose start is there.
+pub(super) fn readings<'a>(
+    walks: &[Walk],
+    message: Json<'a>,
+    arena: &'a Bump,
+) -> Option<Vec<Walked<'a>>> {
+    walks.iter().find_map(|walk| {
+        let head = walk.hops.iter().position(Hop::is_walk).unwrap_or(walk.hops.len());
+        let (start, mut found) = (follow(message, &walk.hops[..head], None, arena)?, Vec::new());
+        let top =
+            Walked { reading: message, key: None, index: None, parent: message, parent_key: None };
+        descend(start, &walk.hops[head..], top, &mut found, arena);
+        Some(found)
+    })
+}
+
+/// `last` is what the last walk above chose.
+fn descend<'a>(
+    json: Json<'a>,
+    hops: &[Hop],
+    last: Walked<'a>,
+    found: &mut Vec<Walked<'a>>,
+    arena: &'a Bump,
+) {
+    let Some((hop, rest)) = hops.split_first() else { return found.push(last) };
+    let mut choose = |index: usize, key, reading| {
+        let chosen =
+            Walked { reading, key, index: Some(index), parent: last.reading, parent_key: last.key };
+        descend(reading, rest, chosen, found, arena);
+    };
+    match (hop, json.kind()) {
+        (Hop::Every | Hop::Each, Kind::List) => {
+            json.elements().enumerate().for_each(|(index, element)| choose(index, None, element))
+        }
+        (Hop::Every, _) => {
+            let members = json.distinct_members(arena).iter().enumerate();
+            members.for_each(|(index, &(key, value))| choose(index, Some(key), value));
+        }
+        (Hop::Each, Kind::Null) => {}
+        (Hop::Each, _) => choose(0, None, json),
+        _ => {
+            if let Some(inner) = follow(json, std::slice::from_ref(hop), None, arena) {
+                descend(inner, rest, last, found, arena);
+            }
+        }
+    }
+}
+
+impl<'a> Run<'a, '_> {
+    #[inline(never)]
+    pub(super) fn walk(&mut self, policy: &'a Policy, walks: &'a [Walk]) -> Result<(), Stop> {
+        let Some(found) = readings(walks, self.frame.message, self.frame.arena) else {
+            self.missing_readings(policy, &walks[0].head);
+            return Ok(());
+        };
+        let rows = found.len() as u64 * policy.sets.len() as u64;
+        if rows > limits::ROWS as u64 {
+            return Err(Stop::TooLarge(too_many_rows(rows)));
+        }
+        let found = &*self.frame.arena.alloc_slice_copy(&found);
+        let made = policy.sets.iter().zip(0..).try_for_each(|(set, set_index)| {
+            for (walked, index) in found.iter().zip(0..) {
+                self.frame.walked = Some(walked);
+                self.row(policy, (set_index, index), Some(walked.reading), &[])?;
+            }
+            match found {
+                [] if set.keeps_empty => return self.row(policy, (set_index, 0), None, &[]),
+                [] => self.skip(Skip::NoReadings),
+                _ => {}
+            }
+            Ok(())
+        });
+        self.frame.walked = None;
+        made
+    }
+
+    /// Runs a policy that takes only some topics, or that decodes a part of the message.
+    #[inline(never)]
+    pub(super) fn gated(&mut self, policy: &'a Policy) -> Result<(), Stop> {
+        let (message, Some(gate)) = (self.frame.message, &policy.gate) else {
+            return self.policy(policy);
+        };
+        if self.frame.topic.is_some_and(|topic| !gate.takes(topic)) {
+            self.skip(Skip::Topic);
+            return Ok(());
+        }
+        match gate
+            .decodes
+            .iter()
+            .try_fold(message, |json, decode| decoded(json, decode, self.frame.arena))
+        {
+            Ok(opened) => (self.frame.message, self.frame.tapes) = (opened, [opened; 2]),
+            Err(reject) => {
+                self.reject(reject);
+                return Ok(());
+            }
+        }
+        let made = self.policy(policy);
+        (self.frame.message, self.frame.tapes) = (message, [message; 2]);
+        made
+    }
+}
+
+/// The message with the string at a path replaced by the JSON that it holds.
+fn decoded<'a>(message: Json<'a>, decode: &Decode, arena: &'a Bump) -> Result<Json<'a>, Reject> {
+    let is_string = |json: &Json<'_>| matches!(json.kind(), Kind::Plain | Kind::Escaped);
+    let Some(string) = follow(message, &decode.hops, None, arena).filter(is_string) else {
+        return Ok(message);
+    };
+    let text = string.text(arena);
+    let inner = if decode.is_base64 {
+        blob::base64(text, arena).and_then(|bytes| std::str::from_utf8(bytes).ok())
+    } else {
+        Some(text)
+    };
+    let inner = inner.and_then(|inner| {
+        Document::embedded(inner.trim_start_matches('\u{feff}').trim_end_matches('\0'), arena)
+    });
+    let Some(inner) = inner else {
+        let wanted = if decode.is_base64 { "JSON in base64" } else { "JSON" };
+        let message =
+            format!("`{}` is \"{}\", which is not {wanted}", shorten(&decode.text), shorten(text));
+        return Err(Reject::new(
+            Code::InvalidJson,
+            message,
+            "if only some messages hold that, choose them with \"topic\", or switch to this policy in a script",
+        ));
+    };
+    Document::embedded(message.compact_with(string, inner.compact(arena), arena), arena).ok_or_else(
+        || {
+            Reject::new(
+                Code::TooDeep,
+                "the decoded message is nested more than 128 levels deep",
+                "send a flatter message",
+            )
+        },
+    )
+}

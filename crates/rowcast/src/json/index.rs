@@ -1,0 +1,56 @@
+//! Finds a container's child in time that does not grow with the container, since each of its
+//! children may be a reading that asks.
+
+use bumpalo::Bump;
+
+use super::tape::{Json, Kind};
+
+/// With no more children than this, looking at each is quicker.
+const FEW: usize = 24;
+
+/// The children of a container, by their tape indexes.
+#[derive(Debug)]
+pub(super) enum Children<'a> {
+    Elements(&'a [u32]),
+    /// Sorted, each key once.
+    Members(&'a [(&'a str, Json<'a>)]),
+}
+
+impl<'a> Json<'a> {
+    fn children(self, arena: &'a Bump) -> Option<&'a Children<'a>> {
+        let is_large = self.elements().nth(FEW).is_some() || self.members().nth(FEW).is_some();
+        let memo = is_large.then(|| &self.memo(arena).children)?;
+        if memo.get().is_none() {
+            memo.set(Some(arena.alloc(match self.kind() {
+                Kind::List => Children::Elements(
+                    arena.alloc_slice_copy(&self.elements().map(Json::index).collect::<Vec<_>>()),
+                ),
+                _ => Children::Members(self.sorted_members(arena)),
+            })));
+        }
+        memo.get()
+    }
+
+    /// What [`get`](Self::get) gives.
+    pub(crate) fn member(self, key: &str, arena: &'a Bump) -> Option<Json<'a>> {
+        match self.children(arena) {
+            Some(Children::Members(members)) => {
+                Some(members[members.binary_search_by_key(&key, |&(key, _)| key).ok()?].1)
+            }
+            _ => self.get(key, arena),
+        }
+    }
+
+    /// A list's element, counted from its end if `place` is negative.
+    pub(crate) fn element(self, place: i64, arena: &'a Bump) -> Option<Json<'a>> {
+        let from_start = |length: usize| {
+            usize::try_from(if place < 0 { place + length as i64 } else { place }).ok()
+        };
+        match self.children(arena) {
+            Some(Children::Elements(all)) => {
+                all.get(from_start(all.len())?).map(|&index| self.at(index))
+            }
+            _ => self.elements().nth(from_start(self.elements().count())?),
+        }
+    }
+}

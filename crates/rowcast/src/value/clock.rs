@@ -1,0 +1,133 @@
+//! Times in a stated unit, format or zone.
+
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
+use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+
+use super::calendar::{self, Written};
+use super::{Class, Decimal, Fault, Raw, Timestamp, Value, convert};
+
+/// Each unit, as a power of ten of microseconds.
+pub(crate) const UNITS: [(&str, i64); 4] = [("s", 6), ("ms", 3), ("us", 0), ("ns", -3)];
+
+#[derive(Debug, Default)]
+pub(crate) struct Clock {
+    pub unit: Option<i64>,
+    pub formats: Vec<Vec<Item<'static>>>,
+    pub zone: Option<Tz>,
+}
+
+/// Compiles a strftime pattern; or says how to mend it.
+pub(crate) fn format(pattern: &str) -> Result<Vec<Item<'static>>, &'static str> {
+    let items = StrftimeItems::new(pattern).parse_to_owned();
+    let items =
+        items.map_err(|_| "the fields are those of strftime, such as \"%d.%m.%Y %H:%M:%S%.f\"")?;
+    if items.contains(&Item::Fixed(Fixed::TimezoneName)) {
+        return Err(
+            "%Z would pass over a zone's name without heeding it: write the name as it stands, and add \"timezone\"",
+        );
+    }
+    let has_field = items.iter().any(|item| matches!(item, Item::Numeric(..) | Item::Fixed(_)));
+    if has_field {
+        Ok(items)
+    } else {
+        Err("it has no field, such as %Y: write it like \"%d.%m.%Y %H:%M\"")
+    }
+}
+
+impl Clock {
+    /// Converts a value that is not blank, for a timestamp, date or time column.
+    pub fn convert<'a>(
+        &self,
+        raw: Raw<'a>,
+        class: Class,
+        arena: &'a bumpalo::Bump,
+    ) -> Result<Value<'a>, Fault> {
+        let (Raw::Number(text) | Raw::Text(text)) = raw else { return convert(raw, class, arena) };
+        let (as_utc, written) = match (self.unit, raw.decimal()) {
+            (Some(power), Some(number)) => {
+                (Timestamp::from_epoch(number, power)?, Written::Instant)
+            }
+            _ if self.formats.is_empty() => usual(calendar::unwrapped(text), class)?,
+            _ => self
+                .formats
+                .iter()
+                .find_map(|items| formatted(text.trim(), items, class))
+                .ok_or(Fault::NotInFormat)??,
+        };
+        let is_as_written = matches!(
+            (written, class),
+            (Written::Instant, _) | (Written::Date, Class::Date) | (Written::Time, Class::Time)
+        );
+        let instant = match self.zone {
+            Some(zone) if !is_as_written => from_local(as_utc, zone)?,
+            _ => as_utc,
+        };
+        convert(Raw::Instant(instant), class, arena)
+    }
+}
+
+fn usual(text: &str, class: Class) -> Result<(Timestamp, Written), Fault> {
+    if let Some(number) = Decimal::parse(text) {
+        let written = match number.whole_digits() {
+            8 => Written::Date,
+            14 => Written::Local,
+            _ => Written::Instant,
+        };
+        return Ok((Timestamp::read(text)?, written));
+    }
+    match calendar::time_of_day(text).filter(|_| class == Class::Time) {
+        Some(time) => Ok((time?, Written::Time)),
+        None => calendar::written(text),
+    }
+}
+
+/// `None` if the text is not in this format.
+fn formatted(
+    text: &str,
+    items: &[Item<'_>],
+    class: Class,
+) -> Option<Result<(Timestamp, Written), Fault>> {
+    let mut fields = Parsed::new();
+    chrono::format::parse(&mut fields, text, items.iter()).ok()?;
+    let offset = fields.offset();
+    let checked =
+        |micros: i64, written| {
+            let micros = i128::from(micros) - i128::from(offset.unwrap_or(0)) * 1_000_000;
+            Some(Timestamp::checked(micros).map(|instant| {
+                (instant, if offset.is_some() { Written::Instant } else { written })
+            }))
+        };
+    if fields.timestamp().is_some() {
+        let local = fields.to_naive_datetime_with_offset(offset.unwrap_or(0)).ok()?;
+        return checked(local.and_utc().timestamp_micros(), Written::Instant);
+    }
+    // chrono takes `26` under %Y for the year 26.
+    if fields.year().is_some_and(|year| !text.contains(&format!("{year:04}"))) {
+        return None;
+    }
+    let has_time = fields.hour_mod_12().or(fields.minute()).or(fields.second()).is_some();
+    if has_time && fields.minute().or(fields.second()).is_none() {
+        fields.set_minute(0).ok()?;
+    }
+    let time = if has_time { fields.to_naive_time().ok()? } else { NaiveTime::MIN };
+    let has_date =
+        fields.day().or(fields.ordinal()).or(fields.month()).is_some() || fields.year().is_some();
+    let (date, written) = match (has_date || class != Class::Time, has_time) {
+        (true, true) => (fields.to_naive_date().ok()?, Written::Local),
+        (true, false) => (fields.to_naive_date().ok()?, Written::Date),
+        (false, _) => (NaiveDate::default(), Written::Time),
+    };
+    checked(date.and_time(time).and_utc().timestamp_micros(), written)
+}
+
+/// Of a repeated hour, the earlier instant; in a skipped hour, the offset before the gap.
+fn from_local(as_utc: Timestamp, zone: Tz) -> Result<Timestamp, Fault> {
+    let local = DateTime::from(as_utc).naive_utc();
+    let offset = zone.offset_from_local_datetime(&local).earliest();
+    let offset =
+        offset.unwrap_or_else(|| zone.offset_from_utc_datetime(&(local - TimeDelta::days(1))));
+    Timestamp::checked(
+        i128::from(as_utc.as_micros()) - i128::from(offset.fix().local_minus_utc()) * 1_000_000,
+    )
+}
