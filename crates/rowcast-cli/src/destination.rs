@@ -203,8 +203,7 @@ impl StoreFlags {
         let files = if is_sqlite {
             self.refuse_for_sqlite(address.is_some()).map(|()| None)?
         } else {
-            let is_own =
-                is_own || job == Job::Replay && last.as_ref().is_some_and(|last| last.is_own);
+            let is_own = is_own || own.is_some() && last.as_ref().is_some_and(|last| last.is_own);
             let choice = Choice { is_own, ..self.choice(last.unwrap_or_default()) };
             let place = match &address {
                 Some(address) => {

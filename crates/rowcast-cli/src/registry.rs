@@ -8,7 +8,7 @@ use rowcast_io::internal::write_atomically;
 
 use crate::failure::Error;
 
-const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 /// Most file systems allow 255 bytes.
 const LONGEST_NAME: usize = 240;
 

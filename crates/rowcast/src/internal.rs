@@ -98,6 +98,8 @@ pub trait PlanExt {
     fn never_found(&self, findings: &Findings) -> Vec<Diagnostic>;
     /// The values that several mappers did not reject, though they did not suit their columns.
     fn excused(&self, findings: &Findings) -> Vec<Excused>;
+    /// A warning if it has a key, for a destination that cannot keep one.
+    fn unkept_key(&self) -> Option<Diagnostic>;
     /// What it takes for a message.
     fn intake(&self) -> Intake;
     /// What its policy says about files.
@@ -107,6 +109,14 @@ pub trait PlanExt {
 impl PlanExt for Plan {
     fn excused(&self, findings: &Findings) -> Vec<Excused> {
         findings.excused(&self.program)
+    }
+
+    fn unkept_key(&self) -> Option<Diagnostic> {
+        let policy = self.program.policies.iter().find(|policy| policy.key.is_some())?;
+        let message =
+            format!("the policy `{}` has a key, but files keep every row", shorten(&policy.id));
+        let help = "drop repeats when you read the files, or write to a database";
+        Some(Diagnostic::warning(Code::KeyNotKept, message).with_help(help))
     }
 
     fn intake(&self) -> Intake {

@@ -49,12 +49,14 @@ fn bytes_and_values_give_the_same_typed_cells() {
 fn a_root_blob_is_decoded_once_for_all_of_its_rows() {
     let mut mapper =
         plan(r#""f": {"type": "blob", "root": true, "apply": "base64decoding"}"#).mapper();
-    let message = json!({"f": "aGF5", "r": vec![0; 1000]}).to_string();
+    let message = json!({"f": "aGF5".repeat(200), "r": vec![0; 1000]}).to_string();
     let blobs: Vec<_> =
         mapper.map(&message, &context()).map(|row| row.unwrap().blobs()[0].bytes()).collect();
     assert!(
         blobs.len() == 1000
-            && blobs.iter().all(|bytes| *bytes == b"hay" && std::ptr::eq(*bytes, blobs[0]))
+            && blobs
+                .iter()
+                .all(|bytes| *bytes == b"hay".repeat(200) && std::ptr::eq(*bytes, blobs[0]))
     );
 }
 

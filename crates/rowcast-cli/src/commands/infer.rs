@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use rowcast::internal::{Intake, Reader};
 use rowcast_io::internal::{Input, Observer, Origin};
 
-use crate::args::InputFlags;
+use crate::args::{Global, InputFlags};
 use crate::destination::DEFAULT_STORE;
-use crate::draft::{Draft, Profile};
+use crate::draft::{Draft, Profile, Samples};
 use crate::failure::{Error, Outcome};
+use crate::policies::Policies;
+use crate::registry::BUILT_IN;
 use crate::render::{Reporter, print_json};
 
 /// Draft a policy from sample messages
@@ -40,13 +42,18 @@ fn name_after(input: &Input) -> Option<String> {
     name(file.split('.').next()?).ok()
 }
 
-pub fn run(args: &Args, reporter: &mut Reporter) -> Outcome {
+pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
-    let (mut profile, mut reader) = (Profile::default(), Reader::default());
+    let (mut profile, mut samples, mut reader) =
+        (Profile::default(), Samples::default(), Reader::default());
     super::for_messages(&inputs, &args.input_flags, Intake::Values, |file, line, message| {
         let added = message.and_then(|message| match message.payload {
             [] => Ok(()),
-            payload => reader.read(payload).map(|(json, arena)| profile.add(json, arena)),
+            payload => reader.read(payload).map(|(json, arena)| {
+                profile.add(json, arena);
+                message.topic.iter().for_each(|topic| profile.topics.add(topic, payload));
+                samples.add(&message);
+            }),
         });
         if let Err(reject) = added {
             reporter.tally.messages += 1;
@@ -72,6 +79,12 @@ pub fn run(args: &Args, reporter: &mut Reporter) -> Outcome {
     let id = args.id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&table);
     let draft = Draft::of(&profile);
     print_json(draft.policy(id, &args.dbms, &table).as_bytes())?;
-    reporter.summary(&draft.notes());
+    let fit = samples.best_fit(BUILT_IN, &Policies::new(global));
+    let fit = fit.map(|id| {
+        format!(
+            "The built-in policy `{id}` fits these messages. See it with: rowcast policy show {id}"
+        )
+    });
+    reporter.summary(&Vec::from_iter(draft.notes().into_iter().chain(fit)));
     Ok(reporter.status())
 }

@@ -29,7 +29,7 @@ pub fn dispatch(command: Command, global: &Global, reporter: &mut Reporter) -> O
         Command::Run(args) => return run::run(&args, global, reporter),
         Command::Check(args) => return check::run(&args, global, reporter),
         Command::Explain(args) => return explain::run(&args, global, reporter),
-        Command::Infer(args) => return infer::run(&args, reporter),
+        Command::Infer(args) => return infer::run(&args, global, reporter),
         Command::Test(args) => return test::run(&args, global),
         Command::Policy(args) => return policy::run(&args, global, reporter),
         Command::Rejects(args) => return rejects::run(&args, global, reporter),

@@ -168,7 +168,8 @@ fn list(registry: &Registry, as_table: bool) -> Result<(), Error> {
         // One that was edited by hand into something else is still listed.
         let json: serde_json::Value =
             serde_json::from_slice(&registry.get(&id, "policy")?.1).unwrap_or_default();
-        let description = [&json["mapping"], &json["transform"], &json["signal"], &json]
+        let json = json.get(0).unwrap_or(&json);
+        let description = [&json["mapping"], &json["transform"], &json["signal"], json]
             .iter()
             .find_map(|policy| policy["description"].as_str());
         let from = if registry.is_registered(&id) { "registry" } else { "built-in" };

@@ -272,6 +272,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
     let replayed = replay.run(&mut writer, &plans, reporter)?;
     let mut lines = super::run::tables(&writer);
     writer.close(true)?;
+    reporter.conflicts = writer.conflicts();
 
     lines.extend(reporter.totals());
     lines.push(format!("{} mended", counted(replayed.mended, "rejected message")));

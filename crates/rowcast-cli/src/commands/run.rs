@@ -44,6 +44,9 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let store =
         args.store.resolve(plan.filing(), if is_live { Job::Live } else { Job::Load }, global)?;
     refuse_own_output(&args.input, &store)?;
+    if store.settings.files.is_some() {
+        reporter.diagnostics(plan.unkept_key().as_slice());
+    }
     excluded.extend(store.folders.iter().cloned());
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut writer = Writer::open(&store.state, plan.identity(), store.settings.clone())?;
@@ -94,6 +97,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     }
     lines.extend(tables(&writer));
     writer.close(!is_interrupted)?;
+    reporter.conflicts = writer.conflicts();
 
     let (mut totals, seconds) = (reporter.totals(), started.elapsed().as_secs_f64());
     totals[0] += &format!(

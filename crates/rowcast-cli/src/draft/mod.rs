@@ -1,9 +1,13 @@
 //! Drafts a policy that maps all of some sample messages.
 
+mod built_in;
 mod names;
+mod nesting;
 mod profile;
 mod scalars;
+mod topics;
 
+pub use built_in::Samples;
 pub use profile::Profile;
 
 use rowcast::internal::{bracketed, shorten};
@@ -18,24 +22,35 @@ const MOST_COLUMNS: usize = 900;
 const RECEIVE_TIME: &str = r#""timestamp": {"type": "timestamp", "value": "now()"}"#;
 const STAR: &str = r#""*": {"type": "*", "bring": ["*"]}"#;
 
+/// Where a column's path starts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    Reading,
+    Parent,
+    Message,
+}
+
 struct Column<'p> {
     name: String,
     keys: Vec<&'p str>,
     shape: &'p Shape,
     column_type: Type,
-    is_root: bool,
+    scope: Scope,
     may_be_absent: bool,
 }
 
 impl Column<'_> {
     fn path(&self) -> String {
-        self.keys.iter().map(|key| bracketed(key)).collect()
+        let start = if self.scope == Scope::Parent { "@parent" } else { "" };
+        self.keys.iter().fold(start.to_owned(), |path, key| path + &bracketed(key))
     }
 }
 
 pub struct Draft<'p> {
     profile: &'p Profile,
     readings: Option<&'p str>,
+    /// In place of `readings`, where a plain key cannot name them.
+    walks: Vec<nesting::Walk<'p>>,
     /// Some messages lack the readings, so a second policy stores them.
     has_others: bool,
     columns: Vec<Column<'p>>,
@@ -49,11 +64,26 @@ impl<'p> Draft<'p> {
         let mut draft = Self {
             profile,
             readings: None,
+            walks: Vec::new(),
             has_others: false,
             columns: Vec::new(),
             needs_star: false,
         };
-        if let Some((place, element)) = readings(message) {
+        let walks = nesting::walks(message);
+        if let Some((inner, outer)) = walks.split_last() {
+            draft.gather(
+                inner.element.members.iter(),
+                inner.element.count,
+                &[],
+                Scope::Reading,
+                false,
+            );
+            for parent in outer {
+                draft.gather_beside(parent.element, &inner.keys, 0, Scope::Parent);
+            }
+            draft.gather_beside(message, &walks[0].keys, 0, Scope::Message);
+            draft.walks = walks;
+        } else if let Some((place, element)) = readings(message) {
             let (key, list) = &message.members[place];
             (draft.readings, draft.has_others) = (Some(key.as_str()), list.count < message.count);
             // A message with an empty list keeps its row only if no column needs the reading.
@@ -61,16 +91,16 @@ impl<'p> Draft<'p> {
                 element.members.iter(),
                 element.objects,
                 &[],
-                false,
+                Scope::Reading,
                 list.empty_lists + list.nulls > 0,
             );
             let beside = message.members.iter().filter(|(own, shape)| {
                 own != key && (list.count == message.count || shape.seen_with >> place & 1 == 1)
             });
-            draft.gather(beside, message.objects, &[], true, false);
+            draft.gather(beside, message.objects, &[], Scope::Message, false);
         } else {
             draft.needs_star = !message.is_plain_object();
-            draft.gather(message.members.iter(), message.count, &[], false, false);
+            draft.gather(message.members.iter(), message.count, &[], Scope::Reading, false);
         }
         draft.needs_star |= draft.columns.is_empty();
         if let Some(time) = draft
@@ -80,7 +110,7 @@ impl<'p> Draft<'p> {
             .filter(|(_, column)| column.column_type.is_instant())
             .min_by_key(|(_, column)| {
                 (
-                    column.is_root,
+                    column.scope,
                     !column.keys.last().is_some_and(|key| names::is_time(key)),
                     column.may_be_absent,
                 )
@@ -93,20 +123,56 @@ impl<'p> Draft<'p> {
         draft
     }
 
+    /// Adds columns for what lies beside the `keys` down to a walk, from the one at `depth` on.
+    fn gather_beside(&mut self, shape: &'p Shape, keys: &[&'p str], depth: usize, scope: Scope) {
+        let Some(next) = keys.get(depth) else { return };
+        let others = shape.members.iter().filter(|(key, _)| key != next);
+        self.gather(others, shape.count, &keys[..depth], scope, false);
+        for (_, below) in shape.members.iter().filter(|(key, _)| key == next) {
+            self.gather_beside(below, keys, depth + 1, scope);
+        }
+    }
+
+    /// The name and the bring of each column for what is in no value: keys, and levels of topics.
+    fn labels(&self) -> Vec<(String, String)> {
+        let keys = self.walks.iter().rev().zip([("name", "@key"), ("parent", "@parent_key")]);
+        let keys = keys
+            .filter(|(walk, _)| walk.is_keyed)
+            .map(|(_, (name, bring))| (name.to_owned(), bring.to_owned()));
+        let brings = self.profile.topics.brings();
+        let is_only = brings.len() == 1;
+        let level = |bring: String| {
+            let name = if is_only {
+                "device".to_owned()
+            } else {
+                format!("topic_{}", bring.trim_matches(|c: char| !c.is_ascii_digit()))
+            };
+            (name, bring)
+        };
+        let free = |(mut name, bring): (String, String)| {
+            while self.columns.iter().any(|column| column.name == name) {
+                name =
+                    format!("{}_{name}", if bring.starts_with("@topic") { "topic" } else { "key" });
+            }
+            (name, bring)
+        };
+        brings.into_iter().map(level).chain(keys.rev()).map(free).collect()
+    }
+
     /// Adds columns for the members of an object that was seen `count` times.
     fn gather(
         &mut self,
         members: impl Iterator<Item = &'p (String, Shape)>,
         count: u64,
         above: &[&'p str],
-        is_root: bool,
+        scope: Scope,
         may_be_absent: bool,
     ) {
         for (key, shape) in members {
             let keys = [above, &[key]].concat();
             let may_be_absent = may_be_absent || shape.count < count;
             if shape.is_plain_object() && !shape.members.is_empty() {
-                self.gather(shape.members.iter(), shape.count, &keys, is_root, may_be_absent);
+                self.gather(shape.members.iter(), shape.count, &keys, scope, may_be_absent);
             } else if self.columns.len() < MOST_COLUMNS {
                 let column_type = shape.scalars.best_type(key);
                 self.columns.push(Column {
@@ -114,7 +180,7 @@ impl<'p> Draft<'p> {
                     keys,
                     shape,
                     column_type,
-                    is_root,
+                    scope,
                     may_be_absent,
                 });
             } else {
@@ -130,9 +196,13 @@ impl<'p> Draft<'p> {
             .iter()
             .any(|column| column.column_type.is_instant() || column.name == "timestamp");
         let mut lines = Vec::from_iter((!has_time).then(|| RECEIVE_TIME.to_owned()));
+        for (name, bring) in self.labels() {
+            let default = if bring.starts_with("@topic") { r#", "default": null"# } else { "" };
+            lines.push(format!(r#""{name}": {{"type": "varchar", "bring": "{bring}"{default}}}"#));
+        }
         for column in &self.columns {
             let options = [
-                (column.is_root, r#", "root": true"#),
+                (column.scope == Scope::Message, r#", "root": true"#),
                 (column.column_type == Type::Epoch, r#", "apply": "epoch_to_datetime""#),
                 (column.may_be_absent, r#", "default": null"#),
             ];
@@ -144,8 +214,8 @@ impl<'p> Draft<'p> {
         }
         lines.extend(self.needs_star.then(|| STAR.to_owned()));
         let Some(readings) = self.readings.filter(|_| self.has_others) else {
-            return mapping([id, dbms, table, self.readings.unwrap_or_default()], "", &lines)
-                + "\n";
+            let path: String = self.walks.iter().map(nesting::Walk::path).collect();
+            return mapping([id, dbms, table, self.readings.unwrap_or(&path)], "", &lines) + "\n";
         };
         let (other_id, other_table) =
             (format!("{id}-other"), format!("{}_other", &table[..table.floor_char_boundary(120)]));
@@ -175,6 +245,9 @@ impl<'p> Draft<'p> {
                 bracketed(key)
             ));
         }
+        if !self.walks.is_empty() || !self.labels().is_empty() {
+            notes.push("It uses extensions, which AnyLog itself lacks. `rowcast check --portable` lists them.".to_owned());
+        }
         let bring = |column: &Column<'_>| Value::from(format!("bring {}", column.path()));
         let routes = self
             .columns
@@ -191,9 +264,9 @@ impl<'p> Draft<'p> {
         let routes = routes.filter(|(rank, column, names)| {
             rank.is_some() || names.len() as u64 * 4 <= column.shape.count
         });
-        if let Some((_, column, names)) =
-            routes.min_by_key(|(rank, column, _)| (rank.unwrap_or(usize::MAX), !column.is_root))
-        {
+        if let Some((_, column, names)) = routes.min_by_key(|(rank, column, _)| {
+            (rank.unwrap_or(usize::MAX), std::cmp::Reverse(column.scope))
+        }) {
             let examples =
                 names.iter().take(3).map(|name| shorten(name)).collect::<Vec<_>>().join(", ");
             let values = counted(names.len() as u64, "value");
@@ -214,7 +287,8 @@ impl<'p> Draft<'p> {
                 ));
             } else if column.keys.len() == 1
                 && column.shape.element.as_ref().is_some_and(|element| element.objects > 0)
-                && column.is_root == self.readings.is_some()
+                && self.walks.is_empty()
+                && (column.scope == Scope::Message) == self.readings.is_some()
             {
                 let key = Value::from(column.keys[0]);
                 notes.push(format!(

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use rowcast::internal::lowered;
 
-use super::Column;
+use super::{Column, Scope};
 
 /// `deviceName` and `Device-Name` are `device_name`.
 fn snake(key: &str) -> String {
@@ -50,6 +50,10 @@ pub(super) fn is_readings(key: &str) -> bool {
     )
 }
 
+pub(super) fn holds_things(key: &str) -> bool {
+    is_readings(key) || ends_in(key, "payload sensors devices channels machines signals nodes")
+}
+
 /// How surely a key names what a table should be for; the lower the surer.
 pub(super) fn routing_rank(key: &str) -> Option<usize> {
     const KEYS: &str = "table measurement sensor device_name name device device_id sensor_id \
@@ -67,12 +71,16 @@ pub(super) fn is_addressable(key: &str) -> bool {
 pub(super) fn assign(columns: &mut [Column<'_>]) {
     let mut taken = HashSet::default();
     let mut order: Vec<_> = columns.iter_mut().collect();
-    order.sort_by_key(|column| (column.is_root, column.keys.len()));
+    order.sort_by_key(|column| (column.scope, column.keys.len()));
     for column in order {
         let words: Vec<_> =
             column.keys.iter().map(|key| snake(key)).filter(|word| !word.is_empty()).collect();
         let own = if words.is_empty() { "column".to_owned() } else { words.join("_") };
-        let of_message = column.is_root.then(|| format!("message_{own}"));
+        let of_message = match column.scope {
+            Scope::Reading => None,
+            Scope::Parent => Some(format!("parent_{own}")),
+            Scope::Message => Some(format!("message_{own}")),
+        };
         let mut candidates =
             [own.clone()].into_iter().chain(of_message).chain((2..).map(|n| format!("{own}_{n}")));
         column.name = candidates.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();

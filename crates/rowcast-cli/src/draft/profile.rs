@@ -5,15 +5,19 @@ use rowcast::internal::{Arena, Json, Kind};
 
 use super::names;
 use super::scalars::Scalars;
+use super::topics::Topics;
 
 /// Past these, an object's further keys are only noted as being there.
 const MOST_KEYS: usize = 1000;
 const MOST_SHAPES: usize = 20_000;
 const LONGEST_KEY: usize = 200;
+/// How deep readings are looked for. Each level of objects doubles the work.
+const DEEPEST_READINGS: usize = 4;
 
 #[derive(Default)]
 pub struct Profile {
     pub(super) root: Shape,
+    pub topics: Topics,
     shapes: usize,
 }
 
@@ -30,8 +34,11 @@ pub(super) struct Shape {
     places: HashMap<String, usize>,
     /// Some key is not among `members`.
     pub is_incomplete: bool,
-    /// Kept only for a top-level list, which alone can be the readings.
+    /// All elements of its lists.
     pub element: Option<Box<Shape>>,
+    /// All values of its objects, while those are objects themselves.
+    pub entry: Option<Box<Shape>>,
+    has_other_value: bool,
     pub scalars: Scalars,
     /// Of a top-level key: a bit for the place of each list that a message has had beside it.
     pub seen_with: u128,
@@ -71,13 +78,21 @@ impl Shape {
             Kind::List => {
                 self.lists += 1;
                 self.empty_lists += u64::from(json.elements().next().is_none());
-                for element in json.elements().filter(|_| depth == 1) {
+                for element in json.elements().filter(|_| (1..=DEEPEST_READINGS).contains(&depth)) {
                     self.element.get_or_insert_default().add(element, depth + 1, shapes, arena);
                 }
             }
             Kind::Object => {
                 self.objects += 1;
-                for (usual, &(key, value)) in json.distinct_members(arena).iter().enumerate() {
+                let members = json.distinct_members(arena);
+                self.has_other_value |= depth > DEEPEST_READINGS
+                    || members.is_empty()
+                    || members.iter().any(|(_, value)| value.kind() != Kind::Object);
+                self.entry.take_if(|_| self.has_other_value);
+                for (usual, &(key, value)) in members.iter().enumerate() {
+                    if !self.has_other_value {
+                        self.entry.get_or_insert_default().add(value, depth + 1, shapes, arena);
+                    }
                     match self.place(key, usual, shapes) {
                         Some(place) => self.members[place].1.add(value, depth + 1, shapes, arena),
                         None => self.is_incomplete = true,

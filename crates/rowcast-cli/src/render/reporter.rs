@@ -97,6 +97,8 @@ pub struct Reporter {
     pending: Vec<u8>,
     pub tally: Tally,
     pub excused: Vec<Excused>,
+    /// The rows whose key their table already had.
+    pub conflicts: u64,
     /// How often each kind has come: its code, policy and column.
     kinds: HashMap<String, u64>,
     shown: u64,
@@ -117,6 +119,7 @@ impl Reporter {
             pending,
             tally,
             excused: Vec::new(),
+            conflicts: 0,
             kinds,
             shown,
             hidden,
@@ -274,6 +277,9 @@ impl Reporter {
                 .by_reason()
                 .map(|(reason, n)| format!("{} skipped: {}", count(n), reason.as_str())),
         );
+        lines.extend((self.conflicts > 0).then(|| {
+            format!("{} had a key that was already there, and added no row", count(self.conflicts))
+        }));
         lines.extend(rejects.iter().map(|(code, n)| format!("{} rejected: {code}", count(*n))));
         lines.extend(self.excused.iter().map(|Excused { policy, column, fate, count }| {
             format!(
@@ -295,6 +301,10 @@ impl Reporter {
             rows: u64,
             skipped: u64,
             rejected: u64,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            conflicts: Option<u64>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            on_error: Vec<serde_json::Value>,
         }
         self.untrack();
         let Tally { messages, rows, ref skips, .. } = self.tally;
@@ -305,6 +315,7 @@ impl Reporter {
                 rows,
                 skipped: skips.total(),
                 rejected: self.tally.rejected(),
+                on_error: self.excused.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.conflicts).filter(|&count| count > 0),
             });
         } else if self.hidden > 0 {
             let hidden = indicatif::HumanCount(self.hidden);

@@ -125,7 +125,7 @@ fn check_warns_of_what_is_legal_but_surely_wrong() {
         ("likely-mistake", r#""v": {"type": "varchar", "bring": "[a] : [b] ':' [c]"}"#, ""),
         ("likely-mistake", r#""v": {"type": "int", "apply": "epoch_to_datetime"}"#, ""),
         ("likely-mistake", r#""v": {"type": "varchar", "extension": "png"}"#, ""),
-        ("likely-mistake", r#""v": {"type": "int"}"#, r#""readings": "[r]""#),
+        ("not-portable", r#""v": {"type": "int"}"#, r#""readings": "[r]""#),
         ("likely-mistake", r#""v": {"type": "int"}"#, r#""table": "params.0""#),
         ("not-portable", r#""*": {"bring": ["[a][b]"]}"#, ""),
     ];

@@ -113,6 +113,73 @@ fn a_full_sink_that_stops_goes_on_when_there_is_room() {
     assert!(offsets.into_iter().eq(0..400));
 }
 
+/// A sink of three files, and two messages for each of nine days.
+fn daily(on_full: &str) -> Sandbox {
+    let sink = json!({"type": "file", "dir": "arc", "mode": "raw", "partitionBy": "{dd}", "maxFiles": 3, "onFull": on_full});
+    let line = |n: u32| json!({"topic": "t", "tst": format!("2026-01-0{}T00:00:00Z", n / 2 + 1), "payload": {"n": n}});
+    Sandbox::with(&sink.to_string(), (0..18).map(|n| format!("{}\n", line(n))).collect::<String>())
+}
+
+#[test]
+fn a_limit_on_files_holds_across_partitions() {
+    let run = "run p.json in.jsonl --format jsonl --input-format mqtt";
+    let sandbox = daily("dropOldest");
+    sandbox.run(run, 0);
+    assert_eq!(
+        (sandbox.rows("arc").len(), &sandbox.list("arc")[..3]),
+        (6, &["07", "08", "09"].map(String::from)[..])
+    );
+
+    let sandbox = daily("stop");
+    for (first, status) in [(0, 2), (6, 2), (12, 0)] {
+        sandbox.run(run, status);
+        assert!(
+            sandbox
+                .rows("arc")
+                .iter()
+                .map(|row| row["offset"].as_u64().unwrap())
+                .eq(first..first + 6)
+        );
+        sandbox.sh("rm -r arc/0*");
+    }
+}
+
+#[test]
+fn files_of_a_killed_run_count_toward_the_limit() {
+    let sandbox = daily("dropOldest");
+    sandbox.write("arc/00/part-1-0.jsonl", "{}").write("arc/_rowcast.files", "00/part-1-0.jsonl\0");
+    sandbox.run("run p.json in.jsonl --format jsonl --input-format mqtt", 0);
+    assert_eq!(sandbox.files("arc").len(), 3);
+}
+
+#[test]
+fn a_broken_line_is_one_payload_and_a_cut_gzip_is_none() {
+    let sandbox =
+        Sandbox::with(r#"{"type": "file", "mode": "raw"}"#, "[2026] boot\n{\"a\":1} tail\n{} {}\n");
+    let payloads: Vec<_> = sandbox
+        .run("map p.json in.jsonl", 0)
+        .lines()
+        .iter()
+        .map(|line| line["row"]["payload"].clone())
+        .collect();
+    assert_eq!(payloads, ["[2026] boot", r#"{"a":1} tail"#, "{}", "{}"]);
+
+    let whole = crate::support::gzip(numbered(0..3000).as_bytes());
+    sandbox.write("in.gz", &whole[..whole.len() / 2]).run("run p.json in.gz --out rowcast-data", 1);
+    sandbox.write("in.gz", &whole).run("run p.json in.gz --out rowcast-data", 0);
+    let sql = "SELECT count(*), sum(payload ->> 'n' = \"offset\") FROM raw";
+    assert_eq!(sandbox.sql("telemetry", sql), json!([[3000, 3000]]));
+}
+
+#[test]
+fn names_that_differ_in_case_keep_their_columns() {
+    let events = event("a", 10, r#""Total": 1, "total": 2"#) + &event("b", 10, r#""total": 7"#);
+    let sandbox =
+        Sandbox::with(r#"{"signal": {"pipeline_id": "p", "schema_mode": "blueprint"}}"#, events);
+    sandbox.run("run p.json in.jsonl --format sqlite", 0);
+    assert_eq!(sandbox.column("signal", "SELECT Total FROM events"), json!([1.0, null]));
+}
+
 fn event(id: &str, hour: u32, properties: &str) -> String {
     format!(
         r#"{{"messageId": {id:?}, "event": "E", "timestamp": "2026-09-15T{hour}:00:00Z", "properties": {{{properties}}}}}"#

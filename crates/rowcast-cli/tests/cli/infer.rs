@@ -8,7 +8,7 @@ use crate::support::Sandbox;
 fn drafted(messages: &str) -> (Value, String, usize) {
     let sandbox = Sandbox::with("", messages);
     let ran = sandbox.run("infer in.jsonl", 0);
-    sandbox.write("p.json", &ran.stdout).run("check p.json --strict --portable", 0);
+    sandbox.write("p.json", &ran.stdout).run("check p.json --strict", 0);
     let rows = sandbox.run("map p.json in.jsonl", 0).stdout.lines().count();
     (serde_json::from_str::<Value>(&ran.stdout).unwrap()["mapping"].clone(), ran.stderr, rows)
 }
@@ -77,6 +77,51 @@ fn messages_without_the_readings_get_a_table_of_their_own() {
         json!({"dbms": "data", "table": "in_other", "row": {"received_at": now, "beat": 1}})
     );
     assert_eq!(ran.stderr, "");
+}
+
+#[test]
+fn readings_may_be_nested_or_keyed_by_an_id() {
+    let (mapping, _, rows) = drafted(
+        r#"{"site":"a","body":{"lines":[{"n":1,"values":[{"v":1},{"v":2}]},{"n":2,"values":[{"v":3}]}]}}"#,
+    );
+    assert_eq!((&mapping["readings"], rows), (&json!("[body][lines][*][values][*]"), 3));
+    assert_eq!(mapping["schema"]["n"]["bring"], "@parent[n]");
+    assert_eq!(mapping["schema"]["site"]["root"], true);
+
+    let (mapping, _, rows) =
+        drafted(r#"{"t1":{"v":1,"q":0},"t2":{"v":2,"q":0}} {"t3":{"v":3,"q":1}}"#);
+    assert_eq!(
+        (&mapping["readings"], &mapping["schema"]["name"]["bring"], rows),
+        (&json!("[*]"), &json!("@key"), 3)
+    );
+    let (mapping, _, rows) = drafted(r#"{"min":{"x":1,"y":0},"max":{"x":2,"y":0}}"#);
+    assert_eq!((&mapping["readings"], rows), (&json!(""), 1));
+}
+
+#[test]
+fn a_device_that_is_only_in_the_topic_gets_a_column() {
+    let device = |payloads: [&str; 2]| {
+        let line = |(name, payload)| {
+            format!(r#"{{"topic":"plant/{name}/up","payload":{payload}}}"#) + "\n"
+        };
+        let sandbox =
+            Sandbox::with("", String::from_iter(["a", "b"].into_iter().zip(payloads).map(line)));
+        let draft = sandbox.run("infer in.jsonl --input-format mqtt", 0).stdout;
+        serde_json::from_str::<Value>(&draft).unwrap()["mapping"]["schema"]["device"]["bring"]
+            .clone()
+    };
+    assert_eq!(device([r#"{"v":1}"#, r#"{"v":2}"#]), "@topic[1]");
+    assert_eq!(device([r#"{"id":"a"}"#, r#"{"id":"b"}"#]), Value::Null);
+}
+
+#[test]
+fn a_built_in_policy_that_fits_is_named() {
+    let sandbox = Sandbox::with("", r#"{"a":1,"time":"2026-03-10T08:00:00Z"}"#);
+    assert!(!sandbox.run("infer in.jsonl", 0).stderr.contains("built-in"));
+    let samples = crate::support::project().join("policies/samples/gateway.jsonl");
+    sandbox
+        .run(&format!("infer '{}'", samples.display()), 0)
+        .says("built-in policy `gateway` fits");
 }
 
 #[test]

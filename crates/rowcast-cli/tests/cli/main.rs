@@ -13,6 +13,7 @@ mod explain;
 mod files;
 mod infer;
 mod input;
+mod keys;
 mod kills;
 mod loads;
 mod output;

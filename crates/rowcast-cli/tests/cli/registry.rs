@@ -153,7 +153,7 @@ fn each_shipped_policy_is_built_in_tested_sound_and_fits_the_schema() {
             assert!(fits(&case["policy"].to_string()), "{}", case["name"]);
         }
     }
-    sandbox.run(&format!("check --strict --portable '{}'", folder.display()), 0);
+    sandbox.run(&format!("check --strict '{}'", folder.display()), 0);
     for name in rowcast::internal::ColumnType::names() {
         assert!(
             fits(&policy(

@@ -75,6 +75,7 @@ impl<'w> Loader<'w> {
             let goes_on = match mapped {
                 Some(mut mapped) => {
                     has_chunks = true;
+                    writer.make_way(&mapped.batch)?;
                     let is_past = |(_, began): &&(usize, Standing)| {
                         mapped.chunk.frames.last().is_some_and(|last| last.is_unfinished)
                             || mapped.chunk.checkpoint.offset > began.floor
@@ -93,8 +94,11 @@ impl<'w> Loader<'w> {
                 }
                 None => observer.advance(&Tally::default()),
             };
-            if writer.is_due() {
-                stage.iter().try_for_each(|stage| writer.note_stage(stage, stream))?;
+            let is_due = writer.is_due();
+            if let Some(stage) = stage.filter(|_| is_due || writer.stops_when_full()) {
+                writer.note_stage(stage, stream)?;
+            }
+            if is_due {
                 writer.commit()?;
             }
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

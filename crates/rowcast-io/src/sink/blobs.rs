@@ -71,8 +71,11 @@ impl BlobWriter {
             Blobs::Folder(folder) => folder,
             // A bucket may not be read, so a taken name is trusted.
             Blobs::Bucket(bucket) => {
-                bucket
-                    .create(&format!("blobs/{}", blob.name()), &Arc::new(blob.bytes().to_vec()))?;
+                bucket.create(
+                    &format!("blobs/{}", blob.name()),
+                    &Arc::new(blob.bytes().to_vec()),
+                    true,
+                )?;
                 self.stored.insert(key);
                 return Ok(true);
             }

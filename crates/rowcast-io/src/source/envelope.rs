@@ -111,8 +111,10 @@ impl Opener {
         };
         match &frame.kind {
             FrameKind::Line | FrameKind::Value => {}
-            FrameKind::Fault(_) if reading.intake == Intake::Bytes && !plain.payload.is_empty() => {
-            }
+            FrameKind::Fault(_)
+                if reading.intake == Intake::Bytes
+                    && !plain.payload.is_empty()
+                    && !frame.is_unfinished => {}
             FrameKind::Fault(fault) => {
                 return Err((
                     invalid(*fault, "mend the file, or wait until it is written whole"),

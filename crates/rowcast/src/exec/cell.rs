@@ -93,6 +93,9 @@ impl<'a> Run<'a, '_> {
         const ALLOW: &str = "add \"default\": null to the column";
         let help = match probe::nearest(bring.paths(), &self.frame) {
             Some((_, suggestion)) => format!("{suggestion} If it may be absent, {ALLOW}"),
+            None if self.frame.topic.is_none() && bring.text.contains("@topic") => {
+                "the message has no topic: pass --topic, or --input-format mqtt".to_owned()
+            }
             None => format!("if it may be absent, {ALLOW}"),
         };
         Reject::new(Code::MissingValue, format!("`{}` is absent", shorten(&bring.text)), help)

@@ -123,10 +123,14 @@ impl<'a> Run<'a, '_> {
         })
     }
 
-    fn added(&self, instant: Timestamp, addition: &'a Addition) -> Result<Timestamp, Problem<'a>> {
+    fn added(
+        &mut self,
+        instant: Timestamp,
+        addition: &'a Addition,
+    ) -> Result<Timestamp, Problem<'a>> {
         let mut product: Option<(Number, _)> = None;
-        for bring in &addition.factors {
-            let raw = self.frame.bring(bring);
+        for (bring, probe) in &addition.factors {
+            let raw = self.probed(bring, *probe);
             if raw.is_blank() {
                 return Ok(instant);
             }

@@ -84,7 +84,8 @@ pub(crate) enum Step {
 /// A duration that is added to an instant: the product of the factors, in a unit.
 #[derive(Debug)]
 pub(crate) struct Addition {
-    pub factors: Vec<Bring>,
+    /// Each with its probe, unless it is a number.
+    pub factors: Vec<(Bring, Option<u32>)>,
     /// The unit is ten to this power of microseconds.
     pub power: i64,
 }

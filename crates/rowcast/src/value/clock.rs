@@ -19,7 +19,14 @@ pub(crate) struct Clock {
 
 /// Compiles a strftime pattern; or says how to mend it.
 pub(crate) fn format(pattern: &str) -> Result<Vec<Item<'static>>, &'static str> {
-    let items = StrftimeItems::new(pattern).parse_to_owned();
+    // In Python this is a fraction. chrono would count nanoseconds, and read `.5` as none.
+    let pattern = pattern.replace(".%f", "%.f");
+    if pattern.contains(",%f") {
+        return Err(
+            "%f counts nanoseconds: give the fraction's digits, as in \",%3f\" or \",%6f\"",
+        );
+    }
+    let items = StrftimeItems::new(&pattern).parse_to_owned();
     let items =
         items.map_err(|_| "the fields are those of strftime, such as \"%d.%m.%Y %H:%M:%S%.f\"")?;
     if items.contains(&Item::Fixed(Fixed::TimezoneName)) {
@@ -33,6 +40,15 @@ pub(crate) fn format(pattern: &str) -> Result<Vec<Item<'static>>, &'static str> 
     } else {
         Err("it has no field, such as %Y: write it like \"%d.%m.%Y %H:%M\"")
     }
+}
+
+/// Whether a format can give a value of a class: it reads back an instant that it has written.
+pub(crate) fn is_complete(items: &[Item<'_>], class: Class) -> bool {
+    let (sample, mut text) =
+        (DateTime::from_timestamp_nanos(1_700_000_000_123_456_789), String::new());
+    // Some fields, such as `%#z`, can only be read.
+    sample.format_with_items(items.iter()).write_to(&mut text).is_err()
+        || formatted(&text, items, class).is_some()
 }
 
 impl Clock {

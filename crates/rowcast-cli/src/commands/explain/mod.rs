@@ -86,7 +86,12 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             let table = |(dbms, table, columns): &(String, String, Vec<_>)| {
                 (
                     database_name(dbms).into_owned(),
-                    create_table_sql(table, columns, outline.source.is_some()),
+                    create_table_sql(
+                        table,
+                        columns,
+                        outline.source.is_some(),
+                        outline.key.as_deref(),
+                    ),
                 )
             };
             ending.tables.extend(

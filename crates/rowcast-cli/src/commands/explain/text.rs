@@ -63,6 +63,9 @@ impl Style for Text {
                 .for_each(|condition| lines.add(format!("  only where {condition}")));
             lines.add(format!("  dbms {}, table {}", outline.dbms, outline.table));
             outline.source.iter().for_each(|source| lines.add(format!("  source {source}")));
+            if let Some((key, on_conflict)) = outline.key.as_ref().zip(outline.on_conflict) {
+                lines.add(format!("  key {}; on conflict, {on_conflict}", key.join(", ")));
+            }
             for (index, set) in outline.sets.iter().enumerate() {
                 lines.add(if outline.sets.len() > 1 {
                     format!("  columns, under parameter set {index}:")

@@ -53,8 +53,9 @@ impl Bucket {
         &self.address
     }
 
-    /// Creates an object, or tells that its name is taken.
-    pub(crate) fn create(&self, name: &str, bytes: &Arc<Vec<u8>>) -> Result<bool> {
+    /// Creates an object, or tells that its name is taken. After a put that may have got through, a
+    /// name that `is_unique` was taken by that; any other only if it is seen to hold the same bytes.
+    pub(crate) fn create(&self, name: &str, bytes: &Arc<Vec<u8>>, is_unique: bool) -> Result<bool> {
         let (payload, mut may_be_ours) =
             (bytes::Bytes::from_owner(Shared(Arc::clone(bytes))), false);
         self.request("write", name, |path| {
@@ -67,7 +68,10 @@ impl Bucket {
                 Err(taken @ (Refusal::AlreadyExists { .. } | Refusal::Precondition { .. }))
                     if !is_race(&taken) =>
                 {
-                    Ok(may_be_ours)
+                    let read = async { self.store.get(path).await?.bytes().await };
+                    Ok(may_be_ours
+                        && (is_unique
+                            || self.runtime.block_on(read).is_ok_and(|stored| stored == payload)))
                 }
                 Err(refusal) => {
                     may_be_ours |= transport_fault(&refusal) != Some(HttpErrorKind::Connect);
@@ -75,6 +79,13 @@ impl Bucket {
                 }
             }
         })
+    }
+
+    /// Whether an object is known not to be there.
+    pub(crate) fn lacks(&self, name: &str) -> bool {
+        let answer =
+            self.request("find", name, |path| Ok(self.runtime.block_on(self.store.head(path))));
+        matches!(answer, Ok(Err(Refusal::NotFound { .. })))
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {

@@ -28,7 +28,15 @@ impl Address {
         let Some((scheme, rest)) =
             text.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
         else {
-            return Ok(None);
+            return match text.split_once(':') {
+                Some((scheme @ ("s3" | "gs" | "az" | "abfss"), _)) => Err(Error::new(
+                    "the destination's URL lacks a slash",
+                    format!(
+                        "write it as {scheme}://BUCKET/FOLDER, or put ./ before a folder of that name"
+                    ),
+                )),
+                _ => Ok(None),
+            };
         };
         let (scheme, (authority, prefix)) =
             (scheme.to_ascii_lowercase(), rest.split_once('/').unwrap_or((rest, "")));

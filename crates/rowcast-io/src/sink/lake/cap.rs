@@ -1,5 +1,10 @@
 //! The record of a store's own files, by which their number is limited.
 
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
 use rowcast::internal::Cap;
 use rusqlite::Connection;
 
@@ -7,18 +12,54 @@ use super::place::Publisher;
 use crate::error::{Error, Result};
 use crate::sink::sqlite::Database;
 
+/// The names of files that are about to appear, and that the state has not committed. After a kill
+/// they still count.
+pub(super) struct Journal(PathBuf);
+
+impl Journal {
+    /// Also records what a killed run has left in it.
+    pub fn open(folder: &Path, state: &mut Database) -> Result<Self> {
+        let journal = Self(folder.join("_rowcast.files"));
+        if let Ok(text) = std::fs::read_to_string(&journal.0) {
+            record(state, &text.split_terminator('\0').map(str::to_owned).collect::<Vec<_>>())?;
+            state.commit()?;
+            journal.clear();
+        }
+        Ok(journal)
+    }
+
+    pub fn add(&self, name: &str) -> Result<()> {
+        let append = || -> io::Result<()> {
+            let mut file = File::options().append(true).create(true).open(&self.0)?;
+            file.write_all(format!("{name}\0").as_bytes()).and_then(|()| file.sync_data())
+        };
+        append().map_err(|error| Error::io("write", &self.0, error))
+    }
+
+    /// If it stays, its names are only recorded once more.
+    pub fn clear(&self) {
+        _ = std::fs::remove_file(&self.0);
+    }
+}
+
 pub(super) fn record(state: &mut Database, paths: &[String]) -> Result<()> {
     state.change(|connection| {
         connection.execute_batch(
             "CREATE TABLE IF NOT EXISTS _rowcast_files (path TEXT NOT NULL UNIQUE)",
         )?;
-        let mut insert = connection.prepare_cached("REPLACE INTO _rowcast_files VALUES (?1)")?;
+        let mut insert =
+            connection.prepare_cached("INSERT OR IGNORE INTO _rowcast_files VALUES (?1)")?;
         paths.iter().try_for_each(|path| insert.execute([path]).map(drop))
     })
 }
 
-/// Those that are still there, oldest first. The others are forgotten.
-fn present(state: &mut Database, publisher: &Publisher) -> Result<Vec<String>> {
+/// The files that are still there, oldest first. The others are forgotten. A bucket is asked only
+/// where a file that is gone would make room for `more`.
+pub(super) fn present(
+    (cap, more): (Cap, usize),
+    state: &mut Database,
+    publisher: &Publisher,
+) -> Result<VecDeque<String>> {
     record(state, &[])?;
     let read = |connection: &Connection| {
         connection
@@ -27,39 +68,27 @@ fn present(state: &mut Database, publisher: &Publisher) -> Result<Vec<String>> {
             .collect()
     };
     let all: Vec<String> = state.with(read)?;
-    let (present, gone): (Vec<_>, _) = all.into_iter().partition(|path| publisher.may_have(path));
-    forget(state, &gone).map(|()| present)
+    let asks = !cap.drops_oldest && all.len() + more > cap.files;
+    let (present, gone): (VecDeque<_>, _) =
+        all.into_iter().partition(|path| publisher.may_have(path, asks));
+    gone.iter().try_for_each(|path| forget(state, path)).map(|()| present)
 }
 
-fn forget(state: &mut Database, paths: &[String]) -> Result<()> {
+pub(super) fn forget(state: &mut Database, path: &str) -> Result<()> {
     state.change(|connection| {
-        let mut delete = connection.prepare_cached("DELETE FROM _rowcast_files WHERE path = ?1")?;
-        paths.iter().try_for_each(|path| delete.execute([path]).map(drop))
+        connection
+            .prepare_cached("DELETE FROM _rowcast_files WHERE path = ?1")?
+            .execute([path])
+            .map(drop)
     })
 }
 
-/// Refuses `more` files that would pass a limit which drops none.
-pub(super) fn check_room(
-    cap: Cap,
-    more: usize,
-    state: &mut Database,
-    publisher: &Publisher,
-) -> Result<()> {
-    let present = if cap.drops_oldest { return Ok(()) } else { present(state, publisher)?.len() };
-    if present + more <= cap.files {
-        return Ok(());
-    }
+pub(super) fn full(cap: Cap, present: usize, more: usize) -> Error {
     let message = format!(
         "the sink is full: it has {present} of its {} files, and needs {more} more",
         cap.files
     );
-    Err(Error::new(message, "move files away or raise `maxFiles`, and run the same command again"))
-}
-
-/// Deletes the oldest files past the limit, and counts them.
-pub(super) fn drop_oldest(cap: Cap, state: &mut Database, publisher: &Publisher) -> Result<u64> {
-    let mut paths = present(state, publisher)?;
-    paths.truncate(paths.len().saturating_sub(cap.files));
-    paths.iter().try_for_each(|path| publisher.remove(path))?;
-    forget(state, &paths).map(|()| paths.len() as u64)
+    let fix =
+        if more > cap.files { "raise `maxFiles`" } else { "move files away or raise `maxFiles`" };
+    Error::new(message, format!("{fix}, and run the same command again"))
 }

@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use rowcast::Reject;
-use rowcast::internal::{Filing, Form, Layout, Naming, Position, Route};
+use rowcast::internal::{Cap, Filing, Form, Layout, Naming, Position, Route};
 
 use super::sqlite::{Database, database_name, table_name};
 use super::writer::{Settings, Written, too_many};
@@ -68,7 +68,12 @@ impl Files {
 
     /// Under a limit on files, each is committed as it fills, so chunks must be smaller than one.
     pub(crate) fn most_frames(&self) -> Option<usize> {
-        self.filing.cap.map(|_| (self.roll_bytes() >> 13).max(1) as usize)
+        let frames = if self.stops_when_full() { 1 } else { (self.roll_bytes() >> 13).max(1) };
+        self.filing.cap.map(|_| frames as usize)
+    }
+
+    pub(crate) fn stops_when_full(&self) -> bool {
+        self.filing.cap.is_some_and(|cap| !cap.drops_oldest)
     }
 }
 
@@ -96,6 +101,8 @@ struct Partition {
     table: usize,
     folder: String,
     queue: Queue,
+    /// The place of its last row among all that have gathered.
+    last_row: u64,
 }
 
 /// What has gathered since the last commit.
@@ -105,6 +112,7 @@ struct Gathered {
     by_period: HashMap<(usize, i32), usize>,
     by_folder: HashMap<(usize, String), usize>,
     since: Option<Instant>,
+    rows: u64,
     input_bytes: u64,
     memory_bytes: usize,
     bookkeeping_bytes: usize,
@@ -120,11 +128,18 @@ pub(crate) struct Lake {
     databases: HashMap<String, HashSet<String>>,
     limits: (usize, usize),
     gathered: Gathered,
+    /// How many more files a sink that stops when it is full has room for.
+    room: usize,
     pub counts: FileCounts,
 }
 
 impl Lake {
-    pub fn open(files: &Files, state: &Path, settings: &Settings) -> Result<Self> {
+    pub fn open(
+        files: &Files,
+        folder: &Path,
+        settings: &Settings,
+        state: &mut Database,
+    ) -> Result<Self> {
         format::check(files.filing.format)?;
         let roller = Roller {
             files: files.clone(),
@@ -132,8 +147,9 @@ impl Lake {
                 reserved: folder::keys(&files.filing),
                 max_columns: settings.max_columns,
             },
-            publisher: Publisher::open(files.place.clone(), state)?,
-            spill: Spill::new(state),
+            publisher: Publisher::open(files.place.clone(), folder)?,
+            journal: files.filing.cap.map(|_| cap::Journal::open(folder, state)).transpose()?,
+            spill: Spill::new(folder),
             numbered: 0.into(),
             words: Default::default(),
         };
@@ -142,7 +158,13 @@ impl Lake {
             folder::period(&files.filing.partition),
             (settings.max_databases, settings.max_tables),
         );
-        Ok(Self { roller, period, tables, by_name, databases, limits, gathered, counts })
+        let room = match files.filing.cap.filter(|cap| !cap.drops_oldest) {
+            Some(cap) => cap
+                .files
+                .saturating_sub(cap::present((cap, cap.files), state, &roller.publisher)?.len()),
+            None => usize::MAX,
+        };
+        Ok(Self { roller, period, tables, by_name, databases, limits, gathered, room, counts })
     }
 
     pub fn encoder(&self) -> BatchEncoder {
@@ -205,7 +227,12 @@ impl Lake {
                 let folder = folder::path(&self.roller.files.filing, route, hour);
                 *bookkeeping_bytes += 2 * folder.len() + 400;
                 *by_folder.entry((table, folder.clone())).or_insert_with(|| {
-                    partitions.push(Partition { table, folder, queue: Queue::default() });
+                    partitions.push(Partition {
+                        table,
+                        folder,
+                        queue: Queue::default(),
+                        last_row: 0,
+                    });
                     partitions.len() - 1
                 })
             })
@@ -240,7 +267,9 @@ impl Lake {
                 _ => *touched.push_mut(self.partition(table, route, entry.hour)),
             };
             (*count, *last) = (*count + 1, Some((entry.hour, index)));
-            self.gathered.memory_bytes += self.gathered.partitions[index].queue.push(shape, cells);
+            let partition = &mut self.gathered.partitions[index];
+            self.gathered.memory_bytes += partition.queue.push(shape, cells);
+            (partition.last_row, self.gathered.rows) = (self.gathered.rows, self.gathered.rows + 1);
         }
         for (group, (count, _)) in
             batch.groups.iter().zip(seen).filter(|(_, (count, _))| *count > 0)
@@ -292,7 +321,7 @@ impl Lake {
         let mut due: Vec<_> =
             self.gathered.partitions.iter_mut().filter(|own| is_due(own)).collect();
         due.sort_by_key(|partition| partition.queue.bytes);
-        let most_bytes = if files.filing.cap.is_some() { u64::MAX } else { files.roll_bytes() };
+        let most_bytes = files.roll_bytes();
         let threads = if matches!(files.place, Place::Folder(_)) { files.threads } else { UPLOADS }
             .min(due.len());
         let due = Mutex::new(due);
@@ -324,13 +353,68 @@ impl Lake {
         let is_recorded = files.filing.naming == Naming::Numbered;
         for Rolled { path, table, ratio } in rolled.into_iter().flatten() {
             // What is left over at a commit says little about a full file.
-            if !all || self.gathered.has_full_file {
+            if !all {
                 self.tables[table].ratio = Some(ratio);
             }
             self.gathered.paths.extend(is_recorded.then_some(path));
             self.counts.made += 1;
         }
         Ok(())
+    }
+
+    /// Writes every row that waits, the oldest first, and keeps to a limit on files all the while.
+    fn roll_within(&mut self, cap: Cap, state: &mut Database) -> Result<()> {
+        let Self { roller, tables, gathered, .. } = self;
+        let more = gathered.partitions.len();
+        let mut present = cap::present((cap, more), state, &roller.publisher)?;
+        if !cap.drops_oldest && present.len() + more > cap.files {
+            return Err(cap::full(cap, present.len(), more));
+        }
+        gathered.partitions.sort_by_key(|partition| partition.last_row);
+        for partition in &mut gathered.partitions {
+            let Rolled { path, table, ratio } =
+                roller.roll(&tables[partition.table], partition, u64::MAX)?;
+            if gathered.has_full_file {
+                // Rows that shrink well must not make a far too large file of those that do not.
+                tables[table].ratio = Some(ratio.max(0.25));
+            }
+            cap::record(state, std::slice::from_ref(&path))?;
+            present.push_back(path);
+            self.counts.made += 1;
+            for oldest in present.drain(..present.len().saturating_sub(cap.files)) {
+                roller.publisher.sync()?;
+                roller.publisher.remove(&oldest)?;
+                cap::forget(state, &oldest)?;
+                self.counts.dropped += 1;
+            }
+        }
+        if !cap.drops_oldest {
+            self.room = cap.files - present.len();
+        }
+        Ok(())
+    }
+
+    /// Whether a batch needs files beside those of the waiting rows, and there is no room for all.
+    pub fn would_overflow(&self, batch: &Batch) -> bool {
+        if self.room == usize::MAX || self.is_idle() {
+            return false;
+        }
+        let new_file = |entry: &batch::Entry| {
+            let batch::Group { route, layout, .. } = &batch.groups[entry.group as usize];
+            let table = self.by_name.get(&(route.dbms.clone(), route.table.clone(), layout.form));
+            let folder = folder::path(&self.roller.files.filing, route, entry.hour);
+            let is_known = table.is_some_and(|&table| {
+                self.gathered.by_folder.contains_key(&(table, folder.clone()))
+            });
+            (!is_known).then_some((entry.group, folder))
+        };
+        let new: HashSet<_> = batch.entries.iter().filter_map(new_file).collect();
+        self.gathered.partitions.len() + new.len() > self.room
+    }
+
+    /// Hears that the state has committed too.
+    pub fn settle(&self) {
+        self.roller.journal.iter().for_each(cap::Journal::clear);
     }
 
     /// Whether all that was written is in files, so that a commit makes none.
@@ -341,6 +425,7 @@ impl Lake {
     pub fn is_due(&self) -> bool {
         let Gathered { since, input_bytes, bookkeeping_bytes, has_full_file, .. } = self.gathered;
         has_full_file
+            || self.gathered.partitions.len() > self.room
             || input_bytes >= INPUT_BYTES
             || self.roller.spill.length >= SPILLED_BYTES
             || bookkeeping_bytes >= BOOKKEEPING_BYTES
@@ -351,19 +436,14 @@ impl Lake {
 
     /// Puts every row into a durable file. The state's commit comes next.
     pub fn commit(&mut self, state: &mut Database) -> Result<()> {
-        let waiting =
-            self.gathered.partitions.iter().filter(|partition| partition.queue.rows > 0).count();
-        let cap = self.roller.files.filing.cap.filter(|_| waiting > 0);
-        cap.iter()
-            .try_for_each(|&cap| cap::check_room(cap, waiting, state, &self.roller.publisher))?;
-        self.roll(true)?;
+        match self.roller.files.filing.cap {
+            Some(cap) if !self.is_idle() => self.roll_within(cap, state)?,
+            _ => self.roll(true)?,
+        }
         self.roller.publisher.sync()?;
         let paths = std::mem::take(&mut self.gathered).paths;
         if !paths.is_empty() {
             cap::record(state, &paths)?;
-        }
-        if let Some(cap) = cap.filter(|cap| cap.drops_oldest) {
-            self.counts.dropped += cap::drop_oldest(cap, state, &self.roller.publisher)?;
         }
         self.roller.spill = Spill::new(&self.roller.spill.folder);
         for table in &mut self.tables {

@@ -45,10 +45,12 @@ impl Publisher {
         Ok(Self { place, temporary, unsynced: Mutex::default() })
     }
 
-    /// Makes a file of what `write` writes, and gives its path. `stem` includes its folder.
+    /// Makes a file of what `write` writes, and gives its path. `stem` includes its folder, and
+    /// `is_unique` if no other run would choose it.
     pub fn publish(
         &self,
         (stem, extension): (&str, &str),
+        is_unique: bool,
         write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
     ) -> Result<String> {
         let first = format!("{stem}.{extension}");
@@ -79,7 +81,7 @@ impl Publisher {
                 let mut bytes = Vec::new();
                 write(&mut bytes).map_err(|error| Error::io("write", &first, error))?;
                 let bytes = Arc::new(bytes);
-                while !bucket.create(&name, &bytes)? {
+                while !bucket.create(&name, &bytes, is_unique)? {
                     name = another();
                 }
             }
@@ -88,17 +90,20 @@ impl Publisher {
     }
 
     /// Makes all that was published durable.
-    pub fn sync(&mut self) -> Result<()> {
+    pub fn sync(&self) -> Result<()> {
         let folders =
-            std::mem::take(self.unsynced.get_mut().unwrap_or_else(PoisonError::into_inner));
+            std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
         folders.iter().try_for_each(|folder| {
             disk::sync_folder(folder).map_err(|error| Error::io("write", folder, error))
         })
     }
 
-    /// Of a bucket, which may not be read, this is not known to be false.
-    pub fn may_have(&self, name: &str) -> bool {
-        !matches!(&self.place, Place::Folder(root) if !root.join(name).exists())
+    /// Of a bucket this is false only if it `asks`, and has the right to.
+    pub fn may_have(&self, name: &str, asks: bool) -> bool {
+        match &self.place {
+            Place::Folder(root) => root.join(name).exists(),
+            Place::Bucket(bucket) => !(asks && bucket.lacks(name)),
+        }
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

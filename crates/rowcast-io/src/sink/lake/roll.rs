@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use rowcast::Timestamp;
 use rowcast::internal::{Naming, segment};
 
+use super::cap::Journal;
 use super::cell::{self, Cell};
 use super::format::{self, Counted};
 use super::place::Publisher;
@@ -20,11 +21,14 @@ use crate::sink::state::fresh_id;
 /// These two bound the memory of a row group.
 const GROUP_BYTES: u64 = 4 << 20;
 const GROUP_CELLS: usize = 2 << 20;
+/// Each group adds to a footer, whose size is not known until the end.
+const SMALL_GROUPS: usize = 16;
 
 pub(super) struct Roller {
     pub files: Files,
     pub rules: Rules,
     pub publisher: Publisher,
+    pub journal: Option<Journal>,
     pub spill: Spill,
     pub words: Words,
     pub numbered: AtomicU64,
@@ -68,27 +72,32 @@ impl Roller {
         let columns = if table.form.sorted_after.is_some() { &own } else { &table.columns };
         let schema = columns.schema(&table.shapes, &words, table.form);
 
-        let (mut taken, mut size) = (0, 0);
+        let (mut taken, mut size, mut small_groups) = (0, 0, 0);
         let mut groups = |size: u64| -> io::Result<_> {
             let room = most_bytes.saturating_sub(size);
-            if queue.rows == 0 || rows_left == 0 || taken > 0 && room <= most_bytes / 10 {
+            let is_full = taken > 0 && room <= most_bytes / 10 || small_groups == SMALL_GROUPS;
+            if queue.rows == 0 || rows_left == 0 || is_full {
                 return Ok(None);
             }
             let ratio =
                 if taken > 0 { size as f64 / taken as f64 } else { table.ratio.unwrap_or(2.0) };
-            let bytes = ((room as f64 * 0.95 / ratio) as u64).min(GROUP_BYTES) as usize;
+            // However well rows have shrunk so far, the next may not.
+            let bytes =
+                ((room as f64 * 0.95 / ratio) as u64).min(GROUP_BYTES).min(most_bytes) as usize;
+            small_groups += usize::from((bytes as u64) < GROUP_BYTES);
             let rows = rows_left.min((GROUP_CELLS / schema.columns.len()).max(1) as u64);
             let (group, count) = queue.take(&self.spill, bytes, rows)?;
             (taken, rows_left) = (taken + group.len(), rows_left - count);
             Ok(Some(group))
         };
         let stem = partition.folder.clone() + &self.stem(table.form.mark, &noted);
-        let path =
-            self.publisher.publish((&stem, &format::extension(&self.files.filing)), |inner| {
-                let mut out = Counted { inner, bytes: 0 };
-                format::write(&mut out, &schema, &self.files, &mut groups)
-                    .map(|()| size = out.bytes)
-            })?;
+        let extension = format::extension(&self.files.filing);
+        self.journal.iter().try_for_each(|journal| journal.add(&format!("{stem}.{extension}")))?;
+        let is_unique = self.files.filing.naming != Naming::Noted;
+        let path = self.publisher.publish((&stem, &extension), is_unique, |inner| {
+            let mut out = Counted { inner, bytes: 0 };
+            format::write(&mut out, &schema, &self.files, &mut groups).map(|()| size = out.bytes)
+        })?;
         Ok(Rolled { path, table: partition.table, ratio: size as f64 / taken as f64 })
     }
 

@@ -72,7 +72,8 @@ impl Columns {
         for (field, name) in layout.fields.iter().zip(names) {
             let ours =
                 usize::from(self.extra.is_some()) + usize::from(self.by_name.contains_key(SOURCE));
-            let fits = field.declared.is_some() || self.seen.len() - ours < rules.max_columns;
+            let fits = field.declared.is_some() && !field.is_starred()
+                || self.seen.len() - ours < rules.max_columns;
             if fits || self.by_name.contains_key(&name) {
                 targets.push(self.column(name, field.declared.map(|own| own.class)));
             } else {

@@ -2,6 +2,8 @@
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -41,6 +43,7 @@ pub(crate) struct Database {
     tables: HashMap<String, Inserter>,
     /// It has the bookkeeping tables.
     is_marked: bool,
+    conflicts: Arc<AtomicU64>,
 }
 
 /// A path as a URI, so that SQLite reads nothing into its characters.
@@ -130,7 +133,19 @@ impl Database {
                 "use the newer rowcast that wrote it".to_owned(),
             ));
         }
-        Ok(Self { path: path.to_owned(), connection, tables: HashMap::default(), is_marked })
+        let conflicts = super::key::counter(&connection)?;
+        Ok(Self {
+            path: path.to_owned(),
+            connection,
+            tables: HashMap::default(),
+            is_marked,
+            conflicts,
+        })
+    }
+
+    /// The rows that have met their key since this was last asked.
+    pub(super) fn take_conflicts(&self) -> u64 {
+        self.conflicts.swap(0, Ordering::Relaxed)
     }
 
     /// Runs SQL, and gives its error the file's name.

@@ -13,7 +13,7 @@ use super::database::Trouble;
 use super::table::{Table, Target};
 use super::{Settings, quoted};
 use crate::sink::batch::Classes;
-use crate::sink::names::{EXTRA, SOURCE};
+use crate::sink::names::EXTRA;
 
 /// Rows per statement. Each size takes what is left over by the one before.
 const STATEMENT_ROWS: [usize; 3] = [64, 8, 1];
@@ -33,6 +33,9 @@ struct Binding {
     extra: Vec<usize>,
     /// The statement up to its first row.
     start: String,
+    /// What follows its last row, for a key; and the columns that the table had then.
+    end: String,
+    table_width: usize,
     statements: [Option<String>; STATEMENT_ROWS.len()],
 }
 
@@ -88,24 +91,29 @@ impl Inserter {
                 bound,
                 extra,
                 start,
+                end: String::new(),
+                table_width: 0,
                 statements,
             }
         });
         let is_admitted =
             binding.admitted.iter().zip(classes).all(|(admitted, new)| new & !admitted == 0);
-        if binding.start.is_empty() || !is_admitted {
+        let is_stale = !binding.end.is_empty() && binding.table_width != self.table.width();
+        if binding.start.is_empty() || !is_admitted || is_stale {
             binding.admitted.iter_mut().zip(classes).for_each(|(admitted, new)| *admitted |= new);
             let targets = self.table.admit(connection, layout, &binding.admitted, settings)?;
-            binding.aim(&self.table.name, targets);
+            (binding.end, binding.table_width) =
+                (self.table.keyed(connection, layout, &targets)?, self.table.width());
+            binding.aim(&self.table.name, &targets);
         }
         Ok(binding)
     }
 }
 
 impl Binding {
-    fn aim(&mut self, table: &str, mut targets: Vec<Target>) {
+    fn aim(&mut self, table: &str, targets: &[Target]) {
         (self.bound, self.extra, self.statements) = Default::default();
-        targets.extend(self.layout.has_source.then(|| Target::Column(SOURCE.to_owned())));
+
         let mut names = Vec::new();
         for (index, target) in targets.iter().enumerate() {
             match target {
@@ -144,7 +152,7 @@ impl Binding {
                 } else {
                     format!("({})", vec!["?"; values].join(","))
                 };
-                self.start.clone() + &vec![row; size].join(",")
+                self.start.clone() + &vec![row; size].join(",") + &self.end
             });
             let mut statement = connection.prepare_cached(sql)?;
             while let Some(rows) = cells.split_off(..size * width) {

@@ -4,6 +4,7 @@ mod batch;
 mod column;
 mod database;
 mod insert;
+mod key;
 mod preview;
 mod query;
 mod shelf;

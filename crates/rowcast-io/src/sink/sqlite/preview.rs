@@ -38,10 +38,9 @@ impl Preview {
         database.with(|connection| connection.prepare_cached(&sql)?.execute([]).map(drop))
     }
 
-    /// Each table's database and `CREATE TABLE`.
+    /// Each table's database and `CREATE TABLE`, with its key.
     pub fn definitions(&self) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT ?1, sql FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB \
-                   '_rowcast*' ORDER BY name";
+        let sql = "SELECT ?1, group_concat(sql, ';' || char(10)) FROM sqlite_schema WHERE tbl_name NOT GLOB '_rowcast*' GROUP BY tbl_name";
         let mut all = Vec::new();
         for (name, database) in &self.databases {
             let read = |connection: &Connection| {

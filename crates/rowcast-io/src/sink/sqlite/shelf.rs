@@ -19,6 +19,7 @@ pub(super) struct Shelf {
     pub database: Option<Database>,
     pub has_rollback_journal: bool,
     pub owes_indexes: bool,
+    pub conflicts: u64,
     /// Each is a batch, one of its groups, and the rows of that to skip.
     pub waiting: Vec<(Arc<Batch>, usize, usize)>,
     pub loads: BTreeSet<usize>,
@@ -87,6 +88,7 @@ impl Shelf {
             })?;
         }
         database.commit()?;
+        self.conflicts += database.take_conflicts();
         self.database.take_if(|_| !stays_open);
         Ok(())
     }

@@ -151,6 +151,11 @@ impl Shelves {
         }
     }
 
+    /// The committed rows that have met their key since this was last asked.
+    pub fn take_conflicts(&mut self) -> u64 {
+        self.shelves.values_mut().map(|shelf| std::mem::take(&mut shelf.conflicts)).sum()
+    }
+
     pub fn is_due(&self) -> bool {
         self.waiting_bytes > WAITING_BYTES
     }

@@ -1,11 +1,11 @@
 //! A table's definition: created, added to and relaxed as rows need.
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, ColumnType, Layout};
+use rowcast::internal::{Class, ColumnType, Layout, suffixed};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::database::Trouble;
-use super::{Settings, column, quoted};
+use super::{Settings, column, key, quoted};
 use crate::sink::batch::{Classes, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
@@ -26,6 +26,8 @@ struct Column {
     declared: String,
     keeps: Classes,
     is_own: bool,
+    /// It is generated or a primary key, so a row that replaces another leaves it alone.
+    is_fixed: bool,
 }
 
 pub(super) struct Table {
@@ -34,6 +36,7 @@ pub(super) struct Table {
     columns: HashMap<String, Column>,
     is_own: bool,
     has_timestamp: bool,
+    unique_indexes: Vec<(String, Vec<String>)>,
     /// A timestamp column that was just made, and is the table's first.
     pub to_index: Option<String>,
 }
@@ -50,18 +53,23 @@ fn create(table: &str, columns: impl Iterator<Item = String>) -> String {
     )
 }
 
-/// The statement that creates a table with these declared columns. Those with no type are left for
-/// their first value.
-pub fn create_table_sql(table: &str, columns: &[(String, ColumnType)], has_source: bool) -> String {
+/// The statements that create a table with these declared columns, and its key. Those with no type
+/// are left for their first value.
+pub fn create_table_sql(
+    table: &str,
+    columns: &[(String, ColumnType)],
+    has_source: bool,
+    key: Option<&[String]>,
+) -> String {
     let names = stored_names(columns.iter().map(|(name, _)| name.as_str()), &[], true);
     let declared = names
         .iter()
         .zip(columns)
         .map(|(name, (_, kind))| definition(name, &kind.to_string().to_uppercase()));
-    create(
-        &super::table_name(table),
-        declared.chain(has_source.then(|| definition(SOURCE, "VARCHAR"))),
-    )
+    let table = super::table_name(table);
+    let key = key.map(|key| format!(";\n{}", key::create_key_sql(&table, key)));
+    create(&table, declared.chain(has_source.then(|| definition(SOURCE, "VARCHAR"))))
+        + &key.unwrap_or_default()
 }
 
 impl Table {
@@ -81,26 +89,90 @@ impl Table {
             ));
         }
         let (is_own, columns) = (sql.contains(OWN_MARK), HashMap::default());
-        let mut table =
-            Self { name: name.to_owned(), columns, is_own, has_timestamp: false, to_index: None };
-        let mut statement =
-            connection.prepare_cached("SELECT name, type FROM pragma_table_xinfo(?1)")?;
-        for column in statement.query_map([name], |row| <(String, String)>::try_from(row))? {
-            let (name, declared) = column?;
-            table.note(&name, &declared, is_own && sql.contains(&definition(&name, &declared)));
+        let mut table = Self {
+            name: name.to_owned(),
+            columns,
+            is_own,
+            has_timestamp: false,
+            unique_indexes: key::read(connection, name)?,
+            to_index: None,
+        };
+        let mut statement = connection
+            .prepare_cached("SELECT name, type, pk OR hidden FROM pragma_table_xinfo(?1)")?;
+        for column in statement.query_map([name], |row| <(String, String, bool)>::try_from(row))? {
+            let (name, declared, is_fixed) = column?;
+            table
+                .note(&name, &declared, is_own && sql.contains(&definition(&name, &declared)))
+                .is_fixed = is_fixed;
         }
         Ok(table)
     }
 
-    fn note(&mut self, name: &str, declared: &str, is_own: bool) {
+    fn note(&mut self, name: &str, declared: &str, is_own: bool) -> &mut Column {
         let keeps = if is_own {
             column::classes_of_own(declared)
         } else {
             column::classes_of_foreign(declared)
         };
         self.has_timestamp |= declared == "TIMESTAMP";
-        let column = Column { name: name.to_owned(), declared: declared.to_owned(), keeps, is_own };
-        self.columns.insert(name.to_ascii_lowercase(), column);
+        let column = Column {
+            name: name.to_owned(),
+            declared: declared.to_owned(),
+            keeps,
+            is_own,
+            is_fixed: false,
+        };
+        self.columns.entry(name.to_ascii_lowercase()).insert_entry(column).into_mut()
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// The names of a layout's columns here. SQLite ignores letter case, so where messages spell
+    /// the names, the spelling that came first keeps its column for good.
+    fn names(&self, layout: &Layout) -> Vec<String> {
+        let is_spelled_by_data = layout.form.sorted_after.is_some();
+        let spelled = |name: &String| match self.columns.get(&name.to_ascii_lowercase()) {
+            Some(other) if is_spelled_by_data && other.is_own && other.name != *name => {
+                suffixed(name, name)
+            }
+            _ => name.clone(),
+        };
+        let names: Vec<_> = layout.fields.iter().map(|field| spelled(&field.name)).collect();
+        stored_names(names.iter().map(String::as_str), &[], true)
+    }
+
+    /// Gives the table the key of a layout that it has admitted. Gives what ends an insert of that.
+    pub fn keyed(
+        &mut self,
+        connection: &Connection,
+        layout: &Layout,
+        targets: &[Target],
+    ) -> Result<String, Trouble> {
+        if layout.key.is_none() && self.unique_indexes.is_empty() {
+            return Ok(String::new());
+        }
+        let extra = EXTRA.to_owned();
+        let name = |index: usize| match &targets[index] {
+            Target::Column(name) => Some(name),
+            Target::Extra => Some(&extra),
+            Target::Nowhere => None,
+        };
+        let mut filled: Vec<_> = (0..targets.len()).filter_map(name).collect();
+        filled.sort();
+        filled.dedup();
+        let places = layout.key.iter().flat_map(|(_, places)| places).flatten();
+        let key: Vec<_> = places.filter_map(|&place| name(place).cloned()).collect();
+        key::establish(connection, &self.name, &mut self.unique_indexes, (&key, &filled))?;
+        let all =
+            self.columns.values().filter(|column| !column.is_fixed).map(|column| &column.name);
+        let rule = layout
+            .key
+            .as_ref()
+            .filter(|_| !key.is_empty())
+            .map(|(own, _)| (key.as_slice(), own.on_conflict));
+        Ok(rule.map(|rule| key::upsert(rule, &filled, all)).unwrap_or_default())
     }
 
     /// Makes the table fit for rows of a layout whose fields hold values of `classes`.
@@ -113,23 +185,24 @@ impl Table {
     ) -> Result<Vec<Target>, Trouble> {
         let (is_new, mut added, mut targets) = (self.columns.is_empty(), Vec::new(), Vec::new());
         let ours = [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
-        let names = stored_names(layout.fields.iter().map(|field| field.name.as_str()), &[], true);
-        for ((field, name), &classes) in layout.fields.iter().zip(names).zip(classes) {
+        for ((field, name), &classes) in layout.fields.iter().zip(self.names(layout)).zip(classes) {
             let declared = match field.declared {
                 _ if self.columns.contains_key(&name.to_ascii_lowercase()) => {
                     self.widen(connection, &name, classes)?;
                     targets.push(Target::Column(name));
                     continue;
                 }
-                Some(declared) => declared.to_string().to_uppercase(),
                 None if classes == 0 => {
                     targets.push(Target::Nowhere);
                     continue;
                 }
-                None if self.columns.len() - ours >= settings.max_columns => {
+                _ if (field.is_starred() || field.declared.is_none())
+                    && self.columns.len() - ours >= settings.max_columns =>
+                {
                     targets.push(Target::Extra);
                     continue;
                 }
+                Some(declared) => declared.to_string().to_uppercase(),
                 None => column::type_for(classes).to_owned(),
             };
             if declared == "TIMESTAMP" && !self.has_timestamp && self.is_own && settings.indexes {
@@ -162,6 +235,7 @@ impl Table {
                 ))?;
             }
         }
+        targets.extend(layout.has_source.then(|| Target::Column(SOURCE.to_owned())));
         Ok(targets)
     }
 

@@ -21,6 +21,14 @@ pub(crate) fn inspect(folder: &Path) -> Result<Database> {
     let path = database_path(folder, STATE);
     let found = if path.is_file() { Database::inspect(&path)? } else { None };
     found.ok_or_else(|| {
+        if folder.to_string_lossy().contains("://") {
+            let message =
+                format!("{} is a bucket, and only SQLite stores can be queried", folder.display());
+            return Error::new(
+                message,
+                "read its files with DuckDB or another reader of their format",
+            );
+        }
         Error::new(
             format!("there is no store at {}", folder.display()),
             "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes \

@@ -77,6 +77,7 @@ pub struct Writer {
     ledger: Ledger,
     changed_loads: BTreeSet<usize>,
     written: Written,
+    conflicts: u64,
     dirty_since: Option<Instant>,
     /// A refill changes rejects that the state has had for long, so the state commits first. If a
     /// kill comes before the databases commit, they are behind it, and are refilled.
@@ -132,7 +133,9 @@ impl Writer {
         let mut ledger = Ledger::new(&(identity.to_owned() + &format.unwrap_or_default()));
         ledger.add(STATE, state.with(ledger::records)?);
         let tables = match &settings.files {
-            Some(files) => Tables::Files(Box::new(Lake::open(files, folder, &settings)?)),
+            Some(files) => {
+                Tables::Files(Box::new(Lake::open(files, folder, &settings, &mut state)?))
+            }
             None => Tables::Sqlite(Box::new(Shelves::open(folder, &settings, &mut ledger)?)),
         };
         claim(&mut state, folder, settings.files.as_ref())?;
@@ -158,6 +161,7 @@ impl Writer {
             ledger,
             changed_loads,
             written,
+            conflicts: 0,
             dirty_since,
             has_refilled,
             is_broken,
@@ -194,6 +198,11 @@ impl Writer {
     /// The rows that were written, by database and table.
     pub fn written(&self) -> &BTreeMap<(String, String), u64> {
         &self.written
+    }
+
+    /// The committed rows whose key their table already had.
+    pub fn conflicts(&self) -> u64 {
+        self.conflicts
     }
 
     /// Runs a step that must be done whole or not at all.
@@ -281,6 +290,21 @@ impl Writer {
         }
     }
 
+    /// Whether a commit may have to come before a batch, and not just after one.
+    pub(crate) fn stops_when_full(&self) -> bool {
+        self.settings.files.as_ref().is_some_and(Files::stops_when_full)
+    }
+
+    /// Commits if a batch would take the waiting rows past the limit on files.
+    pub(crate) fn make_way(&mut self, batch: &Batch) -> Result<()> {
+        match (&self.tables, batch) {
+            (Tables::Files(lake), Batch::Files(batch)) if lake.would_overflow(batch) => {
+                self.commit()
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Makes all that was written durable.
     pub fn commit(&mut self) -> Result<()> {
         self.guarded(|writer| {
@@ -288,10 +312,17 @@ impl Writer {
                 writer.commit_state()?;
             }
             match &mut writer.tables {
-                Tables::Sqlite(shelves) => shelves.commit(&mut writer.ledger)?,
+                Tables::Sqlite(shelves) => {
+                    shelves.commit(&mut writer.ledger)?;
+                    writer.conflicts += shelves.take_conflicts();
+                }
                 Tables::Files(lake) => lake.commit(&mut writer.state)?,
             }
-            writer.commit_state()
+            writer.commit_state()?;
+            if let Tables::Files(lake) = &mut writer.tables {
+                lake.settle();
+            }
+            Ok(())
         })?;
         self.dirty_since = None;
         Ok(())

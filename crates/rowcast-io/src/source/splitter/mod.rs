@@ -25,6 +25,8 @@ const CHUNK_FRAMES: usize = 4096;
 /// How far a decision may look past white space.
 const LOOK_AHEAD: usize = 64 << 10;
 
+const CUT_OFF: &str = "the compressed stream is cut off here";
+
 /// One message, or what stands in the place of one.
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -329,7 +331,14 @@ impl Splitter {
             None => (kind, self.place),
         };
         // Where any bytes are a message, a cut end is one too, and what comes later is the next.
-        let is_final = self.intake == Intake::Bytes && length > 0;
+        // Only the end of a compressed stream that was cut is known to be no message.
+        let is_cut_off = is_unfinished && self.window.error.is_some();
+        let kind = if is_cut_off && self.intake == Intake::Bytes {
+            FrameKind::Fault(CUT_OFF)
+        } else {
+            kind
+        };
+        let is_final = self.intake == Intake::Bytes && length > 0 && !is_cut_off;
         let is_unfinished = is_unfinished && !is_final;
         self.place.follows_word =
             !is_final && rest[..length].last().copied().is_some_and(is_word_byte);
@@ -470,9 +479,7 @@ impl Splitter {
     fn at_end(&mut self) -> Option<Frame> {
         let fault = match (self.place.list.take(), &self.window.error) {
             _ if self.has_unfinished => return None,
-            (_, Some(error)) if error.kind() == ErrorKind::UnexpectedEof => {
-                "the compressed stream is cut off here"
-            }
+            (_, Some(error)) if error.kind() == ErrorKind::UnexpectedEof => CUT_OFF,
             (Some(_), None) => "the input ends before the list's `]`",
             _ => return None,
         };
@@ -520,13 +527,22 @@ impl Splitter {
     fn complete(&mut self, length: usize) -> Option<Option<Frame>> {
         let rest = self.window.rest();
         // `404 not found` is one broken line, and not a number with one after it.
-        if self.place.list.is_none() && self.dropped.is_none() && !matches!(rest[0], b'{' | b'[') {
+        // Where such a line is a message, so is `[12] boot`.
+        let is_closed = matches!(rest[0], b'{' | b'[');
+        if self.place.list.is_none()
+            && self.dropped.is_none()
+            && (!is_closed || self.intake == Intake::Bytes)
+        {
             match rest[length..].iter().take(LOOK_AHEAD).find(|byte| !matches!(byte, b' ' | b'\t'))
             {
+                Some(b',' | b']') if is_closed => {}
                 Some(byte) if !b"\r\n\0{[\"-0123456789#/".contains(byte) => {
                     return Some(self.broken(Some(length), None));
                 }
-                None if !self.window.is_at_end && rest.len() < length + LOOK_AHEAD => {
+                None if !self.window.is_at_end
+                    && (!is_closed || self.is_file())
+                    && rest.len() < length + LOOK_AHEAD =>
+                {
                     self.phase = Phase::Between;
                     return None;
                 }

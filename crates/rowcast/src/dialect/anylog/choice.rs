@@ -210,9 +210,16 @@ impl Lowering<'_, '_> {
                 help,
             );
         };
-        let uses_now = |action: &Action| matches!(action, Action::Cell(rule) if matches!(rule.source, Source::Constant(Constant::Now)) || matches!(rule.missing, Missing::Default(Constant::Now)));
+        let uses_now = |action: &Action| {
+            let Action::Cell(rule) = action else { return false };
+            match (&rule.source, &rule.missing) {
+                (Source::Constant(Constant::Now), _) | (_, Missing::Default(Constant::Now)) => true,
+                (Source::Bring { bring, .. }, _) => bring.text.trim() == "@received",
+                _ => false,
+            }
+        };
         if same.flat_map(|column| &column.alternatives).any(|own| uses_now(&own.action)) {
-            let message = format!("the key column `{}` uses `now()`", shorten(&name));
+            let message = format!("the key column `{}` uses the receive time", shorten(&name));
             self.build.warn(Code::UnstableKey, item.span, message, "a message that is sent again then gets another key: take the time from the message");
         }
         Some(name)

@@ -39,7 +39,7 @@ impl Lowering<'_, '_> {
         &mut self,
         node: &Node,
         column_type: Option<ColumnType>,
-        steps: Vec<Step>,
+        mut steps: Vec<Step>,
         origin: Origin,
     ) -> Option<Box<Refinement>> {
         self.note_extensions(node, ATTRIBUTES);
@@ -54,6 +54,13 @@ impl Lowering<'_, '_> {
             && words.len() == usize::from(node.get("apply").is_some())
         {
             return None;
+        }
+        // A stated unit wins over the guess.
+        if node
+            .get("unit")
+            .is_some_and(|unit| UNITS.iter().any(|(own, _)| unit.as_str() == Some(own)))
+        {
+            steps.pop_if(|last| matches!(last, Step::EpochToDatetime));
         }
         let on_error = on_error.map(|on_error| {
             let fate = match on_error {
@@ -139,7 +146,11 @@ impl Lowering<'_, '_> {
         let format = |node: &Node| {
             let compiled =
                 clock::format(build.text(node, "format", "\"format\": \"%d.%m.%Y %H:%M\"")?);
+            let is_complete =
+                |items: &Vec<_>| column_type.is_none_or(|own| clock::is_complete(items, own.class));
+            let lacking = "it must give the year, month and day, unless the column is a time; and %I needs %p";
             compiled
+                .and_then(|items| Some(items).filter(is_complete).ok_or(lacking))
                 .map_err(|help| {
                     build.fail(Code::BadAttribute, node.span, "this format cannot be used", help)
                 })
@@ -183,11 +194,15 @@ impl Lowering<'_, '_> {
         let power = unit.and_then(|unit| self.build.word(unit, "unit", &UNITS));
         let factor = |node: &Node| match node.as_text() {
             Some(text) if Decimal::parse(text).is_some() => {
-                Some(Bring::new(vec![Term::Text(text.to_owned())], text))
+                Some((Bring::new(vec![Term::Text(text.to_owned())], text), None))
             }
             _ => self
                 .bring(node, origin)
                 .filter(|bring| path::constant_text(bring).is_none())
+                .map(|bring| {
+                    let probe = self.build.probe(node.span, &bring.text);
+                    (bring, Some(probe))
+                })
                 .or_else(|| {
                     self.build.error(
                         Code::BadAttribute,

@@ -7,6 +7,7 @@ use crate::plan::{Place, Star, StarNames};
 use crate::syntax::bring;
 use crate::syntax::tree::{Data, Member, Node};
 use crate::value::name;
+use crate::words::shorten;
 
 pub(super) const ATTRIBUTES: &[&str] = &["prefix", "exclude"];
 
@@ -117,11 +118,31 @@ impl<'l> Lowering<'l, '_> {
                         }
                         paths.push(path);
                     }
+                    _ if text.starts_with(['[', '@']) && text.contains('[') => {
+                        let help = "write one path, such as [a][b]; a key with brackets goes in quotes, as in ['a[0]']";
+                        return self.build.error(
+                            Code::BadBring,
+                            item.span,
+                            "this is neither a key nor a path",
+                            help,
+                        );
+                    }
                     _ => paths.push(self.key_path(text, origin)),
                 },
             }
         }
         if is_every {
+            if let (Some(other), Some(list)) =
+                (paths.iter().find(|path| path.text.starts_with('@')), written)
+            {
+                let message = format!("`{}` cannot stand beside `*`", shorten(&other.text));
+                return self.build.error(
+                    Code::BadBring,
+                    list.span,
+                    message,
+                    "make \"*\" a list of definitions, and give it one of its own",
+                );
+            }
             self.note_read(&[], origin.base());
             let listed = paths
                 .into_iter()

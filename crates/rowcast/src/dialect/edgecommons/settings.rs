@@ -73,6 +73,25 @@ pub(super) fn filing(build: &mut Build<'_>, sink: &Node) -> Filing {
 
 fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<Piece>> {
     let template = build.sub_path(sink, "partitionBy")?.replace("{yyyy-MM-dd}", "{yyyy}-{MM}-{dd}");
+    let is_fixed = |key: &&str| {
+        let forms = [&super::SAMPLE_FORM, &super::RAW_FORM];
+        let union = super::SAMPLE_FORM.avro_union.map_or(&[][..], |(_, members)| members);
+        forms
+            .iter()
+            .flat_map(|form| form.required)
+            .chain(union)
+            .any(|name| name.eq_ignore_ascii_case(key))
+    };
+    let mut keys = template.split('/').filter_map(|level| Some(level.split_once('=')?.0));
+    if let Some(key) = keys.find(is_fixed) {
+        let message = format!("readers would take the folder `{key}=` for the column of that name");
+        return build.error(
+            Code::BadAttribute,
+            sink.get("partitionBy")?.span,
+            message,
+            "give the folder another name",
+        );
+    }
     let mut parts = template.split('{');
     let mut pieces = vec![Piece::text(parts.next()?)];
     for part in parts {

@@ -86,6 +86,17 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
 
     let mut form = &Form::PLAIN;
     if is_canonical {
+        if let Some(ignored) =
+            body.get("schema_columns").filter(|_| body.get("schema_mode").is_none())
+        {
+            let message = "`schema_columns` is ignored in canonical mode, which is the default";
+            projection.build.lint(
+                Code::LikelyMistake,
+                ignored.span,
+                message,
+                "add \"schema_mode\": \"blueprint\"",
+            );
+        }
         fields::CANONICAL.iter().for_each(|name| fields.add(&mut projection, name));
     } else if !declared_columns(&mut projection, body, &fields) {
         inferred_columns(&mut projection, &fields);

@@ -1,0 +1,85 @@
+//! Finds the built-in policy that some samples fit.
+
+use rowcast::internal::{MapperExt, OutcomesExt, PlanExt, Step};
+use rowcast::{Compiler, Context, Loader, Plan};
+use rowcast_io::internal::Envelope;
+
+const MOST_SAMPLES: usize = 200;
+const MOST_BYTES: usize = 4 << 20;
+/// The signs that a policy must find in a message, on average.
+const FEWEST_SIGNS: f64 = 2.0;
+/// As so many signs counts a topic that a policy asks for.
+const TOPIC_SIGNS: usize = 2;
+
+/// The first messages, each with its topic.
+#[derive(Default)]
+pub struct Samples {
+    messages: Vec<(Vec<u8>, Option<String>)>,
+    bytes: usize,
+}
+
+impl Samples {
+    pub fn add(&mut self, message: &Envelope<'_>) {
+        if self.messages.len() < MOST_SAMPLES && self.bytes < MOST_BYTES {
+            self.bytes += message.payload.len();
+            self.messages.push((message.payload.to_vec(), message.topic.map(str::to_owned)));
+        }
+    }
+
+    /// Of policies as ids and texts, the one that knows the most about the samples.
+    pub fn best_fit<'p>(
+        &self,
+        policies: &[(&'p str, &str)],
+        loader: &impl Loader,
+    ) -> Option<&'p str> {
+        let scored = policies.iter().filter_map(|&(id, text)| {
+            let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
+            // The other dialects take anything.
+            Some((self.signs(&plan, text).filter(|_| plan.filing().is_none())?, id))
+        });
+        let variant = |id: &str| {
+            policies
+                .iter()
+                .any(|(other, _)| id.strip_prefix(other).is_some_and(|rest| rest.starts_with('-')))
+        };
+        let fitting = scored.filter(|(signs, id)| *signs >= FEWEST_SIGNS && !variant(id));
+        fitting.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
+    }
+
+    /// How many of the paths that a plan names are in a message, on average. `None` if it fails
+    /// on many, or stores few.
+    fn signs(&self, plan: &Plan, text: &str) -> Option<f64> {
+        let (mut mapper, now) = (plan.mapper(), Context::at(std::time::SystemTime::now()));
+        mapper.trace();
+        let (mut signs, mut stored, mut failed) = (0, 0, 0);
+        for (payload, topic) in &self.messages {
+            let context = topic.as_deref().map_or(now, |topic| now.with_topic(topic));
+            let outcomes = mapper.map(payload, &context);
+            let found = outcomes.steps().iter().filter_map(|step| match step {
+                Step::Cell { path: Some(path), raw: Some(_), .. }
+                    if path.contains('[') && !path.starts_with("@topic") =>
+                {
+                    Some(path)
+                }
+                _ => None,
+            });
+            let starred = outcomes.steps().iter().flat_map(|step| match step {
+                Step::Emitted { starred, .. } => starred.as_slice(),
+                _ => &[],
+            });
+            let objects = starred
+                .filter_map(|[_, path, _]| Some(path.strip_prefix('[')?.split_once("][")?.0));
+            let listed = objects.filter(|key| text.contains(&format!("\"{key}\"")));
+            let found = foldhash::HashSet::from_iter(found.map(String::as_str).chain(listed)).len();
+            failed += usize::from(outcomes.clone().any(|outcome| outcome.is_err()));
+            if outcomes.clone().any(|outcome| outcome.is_ok()) {
+                let minds_topic =
+                    topic.is_some() && mapper.map(payload, &now.with_topic("-")).next().is_none();
+                (signs, stored) =
+                    (signs + found + usize::from(minds_topic) * TOPIC_SIGNS, stored + 1);
+            }
+        }
+        let all = self.messages.len();
+        (2 * stored >= all && 5 * failed <= all).then(|| signs as f64 / all as f64)
+    }
+}

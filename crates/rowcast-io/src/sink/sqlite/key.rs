@@ -1,0 +1,146 @@
+//! A table's key: its unique index, and what an insert does where it meets that.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rowcast::internal::OnConflict;
+use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
+
+use super::database::Trouble;
+use super::quoted;
+use crate::sink::names::EXTRA;
+
+/// Is true, and counts how often it is asked.
+const MET: &str = "_rowcast_conflict";
+
+/// Lets a connection's inserts count their conflicts.
+pub(super) fn counter(connection: &Connection) -> rusqlite::Result<Arc<AtomicU64>> {
+    let count = Arc::new(AtomicU64::new(0));
+    let shared = Arc::clone(&count);
+    connection.create_scalar_function(MET, 0, FunctionFlags::SQLITE_DIRECTONLY, move |_| {
+        shared.fetch_add(1, Ordering::Relaxed);
+        Ok(true)
+    })?;
+    Ok(count)
+}
+
+fn listed(columns: &[String]) -> String {
+    columns.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
+}
+
+fn index_name(table: &str) -> String {
+    format!("_rowcast_key_{table}")
+}
+
+/// The statement that gives a table its key.
+pub(super) fn create_key_sql(table: &str, key: &[String]) -> String {
+    format!(
+        "CREATE UNIQUE INDEX {} ON {} ({})",
+        quoted(&index_name(table)),
+        quoted(table),
+        listed(key)
+    )
+}
+
+/// A table's unique indexes over whole columns, each with those.
+pub(super) fn read(
+    connection: &Connection,
+    table: &str,
+) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
+    let sql = "SELECT l.name, ifnull(c.name, '') FROM pragma_index_list(?1) l, pragma_index_info(l.name) c \
+               WHERE l.\"unique\" AND NOT l.partial ORDER BY l.name, c.seqno";
+    let mut statement = connection.prepare_cached(sql)?;
+    let pairs: Vec<(String, String)> =
+        statement.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let index = |own: &[(String, String)]| {
+        (own[0].0.clone(), own.iter().map(|(_, column)| column.clone()).collect())
+    };
+    Ok(pairs.chunk_by(|a, b| a.0 == b.0).map(index).collect())
+}
+
+/// Makes `key`, which may be empty, the table's; or refuses it. `filled` are the rows' columns.
+pub(super) fn establish(
+    connection: &Connection,
+    table: &str,
+    indexes: &mut Vec<(String, Vec<String>)>,
+    (key, filled): (&[String], &[&String]),
+) -> Result<(), Trouble> {
+    let is_key = |columns: &[String]| {
+        columns.len() == key.len()
+            && key.iter().all(|own| columns.iter().any(|other| own.eq_ignore_ascii_case(other)))
+    };
+    let is_filled = |column: &String| filled.iter().any(|own| own.eq_ignore_ascii_case(column));
+    let query = || {
+        format!(
+            "SELECT {0}, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1",
+            listed(key),
+            quoted(table)
+        )
+    };
+    let in_the_way = indexes.iter().find(|(name, columns)| {
+        let is_ours = name.eq_ignore_ascii_case(&index_name(table));
+        !is_key(columns) && (is_ours || !key.is_empty() && columns.iter().all(is_filled))
+    });
+    if let Some((name, columns)) = in_the_way {
+        let (has, drop) = (listed(columns), format!("DROP INDEX {}", quoted(name)));
+        let (wanted, change) = match key {
+            [] => ("none".to_owned(), format!("to do without a key, run `{drop}`")),
+            _ => (
+                format!("({})", listed(key)),
+                format!("to change the key, see that `{}` finds no row, and run `{drop}`", query()),
+            ),
+        };
+        return Err(Trouble::Refused(
+            format!("`{table}` has the key ({has}), and the policy has {wanted}"),
+            format!("give the policy \"key\": [{has}], or another table; {change}"),
+        ));
+    }
+    if key.is_empty() || indexes.iter().any(|(_, columns)| is_key(columns)) {
+        return Ok(());
+    }
+    match connection.execute_batch(&create_key_sql(table, key)) {
+        Err(error)
+            if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) =>
+        {
+            Err(Trouble::Refused(
+                format!(
+                    "`{table}` already has rows that share a value of the key ({})",
+                    listed(key)
+                ),
+                format!(
+                    "delete the repeats, or send the rows to another table; this finds them: {}",
+                    query()
+                ),
+            ))
+        }
+        made => Ok(made.map(|()| indexes.push((index_name(table), key.to_vec())))?),
+    }
+}
+
+/// What ends an insert. `filled` are its columns, and `all` those of the table that can be set.
+pub(super) fn upsert<'c>(
+    (key, on_conflict): (&[String], OnConflict),
+    filled: &[&String],
+    all: impl Iterator<Item = &'c String>,
+) -> String {
+    let replaced = |name: &String| format!("{0} = excluded.{0}", quoted(name));
+    let merged = |name: &String| match name.as_str() {
+        EXTRA => format!(
+            "{0} = coalesce(json_patch({0}, excluded.{0}), excluded.{0}, {0})",
+            quoted(name)
+        ),
+        _ => format!("{0} = ifnull(excluded.{0}, {0})", quoted(name)),
+    };
+    let is_value = |name: &&String| !key.iter().any(|own| own.eq_ignore_ascii_case(name));
+    let changes: Vec<_> = match on_conflict {
+        OnConflict::Ignore => Vec::new(),
+        OnConflict::Replace => all.filter(is_value).map(replaced).collect(),
+        OnConflict::Merge => filled.iter().copied().filter(is_value).map(merged).collect(),
+    };
+    let action = match changes.as_slice() {
+        [] => format!("{} WHERE NOT", replaced(&key[0])),
+        _ => format!("{} WHERE", changes.join(", ")),
+    };
+    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {MET}()", listed(key))
+}
