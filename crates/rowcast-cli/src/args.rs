@@ -8,7 +8,7 @@ use rowcast::Timestamp;
 use rowcast::internal::{Intake, limits};
 use rowcast_io::internal::{Charset, Format, Reading};
 
-use crate::commands::{check, explain, infer, map, policy, query, rejects, run, test};
+use crate::commands::{check, explain, infer, map, policy, query, rejects, run, serve, test};
 use crate::quantity::size;
 
 /// Maps JSON messages into typed table rows, as AnyLog mapping policies say.
@@ -32,6 +32,7 @@ pub struct Cli {
 pub enum Command {
     Map(map::Args),
     Run(run::Args),
+    Serve(Box<serve::Args>),
     Check(check::Args),
     Explain(explain::Args),
     Infer(infer::Args),
@@ -123,7 +124,7 @@ pub struct InputFlags {
     pub now: Option<Timestamp>,
     /// Reject a message over this size, in bytes or with KiB, MiB or GiB
     #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
-    max_message_size: usize,
+    pub max_message_size: usize,
     /// How many threads map [default: one per core, at most 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -169,7 +170,7 @@ pub struct UnusedFlags {
     threads: Option<NonZeroUsize>,
 }
 
-fn message_size(text: &str) -> Result<usize, &'static str> {
+pub fn message_size(text: &str) -> Result<usize, &'static str> {
     let bytes = size(text)
         .ok()
         .filter(|&bytes| bytes <= 1 << 30)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, segment, suffixed};
-use rowcast_io::internal::{Access, Address, Bucket, Files, Place, Settings, last_choice};
+use rowcast_io::internal::{Access, Address, Bucket, Files, Place, Role, Settings, last_choice};
 use serde::{Deserialize, Serialize};
 
 use crate::args::{Global, cores};
@@ -119,16 +119,6 @@ struct Choice {
     is_own: bool,
 }
 
-/// What a store is opened for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Job {
-    /// Input that has an end.
-    Load,
-    Live,
-    /// Rows go where the others went.
-    Replay,
-}
-
 /// A store that is ready to be opened.
 pub struct Destination {
     /// The folder or the URL.
@@ -170,8 +160,8 @@ impl StoreFlags {
     pub fn resolve(
         &self,
         own: Option<&Filing>,
-        job: Job,
-        global: &Global,
+        role: Role,
+        (global, reporter): (&Global, &Reporter),
     ) -> Result<Destination, Error> {
         let mut place = self.whereabouts.clone();
         let is_own = own.is_some_and(|own| own.is_for_dir)
@@ -188,7 +178,7 @@ impl StoreFlags {
         }
         let (address, state) = (place.address()?, place.state()?);
         let has_filing = is_own || own.is_some_and(|own| !own.is_for_dir);
-        let last = if self.format.is_none() && (!has_filing || job == Job::Replay) {
+        let last = if self.format.is_none() && (!has_filing || role == Role::Replay) {
             last_choice(&state)?
         } else {
             None
@@ -196,7 +186,7 @@ impl StoreFlags {
         let last: Option<Choice> = last.and_then(|text| serde_json::from_str(&text).ok());
         let is_sqlite = match self.format {
             Some(format) => format == Format::Sqlite,
-            None => last.is_none() && address.is_none() && (!has_filing || job == Job::Replay),
+            None => last.is_none() && address.is_none() && (!has_filing || role == Role::Replay),
         };
         let name =
             address.as_ref().map_or_else(|| place.out().display().to_string(), Address::to_string);
@@ -206,23 +196,23 @@ impl StoreFlags {
             let is_own = is_own || own.is_some() && last.as_ref().is_some_and(|last| last.is_own);
             let choice = Choice { is_own, ..self.choice(last.unwrap_or_default()) };
             let place = match &address {
-                Some(address) => {
-                    Place::Bucket(Arc::new(Bucket::connect(address, self.access(global))?))
-                }
+                Some(address) => Place::Bucket(Arc::new(Bucket::connect(
+                    address,
+                    self.access(global, role, reporter),
+                )?)),
                 None => Place::Folder(place.out().to_owned()),
             };
-            let filing = self.filing(own.filter(|own| is_own || !own.is_for_dir), &choice, job);
+            let filing = self.filing(own.filter(|own| is_own || !own.is_for_dir), &choice, role);
             let (raw_csv, choice) = (choice.raw_csv, serde_json::json!(choice).to_string());
             Some(Files { place, filing, raw_csv, threads: cores(), choice })
         };
         let Self { max_tables, max_databases, .. } = *self;
-        let (blobs, max_columns, is_bulk) =
-            (self.blobs.clone(), self.max_columns.into(), job == Job::Load);
+        let (blobs, max_columns) = (self.blobs.clone(), self.max_columns.into());
         let settings = Settings {
             files,
             blobs,
             indexes: !self.no_index,
-            is_bulk,
+            role,
             max_columns,
             max_tables,
             max_databases,
@@ -283,7 +273,7 @@ impl StoreFlags {
     }
 
     /// Flags win over the policy.
-    fn filing(&self, own: Option<&Filing>, choice: &Choice, job: Job) -> Filing {
+    fn filing(&self, own: Option<&Filing>, choice: &Choice, role: Role) -> Filing {
         let usual = Filing {
             is_for_dir: false,
             dir: None,
@@ -313,16 +303,25 @@ impl StoreFlags {
                 None => base.partition,
             },
             roll_bytes: self.files.roll_size.or(base.roll_bytes),
-            roll_every: self.files.roll_every.or(base.roll_every.filter(|_| job == Job::Live)),
+            roll_every: self
+                .files
+                .roll_every
+                .or(base.roll_every.filter(|_| matches!(role, Role::Stream | Role::Service))),
             ..base
         }
     }
 
-    fn access(&self, global: &Global) -> Access {
+    fn access(&self, global: &Global, role: Role, reporter: &Reporter) -> Access {
         let (style, is_quiet) = (global.diagnostics, global.quiet);
         Access {
             instance_credentials: self.files.instance_credentials,
             retry_for: self.files.retry_for,
+            // The spool keeps what a service could not upload.
+            is_stopping: if role == Role::Service {
+                Arc::clone(&reporter.is_interrupted)
+            } else {
+                Arc::default()
+            },
             on_retry: Arc::new(move |error| Reporter::new(style, is_quiet).setback(error)),
         }
     }

@@ -5,6 +5,7 @@ mod commands;
 mod destination;
 mod draft;
 mod failure;
+mod live;
 mod policies;
 mod quantity;
 mod registry;

@@ -17,6 +17,8 @@
 //! ```
 
 #![warn(missing_docs)]
+// The store has steps that only a service takes.
+#![cfg_attr(not(feature = "live"), allow(dead_code, unused_imports))]
 
 mod error;
 mod job;
@@ -31,6 +33,8 @@ pub use store::Store;
 /// What the `rowcast` command needs beyond the public API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "live")]
+    pub use crate::job::{Keeping, Policies, Service, Sources};
     pub use crate::job::{Loader, Loading, Replay, Replayed, Stay};
     pub use crate::pipeline::{Encoder, Mapped, Observer, Origin, Pipeline, Tally};
     pub use crate::sink::bucket::{Access, Address, Bucket};
@@ -42,8 +46,10 @@ pub mod internal {
     pub use crate::sink::state::{
         Failure, Kept, Outcome, RejectFilter, clear_rejects, list_rejects,
     };
-    pub use crate::sink::writer::{Settings, Writer};
+    pub use crate::sink::writer::{Role, Settings, Writer};
     pub use crate::sink::{Blobs, JsonLines, write_atomically, write_csv_text};
+    #[cfg(feature = "live")]
+    pub use crate::source::live::{Broker, Filter, Http, Log, Routing, Trust};
     pub use crate::source::{
         Charset, Envelope, Format, Input, Opener, Reading, Splitter, each_message,
     };

@@ -69,4 +69,5 @@ codes! {
     ScriptFailed = "script-failed",
     PolicyLoop = "policy-loop",
     TooManyTables = "too-many-tables",
+    RefusedRow = "refused-row",
 }

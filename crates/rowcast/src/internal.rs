@@ -10,8 +10,9 @@ pub use crate::describe::{ColumnOutline, Outline, outlines};
 pub use crate::dialect::edited;
 pub use crate::exec::{Excused, Findings, Reader, Skip, Skips, Step, repaired_json};
 pub use crate::json::{Json, Kind, is_number, write_string};
+use crate::plan::TopicFilter;
 pub use crate::plan::{
-    Cap, Codec, FileFormat, Filing, Form, Intake, Key, Naming, OnConflict, Piece, note,
+    Cap, Client, Codec, FileFormat, Filing, Form, Intake, Key, Naming, OnConflict, Piece, note,
 };
 pub use crate::reject::Position;
 pub use crate::row::{Field, Layout, Route};
@@ -64,6 +65,11 @@ pub fn converted<'a>(
         .ok()
 }
 
+/// An MQTT filter as a broker takes it. `None` if it is malformed.
+pub fn topic_filter(text: &str) -> Option<String> {
+    Some(TopicFilter::parse(text)?.as_str().to_owned())
+}
+
 /// An instant as a table holds it.
 #[inline]
 pub fn timestamp_text(instant: Timestamp) -> [u8; 27] {
@@ -100,6 +106,10 @@ pub trait PlanExt {
     fn excused(&self, findings: &Findings) -> Vec<Excused>;
     /// A warning if it has a key, for a destination that cannot keep one.
     fn unkept_key(&self) -> Option<Diagnostic>;
+    /// The clients that its scripts run.
+    fn clients(&self) -> &[Client];
+    /// The `topic` filters of the policies that no subscription names.
+    fn topics(&self) -> Vec<&str>;
     /// What it takes for a message.
     fn intake(&self) -> Intake;
     /// What its policy says about files.
@@ -117,6 +127,17 @@ impl PlanExt for Plan {
             format!("the policy `{}` has a key, but files keep every row", shorten(&policy.id));
         let help = "drop repeats when you read the files, or write to a database";
         Some(Diagnostic::warning(Code::KeyNotKept, message).with_help(help))
+    }
+
+    fn clients(&self) -> &[Client] {
+        &self.program.clients
+    }
+
+    fn topics(&self) -> Vec<&str> {
+        let unnamed = self.program.entries.iter().filter(|entry| entry.filter.is_none());
+        let gates =
+            unnamed.filter_map(|entry| self.program.policies[entry.policy as usize].gate.as_ref());
+        gates.flat_map(|gate| &gate.topics).map(TopicFilter::as_str).collect()
     }
 
     fn intake(&self) -> Intake {
@@ -160,6 +181,8 @@ impl PlanExt for Plan {
 pub trait StageExt {
     /// How many messages it has given.
     fn offset(&self) -> u64;
+    /// When its first window of time ends.
+    fn next_end(&self) -> Option<Timestamp>;
     /// Its open windows as JSON, if it has any.
     fn windows(&self) -> Option<String>;
     /// Goes on from an earlier stage's offset and windows.
@@ -169,6 +192,10 @@ pub trait StageExt {
 }
 
 impl StageExt for Stage {
+    fn next_end(&self) -> Option<Timestamp> {
+        self.first_end()
+    }
+
     fn offset(&self) -> u64 {
         self.offset
     }
@@ -189,6 +216,8 @@ impl StageExt for Stage {
 
 /// More of a [`Mapper`].
 pub trait MapperExt {
+    /// The values that it has not rejected since the last call, though they did not suit their columns.
+    fn take_excused(&mut self) -> Vec<Excused>;
     /// Makes it record [`Step`]s.
     fn trace(&mut self);
     /// While it traces: a warning for each column, and each other path, that never found anything.
@@ -198,6 +227,10 @@ pub trait MapperExt {
 }
 
 impl MapperExt for Mapper {
+    fn take_excused(&mut self) -> Vec<Excused> {
+        self.state.findings.take_excused(&self.program)
+    }
+
     fn trace(&mut self) {
         self.state.trace = Some(Vec::new());
     }

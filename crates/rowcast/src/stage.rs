@@ -109,6 +109,10 @@ impl Stage {
         windows.into_iter().for_each(|window| self.close(window, &mut each));
     }
 
+    pub(crate) fn first_end(&self) -> Option<Timestamp> {
+        Some(Timestamp::from_micros(self.due.first_key_value()?.0.0.saturating_mul(1000)))
+    }
+
     pub(crate) fn numbered<'c>(&mut self, context: Context<'c>) -> Context<'c> {
         self.offset += 1;
         Context { offset: Some(self.offset - 1), ..context }

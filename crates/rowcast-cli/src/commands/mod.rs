@@ -9,6 +9,7 @@ pub mod query;
 mod reference;
 pub mod rejects;
 pub mod run;
+pub mod serve;
 pub mod test;
 
 use std::io::IsTerminal;
@@ -27,6 +28,7 @@ pub fn dispatch(command: Command, global: &Global, reporter: &mut Reporter) -> O
     let text = match command {
         Command::Map(args) => return map::run(&args, global, reporter),
         Command::Run(args) => return run::run(&args, global, reporter),
+        Command::Serve(args) => return serve::run(&args, global, reporter),
         Command::Check(args) => return check::run(&args, global, reporter),
         Command::Explain(args) => return explain::run(&args, global, reporter),
         Command::Infer(args) => return infer::run(&args, global, reporter),

@@ -7,13 +7,13 @@ use base64::Engine;
 use rowcast::Timestamp;
 use rowcast::internal::{Code, PlanExt, nearest, shorten};
 use rowcast_io::internal::{
-    Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Stay, Writer, clear_rejects,
+    Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Role, Stay, Writer, clear_rejects,
     list_rejects,
 };
 use serde::Serialize;
 
 use crate::args::{Global, PolicyFlags, UnusedFlags};
-use crate::destination::{Job, StoreFlags, Whereabouts};
+use crate::destination::{StoreFlags, Whereabouts};
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::policies::Policies;
 use crate::quantity::duration;
@@ -261,8 +261,8 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
 
     let mut store = args.store.resolve(
         plans.first().and_then(|(_, plan)| plan.filing()),
-        Job::Replay,
-        global,
+        Role::Replay,
+        (global, reporter),
     )?;
     let mut writer = Writer::open(&store.state, "", std::mem::take(&mut store.settings))?;
     reporter.catch_interrupts();

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use indicatif::HumanCount;
 use rowcast::internal::PlanExt;
-use rowcast_io::internal::{FileCounts, Input, Loader, Loading, Outcome as Loaded, Writer};
+use rowcast_io::internal::{FileCounts, Input, Loader, Loading, Outcome as Loaded, Role, Writer};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
-use crate::destination::{Destination, Job, StoreFlags};
+use crate::destination::{Destination, StoreFlags};
 use crate::failure::{Error, Outcome, Status};
 use crate::policies::Policies;
 use crate::render::{Reporter, counted, shell_word};
@@ -41,8 +41,11 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let started = Instant::now();
     let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
     let is_live = Input::has_pipe(&args.input);
-    let store =
-        args.store.resolve(plan.filing(), if is_live { Job::Live } else { Job::Load }, global)?;
+    let store = args.store.resolve(
+        plan.filing(),
+        if is_live { Role::Stream } else { Role::Load },
+        (global, reporter),
+    )?;
     refuse_own_output(&args.input, &store)?;
     if store.settings.files.is_some() {
         reporter.diagnostics(plan.unkept_key().as_slice());
@@ -51,6 +54,14 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut writer = Writer::open(&store.state, plan.identity(), store.settings.clone())?;
     reporter.catch_interrupts();
+    // Rows of a pipe that wait for their file cannot be read again.
+    #[cfg(unix)]
+    if is_live && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        _ = signal_hook::flag::register(
+            signal_hook::consts::SIGHUP,
+            reporter.is_interrupted.clone(),
+        );
+    }
 
     let (flags, bytes_read) = (&args.input_flags, Default::default());
     let (reading, threads) = (flags.reading(plan.intake()), flags.threads());

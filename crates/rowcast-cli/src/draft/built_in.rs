@@ -8,7 +8,7 @@ const MOST_SAMPLES: usize = 200;
 const MOST_BYTES: usize = 4 << 20;
 /// The signs that a policy must find in a message, on average.
 const FEWEST_SIGNS: f64 = 2.0;
-/// As so many signs counts a topic that a policy asks for.
+/// As so many signs counts a topic that a policy asks for, or that starts with its id.
 const TOPIC_SIGNS: usize = 2;
 
 /// The first messages, each with its topic.
@@ -35,7 +35,7 @@ impl Samples {
         let scored = policies.iter().filter_map(|&(id, text)| {
             let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
             // The other dialects take anything.
-            Some((self.signs(&plan, text).filter(|_| plan.filing().is_none())?, id))
+            Some((self.signs(&plan, id, text).filter(|_| plan.filing().is_none())?, id))
         });
         let variant = |id: &str| {
             policies
@@ -48,7 +48,7 @@ impl Samples {
 
     /// How many of the paths that a plan names are in a message, on average. `None` if it fails
     /// on many, or stores few.
-    fn signs(&self, plan: &Plan, text: &str) -> Option<f64> {
+    fn signs(&self, plan: &Plan, id: &str, text: &str) -> Option<f64> {
         let (mut mapper, now) = (plan.mapper(), Context::at(std::time::SystemTime::now()));
         mapper.trace();
         let (mut signs, mut stored, mut failed) = (0, 0, 0);
@@ -73,8 +73,10 @@ impl Samples {
             let found = foldhash::HashSet::from_iter(found.map(String::as_str).chain(listed)).len();
             failed += usize::from(outcomes.clone().any(|outcome| outcome.is_err()));
             if outcomes.clone().any(|outcome| outcome.is_ok()) {
-                let minds_topic =
-                    topic.is_some() && mapper.map(payload, &now.with_topic("-")).next().is_none();
+                let minds_topic = topic.as_ref().is_some_and(|topic| {
+                    topic.starts_with(id) && found > 0
+                        || mapper.map(payload, &now.with_topic("-")).next().is_none()
+                });
                 (signs, stored) =
                     (signs + found + usize::from(minds_topic) * TOPIC_SIGNS, stored + 1);
             }

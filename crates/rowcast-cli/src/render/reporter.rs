@@ -94,6 +94,8 @@ const UNABLE: &str = "unable";
 pub struct Reporter {
     is_json: bool,
     is_quiet: bool,
+    /// It is of a service, whose JSON and whose setbacks are rationed too.
+    pub is_endless: bool,
     pending: Vec<u8>,
     pub tally: Tally,
     pub excused: Vec<Excused>,
@@ -116,6 +118,7 @@ impl Reporter {
         Self {
             is_json,
             is_quiet,
+            is_endless: false,
             pending,
             tally,
             excused: Vec::new(),
@@ -184,30 +187,55 @@ impl Reporter {
         );
     }
 
+    /// Counts one of a kind, and tells whether it is among the few that are shown.
+    pub fn has_room(&mut self, kind: &str) -> bool {
+        self.shown < SHOWN
+            && *self.kinds.entry(kind.to_owned()).and_modify(|count| *count += 1).or_insert(1)
+                <= SHOWN_OF_A_KIND
+    }
+
     fn emit(&mut self, entry: &Entry<'_>, drawn: impl FnOnce() -> String) {
-        if self.is_json {
+        if self.is_json && !self.is_endless {
             return self.json(entry);
         }
-        if self.is_quiet && entry.severity == "warning" {
+        if self.is_quiet && !self.is_json && entry.severity == "warning" {
             return;
         }
-        let is_of_input =
-            entry.severity == "reject" || matches!(entry.code, "repaired-json" | "name-collision");
-        let is_shown = entry.code == UNABLE
-            || self.shown < SHOWN && {
-                let field = entry.field.filter(|_| entry.severity == "reject");
-                let count = self
-                    .kinds
-                    .entry(format!("{} {:?} {field:?}", entry.code, entry.policy))
-                    .or_default();
-                *count += 1;
-                !is_of_input || *count <= SHOWN_OF_A_KIND
-            };
-        if is_shown {
-            self.shown += 1;
-            _ = writeln!(self.pending, "{}\n", drawn());
-        } else {
-            self.hidden += 1;
+        let field = entry.field.filter(|_| entry.severity == "reject");
+        let is_shown = match entry.code {
+            UNABLE => {
+                !self.is_endless
+                    || self.kinds.len() < 2 * SHOWN as usize
+                        && self.kinds.insert(entry.message.to_owned(), 1).is_none()
+            }
+            code if entry.severity == "reject"
+                || matches!(code, "repaired-json" | "name-collision") =>
+            {
+                self.shown < SHOWN && self.has_room(&format!("{code} {:?} {field:?}", entry.policy))
+            }
+            _ => self.shown < SHOWN,
+        };
+        self.shown += u64::from(is_shown);
+        match is_shown {
+            true if self.is_json => self.json(entry),
+            true => _ = writeln!(self.pending, "{}\n", drawn()),
+            false => self.hidden += 1,
+        }
+    }
+
+    /// Says how many were not shown, and makes room for more.
+    pub fn end_period(&mut self) {
+        let hidden = std::mem::take(&mut self.hidden);
+        (self.kinds, self.shown) = Default::default();
+        if hidden > 0 {
+            let message = format!(
+                "{} more rejects and warnings were not shown",
+                indicatif::HumanCount(hidden)
+            );
+            self.setback(&Error::new(
+                message,
+                "`rowcast rejects list` shows every reject that a store has",
+            ));
         }
     }
 

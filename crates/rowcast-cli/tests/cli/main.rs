@@ -21,6 +21,9 @@ mod query;
 mod readers;
 mod registry;
 mod rejects;
+#[cfg(target_os = "linux")]
+mod serve;
+mod service;
 mod services;
 mod store;
 mod support;

@@ -27,7 +27,7 @@ impl<E: Encoder> Staged<E> {
         for at in (0..).zip(&chunk.frames) {
             match opener.open(&chunk.text, at.1) {
                 Ok(message) if !message.payload.is_empty() => {
-                    self.map_given(at, |stage, each| {
+                    self.worker.staged(&mut self.stage, at, |stage, each| {
                         stage.push(message.payload, &message.context(), each)
                     })?;
                     self.worker.tally.messages += 1;
@@ -46,26 +46,29 @@ impl<E: Encoder> Staged<E> {
         opener: &Opener,
     ) -> Result<Option<Mapped<E::Batch>>> {
         let (chunk, before) = (Chunk::closing(at), self.stage.offset());
-        self.map_given((0, &chunk.frames[0]), |stage, each| match now {
+        self.worker.staged(&mut self.stage, (0, &chunk.frames[0]), |stage, each| match now {
             Some(now) => stage.advance(now, each),
             None => stage.finish(each),
         })?;
         (self.stage.offset() > before).then(|| self.worker.finish(chunk, opener)).transpose()
     }
+}
 
-    /// Maps what a step of the stage gives. Those are not the messages that were read.
-    fn map_given(
+impl<E: Encoder> Worker<E> {
+    /// Maps what a step of a stage gives. Those are not the messages that were read.
+    pub fn staged(
         &mut self,
+        stage: &mut Stage,
         at: (u32, &Frame),
         step: impl FnOnce(&mut Stage, Each<'_>),
     ) -> Result<()> {
-        let (read, mut result) = (self.worker.tally.messages, Ok(true));
-        step(&mut self.stage, &mut |message, context| {
+        let (read, mut result) = (self.tally.messages, Ok(true));
+        step(stage, &mut |message, context| {
             if result.is_ok() {
-                result = self.worker.message(message, context, at, false);
+                result = self.message(message, context, at, false);
             }
         });
-        self.worker.tally.messages = read;
+        self.tally.messages = read;
         result.map(drop)
     }
 }

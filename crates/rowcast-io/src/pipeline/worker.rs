@@ -28,7 +28,7 @@ pub struct Rejected {
     pub reject: Reject,
     line: u64,
     column: Option<usize>,
-    topic: Option<String>,
+    pub(crate) topic: Option<String>,
 }
 
 impl Rejected {
@@ -88,6 +88,8 @@ impl<B> Mapped<B> {
     }
 }
 
+type Taken<B> = (B, Vec<Rejected>, Vec<(u64, Diagnostic)>, Tally);
+
 pub(crate) struct Worker<E> {
     pub mapper: Mapper,
     encoder: E,
@@ -137,17 +139,20 @@ impl<E: Encoder> Worker<E> {
 
     /// Hands over all that a chunk has given.
     pub fn finish(&mut self, chunk: Chunk, opener: &Opener) -> Result<Mapped<E::Batch>> {
+        let (batch, rejects, warnings, tally) = self.take()?;
+        Ok(Mapped { chunk, received: opener.received, batch, rejects, warnings, tally })
+    }
+
+    /// All that was mapped since the last call, once its blobs are durable.
+    pub fn take(&mut self) -> Result<Taken<E::Batch>> {
+        use std::mem::take;
         self.blobs.sync()?;
-        let (rejects, warnings) =
-            (std::mem::take(&mut self.rejects), std::mem::take(&mut self.warnings));
-        Ok(Mapped {
-            chunk,
-            received: opener.received,
-            batch: self.encoder.take(),
-            rejects,
-            warnings,
-            tally: std::mem::take(&mut self.tally),
-        })
+        Ok((
+            self.encoder.take(),
+            take(&mut self.rejects),
+            take(&mut self.warnings),
+            take(&mut self.tally),
+        ))
     }
 
     /// Maps a frame; or tells that it is a line that must be split first.

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use rowcast::internal::{Code, RejectExt, RowExt};
 use rowcast::{Blob, Reject, Row};
@@ -19,6 +20,25 @@ pub enum Blobs {
     Folder(PathBuf),
     /// Into this bucket's `blobs`.
     Bucket(Arc<Bucket>),
+}
+
+/// Held while a blob is taken into use again, or deleted for lack of use.
+static USE: Mutex<()> = Mutex::new(());
+
+/// A blob's time of change says when a row last named it.
+fn open_as_used(path: &Path) -> io::Result<File> {
+    let _held = USE.lock();
+    File::open(path).inspect(|file| _ = file.set_modified(SystemTime::now()))
+}
+
+pub(crate) fn remove_blob_unless_used(path: &Path, since: SystemTime) -> Result<()> {
+    let _held = USE.lock();
+    match std::fs::metadata(path).and_then(|metadata| metadata.modified()) {
+        Ok(used) if used < since => {
+            std::fs::remove_file(path).map_err(|error| Error::io("remove", path, error))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// One thread's writing of blobs. With no folder, it drops them.
@@ -81,7 +101,7 @@ impl BlobWriter {
             }
         };
         let path = folder.join(blob.name());
-        let is_same = match File::open(&path) {
+        let is_same = match open_as_used(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => make_folder(folder)
                 .and_then(|()| write_atomically(&path, blob.bytes()))
                 .map(|()| true),

@@ -1,6 +1,6 @@
 //! Durable steps on a local disk.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -48,17 +48,9 @@ pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
     missing.into_iter().try_for_each(sync_folder)
 }
 
-/// Keeps other writers out until the file is dropped, or the process ends.
-pub(crate) fn lock(folder: &Path) -> Result<File, Error> {
-    let file =
-        if cfg!(unix) { File::open(folder) } else { File::create(folder.join("_rowcast.lock")) };
-    let file = file.map_err(|error| Error::io("open", folder, error))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::Error(error)) => Err(Error::io("lock", folder, error)),
-        Err(TryLockError::WouldBlock) => Err(Error::new(
-            format!("another rowcast is writing to {}", folder.display()),
-            "a store has one writer at a time: wait for that one to end, or choose another --out",
-        )),
-    }
+/// [`write_atomically`], with the rename made durable.
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let written =
+        write_atomically(path, bytes).and_then(|()| path.parent().map_or(Ok(()), sync_folder));
+    written.map_err(|error| Error::io("write", path, error))
 }

@@ -194,6 +194,19 @@ fn recorded<'a>(
         })?,
     };
     let text = field("payload").map_or("", text_of);
+    let payload =
+        payload_as_json(text, intake, checker, quoted).map_or(quoted.as_slice(), str::as_bytes);
+    Ok(Envelope { payload, topic: field("topic").map(text_of).or(line.topic), received })
+}
+
+/// An MQTT payload as a message. `None` for text such as `online`, which is then in `quoted` as a
+/// string.
+pub(crate) fn payload_as_json<'t>(
+    text: &'t str,
+    intake: Intake,
+    checker: &mut Reader,
+    quoted: &mut Vec<u8>,
+) -> Option<&'t str> {
     let bare = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
     let is_json = intake == Intake::Bytes
         || bare.is_empty()
@@ -203,8 +216,7 @@ fn recorded<'a>(
     if !is_json {
         write_string(quoted, bare);
     }
-    let payload = if is_json { bare.as_bytes() } else { quoted };
-    Ok(Envelope { payload, topic: field("topic").map(text_of).or(line.topic), received })
+    is_json.then_some(bare)
 }
 
 /// Reads an input on this thread, and gives `each` the line and the content of each message. For

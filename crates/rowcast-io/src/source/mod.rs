@@ -1,4 +1,4 @@
-//! From files and pipes to messages.
+//! From files, pipes and `live` sources to messages.
 //!
 //! A `stream` gives a file's text, the `splitter` cuts it into frames with the `framer`'s help, and
 //! an `envelope` opens each frame. They only cut and unwrap: the mapper judges what is JSON.
@@ -6,10 +6,13 @@
 mod envelope;
 mod framer;
 mod input;
+#[cfg(feature = "live")]
+pub(crate) mod live;
 mod splitter;
 mod stream;
 mod window;
 
+pub(crate) use envelope::payload_as_json;
 pub use envelope::{Envelope, Format, Opener, Reading, each_message};
 pub use input::Input;
 pub use splitter::{Frame, FrameKind, Splitter};

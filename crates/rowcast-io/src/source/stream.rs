@@ -72,15 +72,26 @@ impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
 
 fn open_now(input: &Input, charset: Option<Charset>, bytes_read: Arc<AtomicU64>) -> Result<Opened> {
     let unreadable = |error| Error::io("read", input.name(), error);
-    let refuse =
-        |what: &str, help: &str| Err(Error::new(format!("{} is {what}", input.name()), help));
+
     let mut raw: Stream = match &input.path {
         Some(path) => Box::new(File::open(path).map_err(unreadable)?),
         None => Box::new(io::stdin()),
     };
-    let (magic, raw) = peek(Box::new(ReadWith(move |buffer: &mut [u8]| {
+    let counted = Box::new(ReadWith(move |buffer: &mut [u8]| {
         raw.read(buffer).inspect(|&count| _ = bytes_read.fetch_add(count as u64, Ordering::Relaxed))
-    })));
+    }));
+    decoded(counted, &input.name(), input.size.is_some(), charset)
+}
+
+pub(super) fn decoded(
+    raw: Stream,
+    name: &str,
+    is_file: bool,
+    charset: Option<Charset>,
+) -> Result<Opened> {
+    let unreadable = |error| Error::io("read", name, error);
+    let refuse = |what: &str, help: &str| Err(Error::new(format!("{name} is {what}"), help));
+    let (magic, raw) = peek(raw);
     let inflated: Stream = match magic.as_slice() {
         [0x1f, 0x8b, ..] => {
             Box::new(Gzip(Some(GzDecoder::new(BufReader::with_capacity(1 << 16, raw)))))
@@ -116,7 +127,7 @@ fn open_now(input: &Input, charset: Option<Charset>, bytes_read: Arc<AtomicU64>)
         }
         _ => UTF_8,
     };
-    if encoding == UTF_8 || encoding.is_single_byte() && input.size.is_some() {
+    if encoding == UTF_8 || encoding.is_single_byte() && is_file {
         return Ok(Opened { stream, undecoded: (encoding != UTF_8).then_some(Charset(encoding)) });
     }
     let decoder = Some(encoding.new_decoder_with_bom_removal());

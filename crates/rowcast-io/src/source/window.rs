@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::splitter::{Frame, FrameKind, Place};
+use super::splitter::{Frame, Place};
 use super::stream::Stream;
 
 /// How much is read at once, and so about how much a worker maps at once.
@@ -50,8 +50,7 @@ pub struct Chunk {
 impl Chunk {
     /// One with no text, whose one frame stands for the windows that close at a checkpoint.
     pub(crate) fn closing(at: &Checkpoint) -> Self {
-        let frame =
-            Frame { range: 0..0, line: 0, column: 0, kind: FrameKind::Value, is_unfinished: false };
+        let frame = Frame::on_line(0);
         let (text, is_repaired, spares) = Default::default();
         let checkpoint = Checkpoint { closes_windows: true, ..at.clone() };
         Self { text, offset: at.offset, frames: vec![frame], checkpoint, is_repaired, spares }

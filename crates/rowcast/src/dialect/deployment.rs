@@ -138,8 +138,8 @@ impl Script<'_, '_> {
             Line::Process(path) => return Ok(self.process(text, path, depth)),
             Line::Insert(name) => self.save(name),
             Line::Edit(name, edits) => self.edit(text, name, edits)?,
-            Line::Subscribe(options) => {
-                return Ok(inline::subscribe(self, text, &command::settings(options)?));
+            Line::Subscribe { is_kafka, options } => {
+                return Ok(inline::subscribe(self, text, &command::settings(options)?, is_kafka));
             }
             Line::Other => return Ok(false),
         }

@@ -3,7 +3,7 @@
 use super::deployment::Script;
 use super::load::{Declared, Kind};
 use crate::code::Code;
-use crate::plan::TopicFilter;
+use crate::plan::{Client, TopicFilter};
 use crate::syntax::command::{Given, Setting};
 use crate::syntax::tree::{Data, Member, Node};
 use crate::syntax::{Span, Text};
@@ -79,9 +79,17 @@ pub(super) fn subscribe(
     script: &mut Script<'_, '_>,
     text: Text<'_>,
     settings: &[Setting<'_>],
+    is_kafka: bool,
 ) -> bool {
-    let mut topics = members(script, text, settings);
-    topics.retain(|member| member.key == "topic");
+    let (topics, others): (Vec<_>, Vec<_>) =
+        members(script, text, settings).into_iter().partition(|member| member.key == "topic");
+    let text_of = |node: &Node| match &node.data {
+        Data::Unbound(variable) => Err(variable.name.clone()),
+        _ => Ok(node.as_text().map_or_else(|| node.compact(), str::to_owned)),
+    };
+    let options =
+        others.iter().map(|option| (option.key.clone(), text_of(&option.value))).collect();
+    let mut client = Client { is_kafka, options, topics: Vec::new() };
     let has_topic = !topics.is_empty();
     for Member { key_span, value, .. } in topics {
         let options = match value.data {
@@ -89,8 +97,15 @@ pub(super) fn subscribe(
             _ => vec![member("name", key_span, value)],
         };
         let subscription = topic(script, key_span, options);
+        client.topics.extend(subscription.iter().map(|own| {
+            (
+                own.filter.as_str().to_owned(),
+                own.options.get("qos").and_then(|qos| text_of(qos).ok()),
+            )
+        }));
         script.loaded.subscriptions.extend(subscription);
     }
+    script.build.program.clients.extend(has_topic.then_some(client));
     has_topic
 }
 

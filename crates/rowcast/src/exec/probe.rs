@@ -82,6 +82,12 @@ impl Findings {
         counted.map(excused).collect()
     }
 
+    pub(crate) fn take_excused(&mut self, program: &Program) -> Vec<Excused> {
+        let excused = self.excused(program);
+        self.0.iter_mut().for_each(|finding| finding.excused = 0);
+        excused
+    }
+
     /// Adds what another mapper of the same plan has found.
     pub fn merge(&mut self, other: Findings) {
         self.0.resize(other.0.len(), Finding::default());

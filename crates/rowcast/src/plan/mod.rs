@@ -1,5 +1,6 @@
 //! What every dialect compiles to. It is immutable, and holds no syntax.
 
+mod client;
 mod column;
 mod filing;
 mod formula;
@@ -11,6 +12,7 @@ mod selector;
 mod topic;
 mod window;
 
+pub use client::Client;
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
     StarNames,
@@ -45,6 +47,7 @@ pub(crate) struct Program {
     /// What a `Stage` does before the policies get a message.
     pub aggregate: Option<Aggregate>,
     pub filing: Option<Filing>,
+    pub clients: Vec<Client>,
     /// An imported policy is here once for each set of attributes that it can inherit.
     pub policies: Vec<Policy>,
     /// What runs on a message, in order.

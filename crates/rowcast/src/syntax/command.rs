@@ -22,8 +22,11 @@ pub(crate) enum Line<'a> {
     Insert(&'a str),
     /// `set policy name`, and the edits that follow.
     Edit(&'a str, &'a str),
-    /// `run msg client where`, and the options that follow.
-    Subscribe(&'a str),
+    /// `run msg client where`, or Kafka's form of it, and the options that follow.
+    Subscribe {
+        is_kafka: bool,
+        options: &'a str,
+    },
     Other,
 }
 
@@ -142,8 +145,8 @@ pub(crate) fn line(text: &str) -> Line<'_> {
         return Line::Assign { name, value, if_unset: true };
     }
     let client = alt((
-        (alt((keyword("msg"), keyword("mqtt"))), keyword("client")),
-        (keyword("kafka"), keyword("consumer")),
+        (alt((keyword("msg"), keyword("mqtt"))), keyword("client")).map(|_| false),
+        (keyword("kafka"), keyword("consumer")).map(|_| true),
     ));
     let name = preceded((multispace0, opt(char('!'))), token::name);
     let parsed = alt((
@@ -151,7 +154,8 @@ pub(crate) fn line(text: &str) -> Line<'_> {
         preceded((keyword("set"), keyword("policy")), (name, rest))
             .map(|(name, edits)| Line::Edit(name, edits)),
         preceded(keyword("process"), rest).map(|path: &str| Line::Process(path.trim())),
-        preceded((keyword("run"), client, opt(keyword("where"))), rest).map(Line::Subscribe),
+        (delimited(keyword("run"), client, opt(keyword("where"))), rest)
+            .map(|(is_kafka, options)| Line::Subscribe { is_kafka, options }),
         preceded((keyword("blockchain"), keyword("insert"), opt(keyword("where"))), rest)
             .map(inserted),
         preceded((opt(keyword("else")), keyword("if")), rest).map(conditional),

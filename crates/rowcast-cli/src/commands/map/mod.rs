@@ -4,13 +4,17 @@ mod grid;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rowcast::Plan;
 use rowcast::internal::PlanExt;
-use rowcast_io::internal::{Blobs, Encoder, Input, JsonLines, Opener, Pipeline, Splitter};
+use rowcast_io::internal::{
+    self as io, Blobs, Encoder, Input, JsonLines, Opener, Pipeline, Service, Sources, Splitter,
+};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
 use crate::failure::{Error, Outcome, Status};
+use crate::live::{LiveLog, MqttFlags};
 use crate::policies::Policies;
 use crate::render::{CsvFlags, Reporter, RowFormat, print_json};
 
@@ -21,6 +25,7 @@ pub struct Args {
     /// A policy file, a folder of them, or the id of a registered or built-in policy
     policy: PathBuf,
     /// Files or folders of messages [default: standard input]
+    #[arg(conflicts_with = "mqtt")]
     input: Vec<PathBuf>,
     /// How rows are printed [default: table on a terminal, else jsonl]
     #[arg(short, long, value_enum)]
@@ -34,10 +39,29 @@ pub struct Args {
     policy_flags: PolicyFlags,
     #[command(flatten)]
     input_flags: InputFlags,
+    #[command(flatten)]
+    mqtt: MqttFlags,
 }
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
+    if args.mqtt.mqtt.is_some() {
+        return match RowFormat::or_default(args.format) {
+            format @ (RowFormat::Jsonl | RowFormat::Rows) => preview(
+                args,
+                plan,
+                (global, reporter),
+                JsonLines::new(format == RowFormat::Jsonl),
+                |text| text.map_or(Ok(()), |text| print_json(&text)),
+            ),
+            format => {
+                let mut grid = grid::Grid::new((format == RowFormat::Csv).then_some(args.csv));
+                preview(args, plan, (global, reporter), grid::Cells::default(), move |rows| {
+                    grid.take(rows)
+                })
+            }
+        };
+    }
     excluded.extend(args.blobs.iter().cloned().chain([crate::destination::DEFAULT_STORE.into()]));
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut job = Job { args, plan: &plan, inputs: &inputs, reporter };
@@ -56,6 +80,48 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         || !reporter.excused.is_empty();
     reporter.summary(&if has_news { reporter.totals() } else { Vec::new() });
     Ok(status.max(reporter.status()))
+}
+
+/// Shows the rows of a broker's messages until it is interrupted.
+fn preview<E: Encoder>(
+    args: &Args,
+    plan: Plan,
+    (global, reporter): (&Global, &mut Reporter),
+    encoder: E,
+    show: impl FnMut(Option<E::Batch>) -> Result<(), Error> + Send + 'static,
+) -> Outcome {
+    let mut brokers = args.mqtt.brokers(&plan, None, None)?;
+    // As a member of a script's group, it would take messages from the services.
+    for filter in brokers.iter_mut().flat_map(|(_, filters)| filters) {
+        let unshared = filter.topic.strip_prefix("$share/").and_then(|rest| rest.split_once('/'));
+        filter.topic = unshared.map_or(filter.topic.as_str(), |(_, topic)| topic).to_owned();
+    }
+    let topics: Vec<_> = brokers
+        .iter()
+        .flat_map(|(_, filters)| filters)
+        .map(|filter| filter.topic.as_str())
+        .collect();
+    let mut ready = Some(format!("ready: reading {}. End with Ctrl-C.", topics.join(", ")));
+    let sources = Sources {
+        brokers,
+        max_message_bytes: args.input_flags.max_message_size,
+        ..Sources::default()
+    };
+    let (same, log) = (plan.clone(), Arc::new(LiveLog::new(global)));
+    let policies = io::Policies { plan, routed: Box::new(move |_| Ok(same.clone())) };
+    reporter.catch_interrupts();
+    let service = Service::preview(
+        policies,
+        sources,
+        (encoder, args.blobs.clone().map(Blobs::Folder)),
+        log.clone(),
+        show,
+    )?;
+    super::serve::attend(service, &log, reporter, |service, reporter| {
+        ready.take_if(|_| service.is_ready()).into_iter().for_each(|line| reporter.note(line));
+    })?;
+    reporter.summary(&reporter.totals());
+    Ok(Status::Done)
 }
 
 struct Job<'j> {

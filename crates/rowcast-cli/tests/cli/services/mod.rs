@@ -1,8 +1,10 @@
 //! Tests against real servers, which each test starts on loopback.
 
+#[cfg(target_os = "linux")]
+mod mqtt;
 mod stores;
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Child;
 
 use rustix::process::Signal;
@@ -20,7 +22,7 @@ pub struct Server<'s> {
 impl<'s> Server<'s> {
     /// Runs a line of shell, in which `$PORT` is a free port, until something listens there.
     pub fn start(sandbox: &'s Sandbox, line: &str) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = crate::service::free_port();
         let mut server = Self {
             sandbox,
             line: format!("PORT={port}; {line} >>server.log 2>&1"),
@@ -51,4 +53,14 @@ impl Drop for Server<'_> {
     fn drop(&mut self) {
         self.child.iter_mut().for_each(|child| _ = child.kill().and_then(|()| child.wait()));
     }
+}
+
+/// Makes `ca.pem`, and for `server` on loopback and `client` a `.pem` and a `.key`.
+fn make_certificates(sandbox: &Sandbox) {
+    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost,IP:127.0.0.1";
+    let ran = sandbox.sh(&format!(
+        "{new} -subj /CN=ca -keyout ca.key -out ca.pem && for n in server client; do {new} {signed} -subj /CN=$n -keyout $n.key -out $n.pem; done"
+    ));
+    assert_eq!(ran.status, 0, "{ran:?}");
 }

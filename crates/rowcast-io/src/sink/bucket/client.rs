@@ -119,7 +119,12 @@ impl Bucket {
             if let Some(help) = lasting(&refusal) {
                 return Err(failed(&reason, help));
             }
-            let Some(left) = self.access.retry_for.checked_sub(started.elapsed()) else {
+            let Some(left) = self
+                .access
+                .retry_for
+                .checked_sub(started.elapsed())
+                .filter(|_| !self.access.is_stopping.load(Ordering::Relaxed))
+            else {
                 return Err(failed(
                     &reason,
                     "check the endpoint and the network, and run the same command again",

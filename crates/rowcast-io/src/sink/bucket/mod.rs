@@ -87,6 +87,8 @@ pub struct Access {
     pub instance_credentials: bool,
     /// How long a failing request is tried again.
     pub retry_for: Duration,
+    /// Once this is set, a failing request is not tried again.
+    pub is_stopping: Arc<std::sync::atomic::AtomicBool>,
     /// Hears that requests have begun to fail, once until one succeeds.
     pub on_retry: Arc<dyn Fn(&Error) + Send + Sync>,
 }

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{ColumnType, Layout, Position, Route, RowExt, timestamp_text};
+use rowcast::internal::{
+    Class, ColumnType, Field, Layout, Position, Route, RowExt, timestamp_text,
+};
 use rowcast::{Row, Value};
 
 use crate::sink::batch::{Classes, bit};
@@ -28,6 +30,35 @@ pub(super) struct Group {
     pub classes: Vec<Classes>,
     /// Each row's frame and position.
     pub rows: Vec<(u32, Position)>,
+}
+
+impl Group {
+    /// A group for each row.
+    pub fn one_by_one(&self) -> impl Iterator<Item = Group> {
+        let (mut cells, layouts) = (
+            self.cells.as_slice(),
+            self.runs.iter().flat_map(|run| std::iter::repeat_n(&run.layout, run.rows)),
+        );
+        layouts.zip(&self.rows).map(move |(layout, &row)| {
+            let cells = cells
+                .split_off(..layout.fields.len() + usize::from(layout.has_source))
+                .unwrap_or_default()
+                .to_vec();
+            let classes = |(cell, field): (&Cell, &Field)| match (cell, field.declared) {
+                (Cell::Null, _) => 0,
+                (_, Some(declared)) => bit(declared.class),
+                (Cell::Bool(_), _) => bit(Class::Bool),
+                (Cell::Int(_), _) => bit(Class::Integer),
+                (Cell::Float(_), _) => bit(Class::Float),
+                (Cell::Text { .. }, _) => bit(Class::Text),
+            };
+            let (classes, runs) = (
+                cells.iter().zip(&layout.fields).map(classes).collect(),
+                vec![Run { layout: Arc::clone(layout), rows: 1 }],
+            );
+            Group { route: Arc::clone(&self.route), runs, cells, classes, rows: vec![row] }
+        })
+    }
 }
 
 /// Consecutive rows with one layout.

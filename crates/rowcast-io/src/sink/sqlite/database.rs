@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::batch::Group;
 use super::insert::Inserter;
 use super::table::Table;
-use super::{Settings, quoted, table_name};
+use super::{Role, Settings, quoted, table_name};
 use crate::error::{Error, Result};
 
 /// The version of the store's format that this release writes.
@@ -93,9 +93,8 @@ pub(crate) fn table_names(connection: &Connection) -> rusqlite::Result<Vec<Strin
 impl Database {
     /// Opens a database to look at it. `None` if the file is some other program's, and no database.
     pub fn inspect(path: &Path) -> Result<Option<Self>> {
-        let is_foreign = |error: &rusqlite::Error| {
-            error.sqlite_error_code() == Some(rusqlite::ErrorCode::NotADatabase)
-        };
+        let is_foreign =
+            |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase);
         match Self::connect(path, &reading_uri(path)) {
             Err(Trouble::Sqlite(error)) if is_foreign(&error) => Ok(None),
             other => other.map(Some).map_err(|trouble| named(path, trouble)),
@@ -189,6 +188,63 @@ impl Database {
         self.insert_rows(rows, skipped, settings).map_err(|trouble| named(&self.path, trouble))
     }
 
+    /// Inserts those of a group's rows that the table takes. Gives the place of each other row, with
+    /// the cause and the fix.
+    pub(super) fn insert_what_fits(
+        &mut self,
+        (group, text): (&Group, &[u8]),
+        settings: &Settings,
+    ) -> Result<Vec<(usize, String, String)>> {
+        self.change(|_| Ok(()))?;
+        let mut refused = Vec::new();
+        if self.attempt((group, text), settings)?.is_some() {
+            for (place, row) in group.one_by_one().enumerate() {
+                refused.extend(
+                    self.attempt((&row, text), settings)?.map(|(cause, fix)| (place, cause, fix)),
+                );
+            }
+        }
+        Ok(refused)
+    }
+
+    /// Inserts all of some rows; or none, and gives the cause and the fix.
+    fn attempt(
+        &mut self,
+        rows: (&Group, &[u8]),
+        settings: &Settings,
+    ) -> Result<Option<(String, String)>> {
+        let run =
+            |connection: &Connection, sql| connection.prepare_cached(sql)?.execute([]).map(drop);
+        self.with(|connection| run(connection, "SAVEPOINT attempt"))?;
+        let conflicts = self.conflicts.load(Ordering::Relaxed);
+        let refusal = match self.insert_rows(rows, 0, settings) {
+            Ok(_) => None,
+            Err(Trouble::Refused(cause, fix)) => Some((cause, fix)),
+            Err(Trouble::Sqlite(error))
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(
+                        ErrorCode::ConstraintViolation
+                            | ErrorCode::TypeMismatch
+                            | ErrorCode::TooBig
+                    )
+                ) =>
+            {
+                Some((
+                    format!("the table refuses the row: {error}"),
+                    "change the table or the policy".to_owned(),
+                ))
+            }
+            Err(other) => return Err(named(&self.path, other)),
+        };
+        if refusal.is_some() {
+            self.with(|connection| run(connection, "ROLLBACK TO attempt"))?;
+            self.tables.remove(&*table_name(&rows.0.route.table));
+            self.conflicts.store(conflicts, Ordering::Relaxed);
+        }
+        self.with(|connection| run(connection, "RELEASE attempt")).map(|()| refusal)
+    }
+
     fn insert_rows(
         &mut self,
         rows: (&Group, &[u8]),
@@ -202,7 +258,7 @@ impl Database {
         };
         inserter.insert(connection, rows, skipped, settings)?;
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
-        if settings.is_bulk {
+        if settings.role == Role::Load {
             connection.execute_batch(
                 "CREATE TABLE IF NOT EXISTS _rowcast_indexes_owed (tbl TEXT, col TEXT)",
             )?;
@@ -211,7 +267,7 @@ impl Database {
         } else {
             create_index(connection, &name, &column)?;
         }
-        Ok(settings.is_bulk)
+        Ok(settings.role == Role::Load)
     }
 
     pub fn owes_indexes(&self) -> Result<bool> {

@@ -6,6 +6,7 @@ mod database;
 mod insert;
 mod key;
 mod preview;
+mod prune;
 mod query;
 mod shelf;
 mod shelves;
@@ -14,6 +15,7 @@ mod table;
 pub use batch::{Batch, BatchEncoder};
 pub(crate) use database::{Database, has_table};
 pub use preview::Preview;
+pub(crate) use prune::{blob_hash, delete_older, referenced_blobs};
 pub use query::{Answer, LoadInfo, TableInfo, catalog, query};
 pub(crate) use shelves::Shelves;
 pub use table::create_table_sql;
@@ -22,7 +24,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::state::STATE;
-use super::writer::Settings;
+use super::writer::{Role, Settings};
 use crate::error::{Error, Result};
 
 fn quoted(name: &str) -> String {

@@ -20,6 +20,8 @@ pub(super) struct Shelf {
     pub has_rollback_journal: bool,
     pub owes_indexes: bool,
     pub conflicts: u64,
+    /// A service has written to it since its last commit.
+    pub has_rows: bool,
     /// Each is a batch, one of its groups, and the rows of that to skip.
     pub waiting: Vec<(Arc<Batch>, usize, usize)>,
     pub loads: BTreeSet<usize>,

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use rowcast::Reject;
-use rowcast::internal::{Position, Route};
+use rowcast::internal::{Code, Position, RejectExt, Route};
 
 use super::database::{self, Database};
 use super::shelf::{Shelf, replayed_rows};
-use super::{Batch, Settings, database_name, database_names, database_path, table_name};
+use super::{Batch, Role, Settings, database_name, database_names, database_path, table_name};
 use crate::error::Result;
 use crate::sink::state::ledger::{self, Ledger, Load};
 use crate::sink::state::rejects::to_json;
@@ -28,6 +28,8 @@ pub(crate) struct Shelves {
     /// The rows of replayed rejects that databases have committed, and whose rejects are still
     /// kept.
     replayed: HashSet<String>,
+    /// The databases that have committed since the state last did.
+    pub done: BTreeSet<String>,
     tables: usize,
     open: usize,
     waiting_bytes: usize,
@@ -58,13 +60,22 @@ impl Shelves {
 
         let tables = shelves.values().map(|shelf| shelf.tables.len()).sum();
         let (folder, settings) = (folder.to_owned(), settings.clone());
-        Ok(Self { folder, settings, shelves, replayed, tables, open: 0, waiting_bytes: 0 })
+        Ok(Self {
+            folder,
+            settings,
+            shelves,
+            replayed,
+            done: BTreeSet::new(),
+            tables,
+            open: 0,
+            waiting_bytes: 0,
+        })
     }
 
     /// Why a table cannot be made; `None` if it is there or can be.
     pub fn refusal(&mut self, route: &Route, position: Position) -> Option<Reject> {
         let (database, table) = (database_name(&route.dbms), table_name(&route.table));
-        let Settings { max_databases, max_tables, is_bulk, .. } = self.settings;
+        let Settings { max_databases, max_tables, role, .. } = self.settings;
         match self.shelves.get(&*database) {
             Some(shelf) if shelf.tables.contains(&*table) => None,
             None if self.shelves.len() >= max_databases => {
@@ -72,7 +83,7 @@ impl Shelves {
             }
             _ if self.tables >= max_tables => Some(too_many("tables", max_tables, route, position)),
             _ => {
-                let is_new = is_bulk && !database_path(&self.folder, &database).exists();
+                let is_new = role == Role::Load && !database_path(&self.folder, &database).exists();
                 let new = || Shelf { has_rollback_journal: is_new, ..Shelf::default() };
                 self.shelves
                     .entry(database.into_owned())
@@ -117,6 +128,28 @@ impl Shelves {
                 .entry((name.to_string(), table_name(&group.route.table).into_owned()))
                 .or_default() += count;
             let shelf = self.shelves.entry(name.to_string()).or_default();
+            if self.settings.role == Role::Service {
+                if !self.done.contains(&*name) {
+                    shelf.has_rows = true;
+                    let database = shelf.open(&database_path(&self.folder, &name))?;
+                    for (place, cause, fix) in
+                        database.insert_what_fits((group, &batch.text), &self.settings)?
+                    {
+                        let ((frame, position), fix) =
+                            (group.rows[place], fix + "; then replay the rejects");
+                        refused.push((
+                            frame,
+                            Reject::made(
+                                Code::RefusedRow,
+                                cause,
+                                &fix,
+                                Some((position, &group.route.dbms)),
+                            ),
+                        ));
+                    }
+                }
+                continue;
+            }
             shelf.waiting.push((Arc::clone(batch), index, skipped));
             shelf.loads.extend(of_load.as_ref().map(|(_, place, _)| *place));
             if shelf.database.is_some() || self.open < OPEN_DATABASES {
@@ -162,9 +195,11 @@ impl Shelves {
 
     pub fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
         self.waiting_bytes = 0;
-        self.shelves
-            .iter_mut()
-            .try_for_each(|(name, shelf)| shelf.commit(name, &self.folder, &self.settings, ledger))
+        for (name, shelf) in &mut self.shelves {
+            shelf.commit(name, &self.folder, &self.settings, ledger)?;
+            self.done.extend(std::mem::take(&mut shelf.has_rows).then(|| name.clone()));
+        }
+        Ok(())
     }
 
     /// After the last commit, leaves each database in WAL mode. Unless the job `is_done`, indexes

@@ -10,7 +10,7 @@ use crate::sink::batch::{Classes, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
 /// In the definition of each table that rowcast made, and so may relax.
-const OWN_MARK: &str = "/* rowcast */";
+pub(super) const OWN_MARK: &str = "/* rowcast */";
 
 /// Where a field's values go.
 pub(super) enum Target {

@@ -14,6 +14,9 @@ pub(crate) const FILES: &str = "files";
 /// How many messages have been numbered.
 pub(crate) const OFFSET: &str = "offset";
 
+/// How far the spool is stored.
+pub(crate) const SPOOL: &str = "spool";
+
 /// The open windows of a load, or of another stream of messages.
 pub(crate) fn windows(stream: &str) -> String {
     format!("windows of {stream}")

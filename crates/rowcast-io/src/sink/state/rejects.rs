@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{STATE, fresh_id};
 use crate::error::Result;
 use crate::pipeline::Origin;
-use crate::sink::disk;
+use crate::sink::lock::lock;
 use crate::sink::sqlite::{Database, database_path, has_table};
 use crate::source::Envelope;
 
@@ -322,7 +322,7 @@ pub fn list_rejects(
 /// Drops rejects, and tells how many.
 pub fn clear_rejects(folder: &Path, filter: &RejectFilter) -> Result<usize> {
     super::inspect(folder)?;
-    let _lock = disk::lock(folder)?;
+    let _lock = lock(folder, true)?;
     let mut state = Database::open(&database_path(folder, STATE), false)?;
     let count = state.change(|connection| {
         create_table(connection)?;

@@ -5,7 +5,6 @@ mod rejects;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use rowcast::internal::{Code, Position, RejectExt, Route, RowExt};
 use rowcast::{Reject, Row};
 
 use super::lake::{FileCounts, Files, Lake, Place};
+use super::lock::{Lock, lock};
 use super::sqlite::{Database, Shelves, database_name, database_path, table_name};
 use super::state::ledger::{self, Ledger};
 use super::state::rejects::create_table;
@@ -26,6 +26,19 @@ pub(crate) use loads::Standing;
 /// Short enough that, with the commit itself, a row is durable within a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
 
+/// What a store is opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Input that has an end, so new databases and indexes may be made the quick way.
+    Load,
+    /// Input that may pause.
+    Stream,
+    /// Live sources. Nobody is there to mend a failure, so a row that a table refuses is a reject.
+    Service,
+    /// Rows go where the others went, and a service lends the store.
+    Replay,
+}
+
 /// How a store is written.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -35,8 +48,8 @@ pub struct Settings {
     pub blobs: Option<PathBuf>,
     /// Whether each new table's first timestamp column is indexed.
     pub indexes: bool,
-    /// The job has an end, so new databases and indexes may be made the quick way.
-    pub is_bulk: bool,
+    /// What the store is opened for.
+    pub role: Role,
     /// Past this many columns, a table's further `*` values go into `_extra`.
     pub max_columns: usize,
     /// Past this many tables in the store, rows for a new one are rejected.
@@ -51,7 +64,7 @@ impl Default for Settings {
             files: None,
             blobs: None,
             indexes: true,
-            is_bulk: false,
+            role: Role::Stream,
             max_columns: 1000,
             max_tables: 2000,
             max_databases: 256,
@@ -84,7 +97,7 @@ pub struct Writer {
     has_refilled: bool,
     /// A write failed half way, so nothing more may be committed.
     is_broken: bool,
-    _lock: File,
+    _lock: Lock,
 }
 
 pub(crate) fn too_many(what: &str, limit: usize, route: &Route, position: Position) -> Reject {
@@ -125,7 +138,7 @@ impl Writer {
     /// that of the plan whose loads it continues.
     pub fn open(folder: &Path, identity: &str, settings: Settings) -> Result<Self> {
         disk::make_folder(folder).map_err(|error| Error::io("make the folder", folder, error))?;
-        let _lock = disk::lock(folder)?;
+        let _lock = lock(folder, settings.role == Role::Replay)?;
         let mut state = Database::open(&database_path(folder, STATE), false)?;
         // The same input in another format is another load.
         let format =
@@ -203,6 +216,30 @@ impl Writer {
     /// The committed rows whose key their table already had.
     pub fn conflicts(&self) -> u64 {
         self.conflicts
+    }
+
+    /// The databases that have the rows of a commit which then failed.
+    pub(crate) fn passed_over(&self) -> BTreeSet<String> {
+        if let Tables::Sqlite(shelves) = &self.tables {
+            shelves.done.clone()
+        } else {
+            BTreeSet::new()
+        }
+    }
+
+    /// Has those drop their rows until the next commit.
+    pub(crate) fn pass_over(&mut self, databases: BTreeSet<String>) {
+        if let Tables::Sqlite(shelves) = &mut self.tables {
+            shelves.done = databases;
+        }
+    }
+
+    pub(crate) fn value(&self, key: &str) -> Result<Option<String>> {
+        self.state.with(|connection| meta::get(connection, key))
+    }
+
+    pub(crate) fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {
+        self.change_state(|connection| meta::set(connection, key, value))
     }
 
     /// Runs a step that must be done whole or not at all.
@@ -319,8 +356,9 @@ impl Writer {
                 Tables::Files(lake) => lake.commit(&mut writer.state)?,
             }
             writer.commit_state()?;
-            if let Tables::Files(lake) = &mut writer.tables {
-                lake.settle();
+            match &mut writer.tables {
+                Tables::Sqlite(shelves) => shelves.done.clear(),
+                Tables::Files(lake) => lake.settle(),
             }
             Ok(())
         })?;

@@ -1,5 +1,6 @@
 //! The writer's work on rejects and their replays.
 
+use rowcast::Timestamp;
 use rowcast::internal::Route;
 use rusqlite::params;
 
@@ -25,6 +26,21 @@ impl Writer {
     /// The first rejects whose ids are above `ids.0` and at most `ids.1`.
     pub(crate) fn rejects(&self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<Kept>> {
         self.state.with(|connection| filter.page(connection, ids))
+    }
+
+    /// Drops some of the oldest rejects, if they were received before `cutoff`. Tells whether it did.
+    pub(crate) fn drop_rejects(&mut self, cutoff: Timestamp) -> Result<bool> {
+        let old = "SELECT id FROM (SELECT id, received FROM _rowcast_rejects ORDER BY id LIMIT 5000) WHERE received < ?1";
+        let cutoff = [cutoff.to_string()];
+        let has_old =
+            self.state.with(|connection| connection.prepare_cached(old)?.exists(cutoff.clone()))?;
+        if has_old {
+            self.change_state(|connection| {
+                connection
+                    .execute(&format!("DELETE FROM _rowcast_rejects WHERE id IN ({old})"), cutoff)
+            })?;
+        }
+        Ok(has_old)
     }
 
     pub(crate) fn last_reject(&self) -> Result<i64> {

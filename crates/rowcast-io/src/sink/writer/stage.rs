@@ -10,7 +10,7 @@ use crate::sink::state::meta;
 impl Writer {
     /// Has a stage go on from the store's offset, and from the windows that a stream left open.
     pub(crate) fn resume_stage(&self, stage: &mut Stage, stream: Option<&str>) -> Result<()> {
-        let get = |key: &str| self.state.with(|connection| meta::get(connection, key));
+        let get = |key: &str| self.value(key);
         let offset = get(meta::OFFSET)?.and_then(|text| text.parse().ok()).unwrap_or(0);
         let windows = stream.map(|stream| get(&meta::windows(stream))).transpose()?.flatten();
         stage.resume(offset, windows.as_deref()).map_err(|error| {

@@ -42,6 +42,13 @@ pub struct Frame {
     pub is_unfinished: bool,
 }
 
+impl Frame {
+    /// One that stands for a message which is in no chunk's text.
+    pub(crate) fn on_line(line: u64) -> Self {
+        Self { range: 0..0, line, column: 0, kind: FrameKind::Value, is_unfinished: false }
+    }
+}
+
 /// What the splitter knows of a frame.
 #[derive(Clone, Debug)]
 pub enum FrameKind {
@@ -174,12 +181,30 @@ impl Splitter {
         }
     }
 
+    fn over(text: &[u8]) -> Self {
+        let stream: Stream = Box::new(io::Cursor::new(text.to_vec()));
+        let mut splitter =
+            Self::new(String::new(), Window::new(stream, true, text.len() + 1), usize::MAX);
+        splitter.window.fill();
+        splitter
+    }
+
+    /// The frames of a whole text.
+    pub(crate) fn values_of(text: &[u8], intake: Intake, reader: &mut Reader) -> Vec<Frame> {
+        let bare = text.trim_ascii_end();
+        if bare.starts_with(b"{") && line_end(bare).is_none() && reader.read(bare).is_ok() {
+            return vec![Frame { range: 0..bare.len(), ..Frame::on_line(1) }];
+        }
+        let mut splitter = Self { intake, ..Self::over(text) };
+        std::iter::from_fn(|| {
+            splitter.frame().inspect(|frame| splitter.has_unfinished |= frame.is_unfinished)
+        })
+        .collect()
+    }
+
     /// The frames that reading a [`FrameKind::Line`] shows it to hold.
     pub(crate) fn split_line(text: &[u8], line: &Frame) -> Vec<Frame> {
-        let stream: Stream = Box::new(io::Cursor::new(text[line.range.clone()].to_vec()));
-        let mut splitter =
-            Self::new(String::new(), Window::new(stream, true, line.range.len() + 1), usize::MAX);
-        splitter.window.fill();
+        let mut splitter = Self::over(&text[line.range.clone()]);
         let placed = |frame: Frame| Frame {
             range: line.range.start + frame.range.start..line.range.start + frame.range.end,
             line: line.line,

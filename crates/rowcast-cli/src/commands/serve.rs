@@ -1,0 +1,214 @@
+//! `rowcast serve`
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rowcast::Plan;
+use rowcast::internal::{PlanExt, printable};
+use rowcast_io::internal::{self as io, Keeping, Place, Role, Service, Sources};
+
+use crate::args::{Global, PolicyFlags, message_size};
+use crate::destination::StoreFlags;
+use crate::failure::{Error, Failure, Outcome, Status};
+use crate::live::{HttpFlags, LiveLog, MqttFlags, listen};
+use crate::policies::Policies;
+use crate::quantity::{duration, size};
+use crate::render::{Reporter, print};
+
+/// How often signals are looked at.
+const TICK: Duration = Duration::from_millis(50);
+
+/// Store messages as they come from MQTT or HTTP, and acknowledge each once it is durable
+///
+/// SIGTERM stores what has come, and ends it. SIGHUP reloads the policies.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  rowcast serve policy.json --mqtt mqtt://localhost --out plant-data"
+)]
+pub struct Args {
+    /// A policy file, a folder of them, or the id of a registered or built-in policy
+    policy: PathBuf,
+    /// Share the messages with the other services of this group
+    #[arg(long, value_name = "NAME", value_parser = group)]
+    group: Option<String>,
+    /// The MQTT client id [default: one that is made once, and kept in the store]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    client_id: Option<String>,
+    /// Serve /metrics and /healthz on a port of this machine alone, or on HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
+    /// Delete rows, files, rejects and blobs that are older than this, such as 30d
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    keep: Option<Duration>,
+    /// Also append what arrives to this file, as --input-format mqtt reads it
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// The most that may wait on disk for its destination
+    #[arg(long, default_value = "1GiB", value_name = "SIZE", value_parser = size)]
+    spool_size: u64,
+    /// Reject a message, or refuse a request, over this size
+    #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
+    max_message_size: usize,
+    #[command(flatten)]
+    mqtt: MqttFlags,
+    #[command(flatten)]
+    http: HttpFlags,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    policy_flags: PolicyFlags,
+}
+
+fn group(text: &str) -> Result<String, &'static str> {
+    (!text.is_empty() && !text.contains(['/', '+', '#']))
+        .then(|| text.to_owned())
+        .ok_or("give a name without /, + or #")
+}
+
+/// A plan, and the way to another for a request's routing headers.
+fn compiled(
+    args: &Args,
+    global: &Global,
+    reporter: &mut Reporter,
+) -> Result<io::Policies, Failure> {
+    let flags = args.policy_flags.clone();
+    let policies = Policies::read(global, [&args.policy].into_iter().chain(&flags.more))?;
+    let plan = policies.compiler(&flags).compile()?;
+    reporter.diagnostics(plan.warnings());
+    let routed = move |[dbms, table]: &io::Routing| {
+        let flags = PolicyFlags {
+            dbms: dbms.clone().or(flags.dbms.clone()),
+            table: table.clone().or(flags.table.clone()),
+            ..flags.clone()
+        };
+        policies.compiler(&flags).compile().map_err(|error| error.to_string())
+    };
+    Ok(io::Policies { plan, routed: Box::new(routed) })
+}
+
+fn brokers(args: &Args, plan: &Plan) -> Result<Vec<(io::Broker, Vec<io::Filter>)>, Error> {
+    args.mqtt.brokers(plan, args.group.as_deref(), args.client_id.as_deref())
+}
+
+fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
+    let brokers = brokers(args, plan)?;
+    let http = args.http.open(plan, args.mqtt.mqtt.is_some())?;
+    if brokers.is_empty() && (http.is_none() || !args.mqtt.subscriptions().is_empty()) {
+        return Err(Error::new(
+            "there is no source to subscribe to or listen on",
+            "pass --mqtt mqtt://HOST:PORT, or --http PORT",
+        ));
+    }
+    let metrics = args.metrics.as_deref().map(listen).transpose()?;
+    Ok(Sources { brokers, http, metrics, max_message_bytes: args.max_message_size })
+}
+
+fn ready_line(Sources { brokers, http, metrics, .. }: &Sources) -> String {
+    let bound = |name, listener: Option<&TcpListener>| {
+        Some(format!(" {name}=http://{}", listener?.local_addr().ok()?))
+    };
+    let listeners = [
+        bound("http", http.as_ref().map(|http| &http.listener)),
+        bound("metrics", metrics.as_ref()),
+    ];
+    let brokers = brokers.iter().map(|(broker, _)| format!(" mqtt={broker}"));
+    printable(&format!(
+        "ready{}",
+        String::from_iter(listeners.into_iter().flatten().chain(brokers))
+    )) + "\n"
+}
+
+pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let is_reloading = Arc::<AtomicBool>::default();
+    #[cfg(unix)]
+    {
+        use signal_hook::consts::{SIGHUP, SIGXFSZ};
+        _ = signal_hook::flag::register(SIGHUP, Arc::clone(&is_reloading));
+        // A file at its size limit is then a failed write, like a full disk.
+        _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    }
+    let policies = compiled(args, global, reporter)?;
+    let store = args.store.resolve(policies.plan.filing(), Role::Service, (global, reporter))?;
+    if let Some(files) = &store.settings.files {
+        reporter.diagnostics(policies.plan.unkept_key().as_slice());
+        if args.keep.is_some() && !matches!(files.place, Place::Folder(_)) {
+            return Err(Error::new(
+                "--keep is for a local store",
+                "give the bucket a lifecycle rule",
+            )
+            .into());
+        }
+    }
+    let sources = sources(args, &policies.plan)?;
+    let (mut ready, named) = (
+        Some(ready_line(&sources)),
+        Vec::from_iter(sources.brokers.iter().map(|(broker, _)| broker.to_string())),
+    );
+    let keeping = Keeping {
+        state: store.state,
+        settings: store.settings,
+        spool_bytes: args.spool_size,
+        keep: args.keep,
+        record: args.record.clone(),
+    };
+    let log = Arc::new(LiveLog::new(global));
+    reporter.catch_interrupts();
+    let service = Service::start(policies, sources, &keeping, log.clone())?;
+    attend(service, &log, reporter, |service, reporter| {
+        // A service does not end for want of a reader.
+        ready.take_if(|_| service.is_ready()).into_iter().for_each(|line| _ = print(line));
+        if is_reloading.swap(false, Ordering::Relaxed) {
+            match reload(args, global, reporter, service, &named) {
+                Ok(()) => return reporter.note("reloaded the policies"),
+                Err(Failure::Policy(error)) => reporter.diagnostics(error.diagnostics()),
+                Err(Failure::Job(error)) => reporter.error(&error),
+            }
+            reporter.setback(&Error::new(
+                "the old policies keep running",
+                "mend that, and send SIGHUP again",
+            ));
+        }
+    })?;
+    reporter.summary(&reporter.totals());
+    Ok(Status::Done)
+}
+
+fn reload(
+    args: &Args,
+    global: &Global,
+    reporter: &mut Reporter,
+    service: &Service,
+    named: &[String],
+) -> Result<(), Failure> {
+    let policies = compiled(args, global, reporter)?;
+    let (brokers, filters): (Vec<_>, _) = brokers(args, &policies.plan)?
+        .into_iter()
+        .map(|(broker, filters)| (broker.to_string(), filters))
+        .unzip();
+    if brokers != named {
+        return Err(Error::new("the script now names other brokers", "restart the service").into());
+    }
+    service.reload(policies, filters);
+    Ok(())
+}
+
+/// Calls `tick` now and then, until a signal or a failure ends the service.
+pub fn attend(
+    service: Service,
+    log: &LiveLog,
+    reporter: &mut Reporter,
+    mut tick: impl FnMut(&Service, &mut Reporter),
+) -> Result<(), Error> {
+    while !reporter.is_interrupted.load(Ordering::Relaxed) && !service.has_failed() {
+        log.flush(false);
+        tick(&service, reporter);
+        std::thread::sleep(if service.is_ready() { TICK } else { TICK / 10 });
+    }
+    let ended = service.stop();
+    log.flush(true);
+    (reporter.tally, reporter.conflicts) = ended?;
+    Ok(())
+}

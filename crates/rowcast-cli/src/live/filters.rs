@@ -1,0 +1,59 @@
+//! Subscriptions that do not overlap, since a broker may send a message once for each that it meets.
+
+use rowcast_io::internal::Filter;
+
+/// A filter that takes all that two do, where some topic meets both.
+fn union(a: &str, b: &str) -> Option<String> {
+    if a.starts_with('$') != b.starts_with('$') || a.starts_with("$share/") {
+        return (a == b).then(|| a.to_owned());
+    }
+    let (mut a, mut b, mut levels) = (a.split('/'), b.split('/'), Vec::new());
+    loop {
+        levels.push(match (a.next(), b.next()) {
+            (None, None) => return Some(levels.join("/")),
+            (Some("#"), _) | (_, Some("#")) => {
+                return Some([levels.as_slice(), &["#"]].concat().join("/"));
+            }
+            (Some(a), Some(b)) if a == b => a,
+            (Some("+"), Some(_)) | (Some(_), Some("+")) => "+",
+            _ => return None,
+        });
+    }
+}
+
+/// Drops each filter that another covers. If it `widens`, for policies that choose their messages
+/// anyway, it joins those that overlap in part too.
+pub fn merged(filters: impl IntoIterator<Item = Filter>, widens: bool) -> Vec<Filter> {
+    let mut kept = Vec::<Filter>::new();
+    for mut filter in filters {
+        let joined = |own: &Filter, other: &Filter| {
+            union(&own.topic, &other.topic)
+                .filter(|both| widens || *both == own.topic || *both == other.topic)
+        };
+        while let Some((place, topic)) = kept
+            .iter()
+            .enumerate()
+            .find_map(|(place, other)| Some((place, joined(&filter, other)?)))
+        {
+            filter = Filter { topic, qos: filter.qos.max(kept.remove(place).qos) };
+        }
+        kept.push(filter);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_topic_meets_two() {
+        let merged = |topics: &[&str], widens| {
+            let filters = topics.iter().map(|&topic| Filter { topic: topic.to_owned(), qos: 1 });
+            merged(filters, widens).into_iter().map(|filter| filter.topic).collect::<Vec<_>>()
+        };
+        assert_eq!(merged(&["a/b", "c", "a", "a/#", "$SYS/x", "c"], false), ["a/#", "$SYS/x", "c"]);
+        assert_eq!(merged(&["a/+/c", "a/b/+", "a/b"], true), ["a/+/+", "a/b"]);
+        assert_eq!(merged(&["a/+/c", "a/b/+"], false).len(), 2);
+    }
+}

@@ -1,0 +1,226 @@
+//! Which brokers are read, and with which filters.
+
+use std::path::PathBuf;
+
+use rowcast::Plan;
+use rowcast::internal::{Client, PlanExt, shorten, topic_filter};
+use rowcast_io::internal::{Broker, Filter, Trust};
+
+use super::{filters, secret};
+use crate::failure::Error;
+
+const TLS_PORT: u16 = 8883;
+/// MQTT gives a text's length two bytes.
+const LONGEST_TEXT: usize = 65_000;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "MQTT")]
+pub struct MqttFlags {
+    /// The broker: mqtt://HOST:PORT, or mqtts:// for TLS
+    #[arg(long, value_name = "URL")]
+    pub mqtt: Option<String>,
+    /// A topic filter [default: the policies' own, or else #]
+    #[arg(long, value_name = "FILTER", value_parser = filter)]
+    subscribe: Vec<String>,
+    /// The user. The password is in ROWCAST_MQTT_PASSWORD, or in a file
+    #[arg(long, value_name = "NAME", env = "ROWCAST_MQTT_USER", hide_env_values = true)]
+    mqtt_user: Option<String>,
+    /// A file that holds the password
+    #[arg(long, value_name = "FILE")]
+    mqtt_password_file: Option<PathBuf>,
+    /// Trust the certificates in this PEM file, and not the system's
+    #[arg(long, value_name = "FILE")]
+    mqtt_ca: Option<PathBuf>,
+    /// The client's certificate, as a PEM file
+    #[arg(long, value_name = "FILE")]
+    mqtt_cert: Option<PathBuf>,
+    /// Its private key [default: in the certificate's file]
+    #[arg(long, value_name = "FILE", requires = "mqtt_cert")]
+    mqtt_key: Option<PathBuf>,
+}
+
+fn filter(text: &str) -> Result<String, &'static str> {
+    topic_filter(text).ok_or("`+` and `#` must be whole levels, and `#` the last")
+}
+
+/// A script's option. The last one wins.
+pub(super) fn option<'c>(client: &'c Client, name: &str) -> Result<Option<&'c str>, Error> {
+    match client.options.iter().rev().find(|(key, _)| key == name) {
+        Some((_, Err(variable))) => {
+            let message = format!(
+                "the script's `{name}` needs the variable `{}`, which is not set",
+                shorten(variable)
+            );
+            Err(Error::new(message, format!("give it a value: --var {}=VALUE", shorten(variable))))
+        }
+        other => {
+            Ok(other.and_then(|(_, text)| text.as_deref().ok()).filter(|text| !text.is_empty()))
+        }
+    }
+}
+
+pub(super) fn is_rest(client: &Client) -> bool {
+    option(client, "broker")
+        .is_ok_and(|broker| broker.is_some_and(|broker| broker.eq_ignore_ascii_case("rest")))
+}
+
+/// Its errors do not repeat the text, which may hold a password.
+fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
+    let wrong = |what: &str| {
+        Error::new(
+            format!("the broker's {what}"),
+            "write it as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS",
+        )
+    };
+    let (scheme, rest) = url
+        .split_once("://")
+        .map_or((None, url), |(scheme, rest)| (Some(scheme.to_ascii_lowercase()), rest));
+    let (login, address) =
+        rest.trim_end_matches('/').rsplit_once('@').unwrap_or(("", rest.trim_end_matches('/')));
+    let (host, own_port) = match address.rsplit_once(':') {
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
+        _ => (address, None),
+    };
+    let port = own_port
+        .or(port)
+        .map(|port| {
+            port.parse::<u16>()
+                .ok()
+                .filter(|&port| port > 0)
+                .ok_or_else(|| wrong("port is no number from 1 to 65535"))
+        })
+        .transpose()?;
+    let has_tls = match scheme.as_deref() {
+        Some("mqtts" | "ssl" | "tls") => true,
+        Some("mqtt" | "tcp") => false,
+        None => port == Some(TLS_PORT),
+        Some(_) => return Err(wrong("URL is of a kind that is not known")),
+    };
+    let host = host.trim_matches(['[', ']']);
+    if host.is_empty() || host.contains(['/', '?', ' ']) {
+        return Err(wrong("URL must be just a host and a port"));
+    }
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let stated = |text: &str| {
+        (!text.is_empty())
+            .then(|| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned())
+    };
+    Ok(Broker {
+        host: if host.eq_ignore_ascii_case("local") { "127.0.0.1" } else { host }.to_owned(),
+        port: port.unwrap_or(if has_tls { TLS_PORT } else { 1883 }),
+        trust: has_tls.then(Trust::default),
+        user: stated(user),
+        password: stated(password),
+        client_id: None,
+    })
+}
+
+impl MqttFlags {
+    /// Flags win over the environment, and that over the URL and the script.
+    fn broker(&self, client: Option<&Client>) -> Result<Broker, Error> {
+        let scripted = |name| client.map_or(Ok(None), |client| option(client, name));
+        let mut broker = match &self.mqtt {
+            Some(url) => parse(url, None)?,
+            None => {
+                let no_broker = || {
+                    Error::new(
+                        "the script's client has no `broker`",
+                        "pass --mqtt mqtt://HOST:PORT",
+                    )
+                };
+                parse(scripted("broker")?.ok_or_else(no_broker)?, scripted("port")?)?
+            }
+        };
+        // With another broker, the script's variables need not be set.
+        let or_scripted = |given: Option<String>, name| match given {
+            None if self.mqtt.is_none() => scripted(name).map(|text| text.map(str::to_owned)),
+            None => Ok(scripted(name).ok().flatten().map(str::to_owned)),
+            given => Ok(given),
+        };
+        let password = secret(self.mqtt_password_file.as_deref(), "ROWCAST_MQTT_PASSWORD")?;
+        broker.user = or_scripted(self.mqtt_user.clone().or(broker.user), "user")?;
+        broker.password = or_scripted(password.or(broker.password), "password")?
+            .filter(|_| broker.user.is_some());
+        if broker.user.is_none() && self.mqtt_password_file.is_some() {
+            return Err(Error::new("there is a password, and no user", "pass --mqtt-user"));
+        }
+        if self.mqtt_ca.is_some() || self.mqtt_cert.is_some() {
+            if broker.trust.is_none() && self.mqtt.is_some() {
+                return Err(Error::new(
+                    "certificates are for TLS, and the broker's URL has none",
+                    "write it as mqtts://HOST:PORT",
+                ));
+            }
+            let identity = self.mqtt_cert.clone().map(|certificate| {
+                (certificate.clone(), self.mqtt_key.clone().unwrap_or(certificate))
+            });
+            broker.trust = Some(Trust { authority: self.mqtt_ca.clone(), identity });
+        }
+        Ok(broker)
+    }
+
+    /// Each broker with its filters, which with a `group` are shared.
+    pub fn brokers(
+        &self,
+        plan: &Plan,
+        group: Option<&str>,
+        client_id: Option<&str>,
+    ) -> Result<Vec<(Broker, Vec<Filter>)>, Error> {
+        let clients = plan
+            .clients()
+            .iter()
+            .filter(|client| self.mqtt.is_some() || !client.is_kafka && !is_rest(client));
+        let mut brokers = Vec::<(Broker, Vec<Filter>)>::new();
+        for client in clients {
+            let (broker, usual_qos) =
+                (self.broker(Some(client))?, option(client, "qos").ok().flatten());
+            let filter = |(topic, qos): &(String, Option<String>)| Filter {
+                topic: topic.clone(),
+                qos: u8::from(qos.as_deref().or(usual_qos) != Some("0")),
+            };
+            let is_same = |other: &Broker| {
+                self.mqtt.is_some()
+                    || other.to_string() == broker.to_string() && other.user == broker.user
+            };
+            match brokers.iter_mut().find(|(other, _)| is_same(other)) {
+                Some((_, filters)) => filters.extend(client.topics.iter().map(filter)),
+                None => brokers.push((broker, client.topics.iter().map(filter).collect())),
+            }
+        }
+        if brokers.is_empty() && self.mqtt.is_some() {
+            brokers.push((self.broker(None)?, Vec::new()));
+        }
+        let durable = |topic: &str| Filter { topic: topic.to_owned(), qos: 1 };
+        for (broker, filters) in &mut brokers {
+            filters.extend(plan.topics().into_iter().map(durable));
+            *filters = match self.subscribe.as_slice() {
+                [] if filters.is_empty() => vec![durable("#")],
+                [] => filters::merged(std::mem::take(filters), true),
+                given => filters::merged(given.iter().map(|topic| durable(topic)), false),
+            };
+            for (filter, group) in filters
+                .iter_mut()
+                .filter(|filter| !filter.topic.starts_with("$share/"))
+                .zip(group.iter().cycle())
+            {
+                filter.topic = format!("$share/{group}/{}", filter.topic);
+            }
+            broker.client_id = client_id.map(str::to_owned);
+            let mut texts = [&broker.user, &broker.password, &broker.client_id]
+                .into_iter()
+                .flatten()
+                .chain(filters.iter().map(|filter| &filter.topic));
+            if texts.any(|text| text.len() > LONGEST_TEXT) {
+                return Err(Error::new(
+                    "a filter, the user, the password or the client id is too long for MQTT",
+                    "shorten it",
+                ));
+            }
+        }
+        Ok(brokers)
+    }
+
+    pub fn subscriptions(&self) -> &[String] {
+        &self.subscribe
+    }
+}

@@ -1,0 +1,287 @@
+//! `serve` against mosquitto with its default limits.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::Server;
+use crate::serve::limit_files;
+use crate::service::{Service, keep_reading};
+use crate::support::{Ran, Sandbox, policy, signal, wait_until};
+
+const NUMBER: &str = r#""n": {"type": "int"}"#;
+
+pub fn mosquitto<'s>(sandbox: &'s Sandbox, more: &str) -> Server<'s> {
+    let settings = format!(
+        "user $(id -un)\\nlistener $PORT 127.0.0.1\\nallow_anonymous true\\npersistence true\\n{more}\\n"
+    );
+    Server::start(
+        sandbox,
+        &format!("printf \"{settings}\" >mosquitto.conf; exec mosquitto -c mosquitto.conf"),
+    )
+}
+
+fn publish(sandbox: &Sandbox, broker: &Server<'_>, arguments: &str) {
+    let ran =
+        sandbox.sh(&format!("mosquitto_pub -h 127.0.0.1 -p {} -q 1 {arguments}", broker.port));
+    assert_eq!(ran.status, 0, "{ran:?}");
+}
+
+/// Publishes `{"n":N}` at QoS 1, and waits for the broker's acknowledgements.
+pub fn publish_numbers(port: u16, numbers: Range<u32>) -> io::Result<()> {
+    let mut bytes = b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0".to_vec();
+    for (n, id) in numbers.clone().zip(1_u16..) {
+        let body =
+            [b"\0\x01t", &id.to_be_bytes()[..], format!("{{\"n\":{n}}}").as_bytes()].concat();
+        bytes.extend([0x32, body.len() as u8].iter().chain(&body));
+    }
+    let mut socket = TcpStream::connect(("127.0.0.1", port))?;
+    socket.write_all(&bytes)?;
+    socket.read_exact(&mut vec![0; 4 + 4 * numbers.len()])?;
+    socket.write_all(b"\xe0\0")
+}
+
+fn count(sandbox: &Sandbox) -> u64 {
+    let has_table =
+        sandbox.column("d", "SELECT count(*) FROM sqlite_schema WHERE name = 't'") == json!([1]);
+    if has_table { sandbox.column("d", "SELECT count(*) FROM t")[0].as_u64().unwrap() } else { 0 }
+}
+
+/// Publishes 100,000 messages, at most 900 ahead, through five kills and a restart of the broker.
+fn publish_through_kills(sandbox: &Sandbox, flags: &str) {
+    let mut broker = mosquitto(sandbox, "");
+    let arguments = format!("p.json --mqtt mqtt://127.0.0.1:{} --record seen {flags}", broker.port);
+    let (mut service, is_done) = (Service::start(sandbox, &arguments), AtomicBool::new(false));
+    let has_come =
+        |n: u32| sandbox.sh(&format!("tail -n 2000 seen | grep -qF ':{n}}}'")).status == 0;
+    std::thread::scope(|scope| {
+        scope.spawn(|| keep_reading(sandbox, || is_done.load(Ordering::Relaxed)));
+        let published = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            for burst in 0..400 {
+                wait_until(|| burst < 2 || has_come(250 * (burst - 1) - 1));
+                publish_numbers(broker.port, 250 * burst..250 * (burst + 1)).unwrap();
+                if burst % 70 == 69 {
+                    service.end(Signal::KILL);
+                    service = Service::start(sandbox, &arguments);
+                } else if burst == 100 {
+                    broker.stop(Signal::TERM);
+                    broker.resume();
+                }
+            }
+            wait_until(|| has_come(99_999));
+        }));
+        is_done.store(true, Ordering::Relaxed);
+        published.unwrap();
+    });
+    assert_eq!(service.end(Signal::TERM), Some(0));
+    assert_eq!(sandbox.read("serve.log").matches("cannot read from").count(), 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn under_a_key_each_message_is_stored_once() {
+    let sandbox = Sandbox::with(&policy(NUMBER, r#""key": ["n"]"#), "");
+    publish_through_kills(&sandbox, "");
+    assert_eq!(
+        sandbox.sql("d", "SELECT count(*), min(n), max(n) FROM t"),
+        json!([[100_000, 0, 99_999]])
+    );
+}
+
+/// How many distinct values the column `n` has in a folder of Parquet files, as DuckDB reads them.
+pub fn distinct_in_parquet(sandbox: &Sandbox, folder: &str) -> String {
+    let sql = format!("SELECT count(DISTINCT n) FROM '{folder}/**/*.parquet'");
+    sandbox
+        .sh(&format!(
+            "python -c \"import duckdb; print(duckdb.sql(\\\"{sql}\\\").fetchone()[0], end='')\""
+        ))
+        .stdout
+}
+
+#[test]
+#[ignore = "needs mosquitto and DuckDB: run tests/services/run"]
+fn in_parquet_each_message_is_stored_at_least_once() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    publish_through_kills(&sandbox, "--out lake --format parquet --roll-every 1s");
+    assert_eq!(distinct_in_parquet(&sandbox, "lake"), "100000");
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn odd_messages_and_a_full_disk_do_no_harm() {
+    let schema = r#""n": {"type": "int"}, "topic": {"type": "varchar", "bring": "@topic"}"#;
+    let sandbox = Sandbox::with(&policy(schema, ""), "");
+    let broker = mosquitto(&sandbox, "");
+    publish(&sandbox, &broker, r#"-t kept -r -m '{"n":0}'"#);
+    let arguments =
+        format!("p.json --mqtt 127.0.0.1:{} --max-message-size 6MB --metrics 0", broker.port);
+    let mut service = Service::start(&sandbox, &arguments);
+    let large = |bytes| format!(r#"{{"n":1,"pad":"{}"}}"#, "x".repeat(bytes));
+    sandbox
+        .write("large", large(5_000_000))
+        .write("larger", large(20_000_000))
+        .write("binary", b"\xff\x00{");
+    for arguments in [
+        "-t a -f large",
+        "-t a -f larger",
+        "-t a -f binary",
+        "-t a -n",
+        r#"-t ../../x -m '{"n":2}'"#,
+    ] {
+        publish(&sandbox, &broker, arguments);
+    }
+    wait_until(|| count(&sandbox) == 3);
+    assert_eq!(
+        (sandbox.reject_codes(), service.end(Signal::TERM)),
+        (json!(["too-large", "invalid-json"]), Some(0))
+    );
+
+    let service = Service::start(&sandbox, &arguments);
+    limit_files(&service, Some(10));
+    publish(&sandbox, &broker, r#"-t b -m '{"n":3}'"#);
+    wait_until(|| service.get("/healthz").0 == 503);
+    drop(service);
+    let service = Service::start(&sandbox, &arguments);
+    wait_until(|| count(&sandbox) == 4);
+    limit_files(&service, Some(10));
+    publish(&sandbox, &broker, r#"-t c -m '{"n":4}'"#);
+    wait_until(|| service.get("/healthz").0 == 503);
+    limit_files(&service, None);
+    wait_until(|| count(&sandbox) == 5);
+    assert_eq!(
+        sandbox.column("d", "SELECT topic FROM t"),
+        json!(["kept", "a", "../../x", "b", "c"])
+    );
+}
+
+/// A broker that knows only MQTT 3.1.1: it refuses version 5, and passes the rest on.
+fn older_broker(port: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut start = [0; 512];
+            let length = client.read(&mut start).unwrap();
+            if start[8] == 5 {
+                client.write_all(b"\x20\x02\0\x01").unwrap();
+                continue;
+            }
+            let mut broker = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            broker.write_all(&start[..length]).unwrap();
+            for (mut from, mut to) in
+                [(client.try_clone().unwrap(), broker.try_clone().unwrap()), (broker, client)]
+            {
+                std::thread::spawn(move || {
+                    (io::copy(&mut from, &mut to), to.shutdown(std::net::Shutdown::Both))
+                });
+            }
+        }
+    });
+    own
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn a_session_follows_its_script_in_both_versions() {
+    for is_older in [false, true] {
+        let sandbox = Sandbox::new();
+        let broker = mosquitto(&sandbox, "");
+        let port = if is_older { older_broker(broker.port) } else { broker.port };
+        let script = |topics: &[&str]| {
+            let topic = |name| {
+                format!(
+                    r#" and topic = (name = {name} and dbms = d and table = t and column.n.int = "bring [n]")"#
+                )
+            };
+            sandbox.write(
+                "client.al",
+                format!(
+                    "run msg client where broker = local and port = !port{}",
+                    String::from_iter(topics.iter().map(topic))
+                ),
+            );
+        };
+        let send = |topic: &str, n: u32| {
+            publish(&sandbox, &broker, &format!(r#"-t {topic} -m '{{"n":{n}}}'"#))
+        };
+        let start =
+            || Service::start(&sandbox, &format!("client.al --var port={port} --record seen"));
+        script(&["a", "b"]);
+        sandbox.run("serve client.al", 2).says("--var port=VALUE");
+        send("a -r", 1);
+        let mut service = start();
+        wait_until(|| count(&sandbox) == 1);
+        service.end(Signal::TERM);
+
+        send("a", 2);
+        script(&["a"]);
+        let service = start();
+        send("b", 3);
+        send("c -r", 4);
+        script(&["a", "c"]);
+        signal(&service.child, Signal::HUP);
+        wait_until(|| count(&sandbox) >= 3);
+        assert_eq!(sandbox.column("d", "SELECT n FROM t"), json!([1, 2, 4]));
+        assert!(!sandbox.read("seen").contains(r#""topic":"b""#));
+    }
+}
+
+#[test]
+#[ignore = "needs mosquitto and openssl: run tests/services/run"]
+fn tls_and_passwords_are_checked_and_never_shown() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    super::make_certificates(&sandbox);
+    sandbox.write("password", "s3cret\r\n").sh("mosquitto_passwd -c -b passwords ann s3cret");
+    let broker = mosquitto(
+        &sandbox,
+        "allow_anonymous false\\npassword_file passwords\\ncafile ca.pem\\ncertfile server.pem\\nkeyfile server.key\\nrequire_certificate true",
+    );
+    let serve = format!(
+        "p.json --mqtt mqtts://localhost:{} --mqtt-cert client.pem --mqtt-key client.key --mqtt-user ann",
+        broker.port
+    );
+    sandbox.run(&format!("serve {serve} --mqtt-password-file password"), 2).says("certificate");
+    let refused =
+        sandbox.sh(&format!("ROWCAST_MQTT_PASSWORD=wr0ng rowcast serve {serve} --mqtt-ca ca.pem"));
+    assert!(refused.says("not authorised").status == 2 && !refused.stderr.contains("wr0ng"));
+
+    let _service = Service::start(
+        &sandbox,
+        &format!("{serve} --mqtt-ca ca.pem --mqtt-password-file password"),
+    );
+    publish(
+        &sandbox,
+        &broker,
+        r#"--cafile ca.pem --cert client.pem --key client.key -u ann -P s3cret -t t -m '{"n":1}'"#,
+    );
+    wait_until(|| count(&sandbox) == 1);
+    assert_eq!(sandbox.sh("grep -rq s3cret serve.log rowcast-data").status, 1);
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn a_group_shares_messages_and_a_preview_takes_none() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    let broker = mosquitto(&sandbox, "");
+    let source = format!("p.json --mqtt mqtt://127.0.0.1:{}", broker.port);
+    let _services = ["one", "two"]
+        .map(|name| Service::start(&sandbox, &format!("{source} --group g --out {name}")));
+    let preview = sandbox.spawn(&format!("map {source} >previewed 2>preview.log"));
+    wait_until(|| sandbox.sh("grep -q ^ready preview.log").status == 0);
+    publish_numbers(broker.port, 0..100).unwrap();
+    let stored = |name| sandbox.sh(&format!("rowcast query {name} 'SELECT n FROM t'")).lines();
+    wait_until(|| {
+        stored("one").len() + stored("two").len() == 100
+            && sandbox.read("previewed").lines().count() == 100
+    });
+    assert_eq!(
+        ["one", "two"].map(|name| stored(name).first().map(Value::is_object)),
+        [Some(true); 2]
+    );
+    signal(&preview, Signal::INT);
+    assert_eq!((Ran::of(preview).status, sandbox.path("rowcast-data").exists()), (0, false));
+}

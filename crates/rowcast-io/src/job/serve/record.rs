@@ -1,0 +1,64 @@
+//! Writes what arrives as `--input-format mqtt` reads it.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use rowcast::internal::{Intake, PlanExt, Reader, write_string};
+
+use super::Context;
+use super::mapping::split;
+use crate::error::{Error, Result};
+use crate::source::live::{Form, Message};
+
+pub(super) struct Recorder {
+    path: PathBuf,
+    /// `None` after a failure, which would leave a gap.
+    file: Option<File>,
+    reader: Reader,
+}
+
+impl Recorder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|error| Error::io("write", path, error))?;
+        Ok(Self { path: path.to_owned(), file: Some(file), reader: Reader::default() })
+    }
+
+    pub fn add(&mut self, messages: &[&Message], context: &Context) {
+        let (Some(file), mut units, mut text) = (&mut self.file, Vec::new(), Vec::new()) else {
+            return;
+        };
+        let intake = context.policies().plan.intake();
+        for message in messages {
+            // A payload is kept as it came.
+            split(
+                message,
+                if message.form == Form::Body { intake } else { Intake::Bytes },
+                &mut self.reader,
+                &mut units,
+            );
+        }
+        for unit in units {
+            _ = write!(text, r#"{{"tst":"{}","#, unit.of.received);
+            if let Some(topic) = &unit.of.topic {
+                text.extend(br#""topic":"#);
+                write_string(&mut text, topic);
+                text.push(b',');
+            }
+            text.extend(br#""payload":"#);
+            write_string(&mut text, &String::from_utf8_lossy(&unit.bytes));
+            text.extend(b"}\n");
+        }
+        if let Err(error) = file.write_all(&text) {
+            self.file = None;
+            context.log.setback(&Error::new(
+                Error::io("write", &self.path, error).to_string(),
+                "the recording has ended, and the service goes on",
+            ));
+        }
+    }
+}

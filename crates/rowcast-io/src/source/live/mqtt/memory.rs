@@ -1,0 +1,76 @@
+//! What a store remembers of its sessions: the client id, and the filters that a broker has.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Broker, Filter};
+use crate::error::{Error, Result};
+use crate::sink::state::fresh_id;
+use crate::sink::write_durably;
+
+pub(crate) struct Memory {
+    /// `None` for a session that is not kept.
+    file: Option<PathBuf>,
+    pub(super) id: String,
+    pub(super) known: Known,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Known {
+    pub filters: Vec<Filter>,
+    /// Otherwise the broker may lack some of them.
+    pub is_sure: bool,
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).map_err(|error| Error::io("read", path, error)),
+    }
+}
+
+/// Of the 23 letters and digits that every broker takes, two are left for a number.
+fn fresh_client_id() -> String {
+    format!("rowcast{}", &fresh_id()[..14])
+}
+
+impl Memory {
+    /// A session that ends with its connection.
+    pub fn passing() -> Self {
+        Self { file: None, id: fresh_client_id(), known: Known::default() }
+    }
+
+    /// The session of a store's client with this `number`, from 0.
+    pub fn of(folder: &Path, broker: &Broker, number: usize) -> Result<Self> {
+        let path = folder.join("_rowcast.client");
+        let id = match broker.client_id.clone().map_or_else(|| read(&path), |id| Ok(Some(id)))? {
+            Some(id) => id.trim().to_owned(),
+            None => {
+                let id = fresh_client_id();
+                write_durably(&path, id.as_bytes()).map(|()| id)?
+            }
+        };
+        let id = if number == 0 { id } else { format!("{id}{number}") };
+        let hash = xxhash_rust::xxh3::xxh3_64(format!("{broker} {id}").as_bytes());
+        let file = folder.join(format!("_rowcast.session-{hash:016x}"));
+        let known =
+            read(&file)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        Ok(Self { file: Some(file), id, known })
+    }
+
+    pub(super) fn is_kept(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub(super) fn remember(&mut self, known: Known) -> Result<()> {
+        let is_news = known != self.known;
+        self.known = known;
+        let text = serde_json::json!(self.known).to_string();
+        self.file
+            .iter()
+            .filter(|_| is_news)
+            .try_for_each(|file| write_durably(file, text.as_bytes()))
+    }
+}
