@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, segment, suffixed};
-use rowcast_io::internal::{Access, Address, Bucket, Files, Place, Role, Settings, last_choice};
+use rowcast::Plan;
+use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, PlanExt, segment, suffixed};
+use rowcast_io::internal::{
+    Access, Address, Bucket, Files, Kept, Place, RejectFilter, Role, Server, Settings,
+    clear_rejects, last_choice, list_rejects,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::args::{Global, cores};
@@ -22,10 +26,10 @@ const LIVE_ROLL: Duration = Duration::from_secs(60);
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Store")]
 pub struct Whereabouts {
-    /// A folder, or a URL: s3://, gs://, az:// or abfss:// [default: rowcast-data]
+    /// A folder, or a URL: postgres://, s3://, gs://, az:// or abfss:// [default: rowcast-data]
     #[arg(short, long, value_name = "DEST")]
     out: Option<PathBuf>,
-    /// Where rejects and checkpoints are kept [default: DEST, or for a URL a folder in your data folder]
+    /// Where rejects, checkpoints and the spool are kept [default: DEST, or for a URL a folder in your data folder]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
 }
@@ -78,7 +82,7 @@ struct FileFlags {
     /// With no credentials in the environment, ask the cloud's instance metadata service
     #[arg(long)]
     instance_credentials: bool,
-    /// How long a failing upload is tried again
+    /// How long a failing upload, or a database that went away, is tried again
     #[arg(long, default_value = "2m", value_name = "TIME", value_parser = seconds)]
     retry_for: Duration,
 }
@@ -126,13 +130,65 @@ pub struct Destination {
     /// The folder of its state.
     pub state: PathBuf,
     pub settings: Settings,
+    pub is_remote: bool,
     /// The flags that find it again, as words of a shell.
     pub flags: String,
     /// The folders that are written, and so are no input.
     pub folders: Vec<PathBuf>,
 }
 
+impl Destination {
+    /// Refuses a plan that it cannot serve, and warns of one that it serves in part.
+    pub fn check(&self, plan: &Plan, reporter: &mut Reporter) -> Result<(), Error> {
+        reporter
+            .diagnostics(plan.unkept_key().filter(|_| self.settings.files.is_some()).as_slice());
+        if self.settings.is_shared() && self.settings.blobs.is_none() && plan.has_blobs() {
+            return Err(Error::new(
+                "the policy has blobs, and PostgreSQL holds only their names",
+                "pass --blobs DIR",
+            ));
+        }
+        Ok(())
+    }
+}
+
 impl Whereabouts {
+    pub fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    fn server(&self) -> Result<Option<Server>, Error> {
+        self.out().to_str().map_or(Ok(None), Server::parse)
+    }
+
+    /// Gives `each` the store's rejects, oldest first.
+    pub fn list_rejects(
+        &self,
+        filter: &RejectFilter,
+        each: impl FnMut(Kept) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match self.server()? {
+            Some(server) => server.list_rejects(filter, each),
+            None => list_rejects(&self.state()?, filter, each),
+        }
+    }
+
+    /// Drops rejects, and tells how many.
+    pub fn clear_rejects(&self, filter: &RejectFilter) -> Result<usize, Error> {
+        self.server()?.map_or_else(
+            || clear_rejects(&self.state()?, filter),
+            |server| server.clear_rejects(filter),
+        )
+    }
+
+    /// With no secret in it. `None` for a folder.
+    fn url(&self) -> Result<Option<String>, Error> {
+        match self.server()? {
+            Some(server) => Ok(Some(server.to_string())),
+            None => Ok(self.address()?.map(|address| address.to_string())),
+        }
+    }
+
     fn out(&self) -> &Path {
         self.out.as_deref().unwrap_or(Path::new(DEFAULT_STORE))
     }
@@ -143,12 +199,10 @@ impl Whereabouts {
 
     /// The folder of the store's state.
     pub fn state(&self) -> Result<PathBuf, Error> {
-        let (Some(address), None) = (self.address()?, &self.state) else {
+        let (Some(url), None) = (self.url()?, &self.state) else {
             return Ok(self.state.clone().unwrap_or_else(|| self.out().to_owned()));
         };
-        let (url, no_home) = (address.to_string(), || {
-            Error::new("there is no data folder for the state", "pass --state DIR")
-        });
+        let no_home = || Error::new("there is no data folder for the state", "pass --state DIR");
         let name =
             suffixed(&suffixed(&segment(&url.replace("://", "-")), &url), &format!("{url}/"));
         Ok(data_folder().ok_or_else(no_home)?.join("rowcast").join("state").join(name))
@@ -156,6 +210,10 @@ impl Whereabouts {
 }
 
 impl StoreFlags {
+    pub fn retry_for(&self) -> Duration {
+        self.files.retry_for
+    }
+
     /// `own` is what the policy says about files.
     pub fn resolve(
         &self,
@@ -176,7 +234,11 @@ impl StoreFlags {
             };
             place.out = Some(own.and_then(|own| own.dir.as_ref()).ok_or_else(no_dir)?.into());
         }
-        let (address, state) = (place.address()?, place.state()?);
+        let (postgres, url, state) = (place.server()?, place.url()?, place.state()?);
+        let address = if postgres.is_some() { None } else { place.address()? };
+        if postgres.is_some() && self.format.is_some() {
+            return Err(Error::new("--format is not for PostgreSQL", "leave it out"));
+        }
         let has_filing = is_own || own.is_some_and(|own| !own.is_for_dir);
         let last = if self.format.is_none() && (!has_filing || role == Role::Replay) {
             last_choice(&state)?
@@ -186,12 +248,12 @@ impl StoreFlags {
         let last: Option<Choice> = last.and_then(|text| serde_json::from_str(&text).ok());
         let is_sqlite = match self.format {
             Some(format) => format == Format::Sqlite,
+            None if postgres.is_some() => true,
             None => last.is_none() && address.is_none() && (!has_filing || role == Role::Replay),
         };
-        let name =
-            address.as_ref().map_or_else(|| place.out().display().to_string(), Address::to_string);
+        let name = url.clone().unwrap_or_else(|| place.out().display().to_string());
         let files = if is_sqlite {
-            self.refuse_for_sqlite(address.is_some()).map(|()| None)?
+            self.refuse_for_database(address.is_some(), postgres.is_some()).map(|()| None)?
         } else {
             let is_own = is_own || own.is_some() && last.as_ref().is_some_and(|last| last.is_own);
             let choice = Choice { is_own, ..self.choice(last.unwrap_or_default()) };
@@ -210,6 +272,7 @@ impl StoreFlags {
         let (blobs, max_columns) = (self.blobs.clone(), self.max_columns.into());
         let settings = Settings {
             files,
+            postgres,
             blobs,
             indexes: !self.no_index,
             role,
@@ -225,17 +288,18 @@ impl StoreFlags {
                 .into_iter()
                 .chain(self.blobs.clone())
                 .collect(),
+            is_remote: url.is_some(),
             name,
             state,
             settings,
         })
     }
 
-    fn refuse_for_sqlite(&self, is_remote: bool) -> Result<(), Error> {
+    fn refuse_for_database(&self, is_bucket: bool, is_postgres: bool) -> Result<(), Error> {
         let FileFlags { compression, partition, roll_size, roll_every, raw_csv, .. } = &self.files;
         let given = [
-            (is_remote, "a URL"),
-            (self.whereabouts.state.is_some(), "--state"),
+            (is_bucket, "a URL"),
+            (self.whereabouts.state.is_some() && !is_postgres, "--state"),
             (compression.is_some(), "--compression"),
             (partition.is_some(), "--partition"),
             (roll_size.is_some(), "--roll-size"),
@@ -244,7 +308,7 @@ impl StoreFlags {
         ];
         given.iter().filter(|(is_given, _)| *is_given).try_for_each(|(_, what)| {
             Err(Error::new(
-                format!("{what} is for files, and the rows would go into SQLite"),
+                format!("{what} is for files, and the rows would go into a database"),
                 "pass --format parquet, avro, csv or jsonl",
             ))
         })

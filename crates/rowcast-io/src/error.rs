@@ -11,6 +11,8 @@ pub struct Error {
     message: String,
     help: Option<String>,
     cause: Option<Box<dyn std::error::Error + Send + Sync>>,
+    /// Trying again may mend it.
+    pub(crate) is_passing: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -21,7 +23,7 @@ const PERMIT: &str = "check the permissions of the file and its folder";
 impl Error {
     #[doc(hidden)]
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: Some(help.into()), cause: None }
+        Self { message: message.into(), help: Some(help.into()), cause: None, is_passing: false }
     }
 
     #[doc(hidden)]
@@ -43,7 +45,16 @@ impl Error {
         let reason = cause.to_string();
         let reason = reason.split(" (os error").next().unwrap_or_default();
         let message = format!("cannot {action} {}: {reason}", path.as_ref().display());
-        Self { message, help: help.map(str::to_owned), cause: Some(cause.into()) }
+        Self {
+            message,
+            help: help.map(str::to_owned),
+            cause: Some(cause.into()),
+            is_passing: false,
+        }
+    }
+
+    pub(crate) fn passing_if(self, is_passing: bool) -> Self {
+        Self { is_passing, ..self }
     }
 
     pub(crate) fn fault(message: &str) -> Self {
@@ -74,7 +85,12 @@ impl Error {
             _ => None,
         });
         let message = format!("cannot use {}: {cause}", path.display());
-        Self { message, help: help.map(str::to_owned), cause: Some(cause.into()) }
+        Self {
+            message,
+            help: help.map(str::to_owned),
+            cause: Some(cause.into()),
+            is_passing: false,
+        }
     }
 
     /// How to mend it.

@@ -17,8 +17,8 @@
 //! ```
 
 #![warn(missing_docs)]
-// The store has steps that only a service takes.
-#![cfg_attr(not(feature = "live"), allow(dead_code, unused_imports))]
+// The store has steps that only a service, or only its Kafka consumer, takes.
+#![cfg_attr(not(feature = "kafka"), allow(dead_code, unused_imports))]
 
 mod error;
 mod job;
@@ -26,6 +26,8 @@ mod pipeline;
 mod sink;
 mod source;
 mod store;
+#[cfg(any(feature = "live", feature = "postgres"))]
+mod tls;
 
 pub use error::Error;
 pub use store::Store;
@@ -39,6 +41,8 @@ pub mod internal {
     pub use crate::pipeline::{Encoder, Mapped, Observer, Origin, Pipeline, Tally};
     pub use crate::sink::bucket::{Access, Address, Bucket};
     pub use crate::sink::lake::{FileCounts, Files, Place};
+    #[cfg(feature = "postgres")]
+    pub use crate::sink::postgres::Server;
     pub use crate::sink::sqlite::{
         Answer, LoadInfo, Preview, TableInfo, catalog, create_table_sql, database_name, query,
     };
@@ -49,8 +53,10 @@ pub mod internal {
     pub use crate::sink::writer::{Role, Settings, Writer};
     pub use crate::sink::{Blobs, JsonLines, write_atomically, write_csv_text};
     #[cfg(feature = "live")]
-    pub use crate::source::live::{Broker, Filter, Http, Log, Routing, Trust};
+    pub use crate::source::live::{Broker, Cluster, Filter, Http, Log, Routing};
     pub use crate::source::{
         Charset, Envelope, Format, Input, Opener, Reading, Splitter, each_message,
     };
+    #[cfg(feature = "live")]
+    pub use crate::tls::Trust;
 }

@@ -36,7 +36,7 @@ impl Store {
     /// # Errors
     /// If the folder cannot be written, another writer has it, or a newer rowcast wrote it.
     pub fn open(folder: impl AsRef<Path>, plan: &Plan) -> Result<Self, Error> {
-        let writer = Writer::open(folder.as_ref(), plan.identity(), Settings::default())?;
+        let mut writer = Writer::open(folder.as_ref(), plan.identity(), Settings::default())?;
         let (blobs, encoder) = (BlobWriter::new(Some(writer.blobs())), writer.encoder());
         let mut stage = (plan.intake() == Intake::Bytes).then(|| plan.stage());
         stage.iter_mut().try_for_each(|stage| writer.resume_stage(stage, Some(plan.identity())))?;

@@ -10,7 +10,7 @@ pub use crate::describe::{ColumnOutline, Outline, outlines};
 pub use crate::dialect::edited;
 pub use crate::exec::{Excused, Findings, Reader, Skip, Skips, Step, repaired_json};
 pub use crate::json::{Json, Kind, is_number, write_string};
-use crate::plan::TopicFilter;
+use crate::plan::{Action, Star, TopicFilter};
 pub use crate::plan::{
     Cap, Client, Codec, FileFormat, Filing, Form, Intake, Key, Naming, OnConflict, Piece, note,
 };
@@ -106,6 +106,8 @@ pub trait PlanExt {
     fn excused(&self, findings: &Findings) -> Vec<Excused>;
     /// A warning if it has a key, for a destination that cannot keep one.
     fn unkept_key(&self) -> Option<Diagnostic>;
+    /// Whether a column of it makes files.
+    fn has_blobs(&self) -> bool;
     /// The clients that its scripts run.
     fn clients(&self) -> &[Client];
     /// The `topic` filters of the policies that no subscription names.
@@ -127,6 +129,20 @@ impl PlanExt for Plan {
             format!("the policy `{}` has a key, but files keep every row", shorten(&policy.id));
         let help = "drop repeats when you read the files, or write to a database";
         Some(Diagnostic::warning(Code::KeyNotKept, message).with_help(help))
+    }
+
+    fn has_blobs(&self) -> bool {
+        let columns = self
+            .program
+            .policies
+            .iter()
+            .flat_map(|policy| &policy.sets)
+            .flat_map(|set| &set.columns);
+        columns.flat_map(|column| &column.alternatives).any(|own| match &own.action {
+            Action::Cell(rule) => rule.blob.is_some(),
+            Action::Star(Star::Named { rule, .. }) => rule.blob.is_some(),
+            _ => false,
+        })
     }
 
     fn clients(&self) -> &[Client] {

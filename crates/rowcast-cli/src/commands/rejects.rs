@@ -7,8 +7,7 @@ use base64::Engine;
 use rowcast::Timestamp;
 use rowcast::internal::{Code, PlanExt, nearest, shorten};
 use rowcast_io::internal::{
-    Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Role, Stay, Writer, clear_rejects,
-    list_rejects,
+    Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Role, Stay, Writer,
 };
 use serde::Serialize;
 
@@ -134,7 +133,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             let mut table = ListFormat::is_table(*format)
                 .then(|| Table::new(&["id", "from", "code", "column", "message", "payload"]));
             let mut count = 0;
-            list_rejects(&store.state()?, &filter.resolved(), |kept| {
+            store.list_rejects(&filter.resolved(), |kept| {
                 count += 1;
                 table.as_mut().map_or_else(|| print_record(&kept), |table| add_row(table, &kept))
             })?;
@@ -149,7 +148,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         Action::Clear { store, filter } => {
             reporter.note(format!(
                 "Dropped {}",
-                counted(clear_rejects(&store.state()?, &filter.resolved())? as u64, "reject")
+                counted(store.clear_rejects(&filter.resolved())? as u64, "reject")
             ));
         }
     }
@@ -246,7 +245,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
     let filter = args.filter.resolved();
     // Every plan is compiled first, so that a faulty policy changes nothing.
     let mut plans = Vec::<(serde_json::Value, _)>::new();
-    list_rejects(&args.store.whereabouts.state()?, &filter, |kept| {
+    args.store.whereabouts.list_rejects(&filter, |kept| {
         if plans.iter().all(|(flags, _)| *flags != kept.flags) {
             let plan = policies.compiler(&merged(&kept.flags, &args.policy_flags)).compile();
             plans.push((kept.flags, plan));
@@ -264,6 +263,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
         Role::Replay,
         (global, reporter),
     )?;
+    plans.iter().take(1).try_for_each(|(_, plan)| store.check(plan, reporter))?;
     let mut writer = Writer::open(&store.state, "", std::mem::take(&mut store.settings))?;
     reporter.catch_interrupts();
     let ReplayArgs { whole, drop_skipped, encoding: charset, .. } = *args;

@@ -15,7 +15,7 @@ use crate::render::{Reporter, counted, shell_word};
 
 const LISTED_TABLES: usize = 30;
 
-/// Store the rows that messages give: in SQLite, or as Parquet, Avro, CSV or JSON Lines files
+/// Store the rows that messages give: in SQLite or PostgreSQL, or as Parquet, Avro, CSV or JSON Lines files
 ///
 /// A file is loaded once. After a kill, a full disk or a power cut, the same command goes on from
 /// its last checkpoint.
@@ -47,9 +47,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         (global, reporter),
     )?;
     refuse_own_output(&args.input, &store)?;
-    if store.settings.files.is_some() {
-        reporter.diagnostics(plan.unkept_key().as_slice());
-    }
+    store.check(&plan, reporter)?;
     excluded.extend(store.folders.iter().cloned());
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut writer = Writer::open(&store.state, plan.identity(), store.settings.clone())?;
@@ -65,7 +63,14 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
 
     let (flags, bytes_read) = (&args.input_flags, Default::default());
     let (reading, threads) = (flags.reading(plan.intake()), flags.threads());
-    let loading = Loading { reading, now: flags.now, threads, is_again: args.again, bytes_read };
+    let loading = Loading {
+        reading,
+        now: flags.now,
+        threads,
+        is_again: args.again,
+        retry_for: args.store.retry_for(),
+        bytes_read,
+    };
     let mut loader = Loader::new(&plan, &mut writer, loading.clone());
     let (mut status, mut lines, mut known) = (Status::Done, Vec::new(), Vec::new());
     for input in &inputs {
@@ -153,6 +158,7 @@ fn next_steps(store: &Destination, files: Option<FileCounts>, reporter: &Reporte
     let name = shell_word(&store.name);
     let mut lines = vec![match files {
         Some(files) => format!("The data is in {name}: {}", counted(files.made, "new file")),
+        None if store.is_remote => format!("The data is in {name}"),
         None => format!("The data is in {name}. See it with: rowcast query {name}"),
     }];
     let dropped = files.map(|files| files.dropped).filter(|&dropped| dropped > 0);

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use rowcast::Plan;
 use rowcast::internal::{PlanExt, printable};
-use rowcast_io::internal::{self as io, Keeping, Place, Role, Service, Sources};
+use rowcast_io::internal::{self as io, Keeping, Role, Service, Sources};
 
 use crate::args::{Global, PolicyFlags, message_size};
 use crate::destination::StoreFlags;
 use crate::failure::{Error, Failure, Outcome, Status};
-use crate::live::{HttpFlags, LiveLog, MqttFlags, listen};
+use crate::live::{HttpFlags, KafkaFlags, LiveLog, MqttFlags, listen};
 use crate::policies::Policies;
 use crate::quantity::{duration, size};
 use crate::render::{Reporter, print};
@@ -21,7 +21,7 @@ use crate::render::{Reporter, print};
 /// How often signals are looked at.
 const TICK: Duration = Duration::from_millis(50);
 
-/// Store messages as they come from MQTT or HTTP, and acknowledge each once it is durable
+/// Store messages as they come from MQTT, HTTP or Kafka, and acknowledge each once it is durable
 ///
 /// SIGTERM stores what has come, and ends it. SIGHUP reloads the policies.
 #[derive(clap::Args)]
@@ -56,6 +56,8 @@ pub struct Args {
     mqtt: MqttFlags,
     #[command(flatten)]
     http: HttpFlags,
+    #[command(flatten)]
+    kafka: KafkaFlags,
     #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
@@ -94,19 +96,32 @@ fn brokers(args: &Args, plan: &Plan) -> Result<Vec<(io::Broker, Vec<io::Filter>)
 }
 
 fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
+    let (metrics, max_message_bytes) =
+        (args.metrics.as_deref().map(listen).transpose()?, args.max_message_size);
+    let has_other = args.mqtt.mqtt.is_some() || args.http.is_given();
+    if let kafka @ Some(_) =
+        args.kafka.cluster(plan, args.mqtt.subscriptions(), args.group.as_deref(), has_other)?
+    {
+        if has_other || args.kafka.is_scripted_beside_others(plan) {
+            return Err(Error::new(
+                "one service cannot read Kafka and another source",
+                "run one for each, and name its source with --kafka, --mqtt or --http",
+            ));
+        }
+        return Ok(Sources { kafka, metrics, max_message_bytes, ..Sources::default() });
+    }
     let brokers = brokers(args, plan)?;
     let http = args.http.open(plan, args.mqtt.mqtt.is_some())?;
     if brokers.is_empty() && (http.is_none() || !args.mqtt.subscriptions().is_empty()) {
         return Err(Error::new(
             "there is no source to subscribe to or listen on",
-            "pass --mqtt mqtt://HOST:PORT, or --http PORT",
+            "pass --mqtt mqtt://HOST:PORT, --http PORT or --kafka HOST:PORT",
         ));
     }
-    let metrics = args.metrics.as_deref().map(listen).transpose()?;
-    Ok(Sources { brokers, http, metrics, max_message_bytes: args.max_message_size })
+    Ok(Sources { brokers, kafka: None, http, metrics, max_message_bytes })
 }
 
-fn ready_line(Sources { brokers, http, metrics, .. }: &Sources) -> String {
+fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String {
     let bound = |name, listener: Option<&TcpListener>| {
         Some(format!(" {name}=http://{}", listener?.local_addr().ok()?))
     };
@@ -114,7 +129,10 @@ fn ready_line(Sources { brokers, http, metrics, .. }: &Sources) -> String {
         bound("http", http.as_ref().map(|http| &http.listener)),
         bound("metrics", metrics.as_ref()),
     ];
-    let brokers = brokers.iter().map(|(broker, _)| format!(" mqtt={broker}"));
+    let brokers = brokers
+        .iter()
+        .map(|(broker, _)| format!(" mqtt={broker}"))
+        .chain(kafka.iter().map(|own| format!(" kafka={}", own.servers)));
     printable(&format!(
         "ready{}",
         String::from_iter(listeners.into_iter().flatten().chain(brokers))
@@ -132,15 +150,13 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     }
     let policies = compiled(args, global, reporter)?;
     let store = args.store.resolve(policies.plan.filing(), Role::Service, (global, reporter))?;
-    if let Some(files) = &store.settings.files {
-        reporter.diagnostics(policies.plan.unkept_key().as_slice());
-        if args.keep.is_some() && !matches!(files.place, Place::Folder(_)) {
-            return Err(Error::new(
-                "--keep is for a local store",
-                "give the bucket a lifecycle rule",
-            )
-            .into());
-        }
+    store.check(&policies.plan, reporter)?;
+    if args.keep.is_some() && store.is_remote {
+        return Err(Error::new(
+            "--keep is for a local store",
+            "give a bucket a lifecycle rule, or PostgreSQL a job that deletes",
+        )
+        .into());
     }
     let sources = sources(args, &policies.plan)?;
     let (mut ready, named) = (
@@ -148,6 +164,9 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         Vec::from_iter(sources.brokers.iter().map(|(broker, _)| broker.to_string())),
     );
     let keeping = Keeping {
+        may_number_state: store.is_remote
+            && !args.store.whereabouts.has_state()
+            && (args.group.is_some() || sources.brokers.is_empty()),
         state: store.state,
         settings: store.settings,
         spool_bytes: args.spool_size,
@@ -156,7 +175,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     };
     let log = Arc::new(LiveLog::new(global));
     reporter.catch_interrupts();
-    let service = Service::start(policies, sources, &keeping, log.clone())?;
+    let service = Service::start(policies, sources, keeping, log.clone())?;
     attend(service, &log, reporter, |service, reporter| {
         // A service does not end for want of a reader.
         ready.take_if(|_| service.is_ready()).into_iter().for_each(|line| _ = print(line));
@@ -188,7 +207,7 @@ fn reload(
         .into_iter()
         .map(|(broker, filters)| (broker.to_string(), filters))
         .unzip();
-    if brokers != named {
+    if !named.is_empty() && brokers != named {
         return Err(Error::new("the script now names other brokers", "restart the service").into());
     }
     service.reload(policies, filters);

@@ -51,6 +51,10 @@ pub fn listen(text: &str) -> Result<TcpListener, Error> {
 }
 
 impl HttpFlags {
+    pub fn is_given(&self) -> bool {
+        self.http.is_some()
+    }
+
     /// A script's `broker = rest` gives the port, if it has one.
     pub fn open(&self, plan: &Plan, has_other_source: bool) -> Result<Option<Http>, Error> {
         let address = match (&self.http, plan.clients().iter().find(|client| mqtt::is_rest(client)))

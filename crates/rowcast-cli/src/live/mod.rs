@@ -2,10 +2,12 @@
 
 mod filters;
 mod http;
+mod kafka;
 mod log;
 mod mqtt;
 
 pub use http::{HttpFlags, listen};
+pub use kafka::KafkaFlags;
 pub use log::LiveLog;
 pub use mqtt::MqttFlags;
 

@@ -154,7 +154,8 @@ impl MqttFlags {
             let identity = self.mqtt_cert.clone().map(|certificate| {
                 (certificate.clone(), self.mqtt_key.clone().unwrap_or(certificate))
             });
-            broker.trust = Some(Trust { authority: self.mqtt_ca.clone(), identity });
+            broker.trust =
+                Some(Trust { authority: self.mqtt_ca.clone(), identity, takes_any: false });
         }
         Ok(broker)
     }

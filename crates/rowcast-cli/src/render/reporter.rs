@@ -385,6 +385,21 @@ impl Observer for Reporter {
         }
     }
 
+    fn setback(&mut self, error: &Error) {
+        self.trouble(
+            "warning",
+            &Error::new(error.to_string(), "it is tried again, and nothing is lost meanwhile"),
+        );
+    }
+
+    fn take_back(&mut self, lost: &Tally) {
+        (self.tally.messages, self.tally.rows) =
+            (self.tally.messages - lost.messages, self.tally.rows - lost.rows);
+        lost.rejects
+            .iter()
+            .for_each(|(code, count)| *self.tally.rejects.entry(code).or_default() -= count);
+    }
+
     fn advance(&mut self, more: &Tally) -> bool {
         self.tally.add(more);
         self.flush();

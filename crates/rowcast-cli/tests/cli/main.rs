@@ -6,6 +6,7 @@
 mod blobs;
 mod buckets;
 mod cases;
+mod databases;
 mod diagnostics;
 mod dialects;
 mod docs;
@@ -13,7 +14,6 @@ mod explain;
 mod files;
 mod infer;
 mod input;
-mod keys;
 mod kills;
 mod loads;
 mod output;

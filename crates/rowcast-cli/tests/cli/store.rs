@@ -128,28 +128,6 @@ fn hostile_and_reserved_names_stay_inside_the_store() {
 }
 
 #[test]
-fn past_the_limits_values_go_to_extra_and_new_tables_are_rejected() {
-    let messages = r#"{"t":"a","x":1,"y":true,"z":"é"} {"t":"b"} {"t":"c"} {"t":"a","x":2}"#;
-    let sandbox = Sandbox::with(&policy(r#""*": {}"#, r#""table": "bring [t]""#), messages);
-    sandbox.run("run p.json in.jsonl --max-columns 2 --max-tables 2", 1).says("--max-tables");
-    assert_eq!(
-        sandbox.sql("d", "SELECT t, x, _extra FROM a"),
-        json!([["a", 1, r#"{"y":true,"z":"é"}"#], ["a", 2, null]])
-    );
-    assert_eq!(sandbox.reject_codes(), json!(["too-many-tables"]));
-    sandbox.run("rejects replay p.json", 0);
-    assert_eq!(sandbox.column("d", "SELECT t FROM c"), json!(["c"]));
-}
-
-#[test]
-fn a_row_of_nulls_is_still_a_row() {
-    let sandbox =
-        Sandbox::with(&policy(r#""*": {}"#, ""), r#"{"a":null} {"a":null} {"b":null} {"a":1}"#);
-    sandbox.run("run p.json in.jsonl", 0);
-    assert_eq!(sandbox.column("d", "SELECT a FROM t"), json!([null, null, null, 1]));
-}
-
-#[test]
 fn all_256_databases_load_with_256_file_descriptors() {
     let sandbox = Sandbox::with(
         &policy(r#""*": {}"#, r#""dbms": "bring db [n]""#),

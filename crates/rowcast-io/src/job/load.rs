@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
 use rowcast::internal::{Findings, PlanExt, RejectExt};
 use rowcast::{Plan, Timestamp};
@@ -15,6 +16,8 @@ use crate::sink::writer::{Standing, Writer};
 use crate::sink::{Batch, BatchEncoder, RowCounts};
 use crate::source::{Charset, Chunk, Format, Input, Opener, Reading, Splitter};
 
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
 /// How inputs are loaded.
 #[derive(Clone, Debug)]
 pub struct Loading {
@@ -26,6 +29,8 @@ pub struct Loading {
     pub threads: usize,
     /// Load each file from its start, even if it is known.
     pub is_again: bool,
+    /// How long a database that went away is waited for.
+    pub retry_for: Duration,
     /// Grows by what is read of the current input.
     pub bytes_read: Arc<AtomicU64>,
 }
@@ -36,6 +41,8 @@ pub struct Loader<'w> {
     writer: &'w mut Writer,
     loading: Loading,
     pipeline: Pipeline<BatchEncoder>,
+    /// What the observer has heard of since the last commit.
+    uncommitted: Tally,
 }
 
 impl<'w> Loader<'w> {
@@ -43,11 +50,36 @@ impl<'w> Loader<'w> {
     pub fn new(plan: &Plan, writer: &'w mut Writer, loading: Loading) -> Self {
         let pipeline =
             Pipeline::new(plan, &writer.encoder(), Some(&writer.blobs()), loading.threads);
-        Self { plan: plan.clone(), writer, loading, pipeline }
+        Self { plan: plan.clone(), writer, loading, pipeline, uncommitted: Tally::default() }
     }
 
     /// Loads what the store lacks of an input. `None` if the observer broke off.
+    /// A file goes on from its checkpoint if a database that went away comes back in time.
     pub fn load(&mut self, input: &Input, observer: &mut dyn Observer) -> Result<Option<Outcome>> {
+        let (mut result, mut failing_since) = (self.attempt(input, observer), None);
+        while let Err(error) = &result
+            && error.is_passing
+            && input.size.is_some()
+            && failing_since
+                .get_or_insert_with(|| {
+                    observer.setback(error);
+                    Instant::now()
+                })
+                .elapsed()
+                < self.loading.retry_for
+            && observer.advance(&Tally::default())
+        {
+            std::thread::sleep(RETRY_PAUSE);
+            result = self.writer.reopen().and_then(|()| {
+                observer.take_back(&std::mem::take(&mut self.uncommitted));
+                failing_since = None;
+                self.attempt(input, observer)
+            });
+        }
+        result
+    }
+
+    fn attempt(&mut self, input: &Input, observer: &mut dyn Observer) -> Result<Option<Outcome>> {
         let (file, Loading { reading, now, is_again, bytes_read, .. }) =
             (input.name(), &self.loading);
         let open = || Splitter::open(input, reading, Arc::clone(bytes_read));
@@ -76,6 +108,9 @@ impl<'w> Loader<'w> {
                 Some(mut mapped) => {
                     has_chunks = true;
                     writer.make_way(&mapped.batch)?;
+                    if writer.is_clean() {
+                        self.uncommitted = Tally::default();
+                    }
                     let is_past = |(_, began): &&(usize, Standing)| {
                         mapped.chunk.frames.last().is_some_and(|last| last.is_unfinished)
                             || mapped.chunk.checkpoint.offset > began.floor
@@ -90,16 +125,19 @@ impl<'w> Loader<'w> {
                         })?;
                     }
                     store(writer, &mut mapped, load, (plan, &file, &mut opener))?;
-                    mapped.report(&file, observer)
+                    let goes_on = mapped.report(&file, observer);
+                    self.uncommitted.add(&mapped.tally);
+                    goes_on
                 }
                 None => observer.advance(&Tally::default()),
             };
             let is_due = writer.is_due();
-            if let Some(stage) = stage.filter(|_| is_due || writer.stops_when_full()) {
+            if let Some(stage) = stage.filter(|_| is_due || writer.may_commit_early()) {
                 writer.note_stage(stage, stream)?;
             }
             if is_due {
                 writer.commit()?;
+                self.uncommitted = Tally::default();
             }
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
@@ -115,6 +153,10 @@ impl<'w> Loader<'w> {
             if has_chunks || matches!(outcome, Outcome::Resumed(_) | Outcome::Refilled) {
                 self.writer.finish_load(load, splitter.skip_to(u64::MAX)?, &began.lagging)?;
             }
+        }
+        if self.writer.is_shared() {
+            self.writer.commit()?;
+            self.uncommitted = Tally::default();
         }
         Ok(Some(if has_chunks || outcome == Outcome::New { outcome } else { Outcome::Known }))
     }

@@ -165,6 +165,12 @@ impl Job<'_> {
             has_rows |= reject.is_none();
             rejects.extend(reject);
         }
+        // Only the server knows which rows it takes.
+        if self.writer.is_shared() && has_rows {
+            let (stored, refused) = self.writer.write(&self.encoder.take(), None)?;
+            (has_rows, self.tally.rows) = (stored > 0, self.tally.rows - refused.len() as u64);
+            rejects.extend(refused.into_iter().map(|(_, reject)| reject));
+        }
         for reject in &rejects {
             self.tally.count(reject);
             self.observer.reject(

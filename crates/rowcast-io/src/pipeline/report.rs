@@ -60,6 +60,10 @@ pub trait Observer {
     fn reject(&mut self, reject: &Reject, origin: Origin<'_>);
     /// A message was doubtful.
     fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>);
+    /// The store has gone away, and is waited for.
+    fn setback(&mut self, error: &crate::Error);
+    /// Some of what was done is lost, and is done again.
+    fn take_back(&mut self, lost: &Tally);
     /// More is done. Tells whether to go on.
     fn advance(&mut self, more: &Tally) -> bool;
 }

@@ -1,6 +1,7 @@
 //! Where rows and blobs go.
 //!
-//! A `writer` gives rows to `sqlite` or to a `lake` of files, and keeps its `state` beside them.
+//! A `writer` gives rows to `sqlite` or to a `lake` of files, with its `state` beside them; or both
+//! to `postgres`.
 
 mod batch;
 mod blobs;
@@ -11,6 +12,8 @@ pub(crate) mod lake;
 mod lines;
 pub(crate) mod lock;
 mod names;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 pub(crate) mod sqlite;
 pub(crate) mod state;
 pub(crate) mod writer;

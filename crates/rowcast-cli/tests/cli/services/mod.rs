@@ -1,7 +1,10 @@
 //! Tests against real servers, which each test starts on loopback.
 
+#[cfg(feature = "kafka")]
+mod kafka;
 #[cfg(target_os = "linux")]
 mod mqtt;
+pub mod postgres;
 mod stores;
 
 use std::net::TcpStream;
@@ -51,7 +54,8 @@ impl<'s> Server<'s> {
 
 impl Drop for Server<'_> {
     fn drop(&mut self) {
-        self.child.iter_mut().for_each(|child| _ = child.kill().and_then(|()| child.wait()));
+        // After SIGKILL, PostgreSQL's other processes would live on.
+        self.stop(if self.line.contains("postgres") { Signal::QUIT } else { Signal::KILL });
     }
 }
 
@@ -64,3 +68,17 @@ fn make_certificates(sandbox: &Sandbox) {
     ));
     assert_eq!(ran.status, 0, "{ran:?}");
 }
+
+/// One of 200,000 messages. A column appears every 20,000, and `v` goes from integers to floats to text.
+fn widening(n: u32) -> String {
+    let value = match n {
+        ..70_000 => n.to_string(),
+        70_000..140_000 => format!("{n}.5"),
+        _ => format!("\"x{n}\""),
+    };
+    format!(r#"{{"c{}":true,"v":{value},"n":{n}}}"#, n / 20_000)
+}
+
+/// Counts the rows of those messages in which PostgreSQL has another value.
+const CHANGED: &str = "SELECT count(*) FROM t WHERE to_jsonb(t) -> ('c' || n / 20000) IS DISTINCT FROM 'true' OR v IS DISTINCT FROM \
+    CASE WHEN n < 70000 THEN n::text WHEN n < 140000 THEN n || '.5' ELSE 'x' || n END";

@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::Server;
+use super::postgres::Postgres;
 use crate::serve::limit_files;
 use crate::service::{Service, keep_reading};
 use crate::support::{Ran, Sandbox, policy, signal, wait_until};
@@ -31,18 +32,21 @@ fn publish(sandbox: &Sandbox, broker: &Server<'_>, arguments: &str) {
     assert_eq!(ran.status, 0, "{ran:?}");
 }
 
-/// Publishes `{"n":N}` at QoS 1, and waits for the broker's acknowledgements.
-pub fn publish_numbers(port: u16, numbers: Range<u32>) -> io::Result<()> {
-    let mut bytes = b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0".to_vec();
-    for (n, id) in numbers.clone().zip(1_u16..) {
-        let body =
-            [b"\0\x01t", &id.to_be_bytes()[..], format!("{{\"n\":{n}}}").as_bytes()].concat();
+/// Publishes short payloads at QoS 1, and waits for the broker's acknowledgements.
+fn publish_payloads(port: u16, payloads: impl ExactSizeIterator<Item = String>) -> io::Result<()> {
+    let (mut bytes, count) = (b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0".to_vec(), payloads.len());
+    for (payload, id) in payloads.zip(1_u16..) {
+        let body = [b"\0\x01t", &id.to_be_bytes()[..], payload.as_bytes()].concat();
         bytes.extend([0x32, body.len() as u8].iter().chain(&body));
     }
     let mut socket = TcpStream::connect(("127.0.0.1", port))?;
     socket.write_all(&bytes)?;
-    socket.read_exact(&mut vec![0; 4 + 4 * numbers.len()])?;
+    socket.read_exact(&mut vec![0; 4 + 4 * count])?;
     socket.write_all(b"\xe0\0")
+}
+
+fn publish_numbers(port: u16, numbers: Range<u32>) -> io::Result<()> {
+    publish_payloads(port, numbers.map(|n| format!("{{\"n\":{n}}}")))
 }
 
 fn count(sandbox: &Sandbox) -> u64 {
@@ -93,13 +97,11 @@ fn under_a_key_each_message_is_stored_once() {
 }
 
 /// How many distinct values the column `n` has in a folder of Parquet files, as DuckDB reads them.
-pub fn distinct_in_parquet(sandbox: &Sandbox, folder: &str) -> String {
-    let sql = format!("SELECT count(DISTINCT n) FROM '{folder}/**/*.parquet'");
-    sandbox
-        .sh(&format!(
-            "python -c \"import duckdb; print(duckdb.sql(\\\"{sql}\\\").fetchone()[0], end='')\""
-        ))
-        .stdout
+pub fn distinct_in_parquet(sandbox: &Sandbox, folder: &str) -> Value {
+    let sql = format!(
+        "\"SELECT count(DISTINCT n) FROM read_parquet('{folder}/**/*.parquet', union_by_name = true)\""
+    );
+    crate::readers::read(sandbox, "duckdb", &sql)["rows"][0][0].take()
 }
 
 #[test]
@@ -107,7 +109,7 @@ pub fn distinct_in_parquet(sandbox: &Sandbox, folder: &str) -> String {
 fn in_parquet_each_message_is_stored_at_least_once() {
     let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
     publish_through_kills(&sandbox, "--out lake --format parquet --roll-every 1s");
-    assert_eq!(distinct_in_parquet(&sandbox, "lake"), "100000");
+    assert_eq!(distinct_in_parquet(&sandbox, "lake"), 100_000);
 }
 
 #[test]
@@ -284,4 +286,47 @@ fn a_group_shares_messages_and_a_preview_takes_none() {
     );
     signal(&preview, Signal::INT);
     assert_eq!((Ran::of(preview).status, sandbox.path("rowcast-data").exists()), (0, false));
+}
+
+#[test]
+#[ignore = "needs mosquitto and PostgreSQL: run tests/services/run"]
+fn a_shared_subscription_fills_one_postgres_through_kills() {
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    let (broker, mut postgres) = (mosquitto(&sandbox, ""), Postgres::start(&sandbox, ""));
+    let (port, url) = (broker.port, postgres.url());
+    let start = |n: usize| {
+        Service::start(
+            &sandbox,
+            &format!("p.json --mqtt 127.0.0.1:{port} --group g --out {url} --record seen{n}"),
+        )
+    };
+    let mut services = vec![start(0), start(1)];
+    let has_come =
+        |n: u32| sandbox.sh(&format!("tail -qn 1500 seen? | grep -qF ':{n}}}'")).status == 0;
+    for burst in 0..400 {
+        // No member may be more than 1,000 behind, and the broker gives them the messages in turn.
+        wait_until(|| {
+            burst < 2
+                || (150..=152).contains(&burst)
+                || (1..=3).all(|back| has_come(500 * (burst - 1) - back))
+        });
+        publish_payloads(port, (500 * burst..500 * (burst + 1)).map(super::widening)).unwrap();
+        match burst {
+            50 => services.push(start(2)),
+            100 => {
+                services[0].end(Signal::KILL);
+                services[0] = start(0);
+            }
+            150 => signal(&services[1].child, Signal::STOP),
+            152 => {
+                std::thread::sleep(std::time::Duration::from_secs(12));
+                signal(&services[1].child, Signal::CONT);
+            }
+            250 => postgres.restart(),
+            _ => {}
+        }
+    }
+    wait_until(|| postgres.sql("SELECT count(DISTINCT n) FROM t") == json!([[200_000]]));
+    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    assert_eq!(postgres.sql(super::CHANGED), json!([[0]]));
 }

@@ -15,10 +15,37 @@ const AZURE_KEY: &str = "bWFkZS11cA==";
 
 /// A store with the empty bucket `lake`.
 pub struct Store<'s> {
-    server: Server<'s>,
+    pub server: Server<'s>,
     pub variables: String,
     /// Copies the bucket into `copy/`.
     pub fetch: String,
+}
+
+#[cfg(feature = "kafka")]
+impl Store<'_> {
+    /// From now on, MinIO keeps an object that is overwritten.
+    pub fn keep_versions(&self, sandbox: &Sandbox) {
+        self.configure(
+            sandbox,
+            "versioning",
+            "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>",
+        );
+    }
+
+    pub fn versions(&self, sandbox: &Sandbox) -> String {
+        sandbox.sh(&format!("{CURL} 'http://127.0.0.1:{}/lake?versions='", self.server.port)).stdout
+    }
+}
+
+impl Store<'_> {
+    fn configure(&self, sandbox: &Sandbox, setting: &str, body: &str) {
+        let hash = format!("x-amz-content-sha256: $(printf %s '{body}' | sha256sum | cut -c-64)");
+        let url = format!("http://127.0.0.1:{}/lake?{setting}=", self.server.port);
+        assert_eq!(
+            sandbox.sh(&format!("{CURL} -X PUT -H \"{hash}\" -d '{body}' '{url}'")).status,
+            0
+        );
+    }
 }
 
 pub fn minio(sandbox: &Sandbox) -> Store<'_> {
@@ -150,14 +177,8 @@ fn the_google_client_fills_a_public_bucket() {
     let public = json!({"Version": "2012-10-17", "Statement": [
         {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": ["s3:PutObject"], "Resource": ["arn:aws:s3:::lake/*"]},
     ]});
-    let port = store.server.port;
-    assert_eq!(
-        sandbox
-            .sh(&format!("{CURL} -X PUT -H \"x-amz-content-sha256: $(printf %s '{public}' | sha256sum | cut -c-64)\" -d '{public}' 'http://127.0.0.1:{port}/lake?policy='"))
-            .status,
-        0
-    );
-    sandbox.write("key.json", google_key(port));
+    store.configure(&sandbox, "policy", &public.to_string());
+    sandbox.write("key.json", google_key(store.server.port));
     store.variables = "GOOGLE_APPLICATION_CREDENTIALS=key.json".to_owned();
     loads_once(&sandbox, &store, "gs://lake", "files");
 }

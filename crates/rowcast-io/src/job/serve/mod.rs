@@ -1,6 +1,8 @@
 //! A service: live sources on one thread, and on others all that makes their messages durable.
 
 mod direct;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod mapping;
 mod metrics;
 mod prune;
@@ -28,7 +30,9 @@ use crate::error::{Error, Result};
 use crate::pipeline::{Encoder, Tally};
 use crate::sink::writer::Settings;
 use crate::sink::{Blobs, lock};
-use crate::source::live::{Broker, Filter, Http, Log, Memory, Outlet, Subscriber, answer, now};
+use crate::source::live::{
+    Broker, Cluster, Filter, Http, Log, Memory, Outlet, Subscriber, answer, now,
+};
 use mapping::Mapping;
 use queue::Queue;
 use record::Recorder;
@@ -43,6 +47,8 @@ const TICK: Duration = Duration::from_millis(100);
 pub struct Sources {
     /// Each with its filters.
     pub brokers: Vec<(Broker, Vec<Filter>)>,
+    /// In place of the other two.
+    pub kafka: Option<Cluster>,
     /// Where requests come.
     pub http: Option<Http>,
     /// Where `/metrics` and `/healthz` are served.
@@ -56,6 +62,8 @@ pub struct Sources {
 pub struct Keeping {
     /// The folder of the store's state.
     pub state: PathBuf,
+    /// If another service has that folder, the first free one of `-2`, `-3` and so on is taken.
+    pub may_number_state: bool,
     /// How it is written.
     pub settings: Settings,
     /// The limit of the spool.
@@ -66,8 +74,34 @@ pub struct Keeping {
     pub record: Option<PathBuf>,
 }
 
+impl Keeping {
+    /// Locks the state's folder. Also gives what the store is to call the service.
+    fn claim_state(&mut self) -> Result<(std::fs::File, String)> {
+        let (first, mut lock) = (self.state.clone(), lock::lock_service(&self.state));
+        for number in (2..=256).take_while(|_| self.may_number_state) {
+            if lock.is_ok() {
+                break;
+            }
+            self.state.clone_from(&first);
+            self.state.as_mut_os_string().push(format!("-{number}"));
+            lock = lock::lock_service(&self.state);
+        }
+        let lock = lock?;
+        Ok((
+            lock,
+            if self.settings.is_shared() {
+                Memory::client_id(&self.state)?
+            } else {
+                "serve".to_owned()
+            },
+        ))
+    }
+}
+
 /// What a service's threads share.
 struct Context {
+    /// What the store calls this service.
+    name: String,
     state: PathBuf,
     settings: Settings,
     keep: Option<Duration>,
@@ -96,10 +130,11 @@ pub struct Service {
 }
 
 impl Service {
-    fn new(policies: Policies, keeping: &Keeping, log: Arc<dyn Log>) -> Self {
+    fn new(policies: Policies, (keeping, name): (&Keeping, String), log: Arc<dyn Log>) -> Self {
         let (state, settings, policies) =
             (keeping.state.clone(), keeping.settings.clone(), Mutex::new(Arc::new(policies)));
         let context = Context {
+            name,
             state,
             settings,
             keep: keeping.keep,
@@ -114,17 +149,33 @@ impl Service {
     /// Opens the store, and starts to take messages.
     pub fn start(
         policies: Policies,
-        sources: Sources,
-        keeping: &Keeping,
+        mut sources: Sources,
+        mut keeping: Keeping,
         log: Arc<dyn Log>,
     ) -> Result<Self> {
-        let (mut service, started) = (Self::new(policies, keeping, log), SystemTime::now());
-        service._lock = Some(lock::lock_service(&keeping.state)?);
+        let (lock, name) = keeping.claim_state()?;
+        let (mut service, started) = (
+            Self { _lock: Some(lock), ..Self::new(policies, (&keeping, name), log) },
+            SystemTime::now(),
+        );
         let mut storing = Storing::new(&service.context);
         let position = storing.position()?;
+        if let Some(keep) = keeping.keep {
+            service.spawn(move |context| {
+                prune::run(context, keep, started);
+                Ok(())
+            })?;
+        }
         let recorder = keeping.record.as_deref().map(Recorder::open).transpose()?;
+        if let Some(cluster) = sources.kafka.take() {
+            let max_message_bytes = sources.max_message_bytes;
+            service.consume(&cluster, max_message_bytes, storing, recorder)?;
+            return service.listen(sources, |_, _| Ok(Memory::passing())).map(|_| service);
+        }
         // What an earlier run has spooled is stored whatever the format is now.
-        let spool = keeping.settings.files.is_some() || Spool::is_in(&keeping.state);
+        let spool = keeping.settings.files.is_some()
+            || keeping.settings.is_shared()
+            || Spool::is_in(&keeping.state);
         let spool = spool
             .then(|| Spool::open(&keeping.state, position, keeping.spool_bytes).map(Arc::new))
             .transpose()?;
@@ -147,12 +198,6 @@ impl Service {
                 Ok(())
             })?;
         }
-        if let Some(keep) = keeping.keep {
-            service.spawn(move |context| {
-                prune::run(context, keep, started);
-                Ok(())
-            })?;
-        }
         Ok(service)
     }
 
@@ -165,7 +210,7 @@ impl Service {
         log: Arc<dyn Log>,
         mut show: impl FnMut(Option<E::Batch>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let mut service = Self::new(policies, &Keeping::default(), log);
+        let mut service = Self::new(policies, (&Keeping::default(), String::new()), log);
         let arrivals = service.listen(sources, |_, _| Ok(Memory::passing()))?;
         service.spawn(move |context| {
             let (mut queue, mut mapping) = (
@@ -184,6 +229,36 @@ impl Service {
             show(None)
         })?;
         Ok(service)
+    }
+
+    #[cfg(feature = "kafka")]
+    fn consume(
+        &mut self,
+        cluster: &Cluster,
+        max_message_bytes: usize,
+        mut storing: Storing,
+        recorder: Option<Recorder>,
+    ) -> Result<()> {
+        let group = cluster
+            .group
+            .clone()
+            .map_or_else(|| storing.id().map(|id| format!("rowcast-{id}")), Ok)?;
+        let (log, metrics) = (Arc::clone(&self.context.log), Arc::clone(&self.context.metrics));
+        let consumer = crate::source::live::kafka::Consumer::join(
+            cluster,
+            group,
+            max_message_bytes,
+            log,
+            metrics,
+        )?;
+        self.spawn(|context| {
+            kafka::Member { context: Arc::clone(context), consumer, storing, recorder }.run()
+        })
+    }
+
+    #[cfg(not(feature = "kafka"))]
+    fn consume(&mut self, _: &Cluster, _: usize, _: Storing, _: Option<Recorder>) -> Result<()> {
+        Err(Error::fault("this build has no Kafka"))
     }
 
     fn spawn(
@@ -236,6 +311,9 @@ impl Service {
         }
         if let Some(http) = sources.http {
             tasks.spawn_on(http.run(outlet), runtime.handle());
+        }
+        if tasks.is_empty() {
+            return Ok(arrivals);
         }
         self.spawn(move |context| {
             let mut ended = Ok(());

@@ -71,7 +71,7 @@ fn decode(bytes: &mut Bytes) -> Option<Message> {
     };
     let (topic, routing) = (text()?, [text()?, text()?]);
     *bytes = rest;
-    Some(Message { form, bytes: body, topic, received, routing })
+    Some(Message { form, bytes: body, topic, received, routing, place: None })
 }
 
 impl Spool {
@@ -289,6 +289,7 @@ mod tests {
             topic: Some("t".into()),
             received,
             routing: [None, Some(String::new())],
+            place: None,
         }
     }
 

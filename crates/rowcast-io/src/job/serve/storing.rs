@@ -12,14 +12,12 @@ use super::report::{Report, source_of};
 use super::{Context, TICK};
 use crate::error::Result;
 use crate::pipeline::{Origin, Rejected};
-use crate::sink::state::{Kept, meta};
-use crate::sink::writer::Writer;
+use crate::sink::state::{Kept, fresh_id, meta};
+use crate::sink::writer::{Advance, Writer};
 use crate::sink::{Batch, BatchEncoder, RowCounts, lock};
 use crate::source::Frame;
 use crate::source::live::{Message, now};
 
-/// The name under which open windows are kept.
-const STREAM: &str = "serve";
 /// A message has its receive time a moment before it is mapped.
 const CLOCK_LAG_MICROS: i64 = 200_000;
 const END_OF_TIME: i64 = 253_402_300_799_000_000;
@@ -52,11 +50,11 @@ impl Storing {
             Some(open) => open,
             None => {
                 let Context { state, settings, .. } = &*self.context;
-                let mut writer = Writer::open(state, STREAM, settings.clone())?;
+                let mut writer = Writer::open(state, "", settings.clone())?;
                 writer.pass_over(self.done.clone());
                 let mut mapping =
                     Mapping::new(self.context.policies(), writer.encoder(), Some(writer.blobs()));
-                writer.resume_stage(&mut mapping.stage, Some(STREAM))?;
+                writer.resume_stage(&mut mapping.stage, Some(&self.context.name))?;
                 Open { writer, mapping }
             }
         };
@@ -68,8 +66,12 @@ impl Storing {
 
     /// How far the spool is stored.
     pub fn position(&mut self) -> Result<u64> {
-        self.step(|open, _| {
-            Ok(open.writer.value(meta::SPOOL)?.and_then(|text| text.parse().ok()).unwrap_or(0))
+        self.step(|open, context| {
+            Ok(open
+                .writer
+                .value(&meta::spool(&context.name))?
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(0))
         })
     }
 
@@ -95,6 +97,29 @@ impl Storing {
         })
     }
 
+    /// What tells the store from any other.
+    pub fn id(&mut self) -> Result<String> {
+        self.step(|Open { writer, .. }, _| match writer.value(meta::ID)? {
+            Some(id) => Ok(id),
+            None => {
+                let id = fresh_id();
+                writer.set_value(meta::ID, Some(&id)).and_then(|()| writer.commit()).map(|()| id)
+            }
+        })
+    }
+
+    pub fn offset(&mut self, stream: &str) -> Result<Option<i64>> {
+        self.step(|open, _| open.writer.offset(stream))
+    }
+
+    pub fn advance(&mut self, steps: &[Advance]) -> Result<bool> {
+        self.step(|open, _| open.writer.advance(steps))
+    }
+
+    pub fn drop_uncommitted(&mut self) {
+        (self.open, self.done) = Default::default();
+    }
+
     pub fn is_due(&self) -> bool {
         self.open.as_ref().is_some_and(|open| open.writer.is_due())
     }
@@ -104,10 +129,10 @@ impl Storing {
         self.step(|Open { writer, mapping }, context| {
             let (started, conflicts) = (Instant::now(), writer.conflicts());
             if mapping.policies.plan.intake() == Intake::Bytes {
-                writer.note_stage(&mapping.stage, Some(STREAM))?;
+                writer.note_stage(&mapping.stage, Some(&context.name))?;
             }
             position.iter().try_for_each(|position| {
-                writer.set_value(meta::SPOOL, Some(&position.to_string()))
+                writer.set_value(&meta::spool(&context.name), Some(&position.to_string()))
             })?;
             writer.commit()?;
             context.metrics.committed(started.elapsed());
@@ -116,17 +141,25 @@ impl Storing {
         })
     }
 
-    /// Commits with `position` and closes the store, if the policies are new or another process
-    /// asks for it. Tells whether it did.
-    pub fn give_way(&mut self, position: Option<u64>) -> Result<bool> {
-        let Some(Open { mapping, .. }) = &self.open else { return Ok(false) };
-        let (newest, looks) = (self.context.policies(), self.looked.elapsed() >= TICK);
-        self.looked = if looks { Instant::now() } else { self.looked };
-        if Arc::ptr_eq(&mapping.policies, &newest)
-            && !(looks && lock::is_asked_for(&self.context.state))
+    /// Whether the policies are new, or another process asks for the store.
+    pub fn is_wanted(&mut self) -> bool {
+        let Some(Open { mapping, .. }) = &self.open else { return false };
+        let looks = self.looked.elapsed() >= TICK;
+        if !Arc::ptr_eq(&mapping.policies, &self.context.policies())
+            || looks && lock::is_asked_for(&self.context.state)
         {
-            return Ok(false);
+            return true;
         }
+        self.looked = if looks { Instant::now() } else { self.looked };
+        false
+    }
+
+    /// If the store is wanted, commits with `position` and closes it. Tells whether it did.
+    pub fn give_way(&mut self, position: Option<u64>) -> Result<bool> {
+        let (is_wanted, newest) = (self.is_wanted(), self.context.policies());
+        let Some(Open { mapping, .. }) = self.open.as_ref().filter(|_| is_wanted) else {
+            return Ok(false);
+        };
         // Another policy may fold messages otherwise.
         if mapping.policies.plan.fingerprint() != newest.plan.fingerprint() {
             self.write(&[], Some(Timestamp::from_micros(END_OF_TIME)))?.publish(&self.context);
@@ -156,6 +189,9 @@ impl Storing {
 /// Writes a stretch, and adds to its rejects the rows that the store refuses.
 fn store(writer: &mut Writer, stretch: &mut Stretch<'_, Batch>, report: &mut Report) -> Result<()> {
     let Stretch { plan, units, batch, rejects, tallies, closed, .. } = stretch;
+    writer.drop_stored(batch, |frame| {
+        units.get(frame as usize)?.of.place.as_ref().map(|(stream, offset)| (&**stream, *offset))
+    });
     let (_, refused) = writer.write(batch, None)?;
     report.count_rows(
         plan,

@@ -12,7 +12,7 @@ use rowcast::{Row, Value};
 use crate::sink::batch::{Classes, bit};
 
 #[derive(Clone, Copy)]
-pub(super) enum Cell {
+pub(crate) enum Cell {
     Null,
     Bool(bool),
     Int(i64),
@@ -20,8 +20,20 @@ pub(super) enum Cell {
     Text { start: usize, length: u32 },
 }
 
+impl Cell {
+    /// Its text, in that of its batch; nothing for any other value.
+    #[inline]
+    pub fn bytes(self, text: &[u8]) -> &[u8] {
+        if let Self::Text { start, length } = self {
+            &text[start..][..length as usize]
+        } else {
+            &[]
+        }
+    }
+}
+
 /// Rows for one table.
-pub(super) struct Group {
+pub(crate) struct Group {
     pub route: Arc<Route>,
     pub runs: Vec<Run>,
     /// Each row's values, and then its source if its layout has one.
@@ -62,7 +74,7 @@ impl Group {
 }
 
 /// Consecutive rows with one layout.
-pub(super) struct Run {
+pub(crate) struct Run {
     pub layout: Arc<Layout>,
     pub rows: usize,
 }
@@ -70,8 +82,8 @@ pub(super) struct Run {
 /// The rows of one chunk.
 #[derive(Default)]
 pub struct Batch {
-    pub(super) groups: Vec<Group>,
-    pub(super) text: Vec<u8>,
+    pub(crate) groups: Vec<Group>,
+    pub(crate) text: Vec<u8>,
 }
 
 impl Batch {

@@ -192,7 +192,12 @@ fn stored(cell: Cell, text: &[u8]) -> ValueRef<'_> {
 }
 
 /// The values that have no column, as a JSON object; `None` if all are NULL.
-fn extra_json(layout: &Layout, fields: &[usize], row: &[Cell], text: &[u8]) -> Option<String> {
+pub(crate) fn extra_json(
+    layout: &Layout,
+    fields: &[usize],
+    row: &[Cell],
+    text: &[u8],
+) -> Option<String> {
     let mut json = Vec::new();
     for &index in fields {
         let value = match row[index] {

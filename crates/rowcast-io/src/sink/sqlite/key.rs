@@ -59,6 +59,46 @@ pub(super) fn read(
     Ok(pairs.chunk_by(|a, b| a.0 == b.0).map(index).collect())
 }
 
+fn repeats_query(table: &str, key: &[String]) -> String {
+    format!("SELECT {0}, count(*) FROM {table} GROUP BY {0} HAVING count(*) > 1", listed(key))
+}
+
+/// The cause and the fix, where a table has repeats of a key. Its name is in quotes.
+pub(crate) fn repeats(table: &str, key: &[String]) -> (String, String) {
+    (
+        format!("{table} already has rows that share a value of the key ({})", listed(key)),
+        format!(
+            "delete the repeats, or send the rows to another table; this finds them: {}",
+            repeats_query(table, key)
+        ),
+    )
+}
+
+/// Likewise, where it has another key in an index.
+pub(crate) fn other_key(
+    table: &str,
+    (index, columns): (&str, &[String]),
+    key: &[String],
+) -> (String, String) {
+    let (wanted, change) = match key {
+        [] => ("none".to_owned(), "to do without a key,".to_owned()),
+        _ => (
+            format!("({})", listed(key)),
+            format!(
+                "to change the key, see that `{}` finds no row, and",
+                repeats_query(table, key)
+            ),
+        ),
+    };
+    (
+        format!("{table} has the key ({}), and the policy has {wanted}", listed(columns)),
+        format!(
+            "give the policy \"key\": [{}], or another table; {change} run `DROP INDEX {index}`",
+            listed(columns)
+        ),
+    )
+}
+
 /// Makes `key`, which may be empty, the table's; or refuses it. `filled` are the rows' columns.
 pub(super) fn establish(
     connection: &Connection,
@@ -71,30 +111,13 @@ pub(super) fn establish(
             && key.iter().all(|own| columns.iter().any(|other| own.eq_ignore_ascii_case(other)))
     };
     let is_filled = |column: &String| filled.iter().any(|own| own.eq_ignore_ascii_case(column));
-    let query = || {
-        format!(
-            "SELECT {0}, count(*) FROM {1} GROUP BY {0} HAVING count(*) > 1",
-            listed(key),
-            quoted(table)
-        )
-    };
     let in_the_way = indexes.iter().find(|(name, columns)| {
         let is_ours = name.eq_ignore_ascii_case(&index_name(table));
         !is_key(columns) && (is_ours || !key.is_empty() && columns.iter().all(is_filled))
     });
     if let Some((name, columns)) = in_the_way {
-        let (has, drop) = (listed(columns), format!("DROP INDEX {}", quoted(name)));
-        let (wanted, change) = match key {
-            [] => ("none".to_owned(), format!("to do without a key, run `{drop}`")),
-            _ => (
-                format!("({})", listed(key)),
-                format!("to change the key, see that `{}` finds no row, and run `{drop}`", query()),
-            ),
-        };
-        return Err(Trouble::Refused(
-            format!("`{table}` has the key ({has}), and the policy has {wanted}"),
-            format!("give the policy \"key\": [{has}], or another table; {change}"),
-        ));
+        let (cause, fix) = other_key(&quoted(table), (&quoted(name), columns), key);
+        return Err(Trouble::Refused(cause, fix));
     }
     if key.is_empty() || indexes.iter().any(|(_, columns)| is_key(columns)) {
         return Ok(());
@@ -103,16 +126,8 @@ pub(super) fn establish(
         Err(error)
             if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) =>
         {
-            Err(Trouble::Refused(
-                format!(
-                    "`{table}` already has rows that share a value of the key ({})",
-                    listed(key)
-                ),
-                format!(
-                    "delete the repeats, or send the rows to another table; this finds them: {}",
-                    query()
-                ),
-            ))
+            let (cause, fix) = repeats(&quoted(table), key);
+            Err(Trouble::Refused(cause, fix))
         }
         made => Ok(made.map(|()| indexes.push((index_name(table), key.to_vec())))?),
     }

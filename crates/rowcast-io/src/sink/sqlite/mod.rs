@@ -13,7 +13,10 @@ mod shelves;
 mod table;
 
 pub use batch::{Batch, BatchEncoder};
+pub(crate) use batch::{Cell, Group};
 pub(crate) use database::{Database, has_table};
+pub(crate) use insert::extra_json;
+pub(crate) use key::{other_key, repeats};
 pub use preview::Preview;
 pub(crate) use prune::{blob_hash, delete_older, referenced_blobs};
 pub use query::{Answer, LoadInfo, TableInfo, catalog, query};
@@ -27,7 +30,7 @@ use super::state::STATE;
 use super::writer::{Role, Settings};
 use crate::error::{Error, Result};
 
-fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 

@@ -22,6 +22,8 @@ pub(super) struct Shelf {
     pub conflicts: u64,
     /// A service has written to it since its last commit.
     pub has_rows: bool,
+    /// The partitions of which it has rows past the state's offset, each with its own.
+    pub ahead: foldhash::HashMap<String, i64>,
     /// Each is a batch, one of its groups, and the rows of that to skip.
     pub waiting: Vec<(Arc<Batch>, usize, usize)>,
     pub loads: BTreeSet<usize>,

@@ -10,11 +10,14 @@ use rowcast::internal::{Code, Position, RejectExt, Route};
 
 use super::database::{self, Database};
 use super::shelf::{Shelf, replayed_rows};
-use super::{Batch, Role, Settings, database_name, database_names, database_path, table_name};
+use super::{
+    Batch, Group, Role, Settings, database_name, database_names, database_path, table_name,
+};
 use crate::error::Result;
 use crate::sink::state::ledger::{self, Ledger, Load};
+use crate::sink::state::meta;
 use crate::sink::state::rejects::to_json;
-use crate::sink::writer::{Written, too_many};
+use crate::sink::writer::{Advance, Written, too_many};
 use crate::source::Chunk;
 
 /// Each takes up to three file descriptors. Rows for the others wait for the next commit.
@@ -187,6 +190,59 @@ impl Shelves {
     /// The committed rows that have met their key since this was last asked.
     pub fn take_conflicts(&mut self) -> u64 {
         self.shelves.values_mut().map(|shelf| std::mem::take(&mut shelf.conflicts)).sum()
+    }
+
+    /// Notes the databases whose last step in a partition went past the state's offset.
+    pub fn note_ahead(&mut self, stream: &str, stored: Option<i64>) -> Result<()> {
+        for (name, shelf) in &mut self.shelves {
+            let database = shelf.open(&database_path(&self.folder, name))?;
+            let step = database.with(|connection| meta::get(connection, &meta::offset(stream)))?;
+            let step = step.and_then(|text| serde_json::from_str::<(Option<i64>, i64)>(&text).ok());
+            shelf.ahead.extend(
+                step.filter(|&(from, next)| from <= stored && stored < Some(next))
+                    .map(|(_, next)| (stream.to_owned(), next)),
+            );
+        }
+        Ok(())
+    }
+
+    /// Has each database that has new rows commit these steps with them.
+    pub fn advance(&mut self, steps: &[Advance]) -> Result<()> {
+        for shelf in self.shelves.values_mut() {
+            for Advance { stream, from, next } in steps {
+                if shelf.ahead.get(stream).is_some_and(|own| own > next) {
+                    continue;
+                }
+                shelf.ahead.remove(stream);
+                let step = serde_json::json!([from, next]).to_string();
+                if let Some(database) = shelf.database.as_mut().filter(|_| shelf.has_rows) {
+                    database.change(|connection| {
+                        meta::set(connection, &meta::offset(stream), Some(&step))
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn drop_stored<'p>(
+        &self,
+        batch: &mut Batch,
+        place: impl Fn(u32) -> Option<(&'p str, i64)>,
+    ) {
+        let ahead = |group: &Group| {
+            Some(&self.shelves.get(&*database_name(&group.route.dbms))?.ahead)
+                .filter(|ahead| !ahead.is_empty())
+        };
+        for group in batch.groups.extract_if(.., |group| ahead(group).is_some()).collect::<Vec<_>>()
+        {
+            let is_stored = |row: &Group| {
+                place(row.rows[0].0).is_some_and(|(stream, offset)| {
+                    ahead(row).and_then(|own| own.get(stream)).is_some_and(|&next| offset < next)
+                })
+            };
+            batch.groups.extend(group.one_by_one().filter(|row| !is_stored(row)));
+        }
     }
 
     pub fn is_due(&self) -> bool {

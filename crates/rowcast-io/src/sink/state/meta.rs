@@ -14,8 +14,18 @@ pub(crate) const FILES: &str = "files";
 /// How many messages have been numbered.
 pub(crate) const OFFSET: &str = "offset";
 
-/// How far the spool is stored.
-pub(crate) const SPOOL: &str = "spool";
+/// What tells this store from any other.
+pub(crate) const ID: &str = "id";
+
+/// How far a service's spool is stored.
+pub(crate) fn spool(service: &str) -> String {
+    format!("spool of {service}")
+}
+
+/// How far a Kafka partition is stored.
+pub(crate) fn offset(stream: &str) -> String {
+    format!("offset of {stream}")
+}
 
 /// The open windows of a load, or of another stream of messages.
 pub(crate) fn windows(stream: &str) -> String {

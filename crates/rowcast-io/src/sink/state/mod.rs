@@ -22,12 +22,8 @@ pub(crate) fn inspect(folder: &Path) -> Result<Database> {
     let found = if path.is_file() { Database::inspect(&path)? } else { None };
     found.ok_or_else(|| {
         if folder.to_string_lossy().contains("://") {
-            let message =
-                format!("{} is a bucket, and only SQLite stores can be queried", folder.display());
-            return Error::new(
-                message,
-                "read its files with DuckDB or another reader of their format",
-            );
+            let message = "only SQLite stores can be queried, and this is a URL";
+            return Error::new(message, "read PostgreSQL with psql, and a bucket with DuckDB");
         }
         Error::new(
             format!("there is no store at {}", folder.display()),

@@ -308,11 +308,19 @@ impl RejectFilter {
 pub fn list_rejects(
     folder: &Path,
     filter: &RejectFilter,
+    each: impl FnMut(Kept) -> Result<()>,
+) -> Result<()> {
+    let state = super::inspect(folder)?;
+    for_pages(|ids| state.with(|connection| filter.page(connection, ids)), each)
+}
+
+pub(crate) fn for_pages(
+    mut page: impl FnMut((i64, i64)) -> Result<Vec<Kept>>,
     mut each: impl FnMut(Kept) -> Result<()>,
 ) -> Result<()> {
-    let (state, mut after) = (super::inspect(folder)?, 0);
+    let mut after = 0;
     loop {
-        let page = state.with(|connection| filter.page(connection, (after, i64::MAX)))?;
+        let page = page((after, i64::MAX))?;
         let Some(last) = page.last() else { return Ok(()) };
         after = last.id;
         page.into_iter().try_for_each(&mut each)?;

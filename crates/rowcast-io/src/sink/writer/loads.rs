@@ -28,6 +28,16 @@ impl Writer {
         open: &dyn Fn() -> Result<Splitter>,
         (fingerprint, now, is_again): (&str, Timestamp, bool),
     ) -> Result<Option<Start>> {
+        #[cfg(feature = "postgres")]
+        if self.is_shared() {
+            self.commit()?;
+            let head = xxhash_rust::xxh3::xxh3_64(
+                &[self.ledger.identity.as_bytes(), open()?.head()].concat(),
+            );
+            if let super::Tables::Postgres(postgres) = &mut self.tables {
+                self.ledger.add(STATE, postgres.claim_file(&self.ledger.identity, head)?);
+            }
+        }
         let Some(start) = self.ledger.start(file, open, fingerprint, now, is_again)? else {
             return Ok(None);
         };

@@ -1,6 +1,7 @@
 //! The one writer of a store: it gives batches to their tables, and commits in a safe order.
 
 mod loads;
+mod offsets;
 mod rejects;
 mod stage;
 
@@ -14,6 +15,8 @@ use rowcast::{Reject, Row};
 
 use super::lake::{FileCounts, Files, Lake, Place};
 use super::lock::{Lock, lock};
+#[cfg(feature = "postgres")]
+use super::postgres::{Postgres, Server};
 use super::sqlite::{Database, Shelves, database_name, database_path, table_name};
 use super::state::ledger::{self, Ledger};
 use super::state::rejects::create_table;
@@ -22,6 +25,7 @@ use super::{Batch, BatchEncoder, BlobWriter, Blobs, disk};
 use crate::error::{Error, Result};
 use crate::source::Chunk;
 pub(crate) use loads::Standing;
+pub(crate) use offsets::Advance;
 
 /// Short enough that, with the commit itself, a row is durable within a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
@@ -44,6 +48,9 @@ pub enum Role {
 pub struct Settings {
     /// With this, rows go into files, and not into SQLite.
     pub files: Option<Files>,
+    /// With this, they go into PostgreSQL, and so does the state.
+    #[cfg(feature = "postgres")]
+    pub postgres: Option<Server>,
     /// Where blobs go, if not into the store's `blobs`.
     pub blobs: Option<PathBuf>,
     /// Whether each new table's first timestamp column is indexed.
@@ -58,10 +65,22 @@ pub struct Settings {
     pub max_databases: usize,
 }
 
+impl Settings {
+    /// Whether other writers may have the same store at once.
+    pub fn is_shared(&self) -> bool {
+        #[cfg(feature = "postgres")]
+        return self.postgres.is_some();
+        #[cfg(not(feature = "postgres"))]
+        false
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             files: None,
+            #[cfg(feature = "postgres")]
+            postgres: None,
             blobs: None,
             indexes: true,
             role: Role::Stream,
@@ -79,17 +98,22 @@ pub(crate) type Written = BTreeMap<(String, String), u64>;
 enum Tables {
     Sqlite(Box<Shelves>),
     Files(Box<Lake>),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<Postgres>),
 }
 
 /// A store that is open for writing. What is not committed when it is dropped is rolled back.
 pub struct Writer {
     folder: PathBuf,
     settings: Settings,
+    /// With PostgreSQL, which keeps the state itself, this is empty and in memory.
     state: Database,
     tables: Tables,
     ledger: Ledger,
     changed_loads: BTreeSet<usize>,
     written: Written,
+    /// Of a shared store, what that was at the last commit.
+    committed: Written,
     conflicts: u64,
     dirty_since: Option<Instant>,
     /// A refill changes rejects that the state has had for long, so the state commits first. If a
@@ -97,7 +121,7 @@ pub struct Writer {
     has_refilled: bool,
     /// A write failed half way, so nothing more may be committed.
     is_broken: bool,
-    _lock: Lock,
+    _lock: Option<Lock>,
 }
 
 pub(crate) fn too_many(what: &str, limit: usize, route: &Route, position: Position) -> Reject {
@@ -137,8 +161,14 @@ impl Writer {
     /// Opens a store, or makes it. `folder` holds its state, and any SQLite files. `identity` is
     /// that of the plan whose loads it continues.
     pub fn open(folder: &Path, identity: &str, settings: Settings) -> Result<Self> {
+        #[cfg(feature = "postgres")]
+        if let Some(server) = &settings.postgres {
+            let tables = Tables::Postgres(Box::new(Postgres::open(server, &settings)?));
+            let state = Database::open(Path::new(":memory:"), true)?;
+            return Ok(Self::new(folder, settings, (state, tables), Ledger::new(identity), None));
+        }
         disk::make_folder(folder).map_err(|error| Error::io("make the folder", folder, error))?;
-        let _lock = lock(folder, settings.role == Role::Replay)?;
+        let lock = lock(folder, settings.role == Role::Replay)?;
         let mut state = Database::open(&database_path(folder, STATE), false)?;
         // The same input in another format is another load.
         let format =
@@ -164,12 +194,23 @@ impl Writer {
         })?;
 
         disk::sweep(&folder.join("blobs"), disk::TEMPORARY);
+        Ok(Self::new(folder, settings, (state, tables), ledger, Some(lock)))
+    }
+
+    fn new(
+        folder: &Path,
+        settings: Settings,
+        (state, tables): (Database, Tables),
+        ledger: Ledger,
+        _lock: Option<Lock>,
+    ) -> Self {
         let (changed_loads, written, dirty_since, has_refilled, is_broken) = Default::default();
         let folder = folder.to_owned();
-        Ok(Self {
+        Self {
             folder,
             settings,
             state,
+            committed: Written::new(),
             tables,
             ledger,
             changed_loads,
@@ -179,7 +220,25 @@ impl Writer {
             has_refilled,
             is_broken,
             _lock,
-        })
+        }
+    }
+
+    /// Connects again to a shared store, and forgets what was not committed.
+    pub(crate) fn reopen(&mut self) -> Result<()> {
+        let mut new = Self::open(&self.folder, &self.ledger.identity, self.settings.clone())?;
+        (new.written, new.conflicts) = (self.committed.clone(), self.conflicts);
+        new.committed = std::mem::take(&mut self.committed);
+        *self = new;
+        Ok(())
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.settings.is_shared()
+    }
+
+    /// Whether all that was written is committed.
+    pub(crate) fn is_clean(&self) -> bool {
+        self.dirty_since.is_none()
     }
 
     pub(crate) fn blobs(&self) -> Blobs {
@@ -193,8 +252,8 @@ impl Writer {
 
     pub(crate) fn encoder(&self) -> BatchEncoder {
         match &self.tables {
-            Tables::Sqlite(_) => BatchEncoder::Sqlite(Default::default()),
             Tables::Files(lake) => BatchEncoder::Files(lake.encoder()),
+            _ => BatchEncoder::Sqlite(Default::default()),
         }
     }
 
@@ -234,12 +293,20 @@ impl Writer {
         }
     }
 
-    pub(crate) fn value(&self, key: &str) -> Result<Option<String>> {
+    pub(crate) fn value(&mut self, key: &str) -> Result<Option<String>> {
+        #[cfg(feature = "postgres")]
+        if let Tables::Postgres(postgres) = &mut self.tables {
+            return postgres.value(key);
+        }
         self.state.with(|connection| meta::get(connection, key))
     }
 
     pub(crate) fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        self.change_state(|connection| meta::set(connection, key, value))
+        self.guarded(|writer| match &mut writer.tables {
+            #[cfg(feature = "postgres")]
+            Tables::Postgres(postgres) => postgres.set_value(key, value),
+            _ => writer.state.change(|connection| meta::set(connection, key, value)),
+        })
     }
 
     /// Runs a step that must be done whole or not at all.
@@ -271,6 +338,8 @@ impl Writer {
         let refusal = match &mut self.tables {
             Tables::Sqlite(shelves) => shelves.refusal(row.route(), row.position()),
             Tables::Files(lake) => lake.refusal(row.route(), row.position()),
+            #[cfg(feature = "postgres")]
+            Tables::Postgres(postgres) => postgres.refusal(row.route(), row.position()),
         };
         match refusal {
             Some(reject) => Ok(Some(reject)),
@@ -304,6 +373,10 @@ impl Writer {
                     });
                     lake.write(batch, bytes, &mut written)?
                 }
+                #[cfg(feature = "postgres")]
+                (Tables::Postgres(postgres), Batch::Sqlite(batch)) => {
+                    postgres.write(batch, &mut written)?
+                }
                 _ => return Err(Error::fault("a batch is for another destination")),
             };
             if let Some((load, chunk)) = of_load {
@@ -324,22 +397,28 @@ impl Writer {
         match &self.tables {
             Tables::Sqlite(shelves) => has_waited || shelves.is_due(),
             Tables::Files(lake) => lake.is_due() || has_waited && lake.is_idle(),
+            #[cfg(feature = "postgres")]
+            Tables::Postgres(_) => {
+                has_waited || self.settings.role == Role::Service && self.dirty_since.is_some()
+            }
         }
     }
 
     /// Whether a commit may have to come before a batch, and not just after one.
-    pub(crate) fn stops_when_full(&self) -> bool {
-        self.settings.files.as_ref().is_some_and(Files::stops_when_full)
+    pub(crate) fn may_commit_early(&self) -> bool {
+        self.is_shared() || self.settings.files.as_ref().is_some_and(Files::stops_when_full)
     }
 
-    /// Commits if a batch would take the waiting rows past the limit on files.
+    /// Commits if a batch would take the waiting rows past the limit on files, or would change a
+    /// table that other writers may be waiting for.
     pub(crate) fn make_way(&mut self, batch: &Batch) -> Result<()> {
-        match (&self.tables, batch) {
-            (Tables::Files(lake), Batch::Files(batch)) if lake.would_overflow(batch) => {
-                self.commit()
-            }
-            _ => Ok(()),
-        }
+        let commits = match (&mut self.tables, batch) {
+            (Tables::Files(lake), Batch::Files(batch)) => lake.would_overflow(batch),
+            #[cfg(feature = "postgres")]
+            (Tables::Postgres(postgres), Batch::Sqlite(batch)) => postgres.would_define(batch),
+            _ => false,
+        };
+        if commits { self.commit() } else { Ok(()) }
     }
 
     /// Makes all that was written durable.
@@ -354,11 +433,15 @@ impl Writer {
                     writer.conflicts += shelves.take_conflicts();
                 }
                 Tables::Files(lake) => lake.commit(&mut writer.state)?,
+                #[cfg(feature = "postgres")]
+                Tables::Postgres(_) => {}
             }
             writer.commit_state()?;
             match &mut writer.tables {
                 Tables::Sqlite(shelves) => shelves.done.clear(),
                 Tables::Files(lake) => lake.settle(),
+                #[cfg(feature = "postgres")]
+                Tables::Postgres(_) => writer.committed.clone_from(&writer.written),
             }
             Ok(())
         })?;
@@ -367,6 +450,16 @@ impl Writer {
     }
 
     fn commit_state(&mut self) -> Result<()> {
+        #[cfg(feature = "postgres")]
+        if let Tables::Postgres(postgres) = &mut self.tables {
+            for load in std::mem::take(&mut self.changed_loads)
+                .into_iter()
+                .map(|load| &self.ledger.loads[load])
+            {
+                postgres.save_load(&load.id, &self.ledger.identity, &load.record)?;
+            }
+            return postgres.commit().map(|conflicts| self.conflicts += conflicts);
+        }
         let Self { state, ledger, changed_loads, .. } = self;
         for load in std::mem::take(changed_loads) {
             state.change(|connection| {
@@ -379,8 +472,11 @@ impl Writer {
     /// Commits for the last time. Unless the job `is_done`, indexes stay owed.
     pub fn close(&mut self, is_done: bool) -> Result<()> {
         self.commit()?;
-        if let Tables::Sqlite(shelves) = &mut self.tables {
-            shelves.close(&self.state, is_done)?;
+        match &mut self.tables {
+            Tables::Sqlite(shelves) => shelves.close(&self.state, is_done)?,
+            #[cfg(feature = "postgres")]
+            Tables::Postgres(postgres) if is_done => postgres.build_indexes()?,
+            _ => {}
         }
         if is_done {
             self.changed_loads.extend(self.ledger.end_run());

@@ -20,11 +20,20 @@ impl Writer {
             }
             records.iter().try_for_each(|record| record.insert(connection))
         };
-        self.change_state(change)
+        self.guarded(|writer| match &mut writer.tables {
+            #[cfg(feature = "postgres")]
+            Tables::Postgres(postgres) => postgres.keep(records, replaced),
+            _ => writer.state.change(change),
+        })
     }
 
     /// The first rejects whose ids are above `ids.0` and at most `ids.1`.
-    pub(crate) fn rejects(&self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<Kept>> {
+    pub(crate) fn rejects(&mut self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<Kept>> {
+        #[cfg(feature = "postgres")]
+        if let Tables::Postgres(postgres) = &mut self.tables {
+            return postgres.rejects(filter, ids);
+        }
+
         self.state.with(|connection| filter.page(connection, ids))
     }
 
@@ -43,7 +52,12 @@ impl Writer {
         Ok(has_old)
     }
 
-    pub(crate) fn last_reject(&self) -> Result<i64> {
+    pub(crate) fn last_reject(&mut self) -> Result<i64> {
+        #[cfg(feature = "postgres")]
+        if let Tables::Postgres(postgres) = &mut self.tables {
+            return postgres.last_reject();
+        }
+
         self.state.with(|connection| {
             connection
                 .query_row("SELECT ifnull(max(id), 0) FROM _rowcast_rejects", [], |row| row.get(0))
@@ -57,7 +71,7 @@ impl Writer {
             Tables::Sqlite(shelves) => {
                 shelves.mark_replayed(route, format!("{}/{row}", kept.token))
             }
-            Tables::Files(_) => true,
+            _ => true,
         }
     }
 
@@ -79,7 +93,12 @@ impl Writer {
     }
 
     /// The rejects of a load's messages that end after `span.0`, and by `span.1`.
-    pub(crate) fn rejects_of(&self, load: &str, span: (u64, u64)) -> Result<Vec<Kept>> {
+    pub(crate) fn rejects_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<Kept>> {
+        #[cfg(feature = "postgres")]
+        if let Tables::Postgres(postgres) = &mut self.tables {
+            return postgres.rejects_of(load, span);
+        }
+
         let sql = "SELECT * FROM _rowcast_rejects WHERE load = ?1 AND offset > ?2 AND offset <= ?3";
         self.state.with(|connection| {
             connection
@@ -95,6 +114,9 @@ impl Writer {
         load: &str,
         span: (u64, u64),
     ) -> Result<Vec<(u64, String, String)>> {
+        if self.is_shared() {
+            return Ok(Vec::new());
+        }
         let sql = "SELECT offset, row, dbms FROM _rowcast_replays WHERE load = ?1 AND offset > ?2 \
                    AND offset <= ?3";
         self.state.with(|connection| {

@@ -9,10 +9,10 @@ use crate::sink::state::meta;
 
 impl Writer {
     /// Has a stage go on from the store's offset, and from the windows that a stream left open.
-    pub(crate) fn resume_stage(&self, stage: &mut Stage, stream: Option<&str>) -> Result<()> {
-        let get = |key: &str| self.value(key);
-        let offset = get(meta::OFFSET)?.and_then(|text| text.parse().ok()).unwrap_or(0);
-        let windows = stream.map(|stream| get(&meta::windows(stream))).transpose()?.flatten();
+    pub(crate) fn resume_stage(&mut self, stage: &mut Stage, stream: Option<&str>) -> Result<()> {
+        let offset = self.value(meta::OFFSET)?.and_then(|text| text.parse().ok()).unwrap_or(0);
+        let windows =
+            stream.map(|stream| self.value(&meta::windows(stream))).transpose()?.flatten();
         stage.resume(offset, windows.as_deref()).map_err(|error| {
             let message =
                 format!("the open windows in {} cannot be read: {error}", self.folder.display());
@@ -22,11 +22,9 @@ impl Writer {
 
     /// Has the next commit include a stage, which must have given all that was written.
     pub(crate) fn note_stage(&mut self, stage: &Stage, stream: Option<&str>) -> Result<()> {
-        self.change_state(|connection| {
-            meta::set(connection, meta::OFFSET, Some(&stage.offset().to_string()))?;
-            stream.iter().try_for_each(|stream| {
-                meta::set(connection, &meta::windows(stream), stage.windows().as_deref())
-            })
+        self.set_value(meta::OFFSET, Some(&stage.offset().to_string()))?;
+        stream.iter().try_for_each(|stream| {
+            self.set_value(&meta::windows(stream), stage.windows().as_deref())
         })
     }
 }

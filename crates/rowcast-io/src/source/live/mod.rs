@@ -1,8 +1,9 @@
 //! Sources that send messages as they happen, and hear when those are durable.
 
 mod http;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 mod mqtt;
-mod tls;
 
 use std::sync::{Arc, mpsc};
 
@@ -14,7 +15,6 @@ pub use http::Http;
 pub(crate) use http::answer;
 pub use mqtt::{Broker, Filter};
 pub(crate) use mqtt::{Memory, Subscriber};
-pub use tls::Trust;
 
 use crate::error::Error;
 use crate::pipeline::{Origin, Tally};
@@ -32,6 +32,18 @@ pub trait Log: Send + Sync {
     fn setback(&self, error: &Error);
     /// Something has changed for the better.
     fn note(&self, text: &str);
+}
+
+/// A Kafka cluster, and what is read of it.
+pub struct Cluster {
+    /// `HOST:PORT`, with commas between several.
+    pub servers: String,
+    /// With `None`, the store has a group of its own.
+    pub group: Option<String>,
+    /// One that starts with `^` is a regular expression.
+    pub topics: Vec<String>,
+    /// Settings of librdkafka.
+    pub options: Vec<(String, String)>,
 }
 
 /// How a message's bytes are read. The spool keeps these numbers.
@@ -55,6 +67,8 @@ pub(crate) struct Message {
     pub topic: Option<String>,
     pub received: Timestamp,
     pub routing: Routing,
+    /// Its partition and its offset there, if it is from Kafka.
+    pub place: Option<(Arc<str>, i64)>,
 }
 
 impl Message {

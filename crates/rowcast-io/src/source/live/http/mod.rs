@@ -197,8 +197,14 @@ impl Intake {
         let (routing, bytes, _room) =
             body::read(&head, body, self.check(&head), &self.room, self.outlet.max_message_bytes)
                 .await?;
-        let message =
-            Message { form: Form::Body, bytes, topic: topic(&head), received: now(), routing };
+        let message = Message {
+            form: Form::Body,
+            bytes,
+            topic: topic(&head),
+            received: now(),
+            routing,
+            place: None,
+        };
         let (reply, verdict) = oneshot::channel();
         self.outlet.send(Parcel { messages: vec![message], receipt: Receipt::Reply(reply), _room });
         verdict.await.map_err(|_| Refusal::busy())

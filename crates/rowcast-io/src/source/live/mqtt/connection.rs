@@ -238,6 +238,7 @@ impl Subscriber {
                         topic,
                         received,
                         routing: Default::default(),
+                        place: None,
                     });
                     id.into_iter().for_each(|id| wire::acknowledge(&mut packets, id));
                 }

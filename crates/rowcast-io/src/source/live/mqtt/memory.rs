@@ -42,16 +42,18 @@ impl Memory {
         Self { file: None, id: fresh_client_id(), known: Known::default() }
     }
 
+    /// That of a state's folder, which is made once.
+    pub fn client_id(folder: &Path) -> Result<String> {
+        let (path, new) = (folder.join("_rowcast.client"), fresh_client_id());
+        match read(&path)? {
+            Some(id) => Ok(id.trim().to_owned()),
+            None => write_durably(&path, new.as_bytes()).map(|()| new),
+        }
+    }
+
     /// The session of a store's client with this `number`, from 0.
     pub fn of(folder: &Path, broker: &Broker, number: usize) -> Result<Self> {
-        let path = folder.join("_rowcast.client");
-        let id = match broker.client_id.clone().map_or_else(|| read(&path), |id| Ok(Some(id)))? {
-            Some(id) => id.trim().to_owned(),
-            None => {
-                let id = fresh_client_id();
-                write_durably(&path, id.as_bytes()).map(|()| id)?
-            }
-        };
+        let id = broker.client_id.clone().map_or_else(|| Self::client_id(folder), Ok)?;
         let id = if number == 0 { id } else { format!("{id}{number}") };
         let hash = xxhash_rust::xxh3::xxh3_64(format!("{broker} {id}").as_bytes());
         let file = folder.join(format!("_rowcast.session-{hash:016x}"));

@@ -14,8 +14,9 @@ use tokio_rustls::TlsConnector;
 
 pub(crate) use memory::Memory;
 
-use super::{Outlet, Trust, stopped};
+use super::{Outlet, stopped};
 use crate::error::{Error, Result};
+use crate::tls::Trust;
 use wire::Version;
 
 /// Past this, the socket is not read until earlier messages are durable.

@@ -1,0 +1,174 @@
+//! Consumer groups, against the cluster that librdkafka has for tests.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::mqtt::distinct_in_parquet;
+use super::postgres::Postgres;
+use super::stores::minio;
+use crate::service::Service;
+use crate::support::{Sandbox, policy, signal, wait_until};
+
+const PARTITIONS: u32 = 6;
+const SESSION: Duration = Duration::from_secs(6);
+
+struct Kafka {
+    producer: BaseProducer,
+    cluster: MockCluster<'static, DefaultProducerContext>,
+}
+
+impl Kafka {
+    fn start() -> Self {
+        let cluster = MockCluster::new(3).unwrap();
+        cluster.create_topic("plant", PARTITIONS as i32, 1).unwrap();
+        let producer = ClientConfig::new()
+            .set("bootstrap.servers", cluster.bootstrap_servers())
+            .create()
+            .unwrap();
+        Self { producer, cluster }
+    }
+
+    fn produce(&self, numbers: Range<u32>) {
+        for n in numbers {
+            let payload = super::widening(n);
+            self.producer
+                .send(
+                    BaseRecord::<(), _>::to("plant")
+                        .partition((n % PARTITIONS) as i32)
+                        .payload(&payload),
+                )
+                .unwrap();
+        }
+        self.producer.flush(Duration::from_secs(60)).unwrap();
+    }
+
+    fn options() -> String {
+        format!(
+            "--kafka-option session.timeout.ms={} --kafka-option heartbeat.interval.ms=500",
+            SESSION.as_millis()
+        )
+    }
+
+    fn serve(&self, variables: &str, flags: &str) -> String {
+        let (servers, options) = (self.cluster.bootstrap_servers(), Self::options());
+        format!(
+            "{variables} exec rowcast serve p.json --kafka {servers} --subscribe plant --group g {options} {flags}"
+        )
+    }
+}
+
+/// Three services share 200,000 messages. One joins late, one is killed, one is paused past its
+/// session, and the destination is restarted: each while messages flow. Gives those that live.
+fn share_through_troubles(
+    sandbox: &Sandbox,
+    kafka: &Kafka,
+    line: &str,
+    mut restart: impl FnMut(),
+) -> Vec<Service> {
+    let start = || Service::shell(sandbox, line);
+    let mut services = Vec::from_iter(std::thread::scope(|scope| {
+        [scope.spawn(start), scope.spawn(start)].map(|own| own.join().unwrap())
+    }));
+    for step in 0..100 {
+        kafka.produce(2000 * step..2000 * (step + 1));
+        match step {
+            10 => services.push(start()),
+            30 => _ = services.remove(0).end(Signal::KILL),
+            50 => signal(&services[0].child, Signal::STOP),
+            // With a step at a time, this is three sessions later.
+            80 => signal(&services[0].child, Signal::CONT),
+            95 => restart(),
+            _ => {}
+        }
+        std::thread::sleep(if step < 30 { SESSION / 100 } else { SESSION / 10 });
+    }
+    services
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_group_stores_each_row_in_postgres_exactly_once() {
+    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let mut postgres = Postgres::start(&sandbox, "");
+    let line = kafka.serve("", &format!("--out {}", postgres.url()));
+    let mut services = share_through_troubles(&sandbox, &kafka, &line, || postgres.restart());
+    wait_until(|| postgres.sql("SELECT sum(next) FROM _rowcast.offsets") == json!([[200_000]]));
+    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    assert_eq!(
+        postgres.sql("SELECT count(*), count(DISTINCT n) FROM t"),
+        json!([[200_000, 200_000]])
+    );
+    assert_eq!(postgres.sql(super::CHANGED), json!([[0]]));
+}
+
+#[test]
+#[ignore = "needs MinIO and DuckDB: run tests/services/run"]
+fn a_group_stores_each_row_in_a_bucket_and_overwrites_nothing() {
+    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let mut store = minio(&sandbox);
+    store.keep_versions(&sandbox);
+    let line = kafka.serve(&store.variables, "--out s3://lake/all --roll-every 3s");
+    let mut services = share_through_troubles(&sandbox, &kafka, &line, || {
+        store.server.stop(Signal::TERM);
+        store.server.resume();
+    });
+    wait_until(|| {
+        sandbox.sh(&store.fetch).status == 0 && distinct_in_parquet(&sandbox, "copy") == 200_000
+    });
+    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    let versions = store.versions(&sandbox);
+    assert!(versions.contains("<IsLatest>true") && !versions.contains("<IsLatest>false"));
+}
+
+#[test]
+fn a_script_s_consumer_stores_each_row_in_sqlite_exactly_once() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::start());
+    let servers = kafka.cluster.bootstrap_servers();
+    let port = servers.rsplit(':').next().unwrap();
+    sandbox.write(
+        "client.al",
+        format!(r#"run kafka consumer where ip = 127.0.0.1 and port = {port} and reset = earliest and topic = (name = plant and dbms = d and table = t and column.n.int = "bring [n]")"#),
+    );
+    let arguments = format!("client.al {}", Kafka::options());
+    let counts = || {
+        sandbox
+            .sh("rowcast query rowcast-data 'SELECT count(*) AS a, count(DISTINCT n) AS b FROM t'")
+            .lines()
+    };
+    kafka.produce(0..30_000);
+    let mut service = Service::start(&sandbox, &arguments);
+    wait_until(|| !counts().is_empty());
+    service.end(Signal::KILL);
+    kafka.produce(30_000..40_000);
+    let mut service = Service::start(&sandbox, &arguments);
+    wait_until(|| counts()[0]["b"] == 40_000);
+    assert_eq!((service.end(Signal::TERM), counts()[0]["a"].as_u64()), (Some(0), Some(40_000)));
+}
+
+#[test]
+fn options_that_would_lose_rows_are_refused_and_secrets_not_shown() {
+    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let refusal = |flags| sandbox.sh(&kafka.serve("", flags));
+    assert_eq!(
+        refusal("--kafka-option enable.auto.commit=true").says("moves offsets itself").status,
+        2
+    );
+    assert!(
+        !refusal("--kafka-option sasl.pasword=s3cret")
+            .says("`sasl.pasword` is not known")
+            .stderr
+            .contains("s3cret")
+    );
+    refusal("--kafka-option security.protocol=ssl --kafka-option ssl.ca.location=none.pem")
+        .says("ssl.ca.location failed");
+    refusal(
+        "--kafka-option security.protocol=sasl_ssl --kafka-option sasl.mechanism=SCRAM-SHA-512",
+    )
+    .says("sasl.username");
+}

@@ -1,0 +1,325 @@
+//! Sends a table's rows: by COPY, or under a key by one INSERT. A row that fails costs only itself.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io::Write;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowcast::Value;
+use rowcast::internal::{Layout, OnConflict, write_value};
+use serde_json::Map;
+
+use super::column::Rounding;
+use super::link::{Fault, Link};
+use super::table::{Table, key_of, listed};
+use crate::error::Result;
+use crate::sink::names::EXTRA;
+use crate::sink::sqlite::{Cell, Group, extra_json, quoted};
+
+/// The server reads a piece while the next is written.
+const PIECE_BYTES: usize = 32 << 10;
+
+/// Where the cells of one layout go.
+struct Aim<'g> {
+    layout: &'g Layout,
+    /// For each of the columns, its cell.
+    cells: Vec<Option<usize>>,
+    /// The cells that have no column.
+    extra: Vec<usize>,
+    rule: Option<(Vec<String>, OnConflict)>,
+}
+
+struct Row<'g> {
+    place: usize,
+    aim: usize,
+    cells: &'g [Cell],
+}
+
+pub(super) struct Insertion<'g> {
+    table: &'g Table,
+    text: &'g [u8],
+    /// Those that any of the rows has.
+    columns: Vec<String>,
+    aims: Vec<Aim<'g>>,
+    /// Each row's place in its group, and why.
+    pub refused: Vec<(usize, String)>,
+    pub conflicts: u64,
+}
+
+impl<'g> Insertion<'g> {
+    /// `names` has those of each run.
+    pub fn run(
+        link: &mut Link,
+        table: &'g Table,
+        (group, text): (&'g Group, &'g [u8]),
+        names: &[Arc<[String]>],
+    ) -> Result<Self> {
+        let (columns, aims, refused, conflicts) = Default::default();
+        let mut insertion = Self { table, text, columns, aims, refused, conflicts };
+        let mut rows = insertion.aim(group, names);
+        let roundings: Vec<_> =
+            insertion.columns.iter().map(|name| Rounding::of(&table.types[name])).collect();
+        let has_nul = memchr::memchr(0, text).is_some();
+        rows.retain(|row| {
+            let cause = insertion.objection(row, &roundings, has_nul);
+            cause.map(|cause| insertion.refused.push((row.place, cause))).is_none()
+        });
+        let same_rule: Vec<_> = rows
+            .chunk_by(|a, b| {
+                a.aim == b.aim || insertion.aims[a.aim].rule == insertion.aims[b.aim].rule
+            })
+            .collect();
+        same_rule.into_iter().try_for_each(|rows| insertion.send(link, rows))?;
+        Ok(insertion)
+    }
+
+    fn aim(&mut self, group: &'g Group, names: &[Arc<[String]>]) -> Vec<Row<'g>> {
+        let (mut rows, mut rest) = (Vec::with_capacity(group.rows.len()), group.cells.as_slice());
+        let (mut places, mut by_layout) = (HashMap::default(), HashMap::default());
+        for (run, names) in group.runs.iter().zip(names) {
+            let aim = *by_layout.entry(Arc::as_ptr(&run.layout).addr()).or_insert_with(|| {
+                let rule = run
+                    .layout
+                    .key
+                    .as_ref()
+                    .map(|(key, _)| (key_of(&run.layout, names), key.on_conflict));
+                let mut aim =
+                    Aim { layout: &run.layout, cells: Vec::new(), extra: Vec::new(), rule };
+                for (cell, name) in names.iter().enumerate() {
+                    if !self.table.types.contains_key(name) {
+                        aim.extra.push(cell);
+                        continue;
+                    }
+                    let place = *places.entry(name.as_str()).or_insert(self.columns.len());
+                    self.columns.extend((place == self.columns.len()).then(|| name.clone()));
+                    aim.cells.resize(self.columns.len().max(aim.cells.len()), None);
+                    aim.cells[place] = Some(cell);
+                }
+                self.aims.push(aim);
+                self.aims.len() - 1
+            });
+            for _ in 0..run.rows {
+                rows.push(Row {
+                    place: rows.len(),
+                    aim,
+                    cells: rest.split_off(..names.len()).unwrap_or_default(),
+                });
+            }
+        }
+        self.aims.iter_mut().for_each(|aim| aim.cells.resize(self.columns.len(), None));
+        let has_extra = self.table.types.contains_key(EXTRA);
+        // With no column at all, any one that may be NULL will do.
+        let last = if has_extra {
+            Some(EXTRA)
+        } else {
+            self.table.types.keys().min().map(String::as_str).filter(|_| self.columns.is_empty())
+        };
+        self.columns.extend(last.map(str::to_owned));
+        rows
+    }
+
+    /// Why a row is not even sent.
+    fn objection(&self, row: &Row<'_>, roundings: &[Rounding], has_nul: bool) -> Option<String> {
+        let mut cells = self.aims[row.aim].cells.iter().zip(roundings).zip(&self.columns);
+        cells.find_map(|((cell, rounding), name)| match row.cells[(*cell)?] {
+            cell if rounding.changes(cell) => Some(format!(
+                "the column `{name}` is {}, which would change the value",
+                self.table.types[name]
+            )),
+            cell if has_nul && cell.bytes(self.text).contains(&0) => {
+                Some(format!("the text for `{name}` holds a NUL"))
+            }
+            _ => None,
+        })
+    }
+
+    /// Halves the rows until those that fail are alone.
+    fn send(&mut self, link: &mut Link, rows: &[Row<'_>]) -> Result<()> {
+        let Some(first) = rows.first() else { return Ok(()) };
+        link.mark()?;
+        let sent = match &self.aims[first.aim].rule {
+            Some((key, on_conflict)) => self.upsert(link, rows, key, *on_conflict),
+            None => self.copy(link, rows).map(|()| 0),
+        };
+        match sent {
+            Ok(conflicts) => self.conflicts += conflicts,
+            Err(Fault::Failed(error)) => return Err(error),
+            Err(Fault::Refused(cause)) => {
+                link.run("ROLLBACK TO attempt")?;
+                match rows.split_at(rows.len() / 2) {
+                    ([], _) => self.refused.push((first.place, cause)),
+                    (before, after) => {
+                        self.send(link, before).and_then(|()| self.send(link, after))?
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn extra(&self, row: &Row<'_>) -> Option<String> {
+        let aim = &self.aims[row.aim];
+        extra_json(aim.layout, &aim.extra, row.cells, self.text)
+    }
+
+    fn copy(&self, link: &mut Link, rows: &[Row<'_>]) -> std::result::Result<(), Fault> {
+        let sql = format!("COPY {} ({}) FROM STDIN", self.table.path(), listed(&self.columns));
+        let sent = link.prepared(&sql).and_then(|statement| {
+            let (mut stream, mut piece) =
+                (link.client.copy_in(&statement)?, Vec::with_capacity(2 * PIECE_BYTES));
+            for row in rows {
+                let aim = &self.aims[row.aim];
+                for cell in &aim.cells {
+                    write_field(
+                        &mut piece,
+                        cell.map_or(Cell::Null, |cell| row.cells[cell]),
+                        self.text,
+                    );
+                }
+                if aim.cells.len() < self.columns.len() {
+                    let json = self.extra(row).unwrap_or_default();
+                    let cell = if json.is_empty() {
+                        Cell::Null
+                    } else {
+                        Cell::Text { start: 0, length: json.len() as u32 }
+                    };
+                    write_field(&mut piece, cell, json.as_bytes());
+                }
+                piece.pop();
+                piece.push(b'\n');
+                if piece.len() >= PIECE_BYTES {
+                    // If this fails, so does the end.
+                    _ = stream.write_all(&piece);
+                    piece.clear();
+                }
+            }
+            _ = stream.write_all(&piece);
+            stream.finish()
+        });
+        sent.map(drop).map_err(|error| link.fault(&error))
+    }
+
+    /// One statement cannot change a row twice, so rows with one key are first made one, in their
+    /// order. Gives the number of conflicts.
+    fn upsert(
+        &self,
+        link: &mut Link,
+        rows: &[Row<'_>],
+        key: &[String],
+        on_conflict: OnConflict,
+    ) -> std::result::Result<u64, Fault> {
+        // In the order of their keys, two writers' rows do not deadlock.
+        let mut by_key = BTreeMap::<_, Map<_, _>>::new();
+        for row in rows {
+            let cells = self.aims[row.aim].cells.iter().zip(&self.columns);
+            let mut object: Map<_, _> = cells
+                .filter_map(|(cell, name)| {
+                    Some((name.clone(), as_text(row.cells[(*cell)?], self.text)?.into()))
+                })
+                .collect();
+            object.extend(
+                self.extra(row)
+                    .and_then(|json| Some((EXTRA.to_owned(), serde_json::from_str(&json).ok()?))),
+            );
+            match (
+                by_key.entry(Vec::from_iter(
+                    key.iter().map(|name| object.get(name).map(ToString::to_string)),
+                )),
+                on_conflict,
+            ) {
+                (Entry::Vacant(new), _) => _ = new.insert(object),
+                (Entry::Occupied(_), OnConflict::Ignore) => {}
+                (Entry::Occupied(mut old), OnConflict::Replace) => _ = old.insert(object),
+                (Entry::Occupied(mut old), OnConflict::Merge) => merge(old.get_mut(), object),
+            }
+        }
+        let change = |name: &String| match (on_conflict, name.as_str()) {
+            (OnConflict::Merge, EXTRA) => {
+                format!("{0} = coalesce(t.{0} || excluded.{0}, excluded.{0}, t.{0})", quoted(name))
+            }
+            (OnConflict::Merge, _) => format!("{0} = coalesce(excluded.{0}, t.{0})", quoted(name)),
+            _ => format!("{0} = excluded.{0}", quoted(name)),
+        };
+        let mut changed: Vec<_> = match on_conflict {
+            OnConflict::Ignore => Vec::new(),
+            OnConflict::Replace => {
+                self.table.types.keys().filter(|name| !self.table.fixed.contains(name)).collect()
+            }
+            OnConflict::Merge => self.columns.iter().collect(),
+        };
+        changed.retain(|name| !key.contains(name));
+        changed.sort();
+        let (action, is_new) = match changed.into_iter().map(change).collect::<Vec<_>>().join(", ")
+        {
+            none if none.is_empty() => ("NOTHING".to_owned(), "true"),
+            changes => (format!("UPDATE SET {changes}"), "xmax = 0"),
+        };
+        let (path, columns) = (self.table.path(), listed(&self.columns));
+        let sql = format!(
+            "WITH done AS (INSERT INTO {path} AS t ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json) \
+             ON CONFLICT ({}) DO {action} RETURNING {is_new} AS is_new) SELECT count(*) FROM done WHERE is_new",
+            listed(key)
+        );
+        let json = serde_json::Value::from_iter(by_key.into_values()).to_string();
+        let new =
+            link.prepared(&sql).and_then(|statement| link.client.query_one(&statement, &[&json]));
+        Ok(rows.len() as u64 - new.map_err(|error| link.fault(&error))?.get::<_, i64>(0) as u64)
+    }
+}
+
+fn merge(old: &mut Map<String, serde_json::Value>, new: Map<String, serde_json::Value>) {
+    for (name, value) in new {
+        match (old.get_mut(&name), value) {
+            (Some(serde_json::Value::Object(extra)), serde_json::Value::Object(more)) => {
+                extra.extend(more)
+            }
+            (_, value) => _ = old.insert(name, value),
+        }
+    }
+}
+
+/// `None` for NULL.
+fn as_text(cell: Cell, text: &[u8]) -> Option<String> {
+    match cell {
+        Cell::Null => None,
+        Cell::Text { .. } => Some(String::from_utf8_lossy(cell.bytes(text)).into_owned()),
+        _ => {
+            let mut field = Vec::new();
+            write_field(&mut field, cell, text);
+            field.pop();
+            String::from_utf8(field).ok()
+        }
+    }
+}
+
+/// Appends a field of COPY's text format, and a tab.
+#[inline]
+fn write_field(out: &mut Vec<u8>, cell: Cell, text: &[u8]) {
+    match cell {
+        Cell::Null => out.extend_from_slice(br"\N"),
+        Cell::Bool(flag) => write_value(out, &Value::Bool(flag)),
+        Cell::Int(number) => write_value(out, &Value::Int(number)),
+        Cell::Float(number) => write_value(out, &Value::Float(number)),
+        Cell::Text { .. } => {
+            let bytes = cell.bytes(text);
+            if bytes
+                .iter()
+                .fold(true, |is_plain, &byte| is_plain & (byte != b'\\') & (byte >= b' '))
+            {
+                out.extend_from_slice(bytes);
+            } else {
+                for &byte in bytes {
+                    out.extend_from_slice(match byte {
+                        b'\\' => br"\\",
+                        b'\t' => br"\t",
+                        b'\n' => br"\n",
+                        b'\r' => br"\r",
+                        _ => std::slice::from_ref(&byte),
+                    });
+                }
+            }
+        }
+    }
+    out.push(b'\t');
+}

@@ -1,0 +1,121 @@
+//! One connection, and its transaction.
+
+use foldhash::HashMap;
+use postgres::types::ToSql;
+use postgres::{Client, Row, Statement};
+
+use super::Server;
+use super::server::cause;
+use crate::error::{Error, Result};
+
+const CACHED_STATEMENTS: usize = 256;
+/// Held by whoever changes a definition, so that two who make the same change both succeed.
+const DEFINING: &str = "SELECT pg_advisory_xact_lock(hashtext('rowcast'), 0)";
+
+pub(super) type Values<'v> = &'v [&'v (dyn ToSql + Sync)];
+
+pub(super) struct Link {
+    pub server: Server,
+    pub client: Client,
+    statements: HashMap<String, Statement>,
+    pub is_in_transaction: bool,
+    /// Rolling the transaction back would lose something.
+    pub has_changes: bool,
+    has_mark: bool,
+}
+
+/// Why some rows are not stored.
+pub(super) enum Fault {
+    /// They are at fault, and the transaction can go on without them.
+    Refused(String),
+    Failed(Error),
+}
+
+impl Link {
+    pub fn open(server: &Server) -> Result<Self> {
+        let mut link = Self {
+            server: server.clone(),
+            client: server.connect()?,
+            statements: HashMap::default(),
+            is_in_transaction: false,
+            has_changes: false,
+            has_mark: false,
+        };
+        // A commit must be durable whatever the server's default is.
+        link.run(
+            "SET client_min_messages = warning; SET timezone = 'UTC'; SET extra_float_digits = 3; \
+             SET default_transaction_isolation = 'read committed'; \
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+        )?;
+        Ok(link)
+    }
+
+    pub fn run(&mut self, sql: &str) -> Result<()> {
+        self.client.batch_execute(sql).map_err(|error| self.server.failure(&error))
+    }
+
+    pub fn prepared(&mut self, sql: &str) -> std::result::Result<Statement, postgres::Error> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        if self.statements.len() >= CACHED_STATEMENTS {
+            self.statements.clear();
+        }
+        self.client
+            .prepare(sql)
+            .inspect(|statement| _ = self.statements.insert(sql.to_owned(), statement.clone()))
+    }
+
+    pub fn query(&mut self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+        self.prepared(sql)
+            .and_then(|statement| self.client.query(&statement, values))
+            .map_err(|error| self.server.failure(&error))
+    }
+
+    /// Like [`query`](Self::query), inside the transaction that the next commit ends.
+    pub fn change(&mut self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+        self.begin()?;
+        self.has_changes = true;
+        self.query(sql, values)
+    }
+
+    pub fn begin(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_in_transaction, true) {
+            Ok(())
+        } else {
+            self.run("BEGIN")
+        }
+    }
+
+    /// Sets the savepoint `attempt`, in place of the last one.
+    pub fn mark(&mut self) -> Result<()> {
+        self.has_changes = true;
+        let is_first = !std::mem::replace(&mut self.has_mark, true);
+        self.run(if is_first { "SAVEPOINT attempt" } else { "RELEASE attempt; SAVEPOINT attempt" })
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        (self.has_changes, self.has_mark) = (false, false);
+        if std::mem::take(&mut self.is_in_transaction) { self.run("COMMIT") } else { Ok(()) }
+    }
+
+    /// Changes definitions. Where it can, it does so in a transaction of its own, which holds no
+    /// lock that another writer could be waiting for.
+    pub fn define(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if !self.has_changes {
+            self.commit()?;
+        }
+        self.begin()?;
+        self.run(DEFINING)?;
+        change(self)?;
+        if self.has_changes { Ok(()) } else { self.commit() }
+    }
+
+    pub fn fault(&self, error: &postgres::Error) -> Fault {
+        // Cardinality, data, constraints, limits, and what a trigger raises.
+        match error.code().map(|code| &code.code()[..2]) {
+            Some("21" | "22" | "23" | "54" | "P0") => Fault::Refused(cause(error)),
+            _ => Fault::Failed(self.server.failure(error)),
+        }
+    }
+}

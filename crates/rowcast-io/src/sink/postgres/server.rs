@@ -1,0 +1,165 @@
+//! A PostgreSQL server's URL, read as `psql` would, and the way to a connection.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use postgres::config::{Host, SslMode};
+use postgres::{Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::{Error, Result};
+use crate::tls::Trust;
+
+/// A database, and how to get in. It shows no secret.
+#[derive(Clone)]
+pub struct Server {
+    config: Arc<Config>,
+    trust: Trust,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Server {
+    /// `None` if the text is no such URL. Errors do not repeat it, since it may hold a password.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
+            return Ok(None);
+        }
+        let wrong = |why: String| {
+            let help = "write it as postgres://USER@HOST:PORT/DATABASE?sslmode=verify-full; a password goes in PGPASSWORD";
+            Error::new(format!("the PostgreSQL URL cannot be used: {why}"), help)
+        };
+        let (base, query) = text.split_once('?').unwrap_or((text, ""));
+        let (of_tls, others): (Vec<_>, Vec<_>) =
+            query.split('&').filter(|pair| !pair.is_empty()).partition(|pair| {
+                matches!(
+                    pair.split('=').next(),
+                    Some("sslmode" | "sslrootcert" | "sslcert" | "sslkey")
+                )
+            });
+        let option = |name: &str| {
+            let stated =
+                of_tls.iter().rev().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+            stated
+                .map(|value| percent_decode_str(value).decode_utf8_lossy().into_owned())
+                .or_else(|| variable(&format!("PG{}", name.to_uppercase())))
+        };
+        let whole = if others.is_empty() {
+            base.to_owned()
+        } else {
+            format!("{base}?{}", others.join("&"))
+        };
+        let mut config: Config = whole.parse().map_err(|error| wrong(cause(&error)))?;
+        let (mode, is_verified) = match option("sslmode").as_deref() {
+            Some("disable") => (SslMode::Disable, false),
+            None | Some("allow" | "prefer") => (SslMode::Prefer, false),
+            Some("require") => (SslMode::Require, option("sslrootcert").is_some()),
+            Some("verify-ca" | "verify-full") => (SslMode::Require, true),
+            Some(_) => {
+                return Err(wrong(
+                    "`sslmode` is none of disable, prefer, require and verify-full".to_owned(),
+                ));
+            }
+        };
+        config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
+        let patience = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
+        let name = config.get_application_name().unwrap_or("rowcast").to_owned();
+        config.connect_timeout(patience).application_name(&name);
+        if config.get_hosts().is_empty() {
+            config.host(&variable("PGHOST").unwrap_or_else(|| "localhost".to_owned()));
+        }
+        if let Some(port) = variable("PGPORT").filter(|_| config.get_ports().is_empty()) {
+            config.port(port.parse().map_err(|_| wrong("PGPORT is no port".to_owned()))?);
+        }
+        variable("PGUSER")
+            .filter(|_| config.get_user().is_none())
+            .iter()
+            .for_each(|user| _ = config.user(user));
+        variable("PGDATABASE")
+            .filter(|_| config.get_dbname().is_none())
+            .iter()
+            .for_each(|name| _ = config.dbname(name));
+        variable("PGPASSWORD")
+            .filter(|_| config.get_password().is_none())
+            .iter()
+            .for_each(|word| _ = config.password(word));
+        let authority =
+            option("sslrootcert").filter(|path| path != "system" && is_verified).map(Into::into);
+        let identity = option("sslcert")
+            .map(|path| (path.clone().into(), option("sslkey").unwrap_or(path).into()));
+        Ok(Some(Self {
+            config: Arc::new(config),
+            trust: Trust { authority, identity, takes_any: !is_verified },
+        }))
+    }
+
+    pub(super) fn connect(&self) -> Result<Client> {
+        self.config
+            .connect(MakeRustlsConnect::new(self.trust.config()?))
+            .map_err(|error| self.failure(&error))
+    }
+
+    pub(super) fn failure(&self, error: &postgres::Error) -> Error {
+        let (state, cause) = (error.code().map_or("", |code| code.code()), cause(error));
+        let (help, is_passing) = match state {
+            "3D000" => ("make the database first, or check its name", false),
+            "42501" => ("grant the user CREATE on the database, and the use of its tables", false),
+            "53100" => ("make room on the server, and run the same command again", false),
+            "55P03" | "40P01" | "40001" | "25P03" => {
+                ("end what holds the table, and run the same command again", true)
+            }
+            _ if state.starts_with("28") || cause.contains("password") => {
+                ("check the user, and the password in PGPASSWORD", false)
+            }
+            _ if cause.contains("TLS") => ("check `sslmode` and `sslrootcert` in the URL", false),
+            _ if state.is_empty()
+                || state.starts_with("08")
+                || state.starts_with("57P")
+                || state == "53300" =>
+            {
+                ("check that the server is up, and run the same command again", true)
+            }
+            _ => ("see the server's log, and run the same command again", false),
+        };
+        Error::new(format!("cannot use {self}: {cause}"), help).passing_if(is_passing)
+    }
+}
+
+pub(super) fn cause(error: &postgres::Error) -> String {
+    match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(source)) => format!(
+            "{error}: {}",
+            source.to_string().split(" (os error").next().unwrap_or_default()
+        ),
+        (None, None) => error.to_string(),
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let host = match self.config.get_hosts().first() {
+            Some(Host::Tcp(name)) if name.contains(':') => format!("[{name}]"),
+            Some(Host::Tcp(name)) => name.clone(),
+            #[cfg(unix)]
+            Some(Host::Unix(path)) => path.to_string_lossy().replace('/', "%2F"),
+            None => String::new(),
+        };
+        let user = self.config.get_user().map_or(String::new(), |user| format!("{user}@"));
+        let (port, name) = (
+            self.config.get_ports().first().unwrap_or(&5432),
+            self.config.get_dbname().unwrap_or_default(),
+        );
+        write!(f, "postgres://{user}{host}:{port}/{name}")
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
