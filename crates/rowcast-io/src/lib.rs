@@ -52,6 +52,8 @@ pub mod internal {
     };
     pub use crate::sink::writer::{Role, Settings, Writer};
     pub use crate::sink::{Blobs, JsonLines, write_atomically, write_csv_text};
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub use crate::source::checks::check_splitting;
     #[cfg(feature = "live")]
     pub use crate::source::live::{Broker, Cluster, Filter, Http, Log, Routing};
     pub use crate::source::{

@@ -3,6 +3,8 @@
 //! A `stream` gives a file's text, the `splitter` cuts it into frames with the `framer`'s help, and
 //! an `envelope` opens each frame. They only cut and unwrap: the mapper judges what is JSON.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod checks;
 mod envelope;
 mod framer;
 mod input;

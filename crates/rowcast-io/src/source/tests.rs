@@ -1,51 +1,4 @@
-use std::io::{self, Read};
-
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
-use super::window::Window;
-use super::{Checkpoint, FrameKind, Splitter};
-
-/// Gives a few bytes at a time, as a slow pipe does.
-struct Trickle(io::Cursor<Vec<u8>>, usize);
-
-impl Read for Trickle {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = buffer.len().min(self.1);
-        self.0.read(&mut buffer[..length])
-    }
-}
-
-fn splitter(text: &str, step: usize, max_bytes: usize) -> Splitter {
-    let stream = Box::new(Trickle(io::Cursor::new(text.into()), step));
-    Splitter::new(String::new(), Window::new(stream, false, 1 << 16), max_bytes)
-}
-
-/// Each frame as its line and text.
-type Frames = Vec<(u64, String)>;
-
-/// The frames, and each chunk's checkpoint with the number of frames before it.
-fn read(mut splitter: Splitter) -> (Frames, Vec<(Checkpoint, usize)>) {
-    let (mut frames, mut checkpoints, mut settled) = (Vec::new(), Vec::new(), 0);
-    while let Some(chunk) = splitter.next_chunk().unwrap() {
-        for frame in &chunk.frames {
-            let is_line = matches!(frame.kind, FrameKind::Line);
-            for part in
-                if is_line { Splitter::split_line(&chunk.text, frame) } else { vec![frame.clone()] }
-            {
-                let text = match part.kind {
-                    FrameKind::Fault(_) => "fault".to_owned(),
-                    FrameKind::TooLarge(kept) => format!("too large, {} kept", kept.len()),
-                    _ => String::from_utf8_lossy(&chunk.text[part.range]).into_owned(),
-                };
-                settled += usize::from(!part.is_unfinished);
-                frames.push((part.line, text));
-            }
-        }
-        checkpoints.push((chunk.checkpoint.clone(), settled));
-    }
-    (frames, checkpoints)
-}
+use super::checks::{read, splitter};
 
 #[track_caller]
 fn assert_frames(text: &str, expected: &[(u64, &str)]) {
@@ -111,33 +64,4 @@ fn a_message_over_the_limit_keeps_its_start_and_costs_only_itself() {
     }
     let sizes = read(splitter("{\"a\":1}\n{\"a\":12}\n{}", usize::MAX, 7)).0;
     assert_eq!(sizes, [(1, "{\"a\":1}".into()), (2, "too large, 8 kept".into()), (3, "{}".into())]);
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 4000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
-    #[test]
-    fn frames_do_not_depend_on_reads_or_on_where_reading_resumes(
-        pieces in prop::collection::vec(prop::sample::select(&[
-            "{", "}", "[", "]", ",", ":", "\n", "\n", "\r\n", "  ", "\"a\"", "\"a\":", "\"",
-            "x", "1", "{}", "{\"a\":1}", "\n{\"a\":1}", "// c\n", "\\",
-        ][..]), 0..24),
-        step in 1..6_usize,
-    ) {
-        let text = format!("{{}}\n{}", pieces.concat());
-        let (whole, _) = read(splitter(&text, usize::MAX, usize::MAX));
-        let (frames, checkpoints) = read(splitter(&text, step, usize::MAX));
-        prop_assert_eq!(&frames, &whole);
-        for (checkpoint, before) in checkpoints {
-            let mut resumed = splitter(&text, usize::MAX, usize::MAX);
-            prop_assert!(resumed.reaches(&checkpoint).unwrap());
-            resumed.resume(checkpoint);
-            prop_assert_eq!(&read(resumed).0[..], &frames[before..]);
-        }
-    }
 }

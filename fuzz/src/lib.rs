@@ -1,0 +1,151 @@
+//! A function for each fuzz target. Each panics if something does not hold for its input.
+
+use std::sync::LazyLock;
+
+use rowcast::internal::{self, Arena, Json, Kind, MapperExt, Reader};
+use rowcast::{Context, Plan, Timestamp};
+use serde_json::{Map, Value, json};
+
+/// Between them, they use most of the language.
+pub const POLICIES: [&str; 4] = [
+    include_str!("../seeds/policy/mapping"),
+    include_str!("../seeds/policy/transform"),
+    include_str!("../seeds/policy/extensions"),
+    include_str!("../seeds/deployment/client"),
+];
+const MESSAGES: [&str; 4] = [
+    include_str!("../seeds/scanner/readings"),
+    include_str!("../seeds/scanner/list"),
+    include_str!("../seeds/scanner/lenient"),
+    include_str!("../seeds/scanner/signal"),
+];
+
+/// What a message gives: rows, and rejects.
+fn outcomes(plan: &Plan, message: &[u8], is_traced: bool) -> Vec<Result<String, String>> {
+    let (mut mapper, mut stage, mut outcomes) = (plan.mapper(), plan.stage(), Vec::new());
+    if is_traced {
+        mapper.trace();
+    }
+    let mut map = |message: &[u8], context: &Context<'_>| {
+        for outcome in mapper.map(message, context) {
+            let row = outcome.map(|row| {
+                let text = row.to_string();
+                assert_eq!(
+                    serde_json::from_str::<Map<_, _>>(&text).unwrap().len(),
+                    row.cells().len()
+                );
+                text
+            });
+            outcomes.push(row.map_err(|reject| reject.to_string()));
+        }
+    };
+    stage.push(message, &Context::at(Timestamp::from_micros(0)).with_topic("a/b"), &mut map);
+    stage.finish(&mut map);
+    outcomes
+}
+
+/// Counts a message's rows. Tracing takes the general rules for every cell, and so checks the quick ones.
+fn mapped(plan: &Plan, message: &[u8]) -> usize {
+    let quick = outcomes(plan, message, false);
+    assert_eq!(quick, outcomes(plan, message, true));
+    quick.iter().flatten().count()
+}
+
+/// Compiles a text, whose diagnostics must point into it, and counts the rows of some messages.
+pub fn rows(policy: &[u8]) -> usize {
+    let compiled = Plan::compile(policy);
+    for diagnostic in compiled.as_ref().map_or_else(|error| error.diagnostics(), Plan::warnings) {
+        assert!(
+            diagnostic.location().is_some_and(|at| at.text().get(at.span()).is_some()),
+            "{diagnostic}"
+        );
+    }
+    let Ok(plan) = compiled else { return 0 };
+    assert!(!internal::outlines(&plan).is_empty());
+    MESSAGES.iter().map(|message| mapped(&plan, message.as_bytes())).sum()
+}
+
+fn mapping(schema: Value, more: Value) -> Vec<u8> {
+    let mut policy = json!({"id": "p", "dbms": "d", "table": "t", "schema": schema});
+    policy.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    json!({"mapping": policy}).to_string().into_bytes()
+}
+
+/// `None` if it holds a number beyond a double, or nests 128 deep: serde_json refuses those.
+fn value<'a>(json: Json<'a>, arena: &'a Arena, depth: usize) -> Option<Value> {
+    let below = |json| value(json, arena, depth + 1);
+    Some(match json.kind() {
+        Kind::Null | Kind::False | Kind::True | Kind::Integer | Kind::Real => {
+            json.spelling().parse().ok()?
+        }
+        Kind::Plain | Kind::Escaped => json.text(arena).into(),
+        _ if depth == 128 => return None,
+        Kind::List => json.elements().map(below).collect::<Option<_>>()?,
+        Kind::Object => json
+            .members()
+            .map(|(key, own)| Some((key.text(arena), below(own)?)))
+            .collect::<Option<_>>()?,
+    })
+}
+
+/// A message reads as in serde_json, and any policy can be given it.
+pub fn scanner(bytes: &[u8]) {
+    static PLANS: LazyLock<[Plan; 4]> =
+        LazyLock::new(|| POLICIES.map(|text| Plan::compile(text).unwrap()));
+    let ours = Reader::default().read_strict(bytes).and_then(|(json, arena)| value(json, arena, 1));
+    assert_eq!(ours, serde_json::from_slice(bytes).ok());
+    mapped(&PLANS[bytes.len() % PLANS.len()], bytes);
+}
+
+/// The first byte is the size of reads.
+pub fn splitter(bytes: &[u8]) {
+    if let [step, text @ ..] = bytes {
+        // Only the very first value of a pipe is passed on before the end of its line is seen.
+        rowcast_io::internal::check_splitting(&[b"{}\n", text].concat(), usize::from(*step).max(1));
+    }
+}
+
+/// The text of a policy file.
+pub fn policy(bytes: &[u8]) {
+    rows(bytes);
+}
+
+/// The text of an `.al` script.
+pub fn deployment(bytes: &[u8]) {
+    rows(&[b"set fuzzed = 1\n", bytes].concat());
+}
+
+/// A bring, as that of a column, a name, a `*` and the readings.
+pub fn bring(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let column = json!({"v": {"type": "varchar", "bring": text, "default": null}});
+    rows(&mapping(column, json!({"table": format!("bring {text}"), "readings": "[r][*]"})));
+    rows(&mapping(json!({"*": {"bring": [text]}}), json!({})));
+    rows(&mapping(json!({"*": {}}), json!({"readings": text})));
+}
+
+/// Statements, a line each; and a condition.
+pub fn script(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let column =
+        json!({"v": {"type": "varchar", "default": null, "script": Vec::from_iter(text.lines())}});
+    rows(&mapping(column, json!({"readings": "r"})));
+    rows(&mapping(json!({"*": {}}), json!({"condition": text})));
+}
+
+/// An instant reads back from its text, and as in chrono. A second line is a `format` for the first.
+pub fn timestamp(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if let Some((text, format)) = text.split_once('\n') {
+        let column =
+            json!({"t": {"type": "timestamp", "format": format, "timezone": "Europe/Berlin"}});
+        if let Ok(plan) = Plan::compile(mapping(column, json!({}))) {
+            mapped(&plan, json!({"t": text}).to_string().as_bytes());
+        }
+    } else if let Ok(instant) = text.parse::<Timestamp>() {
+        assert_eq!(instant.to_string().parse().ok(), Some(instant));
+        if let Ok(theirs) = chrono::DateTime::parse_from_rfc3339(&text) {
+            assert_eq!(instant.as_micros(), theirs.timestamp_micros());
+        }
+    }
+}
