@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rowcast::internal::{self, Arena, Json, Kind, MapperExt, Reader};
-use rowcast::{Context, Plan, Timestamp};
+use rowcast::{Context, Mapper, Plan, Timestamp};
 use serde_json::{Map, Value, json};
 
 /// Between them, they use most of the language.
@@ -21,11 +21,8 @@ const MESSAGES: [&str; 4] = [
 ];
 
 /// What a message gives: rows, and rejects.
-fn outcomes(plan: &Plan, message: &[u8], is_traced: bool) -> Vec<Result<String, String>> {
-    let (mut mapper, mut stage, mut outcomes) = (plan.mapper(), plan.stage(), Vec::new());
-    if is_traced {
-        mapper.trace();
-    }
+fn outcomes(plan: &Plan, mapper: &mut Mapper, message: &[u8]) -> Vec<Result<String, String>> {
+    let (mut stage, mut outcomes) = (plan.stage(), Vec::new());
     let mut map = |message: &[u8], context: &Context<'_>| {
         for outcome in mapper.map(message, context) {
             let row = outcome.map(|row| {
@@ -44,10 +41,17 @@ fn outcomes(plan: &Plan, message: &[u8], is_traced: bool) -> Vec<Result<String, 
     outcomes
 }
 
-/// Counts a message's rows. Tracing takes the general rules for every cell, and so checks the quick ones.
+/// It takes the general rules for every cell, and so checks the quick ones.
+fn tracing(plan: &Plan) -> Mapper {
+    let mut mapper = plan.mapper();
+    mapper.trace();
+    mapper
+}
+
+/// Counts a message's rows.
 fn mapped(plan: &Plan, message: &[u8]) -> usize {
-    let quick = outcomes(plan, message, false);
-    assert_eq!(quick, outcomes(plan, message, true));
+    let quick = outcomes(plan, &mut plan.mapper(), message);
+    assert_eq!(quick, outcomes(plan, &mut tracing(plan), message));
     quick.iter().flatten().count()
 }
 
@@ -88,13 +92,22 @@ fn value<'a>(json: Json<'a>, arena: &'a Arena, depth: usize) -> Option<Value> {
     })
 }
 
-/// A message reads as in serde_json, and any policy can be given it.
+/// Messages, with the byte 1 between them. Each reads as in serde_json and maps as it does alone,
+/// whatever shapes the others have taught.
 pub fn scanner(bytes: &[u8]) {
     static PLANS: LazyLock<[Plan; 4]> =
         LazyLock::new(|| POLICIES.map(|text| Plan::compile(text).unwrap()));
-    let ours = Reader::default().read_strict(bytes).and_then(|(json, arena)| value(json, arena, 1));
-    assert_eq!(ours, serde_json::from_slice(bytes).ok());
-    mapped(&PLANS[bytes.len() % PLANS.len()], bytes);
+    let plan = &PLANS[bytes.len() % PLANS.len()];
+    let (mut reader, mut mapper) = (Reader::default(), plan.mapper());
+    let messages = bytes.split(|&byte| byte == 1).take(12);
+    for message in messages.clone().chain(messages) {
+        let ours = reader.read_strict(message).and_then(|(json, arena)| value(json, arena, 1));
+        assert_eq!(ours, serde_json::from_slice(message).ok());
+        assert_eq!(
+            outcomes(plan, &mut mapper, message),
+            outcomes(plan, &mut tracing(plan), message)
+        );
+    }
 }
 
 /// The first byte is the size of reads.

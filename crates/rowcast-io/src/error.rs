@@ -13,6 +13,8 @@ pub struct Error {
     cause: Option<Box<dyn std::error::Error + Send + Sync>>,
     /// Trying again may mend it.
     pub(crate) is_passing: bool,
+    /// It is of one table and some rows, so that others may yet be stored.
+    pub(crate) is_of_rows: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -23,7 +25,13 @@ const PERMIT: &str = "check the permissions of the file and its folder";
 impl Error {
     #[doc(hidden)]
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into(), help: Some(help.into()), cause: None, is_passing: false }
+        Self {
+            message: message.into(),
+            help: Some(help.into()),
+            cause: None,
+            is_passing: false,
+            is_of_rows: false,
+        }
     }
 
     #[doc(hidden)]
@@ -50,11 +58,16 @@ impl Error {
             help: help.map(str::to_owned),
             cause: Some(cause.into()),
             is_passing: false,
+            is_of_rows: false,
         }
     }
 
     pub(crate) fn passing_if(self, is_passing: bool) -> Self {
         Self { is_passing, ..self }
+    }
+
+    pub(crate) fn of_rows_if(self, is_of_rows: bool) -> Self {
+        Self { is_of_rows, ..self }
     }
 
     pub(crate) fn fault(message: &str) -> Self {
@@ -90,6 +103,7 @@ impl Error {
             help: help.map(str::to_owned),
             cause: Some(cause.into()),
             is_passing: false,
+            is_of_rows: false,
         }
     }
 

@@ -11,7 +11,9 @@ pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
         && match a.len() {
             4..8 => have_same_ends::<4>(a, b),
             8..=16 => have_same_ends::<8>(a, b),
+            17..=32 => have_same_ends::<16>(a, b),
             2..4 => have_same_ends::<2>(a, b),
+            1 => a[0] == b[0],
             _ => a == b,
         }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 pub use bumpalo::Bump as Arena;
+pub use simdutf8::basic::from_utf8;
 
 pub use crate::code::Code;
 pub use crate::coverage::Coverage;
@@ -232,6 +233,8 @@ impl StageExt for Stage {
 
 /// More of a [`Mapper`].
 pub trait MapperExt {
+    /// Like [`Mapper::map`], with no check of the encoding.
+    fn map_text<'a>(&'a mut self, message: &'a str, context: &crate::Context<'a>) -> Outcomes<'a>;
     /// The values that it has not rejected since the last call, though they did not suit their columns.
     fn take_excused(&mut self) -> Vec<Excused>;
     /// Makes it record [`Step`]s.
@@ -243,6 +246,11 @@ pub trait MapperExt {
 }
 
 impl MapperExt for Mapper {
+    #[inline(always)]
+    fn map_text<'a>(&'a mut self, message: &'a str, context: &crate::Context<'a>) -> Outcomes<'a> {
+        self.run(Some(crate::exec::Payload::Text(message)), context)
+    }
+
     fn take_excused(&mut self) -> Vec<Excused> {
         self.state.findings.take_excused(&self.program)
     }

@@ -24,3 +24,9 @@ pub const NAME_BYTES: usize = 128;
 pub const SWITCHES: usize = 8;
 /// Work on a text of this many bytes is remembered, in case each row of its message repeats it.
 pub const LONG_TEXT: usize = 512;
+/// Bytes of new text for the rows of one message, beyond eight times its own size.
+pub const MADE_BYTES: usize = 256 << 20;
+/// From this many bytes on, memory is asked for before it is counted on.
+pub const LARGE_BYTES: usize = 8 << 20;
+/// Likewise for rows.
+pub const MANY_ROWS: usize = 16_384;

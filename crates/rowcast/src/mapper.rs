@@ -7,7 +7,7 @@ use bumpalo::Bump;
 
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::exec::{self, Findings, Run, Skips, State, Step};
+use crate::exec::{self, Findings, Payload, Run, Skips, State, Step, Tape};
 use crate::json::Node;
 use crate::plan::{Intake, Program};
 use crate::reject::Reject;
@@ -47,7 +47,9 @@ pub struct Mapper {
     pub(crate) program: Arc<Program>,
     pub(crate) state: State,
     arena: Bump,
-    nodes: Vec<Node>,
+    /// For rows and cells, whose number is limited apart from the text that is made for them.
+    lists: Bump,
+    tape: Tape,
     found: [Vec<u32>; 2],
     serialised: Vec<u8>,
 }
@@ -56,8 +58,8 @@ impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
         let mut state = State::default();
         state.findings = Findings::new(&program);
-        let (nodes, found, serialised) = Default::default();
-        Self { program, state, arena: Bump::new(), nodes, found, serialised }
+        let (arena, lists, tape, found, serialised) = Default::default();
+        Self { program, state, arena, lists, tape, found, serialised }
     }
 
     /// Maps a message that is JSON text, given as bytes or as a string.
@@ -67,7 +69,7 @@ impl Mapper {
         message: &'a (impl AsRef<[u8]> + ?Sized),
         context: &Context<'a>,
     ) -> Outcomes<'a> {
-        self.run(Some(message.as_ref()), context)
+        self.run(Some(Payload::Bytes(message.as_ref())), context)
     }
 
     /// Maps a message that is already parsed.
@@ -89,26 +91,38 @@ impl Mapper {
     }
 
     #[inline(always)]
-    fn run<'a>(&'a mut self, message: Option<&'a [u8]>, context: &Context<'a>) -> Outcomes<'a> {
-        if self.arena.allocated_bytes() + self.nodes.capacity() * size_of::<Node>() > KEPT_BYTES {
-            (self.arena, self.nodes) = Default::default();
+    pub(crate) fn run<'a>(
+        &'a mut self,
+        message: Option<Payload<'a>>,
+        context: &Context<'a>,
+    ) -> Outcomes<'a> {
+        let Self { program, state, arena, lists, tape, found, serialised } = self;
+        if arena.allocated_bytes()
+            + lists.allocated_bytes()
+            + tape.nodes.capacity() * size_of::<Node>()
+            > KEPT_BYTES
+        {
+            (*arena, *lists, tape.nodes) = Default::default();
         }
-        self.arena.reset();
-        let Self { program, state, arena, nodes, found, serialised } = self;
+        arena.reset();
+        lists.reset();
         state.routes.trim();
         state.layouts.trim();
         state.rejects.clear();
         state.warnings.clear();
         state.skips = Skips::default();
         state.trace.iter_mut().for_each(Vec::clear);
-        let message = message.unwrap_or(serialised);
+        let message = message.unwrap_or(Payload::Bytes(serialised));
         let read = match program.intake {
-            Intake::Values => exec::read(message, nodes, arena, &mut state.warnings),
+            Intake::Values => exec::read(message, tape, arena, &mut state.warnings),
             _ if program.aggregate.is_some() && context.offset.is_none() => Err(unstaged()),
-            intake => exec::read_whole(message, intake, nodes, arena, &mut state.warnings),
+            intake => exec::read_whole(message.bytes(), intake, tape, arena, &mut state.warnings),
         };
         let (records, cells, messages) = match read {
-            Ok(json) => Run::new(program, (message, json), context, arena, found, state).finish(),
+            Ok(json) => {
+                Run::new(program, (message.bytes(), json), context, [arena, lists], found, state)
+                    .finish()
+            }
             Err(reject) => {
                 state.trace.iter_mut().for_each(|steps| steps.push(Step::Rejected(reject.clone())));
                 state.rejects.push(reject);

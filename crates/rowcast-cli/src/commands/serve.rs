@@ -95,14 +95,36 @@ fn brokers(args: &Args, plan: &Plan) -> Result<Vec<(io::Broker, Vec<io::Filter>)
     args.mqtt.brokers(plan, args.group.as_deref(), args.client_id.as_deref())
 }
 
+impl Args {
+    fn has_other_than_kafka(&self) -> bool {
+        self.mqtt.mqtt.is_some() || self.http.is_given()
+    }
+}
+
+fn cluster(args: &Args, plan: &Plan) -> Result<Option<io::Cluster>, Error> {
+    args.kafka.cluster(
+        plan,
+        args.mqtt.subscriptions(),
+        args.group.as_deref(),
+        args.has_other_than_kafka(),
+    )
+}
+
+/// What a reload cannot change.
+fn fixed_names(
+    brokers: &[(io::Broker, Vec<io::Filter>)],
+    kafka: Option<&io::Cluster>,
+) -> Vec<String> {
+    let of_kafka =
+        kafka.into_iter().flat_map(|own| own.topics.iter().chain([&own.servers])).cloned();
+    brokers.iter().map(|(broker, _)| broker.to_string()).chain(of_kafka).collect()
+}
+
 fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     let (metrics, max_message_bytes) =
         (args.metrics.as_deref().map(listen).transpose()?, args.max_message_size);
-    let has_other = args.mqtt.mqtt.is_some() || args.http.is_given();
-    if let kafka @ Some(_) =
-        args.kafka.cluster(plan, args.mqtt.subscriptions(), args.group.as_deref(), has_other)?
-    {
-        if has_other || args.kafka.is_scripted_beside_others(plan) {
+    if let kafka @ Some(_) = cluster(args, plan)? {
+        if args.has_other_than_kafka() || args.kafka.is_scripted_beside_others(plan) {
             return Err(Error::new(
                 "one service cannot read Kafka and another source",
                 "run one for each, and name its source with --kafka, --mqtt or --http",
@@ -159,10 +181,17 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         .into());
     }
     let sources = sources(args, &policies.plan)?;
-    let (mut ready, named) = (
-        Some(ready_line(&sources)),
-        Vec::from_iter(sources.brokers.iter().map(|(broker, _)| broker.to_string())),
-    );
+    let (mut ready, named) =
+        (Some(ready_line(&sources)), fixed_names(&sources.brokers, sources.kafka.as_ref()));
+    for (a, b) in sources.brokers.iter().filter_map(|(_, filters)| crate::live::overlap(filters)) {
+        let message = format!(
+            "a topic can meet both `{a}` and `{b}`, and the broker may then send its messages twice"
+        );
+        reporter.setback(&Error::new(
+            printable(&message),
+            "subscribe to one wider filter, or give the policy a `key`",
+        ));
+    }
     let keeping = Keeping {
         may_number_state: store.is_remote
             && !args.store.whereabouts.has_state()
@@ -203,13 +232,16 @@ fn reload(
     named: &[String],
 ) -> Result<(), Failure> {
     let policies = compiled(args, global, reporter)?;
-    let (brokers, filters): (Vec<_>, _) = brokers(args, &policies.plan)?
-        .into_iter()
-        .map(|(broker, filters)| (broker.to_string(), filters))
-        .unzip();
-    if !named.is_empty() && brokers != named {
-        return Err(Error::new("the script now names other brokers", "restart the service").into());
+    let kafka = cluster(args, &policies.plan)?;
+    let brokers = if kafka.is_some() { Vec::new() } else { brokers(args, &policies.plan)? };
+    if !named.is_empty() && fixed_names(&brokers, kafka.as_ref()) != named {
+        return Err(Error::new(
+            "the policies now name other brokers, or other Kafka topics",
+            "restart the service",
+        )
+        .into());
     }
+    let filters = brokers.into_iter().map(|(_, filters)| filters).collect();
     service.reload(policies, filters);
     Ok(())
 }

@@ -42,6 +42,15 @@ pub fn merged(filters: impl IntoIterator<Item = Filter>, widens: bool) -> Vec<Fi
     kept
 }
 
+/// Two filters that one topic can meet.
+pub fn overlap(filters: &[Filter]) -> Option<(&str, &str)> {
+    let mut pairs = filters
+        .iter()
+        .enumerate()
+        .flat_map(|(n, a)| filters[..n].iter().map(|b| (&*b.topic, &*a.topic)));
+    pairs.find(|(a, b)| union(a, b).is_some())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ mod kafka;
 mod log;
 mod mqtt;
 
+pub use filters::overlap;
 pub use http::{HttpFlags, listen};
 pub use kafka::KafkaFlags;
 pub use log::LiveLog;

@@ -12,9 +12,13 @@ mod dialects;
 mod docs;
 mod explain;
 mod files;
+mod formats;
+mod hardships;
 mod infer;
 mod input;
 mod kills;
+#[cfg(target_os = "linux")]
+mod limits;
 mod loads;
 mod output;
 mod query;

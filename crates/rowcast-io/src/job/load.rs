@@ -99,7 +99,7 @@ impl<'w> Loader<'w> {
         if let Some(stage) = self.pipeline.stage() {
             self.writer.resume_stage(stage, stream.filter(|_| splitter.position() > 0))?;
         }
-        self.writer.most_frames().into_iter().for_each(|most| splitter.limit_frames(most));
+        self.writer.size_chunks(&mut splitter);
         let mut opener = Opener::new(reading, &splitter, received);
         let (plan, writer, mut has_chunks, mut is_settled) =
             (&self.plan, &mut *self.writer, false, false);

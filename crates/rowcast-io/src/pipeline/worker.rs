@@ -1,6 +1,8 @@
 //! Maps one chunk.
 
-use rowcast::internal::{OutcomesExt, RejectExt, Skip, context_parts, repaired_json};
+use rowcast::internal::{
+    MapperExt, OutcomesExt, RejectExt, Skip, context_parts, from_utf8, repaired_json,
+};
 use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Timestamp};
 
 use super::{Observer, Origin, Tally};
@@ -117,12 +119,7 @@ impl<E: Encoder> Worker<E> {
         if let (true, Some(first)) = (chunk.is_repaired, chunk.frames.first()) {
             self.warnings.push((first.line, repaired_json()));
         }
-        let mut whole = 0;
-        while whole < chunk.frames.len()
-            && self.frame(&chunk.text, &chunk.frames[whole], whole, opener)?
-        {
-            whole += 1;
-        }
+        let whole = self.whole_frames(&chunk, opener)?;
         // From the first line that holds several values on, frames are numbered anew.
         for frame in chunk.frames.split_off(whole) {
             if self.frame(&chunk.text, &frame, chunk.frames.len(), opener)? {
@@ -135,6 +132,28 @@ impl<E: Encoder> Worker<E> {
             }
         }
         self.finish(chunk, opener)
+    }
+
+    /// Maps frames up to the first line that must be split, and counts them.
+    fn whole_frames(&mut self, chunk: &Chunk, opener: &mut Opener) -> Result<usize> {
+        let (mut shared, end) =
+            (opener.clone(), chunk.frames.last().map_or(0, |last| last.range.end));
+        shared.received = opener.received;
+        // One check of the encoding is much quicker than one for each message.
+        let bare = shared.bare_context().zip(from_utf8(&chunk.text[..end]).ok());
+        for (frame, index) in chunk.frames.iter().zip(0..) {
+            let is_whole = if let (Some((context, text)), FrameKind::Line) = (&bare, &frame.kind)
+                && let Some(line) = text.get(frame.range.clone())
+            {
+                self.map_with(Ok(line), context, (index, frame), true)?
+            } else {
+                self.frame(&chunk.text, frame, index as usize, opener)?
+            };
+            if !is_whole {
+                return Ok(index as usize);
+            }
+        }
+        Ok(chunk.frames.len())
     }
 
     /// Hands over all that a chunk has given.
@@ -156,7 +175,6 @@ impl<E: Encoder> Worker<E> {
     }
 
     /// Maps a frame; or tells that it is a line that must be split first.
-    #[inline]
     fn frame(
         &mut self,
         text: &[u8],
@@ -193,16 +211,30 @@ impl<E: Encoder> Worker<E> {
     }
 
     /// Maps a message of a frame; or, if it `is_frame`, may tell that it must be split first.
-    #[inline(always)]
     pub fn message(
         &mut self,
         payload: &[u8],
+        context: &Context<'_>,
+        at: (u32, &Frame),
+        is_frame: bool,
+    ) -> Result<bool> {
+        self.map_with(Err(payload), context, at, is_frame)
+    }
+
+    /// The message is text, or else bytes that may be.
+    #[inline(always)]
+    fn map_with(
+        &mut self,
+        message: std::result::Result<&str, &[u8]>,
         context: &Context<'_>,
         (index, frame): (u32, &Frame),
         is_frame: bool,
     ) -> Result<bool> {
         let (received, topic) = context_parts(context);
-        let mut outcomes = self.mapper.map(payload, context);
+        let (payload, mut outcomes) = match message {
+            Ok(text) => (text.as_bytes(), self.mapper.map_text(text, context)),
+            Err(bytes) => (bytes, self.mapper.map(bytes, context)),
+        };
         self.blobs.start_message();
         for outcome in &mut outcomes {
             let reject = match outcome {

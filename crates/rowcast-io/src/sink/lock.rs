@@ -51,8 +51,7 @@ pub(crate) fn lock(folder: &Path, asks: bool) -> Result<Lock> {
     } else {
         create(folder, "_rowcast.lock")?
     };
-    let turn =
-        (asks && is_held(&folder.join(SERVICE))).then(|| create(folder, TURN)).transpose()?;
+    let turn = (asks && has_service(folder)).then(|| create(folder, TURN)).transpose()?;
     turn.iter().try_for_each(File::lock).map_err(|error| Error::io("lock", folder, error))?;
     let started = Instant::now();
     while !is_taken(&store, folder)? {
@@ -73,4 +72,8 @@ pub(crate) fn lock_service(folder: &Path) -> Result<File> {
 
 pub(crate) fn is_asked_for(folder: &Path) -> bool {
     is_held(&folder.join(TURN))
+}
+
+pub(crate) fn has_service(folder: &Path) -> bool {
+    is_held(&folder.join(SERVICE))
 }

@@ -92,6 +92,16 @@ impl Opener {
         self.follows_clock && self.reading.format == Format::Json
     }
 
+    /// That of every line, if a line of UTF-8 is its message as it stands.
+    pub(crate) fn bare_context(&self) -> Option<Context<'_>> {
+        let plain = Envelope {
+            payload: &[],
+            topic: self.reading.topic.as_deref(),
+            received: self.received,
+        };
+        (self.reading.format == Format::Json && self.undecoded.is_none()).then(|| plain.context())
+    }
+
     pub(crate) fn format(&self) -> Format {
         self.reading.format
     }

@@ -44,6 +44,8 @@ pub struct Chunk {
     pub checkpoint: Checkpoint,
     /// A list of messages had a comment or a trailing comma.
     pub is_repaired: bool,
+    /// The length of a buffer that is worth using again.
+    usual_bytes: usize,
     spares: Spares,
 }
 
@@ -52,8 +54,9 @@ impl Chunk {
     pub(crate) fn closing(at: &Checkpoint) -> Self {
         let frame = Frame::on_line(0);
         let (text, is_repaired, spares) = Default::default();
+        let (offset, usual_bytes) = (at.offset, CHUNK_BYTES);
         let checkpoint = Checkpoint { closes_windows: true, ..at.clone() };
-        Self { text, offset: at.offset, frames: vec![frame], checkpoint, is_repaired, spares }
+        Self { text, offset, frames: vec![frame], checkpoint, is_repaired, usual_bytes, spares }
     }
 
     /// The offset in the input at which a frame ends.
@@ -64,7 +67,7 @@ impl Chunk {
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        if let (CHUNK_BYTES, Ok(mut spares)) = (self.text.len(), self.spares.lock()) {
+        if let (true, Ok(mut spares)) = (self.text.len() == self.usual_bytes, self.spares.lock()) {
             spares.push(std::mem::take(&mut self.text));
         }
     }
@@ -74,6 +77,7 @@ pub(super) struct Window {
     stream: Stream,
     /// A file is read until the buffer is full. A pipe may pause, so each read of it counts.
     pub is_file: bool,
+    pub chunk_bytes: usize,
     buffer: Vec<u8>,
     filled: usize,
     /// The first byte that is not yet consumed.
@@ -98,6 +102,7 @@ impl Window {
         Self {
             stream,
             is_file,
+            chunk_bytes: CHUNK_BYTES,
             buffer,
             filled,
             cursor,
@@ -182,10 +187,11 @@ impl Window {
         self.hash_to(self.cursor);
         let spare = self.spares.lock().ok().and_then(|mut spares| spares.pop());
         let mut next = spare.unwrap_or_default();
-        next.resize(self.rest().len().max(if self.is_at_end { 0 } else { CHUNK_BYTES }), 0);
+        next.resize(self.rest().len().max(if self.is_at_end { 0 } else { self.chunk_bytes }), 0);
         next[..self.rest().len()].copy_from_slice(self.rest());
         let (text, offset) = (std::mem::replace(&mut self.buffer, next), self.offset);
         self.rebase();
-        Chunk { text, offset, frames, checkpoint, is_repaired, spares: Arc::clone(&self.spares) }
+        let (usual_bytes, spares) = (self.chunk_bytes, Arc::clone(&self.spares));
+        Chunk { text, offset, frames, checkpoint, is_repaired, usual_bytes, spares }
     }
 }

@@ -4,29 +4,24 @@
 //! taken, and for each `*`, its keys. `{"a":1,"b":{"c":2}}` signs as Key a, Key b, Open, Key c,
 //! Close, Close. Rows with one signature have one layout, so the rules below run once for them.
 
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-use regex::Regex;
-
+use super::naming::{Leaf, leaves, settle_names, too_many_names};
+use super::size::check_memory;
 use crate::bytes;
-use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::limits;
-use crate::plan::{Action, CellRule, Hop, Path, Place, Policy, Source, Star, Start};
+use crate::plan::Policy;
 use crate::reject::Reject;
 use crate::row::{Field, Layout};
 use crate::syntax::bring::bracketed;
-use crate::value::{ColumnType, name};
-use crate::words::shorten;
 
 const CACHED_BYTES: usize = 2 << 20;
 /// What a field takes beside its name.
 const FIELD_BYTES: usize = 128;
-/// A row's further clashes are renamed all the same.
-const WARNED_CLASHES: usize = 10;
+/// About the memory that naming short keys takes, for each byte of their signature.
+const NAMING_FACTOR: usize = 50;
 
 #[derive(Clone, Copy)]
 pub(super) enum Token {
@@ -88,11 +83,16 @@ struct Known {
 
 impl Layouts {
     /// Keeps the cache bounded. Rows refer to layouts by index, so this runs between messages.
-    #[inline]
+    #[inline(always)]
     pub fn trim(&mut self) {
         if self.bytes > CACHED_BYTES {
-            *self = Self::default();
+            self.forget();
         }
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        *self = Self::default();
     }
 
     #[inline]
@@ -134,6 +134,9 @@ impl Layouts {
         {
             return Ok(index);
         }
+        if signature.len() > limits::LARGE_BYTES / 8 {
+            check_memory(signature.len() * NAMING_FACTOR)?;
+        }
         let (mut leaves, notes, made) = leaves(policy, owner.1, signature)?;
         settle_names(&mut leaves, &policy.id, warnings);
         leaves.retain(|leaf| !leaf.is_excluded());
@@ -166,274 +169,5 @@ impl Layouts {
             return Err(too_many_names());
         }
         Ok(index)
-    }
-}
-
-fn too_many_names() -> Reject {
-    let message = "the column names that `*` makes of this message are too long in all";
-    Reject::new(
-        Code::TooLarge,
-        message,
-        "send shorter keys, or store the object as one varchar column",
-    )
-}
-
-/// A cell and what decides its name.
-#[derive(Default)]
-struct Leaf<'s> {
-    column_type: Option<ColumnType>,
-    excluded: Option<&'s Regex>,
-    name: String,
-    cell: u32,
-    /// Of a declared column.
-    rule: Option<&'s CellRule>,
-    /// These are of a `*` cell. It has no start unless a path could reach it.
-    start: Option<Start>,
-    keys: Vec<&'s str>,
-    /// It is a top-level key, spelled exactly like its name.
-    is_exact: bool,
-}
-
-impl Leaf<'_> {
-    fn is_excluded(&self) -> bool {
-        self.excluded.is_some_and(|names| names.is_match(&self.name))
-    }
-}
-
-/// A `*` value as its signature describes it.
-enum Shape<'s> {
-    Cell(u32),
-    Object(Vec<Member<'s>>),
-}
-
-struct Member<'s> {
-    label: &'s str,
-    keys: Vec<&'s str>,
-    start: Option<Start>,
-    shape: Shape<'s>,
-}
-
-struct Signature<'s> {
-    rest: &'s [u8],
-    cells: u32,
-}
-
-impl<'s> Signature<'s> {
-    fn take(&mut self, length: usize) -> &'s [u8] {
-        self.rest.split_off(..length).unwrap_or_default()
-    }
-
-    fn eat(&mut self, token: Token) -> bool {
-        self.rest.first() == Some(&(token as u8)) && !self.take(1).is_empty()
-    }
-
-    fn number(&mut self) -> usize {
-        self.take(4).try_into().map_or(0, u32::from_le_bytes) as usize
-    }
-
-    fn text(&mut self) -> &'s str {
-        let length = self.number();
-        std::str::from_utf8(self.take(length)).unwrap_or_default()
-    }
-
-    fn cell(&mut self) -> u32 {
-        self.cells += 1;
-        self.cells - 1
-    }
-
-    /// The members up to the next Close. A repeated key has its first place and its last value.
-    fn members(&mut self, start: Option<Start>, listed: &'s [Path]) -> Vec<Member<'s>> {
-        let mut members: Vec<Member<'s>> = Vec::new();
-        let mut places = HashMap::default();
-        loop {
-            let mut path_text = None;
-            let (label, keys, start) = if self.eat(Token::Key) {
-                let key = self.text();
-                (key, vec![key], start)
-            } else if self.eat(Token::Listed) {
-                let path = &listed[self.number()];
-                path_text = start_of(path).is_none().then_some(&path.text);
-                let keys: Vec<_> = path.keys.iter().map(String::as_str).collect();
-                (
-                    keys.iter().rfind(|key| **key != Hop::EVERY).copied().unwrap_or("value"),
-                    keys,
-                    start_of(path),
-                )
-            } else if self.eat(Token::Tag) {
-                (self.text(), vec![self.text()], Some(Start::Message))
-            } else if self.eat(Token::Named) {
-                let name = self.text();
-                (name, vec![name], None)
-            } else if self.eat(Token::Bare) {
-                ("value", vec!["value"], None)
-            } else {
-                self.eat(Token::Close);
-                return members;
-            };
-            let shape = match self.eat(Token::Open) {
-                true => Shape::Object(self.members(start, &[])),
-                false => Shape::Cell(self.cell()),
-            };
-            match places.entry((keys.clone(), start, path_text)) {
-                Entry::Occupied(place) => {
-                    members[*place.get()] = Member { label, keys, start, shape }
-                }
-                Entry::Vacant(place) => {
-                    place.insert(members.len());
-                    members.push(Member { label, keys, start, shape });
-                }
-            }
-        }
-    }
-}
-
-fn start_of(path: &Path) -> Option<Start> {
-    match path.place {
-        Place::At(slot) | Place::FileSize(slot) => Some(slot.start),
-        _ => None,
-    }
-}
-
-/// The cells that a signature stands for, its notes, and how many of both were made, those of
-/// repeated keys too.
-fn leaves<'s>(
-    policy: &'s Policy,
-    set: u32,
-    signature: &'s [u8],
-) -> Result<(Vec<Leaf<'s>>, Vec<u32>, u32), Reject> {
-    let mut signature = Signature { rest: signature, cells: 0 };
-    let (mut leaves, mut notes, mut name_bytes) = (Vec::new(), Vec::new(), 0);
-    for column in &policy.sets[set as usize].columns {
-        let alternative = if column.varies { signature.number() } else { 0 };
-        let Some(definition) = column.alternatives.get(alternative) else { continue };
-        let column_type = definition.action.rule().and_then(|rule| rule.column_type);
-        let members = match &definition.action {
-            Action::Nothing => continue,
-            Action::Cell(rule) => {
-                let (name, cell, rule) = (column.name.clone(), signature.cell(), Some(rule));
-                leaves.push(Leaf { name, cell, rule, column_type, ..Leaf::default() });
-                continue;
-            }
-            Action::Note(_) => {
-                notes.push(signature.cell());
-                continue;
-            }
-            Action::Star(Star::Every { start, .. }) => signature.members(Some(*start), &[]),
-            Action::Star(Star::Listed { paths, .. }) => signature.members(None, paths),
-            Action::Star(Star::Fields { .. }) => {
-                while signature.eat(Token::Field) {
-                    let (key, cell) = (signature.text(), signature.cell());
-                    leaves.push(Leaf {
-                        name: key.to_owned(),
-                        cell,
-                        keys: vec![key],
-                        is_exact: true,
-                        ..Leaf::default()
-                    });
-                    notes.push(signature.cell());
-                }
-                signature.members(None, &[])
-            }
-            Action::Star(Star::Tags | Star::Named { .. }) => signature.members(None, &[]),
-        };
-        let (prefix, mut own) = (definition.names.prefix.as_deref(), Vec::new());
-        let is_listed = matches!(definition.action, Action::Star(Star::Listed { .. }));
-        for member in members {
-            match (member, prefix) {
-                (Member { keys, shape: Shape::Object(inner), .. }, Some(prefix)) if is_listed => {
-                    flatten(inner, prefix, &keys, &mut own, &mut name_bytes)
-                }
-                (member, prefix) => flatten(
-                    vec![member],
-                    prefix.filter(|_| !is_listed).unwrap_or_default(),
-                    &[],
-                    &mut own,
-                    &mut name_bytes,
-                ),
-            }?;
-        }
-        let excluded = definition.names.excluded.as_ref();
-        leaves.extend(
-            own.into_iter()
-                .map(|leaf| Leaf { column_type, excluded, ..leaf })
-                .filter(|leaf| !leaf.is_excluded()),
-        );
-    }
-    Ok((leaves, notes, signature.cells))
-}
-
-fn flatten<'s>(
-    members: Vec<Member<'s>>,
-    prefix: &str,
-    above: &[&'s str],
-    leaves: &mut Vec<Leaf<'s>>,
-    name_bytes: &mut usize,
-) -> Result<(), Reject> {
-    for Member { label, keys, start, shape } in members {
-        let own = name::lowered(label);
-        let name = format!("{prefix}{}", if own.is_empty() { "_" } else { &own });
-        *name_bytes += name.len();
-        if *name_bytes > limits::COLUMN_NAME_BYTES {
-            return Err(too_many_names());
-        }
-        let keys = [above, &keys].concat();
-        match shape {
-            Shape::Object(members) => flatten(members, &(name + "_"), &keys, leaves, name_bytes)?,
-            Shape::Cell(cell) => {
-                let is_exact = above.is_empty() && name == label;
-                leaves.push(Leaf { name, cell, start, keys, is_exact, ..Leaf::default() });
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Leaves out the keys that declared columns already hold, and renames all others that clash.
-fn settle_names(leaves: &mut Vec<Leaf<'_>>, policy: &str, warnings: &mut Vec<Diagnostic>) {
-    let declared = |leaf: &Leaf<'_>| Some(leaf.name.to_lowercase()).filter(|_| leaf.rule.is_some());
-    let rules: HashMap<_, _> =
-        leaves.iter().filter_map(|leaf| declared(leaf).zip(leaf.rule)).collect();
-    leaves.retain(|leaf| {
-        let Some(CellRule { source: Source::Bring { bring, .. }, .. }) = rules.get(&leaf.name)
-        else {
-            return true;
-        };
-        let is_held = |path: &Path| start_of(path) == leaf.start && path.keys == leaf.keys;
-        leaf.start.is_none() || !bring.only_path().is_some_and(is_held)
-    });
-
-    let mut claims: HashMap<String, usize> = rules.keys().map(|name| (name.clone(), 1)).collect();
-    for leaf in leaves.iter().filter(|leaf| leaf.rule.is_none()) {
-        *claims.entry(leaf.name.clone()).or_default() += 1;
-    }
-    let (mut kept, mut renamed) = (HashSet::default(), 0);
-    for leaf in leaves.iter_mut().filter(|leaf| leaf.rule.is_none()) {
-        let may_keep = leaf.is_exact && !rules.contains_key(&leaf.name);
-        if claims[&leaf.name] == 1 || may_keep && kept.insert(leaf.name.clone()) {
-            continue;
-        }
-        let path = leaf.keys.join(".");
-        let stem = name::suffixed(&leaf.name, &path);
-        let mut free = stem.clone();
-        // Counting on from the stem's last number keeps many equal stems linear.
-        while claims.contains_key(&free) {
-            let next = claims.entry(format!("{stem}#")).or_insert(1);
-            *next += 1;
-            free = format!("{stem}_{next}");
-        }
-        claims.insert(free.clone(), 1);
-        renamed += 1;
-        if renamed <= WARNED_CLASHES {
-            let (key, wanted, given) = (shorten(&path), shorten(&leaf.name), shorten(&free));
-            let message = format!(
-                "the key `{key}` is stored as `{given}`, because `{wanted}` is not its alone"
-            );
-            let help = "to choose its name, list the keys that `*` brings, and declare a column \
-                        for this one";
-            let mut warning = Diagnostic::warning(Code::NameCollision, message).with_help(help);
-            (warning.policy, warning.field) = (Some(policy.to_owned()), Some(given));
-            warnings.push(warning);
-        }
-        leaf.name = free;
     }
 }

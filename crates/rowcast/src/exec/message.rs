@@ -12,7 +12,6 @@ use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
 use super::script::{Comparisons, Flow, Variable};
 use super::trace::Step;
-use super::walk;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Kind};
@@ -126,6 +125,8 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
     pub(super) text_bytes: usize,
+    /// Up to this much text, no limit is near.
+    pub(super) unchecked_bytes: usize,
     pub(super) shared_blobs: Option<SharedBlobs<'a>>,
     pub(super) row_blobs: ArenaVec<'a, Blob<'a>>,
     pub(super) last_route: Option<(&'a str, &'a str, u32)>,
@@ -149,7 +150,7 @@ impl<'a, 'm> Run<'a, 'm> {
         program: &'a Program,
         (payload, message): (&'a [u8], Json<'a>),
         context: &Context<'a>,
-        arena: &'a Bump,
+        [arena, lists]: [&'a Bump; 2],
         found: &'m mut [Vec<u32>; 2],
         state: &'m mut State,
     ) -> Self {
@@ -180,11 +181,12 @@ impl<'a, 'm> Run<'a, 'm> {
             long_comparisons: RefCell::new(None),
             joined_bytes: 0,
             text_bytes: 0,
+            unchecked_bytes: limits::LARGE_BYTES,
             shared_blobs: None,
             row_blobs: ArenaVec::new_in(arena),
             last_route: None,
-            records: ArenaVec::with_capacity_in(16, arena),
-            cells: ArenaVec::with_capacity_in(128, arena),
+            records: ArenaVec::with_capacity_in(16, lists),
+            cells: ArenaVec::with_capacity_in(128, lists),
             nodes: message.tape_length(),
         }
     }
@@ -222,7 +224,7 @@ impl<'a, 'm> Run<'a, 'm> {
         let running = entries.iter().zip(0..).filter(|(entry, _)| {
             takes(entry) && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
         });
-        if self.nodes.saturating_mul(self.program.entry_sets) > limits::ROWS {
+        if self.nodes.saturating_mul(self.program.entry_sets) > limits::MANY_ROWS {
             self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;
         }
         let mut is_taken = false;
@@ -235,23 +237,6 @@ impl<'a, 'm> Run<'a, 'm> {
             self.skip(Skip::Topic);
         }
         Ok(())
-    }
-
-    #[cold]
-    fn check_rows(&self, policies: impl Iterator<Item = &'a Policy>) -> Result<(), Reject> {
-        let readings = |policy: &Policy| {
-            if let Readings::Walks(walks) = &policy.readings {
-                return walk::readings(walks, self.frame.message, self.frame.arena)
-                    .map_or(0, |found| found.len());
-            }
-            let Some(Path { keys, .. }) = policy.readings.list() else { return 1 };
-            match self.frame.message.below(keys, self.frame.arena) {
-                Some(list) if list.kind() == Kind::List => list.elements().count(),
-                other => usize::from(other.is_some()),
-            }
-        };
-        let rows: u64 = policies.map(|p| readings(p) as u64 * p.sets.len() as u64).sum();
-        if rows <= limits::ROWS as u64 { Ok(()) } else { Err(too_many_rows(rows)) }
     }
 
     /// Runs a policy, and those that it switches to.
@@ -270,7 +255,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 element: run.position.element,
                 switches,
             });
-            if switches > 0 && self.nodes.saturating_mul(policy.sets.len()) > limits::ROWS {
+            if switches > 0 && self.nodes.saturating_mul(policy.sets.len()) > limits::MANY_ROWS {
                 self.check_rows([policy].into_iter())?;
             }
             match if policy.gate.is_none() { self.policy(policy) } else { self.gated(policy) } {
@@ -409,9 +394,4 @@ impl<'a, 'm> Run<'a, 'm> {
         self.records.push(Record::REJECT);
         self.state.rejects.push(reject);
     }
-}
-
-pub(super) fn too_many_rows(rows: u64) -> Reject {
-    let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
-    Reject::new(Code::TooLarge, message, "send fewer readings in each message")
 }

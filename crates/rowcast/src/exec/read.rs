@@ -2,9 +2,10 @@
 
 use bumpalo::Bump;
 
+use super::size::lacks_memory;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::json::{Document, Json, Kind, Node, ScanError, scan};
+use crate::json::{Document, Json, Kind, Node, ScanError, Shapes, scan};
 use crate::limits;
 use crate::plan::Intake;
 use crate::reject::Reject;
@@ -12,22 +13,63 @@ use crate::syntax::repair::{self, repair};
 use crate::syntax::token;
 use crate::words::shorten;
 
+/// A message, which may be known to be UTF-8.
+#[derive(Clone, Copy)]
+pub(crate) enum Payload<'a> {
+    Bytes(&'a [u8]),
+    Text(&'a str),
+}
+
+impl<'a> Payload<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Text(text) => text.as_bytes(),
+        }
+    }
+}
+
+/// A tape, and the shapes that speed its filling.
+#[derive(Default)]
+pub(crate) struct Tape {
+    pub nodes: Vec<Node>,
+    shapes: Shapes,
+}
+
 /// Scans a message, leniently if it must.
 #[inline(always)]
 pub(crate) fn read<'a>(
-    message: &'a [u8],
-    nodes: &'a mut Vec<Node>,
+    message: Payload<'a>,
+    Tape { nodes, shapes }: &'a mut Tape,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
+    if message.bytes().len() > limits::LARGE_BYTES {
+        make_room(message.bytes(), nodes)?;
+    }
+    let text = match message {
+        Payload::Text(text) => text,
+        Payload::Bytes(bytes) => simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(bytes))?,
+    };
+    let (text, finds) = match shapes.scan(text, nodes) {
+        Ok(finds) => (text, finds),
+        Err(error) => (second_try(text, error, nodes, arena, warnings)?, None),
+    };
+    let document = arena.alloc(Document::new(text, nodes));
+    document.finds = finds;
+    Ok(document.at(0))
+}
+
+#[cold]
+fn make_room(message: &[u8], nodes: &mut Vec<Node>) -> Result<(), Reject> {
     if message.len() > limits::MESSAGE_BYTES {
         return Err(Reject::new(Code::TooLarge, "the message is over 1 GiB", "split it"));
     }
-    let mut text = simdutf8::basic::from_utf8(message).map_err(|_| not_utf8(message))?;
-    if let Err(error) = scan(text, nodes) {
-        text = second_try(text, error, nodes, arena, warnings)?;
-    }
-    Ok(arena.alloc(Document::new(text, nodes)).at(0))
+    // No node lacks one of these before it, but for the first.
+    let most = message.iter().filter(|byte| matches!(byte, b',' | b':' | b'[' | b'{')).count() + 1;
+    nodes.clear();
+    nodes.try_reserve_exact(most.min(message.len() / 2 + 2)).map_err(|_| lacks_memory())
 }
 
 /// Reads a message for a program that takes each whole.
@@ -35,19 +77,19 @@ pub(crate) fn read<'a>(
 pub(crate) fn read_whole<'a>(
     message: &'a [u8],
     intake: Intake,
-    nodes: &'a mut Vec<Node>,
+    tape: &'a mut Tape,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
     if intake == Intake::Bytes && message.len() <= limits::MESSAGE_BYTES {
         let text = simdutf8::basic::from_utf8(message).unwrap_or_default();
-        return match scan(text, nodes) {
-            Ok(()) => Ok(arena.alloc(Document::new(text, nodes)).at(0)),
+        return match scan(text, &mut tape.nodes) {
+            Ok(()) => Ok(arena.alloc(Document::new(text, &tape.nodes)).at(0)),
             Err(error @ ScanError::TooDeep(_)) => Err(not_json(text, error, 0)),
-            Err(_) => read(b"null", nodes, arena, warnings),
+            Err(_) => read(Payload::Text("null"), tape, arena, warnings),
         };
     }
-    let json = read(message, nodes, arena, warnings)?;
+    let json = read(Payload::Bytes(message), tape, arena, warnings)?;
     if !json.is(Kind::Object) {
         let message = format!("the message is {}, and not an object", shorten(json.compact(arena)));
         return Err(Reject::new(Code::InvalidJson, message, "send each event as one JSON object"));
@@ -100,7 +142,7 @@ pub fn repaired_json() -> Diagnostic {
 fn not_utf8(message: &[u8]) -> Reject {
     let at = message.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
     let byte = message.get(at).copied().unwrap_or_default();
-    let help = "if the file has another encoding, name it: --encoding windows-1252, for example";
+    let help = "if the text has another encoding, name it when you load or replay it: --encoding windows-1252, for example";
     Reject::new(Code::InvalidJson, format!("the byte 0x{byte:02X} is not valid UTF-8"), help).at(at)
 }
 
@@ -137,7 +179,7 @@ fn not_json(text: &str, error: ScanError, skipped: usize) -> Reject {
 /// Reads messages as the mapper does, for code that looks at them itself.
 #[derive(Default)]
 pub struct Reader {
-    nodes: Vec<Node>,
+    tape: Tape,
     arena: Bump,
 }
 
@@ -145,18 +187,22 @@ impl Reader {
     /// A message's value, and the arena that its accessors take.
     pub fn read<'a>(&'a mut self, message: &'a [u8]) -> Result<(Json<'a>, &'a Bump), Reject> {
         self.arena.reset();
-        Ok((read(message, &mut self.nodes, &self.arena, &mut Vec::new())?, &self.arena))
+        Ok((
+            read(Payload::Bytes(message), &mut self.tape, &self.arena, &mut Vec::new())?,
+            &self.arena,
+        ))
     }
 
     /// [`read`](Self::read), with no leniency.
     pub fn read_strict<'a>(&'a mut self, message: &'a [u8]) -> Option<(Json<'a>, &'a Bump)> {
         self.arena.reset();
         let text = simdutf8::basic::from_utf8(message).ok().filter(|text| self.is_strict(text))?;
-        Some((self.arena.alloc(Document::new(text, &self.nodes)).at(0), &self.arena))
+        Some((self.arena.alloc(Document::new(text, &self.tape.nodes)).at(0), &self.arena))
     }
 
     /// Whether `text` is JSON with no leniency.
     pub fn is_strict(&mut self, text: &str) -> bool {
-        text.len() <= limits::MESSAGE_BYTES && scan(text, &mut self.nodes).is_ok()
+        text.len() <= limits::MESSAGE_BYTES
+            && self.tape.shapes.scan(text, &mut self.tape.nodes).is_ok()
     }
 }

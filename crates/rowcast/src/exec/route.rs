@@ -35,19 +35,28 @@ fn hash(state: &foldhash::fast::RandomState, dbms: &str, table: &str) -> u64 {
 
 impl Routes {
     /// Keeps the cache bounded. Rows refer to routes by index, so this runs between messages.
-    #[inline]
+    #[inline(always)]
     pub fn trim(&mut self) {
         if self.bytes > CACHED_BYTES {
-            *self = Self::default();
+            self.forget();
         }
+    }
+
+    #[cold]
+    fn forget(&mut self) {
+        *self = Self::default();
     }
 
     /// Fails with the attribute whose name is none, and why.
     #[inline(always)]
     fn find(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
-        let known = self.by_spelling.find(hash(&self.hasher, dbms, table), |(d, t, _)| {
-            is_same(t.as_bytes(), table.as_bytes()) && is_same(d.as_bytes(), dbms.as_bytes())
-        });
+        let known = self.by_spelling.find(
+            hash(&self.hasher, dbms, table),
+            #[inline(always)]
+            |(d, t, _)| {
+                is_same(t.as_bytes(), table.as_bytes()) && is_same(d.as_bytes(), dbms.as_bytes())
+            },
+        );
         if let Some(&(_, _, index)) = known {
             return Ok(index);
         }

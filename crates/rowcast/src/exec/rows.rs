@@ -7,9 +7,7 @@ use super::message::{Run, Skip, Stop};
 use super::script::Flow;
 use super::tags::Tag;
 use super::trace::Step;
-use crate::code::Code;
 use crate::json::{Json, Kind};
-use crate::limits;
 use crate::plan::{Action, CellRule, Column, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
@@ -94,14 +92,7 @@ impl<'a> Run<'a, '_> {
             }
             (None, _) => self.skip(Skip::NoColumns),
         }
-        if self.frame.arena.allocated_bytes() > limits::OUTPUT_BYTES
-            || self.text_bytes > limits::TEXT_BYTES
-        {
-            let message = "the rows of this message take more than 1 GiB";
-            let help = "send smaller messages, or do not repeat a large value in every row";
-            return Err(Stop::TooLarge(Reject::new(Code::TooLarge, message, help)));
-        }
-        Ok(())
+        self.check_size().map_err(Stop::TooLarge)
     }
 
     #[cold]
@@ -278,10 +269,13 @@ impl<'a> Run<'a, '_> {
         match name {
             Name::Fixed(text) => text,
             Name::Brought(bring) => {
-                match bring.only_path().and_then(|path| self.frame.json(path)) {
-                    Some(json) if json.is(Kind::Plain) => json.spelling(),
-                    _ => self.frame.bring_text(bring),
+                if let Some(slot) = bring.slot
+                    && let Some(json) = self.frame.slot(slot)
+                    && json.is(Kind::Plain)
+                {
+                    return json.spelling();
                 }
+                self.frame.bring_text(bring)
             }
             Name::Derived(derived) => self.derived(derived).unwrap_or_default(),
             Name::Missing => "",

@@ -3,7 +3,8 @@
 use bumpalo::Bump;
 
 use super::frame::{Walked, follow};
-use super::message::{Run, Skip, Stop, too_many_rows};
+use super::message::{Run, Skip, Stop};
+use super::size::too_many_rows;
 use crate::code::Code;
 use crate::json::{Document, Json, Kind};
 use crate::limits;

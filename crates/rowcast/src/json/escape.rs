@@ -75,6 +75,7 @@ fn write_short_string(out: &mut Vec<u8>, text: &[u8]) -> bool {
 }
 
 fn write_any_string(out: &mut Vec<u8>, text: &[u8]) {
+    out.reserve(text.len() + 2);
     out.push(b'"');
     escape(text, |piece| out.extend_from_slice(piece));
     out.push(b'"');

@@ -5,11 +5,13 @@ mod escape;
 mod index;
 mod scan;
 mod search;
+mod shape;
 mod tape;
 
 pub use escape::write_string;
 pub use scan::is_number;
 pub(crate) use scan::{ScanError, scan};
+pub(crate) use shape::Shapes;
 pub(crate) use tape::{Document, Node};
 pub use tape::{Json, Kind};
 

@@ -1,6 +1,6 @@
 //! Checks that a text is strict JSON while filling its tape.
 
-use super::search::{digit_run_end, plain_run_end};
+use super::search::{block_at, digit_run_end, other_than_digits, plain_run_end};
 use super::tape::{Kind, Node};
 use crate::limits;
 
@@ -26,9 +26,7 @@ impl ScanError {
 /// Replaces `nodes` with the tape of `text`, which holds at most [`limits::MESSAGE_BYTES`].
 #[inline]
 pub(crate) fn scan(text: &str, nodes: &mut Vec<Node>) -> Result<(), ScanError> {
-    nodes.clear();
-    let bytes = text.as_bytes();
-    let mut scanner = Scanner { nodes, error: ScanError::Expected("a value", 0) };
+    let (bytes, mut scanner) = (text.as_bytes(), Scanner::new(nodes));
     let end = scanner.value(bytes, 0, 0).ok_or(scanner.error)?;
     match next_token(bytes, end) {
         (at, _) if at == bytes.len() => Ok(()),
@@ -43,12 +41,18 @@ pub fn is_number(text: &str) -> Option<Kind> {
 
 /// Each method takes the position of a token and returns the position after it. The error is kept
 /// aside so that results fit in registers.
-struct Scanner<'t> {
-    nodes: &'t mut Vec<Node>,
+pub(super) struct Scanner<'t> {
+    pub nodes: &'t mut Vec<Node>,
     error: ScanError,
 }
 
-impl Scanner<'_> {
+impl<'t> Scanner<'t> {
+    #[inline(always)]
+    pub fn new(nodes: &'t mut Vec<Node>) -> Self {
+        nodes.clear();
+        Self { nodes, error: ScanError::Expected("a value", 0) }
+    }
+
     #[cold]
     fn fail(&mut self, error: ScanError) -> Option<usize> {
         self.error = error;
@@ -57,18 +61,24 @@ impl Scanner<'_> {
 
     #[inline(always)]
     fn value(&mut self, bytes: &[u8], at: usize, depth: usize) -> Option<usize> {
-        let (at, first) = next_token(bytes, at);
-        match first {
-            b'"' => self.string(bytes, at),
-            b'0'..=b'9' | b'-' => match number(bytes, at) {
+        match next_token(bytes, at) {
+            (at, b'{') => self.object(bytes, at, depth + 1),
+            (at, b'[') => self.list(bytes, at, depth + 1),
+            (at, _) => self.scalar(bytes, at),
+        }
+    }
+
+    #[inline(always)]
+    pub fn scalar(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
+        match bytes.get(at) {
+            Some(b'"') => self.string(bytes, at),
+            Some(b'0'..=b'9' | b'-') => match number(bytes, at) {
                 Ok((end, kind)) => {
                     self.nodes.push(Node::new(kind, at, end));
                     Some(end)
                 }
                 Err(at) => self.fail(ScanError::Expected("a digit", at)),
             },
-            b'{' => self.object(bytes, at, depth + 1),
-            b'[' => self.list(bytes, at, depth + 1),
             _ => self.word(bytes, at),
         }
     }
@@ -201,9 +211,32 @@ fn digits_end(bytes: &[u8], start: usize) -> Result<usize, usize> {
     if end > start { Ok(end) } else { Err(start) }
 }
 
+/// Digits with at most a point, which one look at sixteen bytes shows whole.
+#[inline(always)]
+fn short_number(bytes: &[u8], at: usize) -> Option<(usize, Kind)> {
+    let block = block_at(bytes, at)?;
+    let others = other_than_digits(block) | 3 << 16;
+    let whole = others.trailing_zeros() as usize;
+    if whole == 0 || whole > 1 && block[0] == b'0' {
+        return None;
+    }
+    let (end, kind) = match *block.get(whole)? {
+        b'.' => (
+            Some((others & (others - 1)).trailing_zeros() as usize)
+                .filter(|&end| end > whole + 1)?,
+            Kind::Real,
+        ),
+        _ => (whole, Kind::Integer),
+    };
+    (block.get(end)? | 0x20 != b'e').then_some((at + end, kind))
+}
+
 /// The end and kind of the number at `at`, or the position where a digit is missing.
 #[inline(always)]
 fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
+    if let Some(found) = short_number(bytes, at) {
+        return Ok(found);
+    }
     at += usize::from(bytes.get(at) == Some(&b'-'));
     at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits_end(bytes, at)? };
     let mut kind = Kind::Integer;

@@ -2,6 +2,11 @@
 
 use wide::u8x16;
 
+#[inline(always)]
+pub(super) fn block_at(bytes: &[u8], at: usize) -> Option<&[u8; 16]> {
+    if at < bytes.len().saturating_sub(15) { bytes.get(at..at + 16)?.try_into().ok() } else { None }
+}
+
 /// The first position from `at` whose byte `ends` the run, or else the end of `bytes`.
 #[inline(always)]
 fn run_end(
@@ -10,7 +15,7 @@ fn run_end(
     ends: impl Fn(u8x16) -> u8x16,
     ends_one: impl Fn(u8) -> bool,
 ) -> usize {
-    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+    while let Some(block) = block_at(bytes, at) {
         let hits = ends(u8x16::from_array(*block)).to_bitmask();
         if hits != 0 {
             return at + hits.trailing_zeros() as usize;
@@ -39,12 +44,20 @@ pub(super) fn plain_run_end(bytes: &[u8], at: usize) -> usize {
     run_end(bytes, at, ends, |byte| byte ^ 2 <= 0x20 || byte == b'\\')
 }
 
+#[inline(always)]
+fn is_no_digit(block: u8x16) -> u8x16 {
+    let value = block ^ u8x16::splat(b'0');
+    value.max(u8x16::splat(10)).simd_eq(value)
+}
+
 /// The position of the first byte that is no digit, or else the end.
 #[inline(always)]
 pub(super) fn digit_run_end(bytes: &[u8], at: usize) -> usize {
-    let ends = |block: u8x16| {
-        let value = block ^ u8x16::splat(b'0');
-        value.max(u8x16::splat(10)).simd_eq(value)
-    };
-    run_end(bytes, at, ends, |byte| !byte.is_ascii_digit())
+    run_end(bytes, at, is_no_digit, |byte| !byte.is_ascii_digit())
+}
+
+/// A bit for each byte that is no digit.
+#[inline(always)]
+pub(super) fn other_than_digits(block: &[u8; 16]) -> u32 {
+    is_no_digit(u8x16::from_array(*block)).to_bitmask()
 }

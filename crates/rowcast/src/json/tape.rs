@@ -9,6 +9,7 @@ use bumpalo::Bump;
 
 use super::escape::unescape;
 use super::index::Children;
+use super::shape::Finds;
 use crate::limits;
 
 /// A value's JSON type, as far as the scanner tells them apart.
@@ -37,7 +38,7 @@ pub enum Kind {
 
 /// Four bits of kind, then 30 of start and 30 of end. A string's span lies inside its quotes. A
 /// container's end is a node index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Node(u64);
 
 impl Node {
@@ -47,18 +48,13 @@ impl Node {
     }
 
     #[inline(always)]
-    fn kind(self) -> Kind {
-        match self.0 & 15 {
-            0 => Kind::Null,
-            1 => Kind::False,
-            2 => Kind::True,
-            3 => Kind::Integer,
-            4 => Kind::Real,
-            5 => Kind::Plain,
-            6 => Kind::Escaped,
-            7 => Kind::List,
-            _ => Kind::Object,
-        }
+    pub(super) fn kind(self) -> Kind {
+        use Kind::*;
+        const KINDS: [Kind; 16] = {
+            let o = Object;
+            [Null, False, True, Integer, Real, Plain, Escaped, List, o, o, o, o, o, o, o, o]
+        };
+        KINDS[self.0 as usize & 15]
     }
 
     #[inline(always)]
@@ -67,13 +63,25 @@ impl Node {
     }
 
     #[inline(always)]
-    fn start(self) -> usize {
+    pub(super) fn start(self) -> usize {
         (self.0 >> 4) as usize & ((1 << 30) - 1)
     }
 
     #[inline(always)]
-    fn end(self) -> usize {
+    pub(super) fn end(self) -> usize {
         (self.0 >> 34) as usize
+    }
+
+    /// As if the text began at `start`; and the step for [`moved`](Self::moved).
+    pub(super) fn relative_to(self, start: usize) -> (Self, u64) {
+        let is_container = matches!(self.kind(), Kind::List | Kind::Object);
+        let step = Self::new(Kind::Null, 1, usize::from(!is_container)).0;
+        (Self(self.0 - step * start as u64), step)
+    }
+
+    #[inline(always)]
+    pub(super) fn moved(self, step: u64, bytes: usize) -> Self {
+        Self(self.0 + step * bytes as u64)
     }
 }
 
@@ -82,6 +90,8 @@ impl Node {
 pub(crate) struct Document<'a> {
     text: &'a str,
     nodes: &'a [Node],
+    /// Those of its shape, if it was read by one.
+    pub finds: Option<&'a Finds>,
     /// One for each node, once any is needed.
     memos: Cell<Option<&'a [Memo<'a>]>>,
 }
@@ -96,7 +106,7 @@ pub(super) struct Memo<'a> {
 impl<'a> Document<'a> {
     #[inline(always)]
     pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
-        Self { text, nodes, memos: Cell::new(None) }
+        Self { text, nodes, finds: None, memos: Cell::new(None) }
     }
 
     /// Scans JSON that a message holds in a string.
@@ -131,6 +141,11 @@ impl<'a> Json<'a> {
         self.index
     }
 
+    #[inline(always)]
+    pub(crate) fn finds(self) -> Option<&'a Finds> {
+        self.document.finds
+    }
+
     /// What tells it from every other value, of any tape.
     pub(crate) fn address(self) -> usize {
         std::ptr::from_ref(&self.document.nodes[self.index as usize]).addr()
@@ -151,7 +166,7 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(crate) fn is_blank(self) -> bool {
         let node = self.node();
-        node.kind() == Kind::Null || node.kind() == Kind::Plain && node.start() == node.end()
+        node.is(Kind::Null) || node.is(Kind::Plain) && node.start() == node.end()
     }
 
     /// The value's type.
@@ -170,9 +185,11 @@ impl<'a> Json<'a> {
     /// A string's or a key's text.
     #[inline(always)]
     pub fn text(self, arena: &'a Bump) -> &'a str {
-        match self.kind() {
-            Kind::Escaped => self.remembered(arena, || unescape(self.spelling(), arena)),
-            _ => self.spelling(),
+        let spelling = self.spelling();
+        if self.is(Kind::Escaped) {
+            self.remembered(arena, || unescape(spelling, arena))
+        } else {
+            spelling
         }
     }
 
@@ -247,7 +264,7 @@ impl<'a> Json<'a> {
     /// A list's elements; none for any other value.
     #[inline]
     pub fn elements(self) -> impl Iterator<Item = Json<'a>> + Clone {
-        let end = if self.kind() == Kind::List { self.after() } else { 0 };
+        let end = if self.is(Kind::List) { self.after() } else { 0 };
         let mut next = self.index + 1;
         std::iter::from_fn(move || {
             let element = (next < end).then(|| self.at(next))?;
@@ -259,7 +276,7 @@ impl<'a> Json<'a> {
     /// An object's keys and values, repeated keys included; none for any other value.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
-        let end = if self.kind() == Kind::Object { self.after() } else { 0 };
+        let end = if self.is(Kind::Object) { self.after() } else { 0 };
         let mut next = self.index + 1;
         std::iter::from_fn(move || {
             let (key, value) = (next < end).then(|| (self.at(next), self.at(next + 1)))?;

@@ -74,6 +74,17 @@ impl Selector {
         if self.branches.len() == 1 {
             return;
         }
+        match start.and_then(|start| Some((start.finds()?, start.index()))) {
+            Some((finds, index)) => {
+                let asker = (std::ptr::from_ref(self).addr(), index);
+                finds.recall(asker, found, |found| self.search(start, found, arena));
+            }
+            None => self.search(start, found, arena),
+        }
+    }
+
+    #[inline(never)]
+    fn search<'a>(&self, start: Option<Json<'a>>, found: &mut Vec<u32>, arena: &'a Bump) {
         // Most selectors are small, and clearing a fixed few slots needs no call.
         match found.first_chunk_mut() {
             Some(few) if self.branches.len() <= FEW_SLOTS => *few = [0; FEW_SLOTS],

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 
+use super::digits::{finite, scanned_integer};
 use super::{Class, Decimal, Fault, Raw, Timestamp, Value, calendar};
 use crate::json::{self, Json, Kind};
 
@@ -34,11 +35,13 @@ pub(crate) fn convert_usual(json: Json<'_>, class: Class, is_epoch: bool) -> Opt
         (Class::Float, Kind::Integer | Kind::Real | Kind::Plain, false) => {
             finite(text).map(Value::Float)
         }
-        (Class::Integer, Kind::Integer, false) => text.parse().ok().map(Value::Int),
+        (Class::Integer, Kind::Integer, false) => scanned_integer(text).map(Value::Int),
         (Class::Timestamp, Kind::Plain, _) => {
             Timestamp::read_rfc3339_utc(text.as_bytes())?.ok().map(Value::Timestamp)
         }
-        (Class::Timestamp, Kind::Integer, true) => whole_epoch(text)?.ok().map(Value::Timestamp),
+        (Class::Timestamp, Kind::Integer, true) => {
+            whole_epoch(scanned_integer(text)?.try_into().ok()?).ok().map(Value::Timestamp)
+        }
         _ => None,
     }
 }
@@ -50,7 +53,9 @@ pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
         Kind::Null => Value::Null,
         Kind::False => Value::Bool(false),
         Kind::True => Value::Bool(true),
-        Kind::Integer => json.spelling().parse().map_or(Value::Text(json.spelling()), Value::Int),
+        Kind::Integer => {
+            scanned_integer(json.spelling()).map_or(Value::Text(json.spelling()), Value::Int)
+        }
         Kind::Real => finite(json.spelling()).map_or(Value::Text(json.spelling()), Value::Float),
         Kind::Plain | Kind::Escaped => Value::Text(json.text(arena)),
         Kind::List | Kind::Object => Value::Text(json.compact(arena)),
@@ -61,9 +66,9 @@ pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
 #[inline]
 pub(crate) fn epoch_to_datetime(raw: Raw<'_>) -> Result<Raw<'_>, Fault> {
     if let Raw::Number(text) = raw
-        && let Some(instant) = whole_epoch(text)
+        && let Ok(epoch) = text.parse()
     {
-        return instant.map(Raw::Instant);
+        return whole_epoch(epoch).map(Raw::Instant);
     }
     let Some(number) = raw.decimal() else { return Ok(raw) };
     let power = match number.whole_digits() {
@@ -76,36 +81,14 @@ pub(crate) fn epoch_to_datetime(raw: Raw<'_>) -> Result<Raw<'_>, Fault> {
 }
 
 #[inline]
-fn whole_epoch(text: &str) -> Option<Result<Timestamp, Fault>> {
-    let micros = match text.parse::<u64>().ok()? {
+fn whole_epoch(epoch: u64) -> Result<Timestamp, Fault> {
+    let micros = match epoch {
         epoch @ ..100_000_000_000 => epoch * 1_000_000,
         epoch @ 100_000_000_000..100_000_000_000_000 => epoch * 1000,
         epoch @ 100_000_000_000_000..100_000_000_000_000_000 => epoch,
         epoch => epoch / 1000,
     };
-    Some(Timestamp::checked(micros.into()))
-}
-
-#[inline(always)]
-fn finite(text: &str) -> Option<f64> {
-    short_decimal(text.as_bytes())
-        .or_else(|| text.parse().ok().filter(|number: &f64| number.is_finite()))
-}
-
-/// A few digits with a point, as most readings are. Both numbers are exact as floats, so their
-/// quotient is rounded just once.
-#[inline(always)]
-fn short_decimal(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
-    let (mut digits, mut decimals) = (0_u32, None);
-    for (at, &byte) in Some(text).filter(|text| matches!(text.len(), 2..=8))?.iter().enumerate() {
-        match (byte, decimals) {
-            (b'0'..=b'9', _) => digits = digits * 10 + u32::from(byte - b'0'),
-            (b'.', None) => decimals = Some(text.len() - at - 1),
-            _ => return None,
-        }
-    }
-    Some(f64::from(digits) / POWERS.get(decimals.unwrap_or(0))?)
+    Timestamp::checked(micros.into())
 }
 
 fn integer(raw: Raw<'_>) -> Result<i64, Fault> {
@@ -220,22 +203,5 @@ pub(crate) fn inferred<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
         Raw::Absent | Raw::Null => Value::Null,
         Raw::Instant(instant) => Value::Timestamp(instant),
         other => spelled(other.text(arena)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn short_decimals_are_read_as_the_standard_library_reads_them() {
-        for digits in (0..9_999_999).step_by(997).map(|n| n.to_string()) {
-            for text in (0..=digits.len()).map(|at| format!("{}.{}", &digits[..at], &digits[at..]))
-            {
-                assert_eq!(super::short_decimal(text.as_bytes()), text.parse().ok(), "{text}");
-            }
-        }
-        assert_eq!(
-            [".", "..", "1.2.", "1e3"].map(|text| super::short_decimal(text.as_bytes())),
-            [None; 4]
-        );
     }
 }

@@ -3,6 +3,7 @@
 mod calendar;
 mod convert;
 mod decimal;
+mod digits;
 mod fault;
 #[cfg(feature = "image")]
 mod pixels;

@@ -172,3 +172,25 @@ fn options_that_would_lose_rows_are_refused_and_secrets_not_shown() {
     )
     .says("sasl.username");
 }
+
+#[test]
+fn an_offset_counts_in_its_own_cluster_and_one_that_is_gone_is_said() {
+    let sandbox = Sandbox::with(&policy(r#""n": {"type": "int"}"#, ""), "");
+    let read = |kafka: &Kafka, group: &str, rows: u64| {
+        let mut service =
+            Service::shell(&sandbox, &kafka.serve("", "").replace("--group g", group));
+        wait_until(|| {
+            sandbox.sh("rowcast query rowcast-data 'SELECT n FROM t'").lines().len() as u64 == rows
+        });
+        assert_eq!(service.end(Signal::TERM), Some(0));
+    };
+    let (first, second) = (Kafka::start(), Kafka::start());
+    first.produce(0..12);
+    second.produce(0..18);
+    read(&first, "--group g", 12);
+    read(&second, "--group g", 30);
+    let far = "UPDATE _rowcast_meta SET key = replace(key, '/g/', '/h/'), value = '99' WHERE key LIKE 'offset of %'";
+    sandbox.open("_rowcast").execute_batch(far).unwrap();
+    read(&second, "--group h", 48);
+    assert!(sandbox.read("serve.log").contains("no longer has an offset"));
+}

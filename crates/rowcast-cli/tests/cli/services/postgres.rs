@@ -261,3 +261,83 @@ fn tls_and_passwords_are_checked_and_never_shown() {
     run("s3cret", "sslmode=verify-full&sslrootcert=ca.pem", 0);
     assert_eq!(postgres.sql("SELECT n FROM t"), json!([[0]]));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_table_that_cannot_change_holds_up_no_other_row_of_a_service() {
+    let sandbox = Sandbox::with(&policy(STAR, r#""table": "bring [t]""#), "");
+    let postgres = Postgres::start(&sandbox, "");
+    postgres.load(r#"{"t":"a","v":1}"#, 0);
+    postgres.psql("CREATE VIEW mine AS SELECT v FROM a");
+    postgres.load(r#"{"t":"a","v":1.5}"#, 2).says(r#""d"."a" cannot be made to fit"#).says("view");
+    let mut service =
+        Service::start(&sandbox, &format!("p.json --http 0 --out {}", postgres.url()));
+    service.post("/", r#"{"t":"a","v":2} {"t":"a","v":2.5} {"t":"mine","v":3} {"t":"a","v":4,"w":1} {"t":"b","v":5} {"t":"a","v":0.5}"#);
+    assert_eq!(service.end(Signal::TERM), Some(0));
+    assert_eq!(
+        postgres.sql("SELECT v FROM a UNION ALL SELECT v FROM b ORDER BY v"),
+        json!([[1], [2], [4], [5]])
+    );
+    assert_eq!(
+        postgres.sql("SELECT count(*) FROM _rowcast.rejects WHERE codes = '{refused-row}'"),
+        json!([[3]])
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn someone_elses_partitions_defaults_and_deferred_rules_hold() {
+    for key in ["", r#""key": ["k"], "on_conflict": "merge""#] {
+        let sandbox = Sandbox::with(
+            &policy(r#""k": {"type": "int"}, "*": {"bring": ["*"], "exclude": ["k"]}"#, key),
+            "",
+        );
+        let postgres = Postgres::start(&sandbox, "");
+        postgres.psql(
+            "CREATE SCHEMA d; CREATE TABLE known (k int PRIMARY KEY); INSERT INTO known VALUES (1), (2); \
+             CREATE TABLE t (k int PRIMARY KEY REFERENCES known DEFERRABLE INITIALLY DEFERRED, note text DEFAULT 'mine', j jsonb) \
+             PARTITION BY RANGE (k); CREATE TABLE rest PARTITION OF t DEFAULT",
+        );
+        postgres.load(r#"{"k":1,"j":[7]} {"k":2,"note":"a"} {"k":3}"#, 1).says("1 rejected");
+        assert_eq!(
+            postgres.sql("SELECT * FROM t ORDER BY k"),
+            json!([[1, "mine", [7]], [2, "a", null]])
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_spool_that_another_service_left_is_taken_first() {
+    let sandbox = Sandbox::with(&policy(STAR, ""), "");
+    let mut postgres = Postgres::start(&sandbox, "");
+    let arguments = format!("p.json --http 0 --out {}", postgres.url());
+    let mut services = [0, 1].map(|_| Service::start(&sandbox, &arguments));
+    services[0].end(Signal::TERM);
+    postgres.0.stop(Signal::INT);
+    assert_eq!(services[1].post("/t", numbered(0..1)).0, 200);
+    services[1].end(Signal::TERM);
+    postgres.restart();
+    Service::start(&sandbox, &arguments).end(Signal::TERM);
+    assert_eq!(postgres.sql("SELECT n FROM t"), json!([[0]]));
+}
+
+#[test]
+fn a_slip_in_the_url_shows_no_password_and_makes_no_folder() {
+    let sandbox = Sandbox::with(&policy(STAR, ""), "");
+    for out in [
+        "postgres://a:x@s3cret@h/d",
+        "postgres://a:1?s3cret@h/d",
+        "postgres:/a:s3cret@h/d",
+        "host=h password=s3cret",
+    ] {
+        assert!(
+            !sandbox
+                .run(&format!("run p.json in.jsonl --out '{out}'"), 2)
+                .says("URL cannot be used")
+                .stderr
+                .contains("s3cret")
+        );
+    }
+    assert_eq!(sandbox.list("."), ["in.jsonl", "p.json"]);
+}

@@ -76,25 +76,33 @@ pub struct Keeping {
 
 impl Keeping {
     /// Locks the state's folder. Also gives what the store is to call the service.
-    fn claim_state(&mut self) -> Result<(std::fs::File, String)> {
-        let (first, mut lock) = (self.state.clone(), lock::lock_service(&self.state));
-        for number in (2..=256).take_while(|_| self.may_number_state) {
-            if lock.is_ok() {
-                break;
-            }
-            self.state.clone_from(&first);
-            self.state.as_mut_os_string().push(format!("-{number}"));
-            lock = lock::lock_service(&self.state);
+    fn claim_state(&mut self, log: &dyn Log) -> Result<(std::fs::File, String)> {
+        let numbered = |number| {
+            let mut folder = self.state.clone();
+            folder.as_mut_os_string().push(format!("-{number}"));
+            folder
+        };
+        let others = (2..=256).take_while(|_| self.may_number_state).map(numbered);
+        let mut folders = Vec::from_iter([self.state.clone()].into_iter().chain(others));
+        // What an earlier service left in its spool comes first.
+        folders.sort_by_cached_key(|folder| !Spool::is_in(folder));
+        let mut free =
+            folders.iter().filter_map(|folder| Some((folder, lock::lock_service(folder).ok()?)));
+        let (folder, lock) = free
+            .next()
+            .map_or_else(|| lock::lock_service(&self.state).map(|lock| (&self.state, lock)), Ok)?;
+        for left in folders
+            .iter()
+            .filter(|own| *own != folder && Spool::is_in(own) && !lock::has_service(own))
+        {
+            let message =
+                format!("the spool in {} may hold messages that are not stored", left.display());
+            log.setback(&Error::new(message, "start one more service, which will take it"));
         }
-        let lock = lock?;
-        Ok((
-            lock,
-            if self.settings.is_shared() {
-                Memory::client_id(&self.state)?
-            } else {
-                "serve".to_owned()
-            },
-        ))
+        let name =
+            if self.settings.is_shared() { Memory::client_id(folder)? } else { "serve".to_owned() };
+        self.state = folder.clone();
+        Ok((lock, name))
     }
 }
 
@@ -153,7 +161,7 @@ impl Service {
         mut keeping: Keeping,
         log: Arc<dyn Log>,
     ) -> Result<Self> {
-        let (lock, name) = keeping.claim_state()?;
+        let (lock, name) = keeping.claim_state(&*log)?;
         let (mut service, started) = (
             Self { _lock: Some(lock), ..Self::new(policies, (&keeping, name), log) },
             SystemTime::now(),

@@ -49,9 +49,16 @@ impl Recorder {
                 write_string(&mut text, topic);
                 text.push(b',');
             }
-            text.extend(br#""payload":"#);
-            write_string(&mut text, &String::from_utf8_lossy(&unit.bytes));
-            text.extend(b"}\n");
+            text.extend(br#""payload":""#);
+            // Bytes that are no UTF-8 stay, so that they are a reject when they are read too.
+            for chunk in unit.bytes.utf8_chunks() {
+                let quote = text.len();
+                write_string(&mut text, chunk.valid());
+                text.remove(quote);
+                text.pop();
+                text.extend(chunk.invalid());
+            }
+            text.extend(b"\"}\n");
         }
         if let Err(error) = file.write_all(&text) {
             self.file = None;

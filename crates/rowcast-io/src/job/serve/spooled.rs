@@ -1,6 +1,7 @@
 //! Through the spool: one thread acknowledges what it has spooled, and another stores that.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rowcast::{Row, Timestamp};
 
@@ -14,6 +15,8 @@ use super::{Context, TICK};
 use crate::error::{Error, Result};
 use crate::pipeline::Encoder;
 use crate::source::live::{Parcel, Verdict};
+
+const SILENCE: Duration = Duration::from_secs(30);
 
 /// For a reply's counts, the rows need only be made.
 #[derive(Clone)]
@@ -39,10 +42,41 @@ fn verdicts(mapping: &mut Mapping<Discard>, group: &[Parcel]) -> Result<Vec<Verd
     Ok(report.verdicts)
 }
 
+/// Notices a database that has stopped answering, which the thread that waits for it cannot.
+struct Watch {
+    trouble: Trouble,
+    /// How far the spool is stored, and since when something has waited there.
+    stored: (u64, Instant),
+}
+
+impl Watch {
+    fn look(&mut self, context: &Context, spool: &Spool) {
+        let (span, mut counts) = (spool.span(), context.metrics.counts());
+        counts.spooled_bytes = span.end - span.start;
+        let is_known = counts.troubles.contains_key("the store");
+        drop(counts);
+        if span.is_empty()
+            || span.start != self.stored.0
+            || is_known
+            || context.settings.files.is_some()
+        {
+            self.stored = (span.start, Instant::now());
+            self.trouble.passed(!is_known);
+        } else if self.stored.1.elapsed() > SILENCE {
+            let message =
+                format!("the database has committed nothing for {} seconds", SILENCE.as_secs());
+            self.trouble.failed(&Error::new(message, "see what its sessions wait for"));
+        }
+    }
+}
+
 pub(super) fn take_in(context: &Arc<Context>, mut queue: Queue, spool: &Spool) {
     let (mut appender, mut trouble) = (Appender::new(spool), Trouble::new(context, "the spool"));
     let mut mapping = Mapping::new(context.policies(), Discard, None);
+    let mut watch =
+        Watch { trouble: Trouble::new(context, "the database"), stored: (0, Instant::now()) };
     while let Some(group) = queue.group() {
+        watch.look(context, spool);
         if !Arc::ptr_eq(&mapping.policies, &context.policies()) {
             mapping = Mapping::new(context.policies(), Discard, None);
         }
@@ -84,7 +118,6 @@ pub(super) fn store(context: &Arc<Context>, mut storing: Storing, spool: &Spool)
         while !wait.is_zero() && !spool.is_closed() {
             std::thread::sleep(wait.min(TICK));
             wait = wait.saturating_sub(TICK);
-            context.metrics.counts().spooled_bytes = spool.length();
         }
         if spool.is_closed() {
             return context.log.note(&format!(
@@ -139,7 +172,6 @@ fn drain(
             trouble.passed(has_news);
         }
         trouble.passed(false);
-        context.metrics.counts().spooled_bytes = spool.length();
         if is_last {
             return Ok(());
         }

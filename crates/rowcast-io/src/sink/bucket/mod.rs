@@ -47,7 +47,7 @@ impl Address {
         let (message, help) = if !is_azure && !matches!(scheme.as_str(), "s3" | "gs") {
             (
                 "this kind of URL is no destination",
-                "give a folder's path, or s3://, gs://, az:// or abfss://; an endpoint goes in the environment, as AWS_ENDPOINT_URL",
+                "give a folder's path, or postgres://, s3://, gs://, az:// or abfss://; an endpoint goes in the environment, as AWS_ENDPOINT_URL",
             )
         } else if authority.is_empty() || !authority.chars().all(is_plain) || prefix.contains('?') {
             (
@@ -112,7 +112,11 @@ impl Bucket {
         match *self {}
     }
 
-    pub(crate) fn create(&self, _: &str, _: &Arc<Vec<u8>>) -> Result<bool> {
+    pub(crate) fn create(&self, _: &str, _: &Arc<Vec<u8>>, _: bool) -> Result<bool> {
+        match *self {}
+    }
+
+    pub(crate) fn lacks(&self, _: &str) -> bool {
         match *self {}
     }
 

@@ -6,6 +6,8 @@
 mod batch;
 mod cap;
 mod cell;
+mod drain;
+mod files;
 mod folder;
 mod format;
 mod place;
@@ -15,21 +17,23 @@ mod schema;
 mod words;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use rowcast::Reject;
-use rowcast::internal::{Cap, Filing, Form, Layout, Naming, Position, Route};
+use rowcast::internal::{Form, Layout, Position, Route};
 
 use super::sqlite::{Database, database_name, table_name};
 use super::writer::{Settings, Written, too_many};
 use crate::error::{Error, Result};
 pub use batch::{Batch, BatchEncoder};
+use drain::is_full;
+pub use files::Files;
 pub use place::Place;
 use place::Publisher;
 use queue::{Queue, Spill};
-use roll::{Rolled, Roller};
+use roll::Roller;
 use schema::{Columns, Rules};
 
 /// The memory of one queue, and of all.
@@ -39,43 +43,6 @@ const MEMORY_BYTES: usize = 32 << 20;
 const INPUT_BYTES: u64 = (1 << 30) - (1 << 20);
 const SPILLED_BYTES: u64 = 4 << 30;
 const BOOKKEEPING_BYTES: usize = 48 << 20;
-/// An upload mostly waits.
-const UPLOADS: usize = 4;
-
-/// How files are written.
-#[derive(Clone, Debug)]
-pub struct Files {
-    /// Where.
-    pub place: Place,
-    /// In which folders, formats and sizes. Here `roll_every` holds for any input.
-    pub filing: Filing,
-    /// Whether CSV leaves text alone that a spreadsheet would take for a formula.
-    pub raw_csv: bool,
-    /// How many are made at once on a disk.
-    pub threads: usize,
-    /// What the caller wants kept with the state, to write the same way again.
-    pub choice: String,
-}
-
-impl Files {
-    fn roll_bytes(&self) -> u64 {
-        self.filing.roll_bytes.unwrap_or(if matches!(self.place, Place::Folder(_)) {
-            128 << 20
-        } else {
-            32 << 20
-        })
-    }
-
-    /// Under a limit on files, each is committed as it fills, so chunks must be smaller than one.
-    pub(crate) fn most_frames(&self) -> Option<usize> {
-        let frames = if self.stops_when_full() { 1 } else { (self.roll_bytes() >> 13).max(1) };
-        self.filing.cap.map(|_| frames as usize)
-    }
-
-    pub(crate) fn stops_when_full(&self) -> bool {
-        self.filing.cap.is_some_and(|cap| !cap.drops_oldest)
-    }
-}
 
 /// How many files have come and gone.
 #[derive(Clone, Copy, Debug, Default)]
@@ -312,88 +279,6 @@ impl Lake {
         spilled.map_err(|error| Error::io("write a temporary file in", &spill.folder, error))
     }
 
-    /// Writes the files that are full; with `all`, every row that waits.
-    fn roll(&mut self, all: bool) -> Result<()> {
-        let (roller, tables, files) = (&self.roller, &self.tables, &self.roller.files);
-        let is_due = |own: &Partition| {
-            own.queue.rows > 0 && (all || is_full(files, &tables[own.table], &own.queue))
-        };
-        let mut due: Vec<_> =
-            self.gathered.partitions.iter_mut().filter(|own| is_due(own)).collect();
-        due.sort_by_key(|partition| partition.queue.bytes);
-        let most_bytes = files.roll_bytes();
-        let threads = if matches!(files.place, Place::Folder(_)) { files.threads } else { UPLOADS }
-            .min(due.len());
-        let due = Mutex::new(due);
-        let due = || due.lock().unwrap_or_else(PoisonError::into_inner);
-        let work = || -> Result<Vec<Rolled>> {
-            let mut rolled = Vec::new();
-            while let Some(partition) = { || due().pop() }() {
-                while is_due(partition) {
-                    rolled.push(
-                        roller
-                            .roll(&tables[partition.table], partition, most_bytes)
-                            .inspect_err(|_| due().clear())?,
-                    );
-                }
-            }
-            Ok(rolled)
-        };
-        let rolled = std::thread::scope(|scope| {
-            // Where no thread can be started, this one does all.
-            let helpers: Vec<_> = (1..threads)
-                .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok())
-                .collect();
-            let own = work();
-            let theirs = helpers
-                .into_iter()
-                .map(|helper| helper.join().unwrap_or_else(|_| Err(Error::thread_died())));
-            [own].into_iter().chain(theirs.collect::<Vec<_>>()).collect::<Result<Vec<_>>>()
-        })?;
-        let is_recorded = files.filing.naming == Naming::Numbered;
-        for Rolled { path, table, ratio } in rolled.into_iter().flatten() {
-            // What is left over at a commit says little about a full file.
-            if !all {
-                self.tables[table].ratio = Some(ratio);
-            }
-            self.gathered.paths.extend(is_recorded.then_some(path));
-            self.counts.made += 1;
-        }
-        Ok(())
-    }
-
-    /// Writes every row that waits, the oldest first, and keeps to a limit on files all the while.
-    fn roll_within(&mut self, cap: Cap, state: &mut Database) -> Result<()> {
-        let Self { roller, tables, gathered, .. } = self;
-        let more = gathered.partitions.len();
-        let mut present = cap::present((cap, more), state, &roller.publisher)?;
-        if !cap.drops_oldest && present.len() + more > cap.files {
-            return Err(cap::full(cap, present.len(), more));
-        }
-        gathered.partitions.sort_by_key(|partition| partition.last_row);
-        for partition in &mut gathered.partitions {
-            let Rolled { path, table, ratio } =
-                roller.roll(&tables[partition.table], partition, u64::MAX)?;
-            if gathered.has_full_file {
-                // Rows that shrink well must not make a far too large file of those that do not.
-                tables[table].ratio = Some(ratio.max(0.25));
-            }
-            cap::record(state, std::slice::from_ref(&path))?;
-            present.push_back(path);
-            self.counts.made += 1;
-            for oldest in present.drain(..present.len().saturating_sub(cap.files)) {
-                roller.publisher.sync()?;
-                roller.publisher.remove(&oldest)?;
-                cap::forget(state, &oldest)?;
-                self.counts.dropped += 1;
-            }
-        }
-        if !cap.drops_oldest {
-            self.room = cap.files - present.len();
-        }
-        Ok(())
-    }
-
     /// Whether a batch needs files beside those of the waiting rows, and there is no room for all.
     pub fn would_overflow(&self, batch: &Batch) -> bool {
         if self.room == usize::MAX || self.is_idle() {
@@ -452,12 +337,4 @@ impl Lake {
         }
         Ok(())
     }
-}
-
-/// Whether a queue is likely to fill a file.
-fn is_full(files: &Files, table: &Table, queue: &Queue) -> bool {
-    // A file that is cut to size may wait for too many rows, and one that takes all for too few.
-    let ratio = table.ratio.unwrap_or(if files.filing.cap.is_some() { 1.0 } else { 0.25 });
-    queue.rows >= files.filing.roll_rows.unwrap_or(u64::MAX)
-        || queue.bytes as f64 * ratio >= files.roll_bytes() as f64
 }

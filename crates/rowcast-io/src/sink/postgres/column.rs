@@ -3,7 +3,7 @@
 use rowcast::internal::Class;
 
 use crate::sink::batch::{Classes, bit};
-use crate::sink::sqlite::{Cell, quoted};
+use crate::sink::sqlite::quoted;
 
 /// Beside the classes: an integer that a double does not hold.
 pub(super) const WIDE: Classes = 1 << 15;
@@ -41,48 +41,5 @@ pub(super) fn as_text(column: &str, type_name: &str) -> String {
         TIMESTAMP => format!(r#"to_char({}, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"#, quoted(column)),
         "date" => format!("to_char({}, 'YYYY-MM-DD')", quoted(column)),
         _ => format!("{}::text", quoted(column)),
-    }
-}
-
-/// How someone else's column would change a value without complaint.
-#[derive(Clone, Copy)]
-pub(super) enum Rounding {
-    None,
-    Single,
-    Double,
-    Decimals(usize),
-    /// A date drops a time, and a time a date.
-    Longest(usize),
-}
-
-impl Rounding {
-    pub fn of(type_name: &str) -> Self {
-        let inside = |start: &str| type_name.strip_prefix(start)?.split(')').next();
-        match (type_name, inside("numeric(")) {
-            ("real", _) => Self::Single,
-            ("double precision", _) => Self::Double,
-            ("date", _) => Self::Longest("2026-01-01".len()),
-            ("time without time zone", _) => Self::Longest("00:00:00.000000".len()),
-            (_, Some(digits)) => Self::Decimals(
-                digits.split_once(',').and_then(|(_, scale)| scale.parse().ok()).unwrap_or(0),
-            ),
-            _ => Self::None,
-        }
-    }
-
-    #[inline]
-    pub fn changes(self, cell: Cell) -> bool {
-        match (self, cell) {
-            (Self::Single, Cell::Float(number)) => {
-                (number as f32).to_string() != number.to_string()
-            }
-            (Self::Single, Cell::Int(number)) => number.unsigned_abs() > 1 << 24,
-            (Self::Double, Cell::Int(number)) => number.unsigned_abs() > EXACT_IN_DOUBLE,
-            (Self::Decimals(most), Cell::Float(number)) => {
-                number.to_string().split_once('.').is_some_and(|(_, own)| own.len() > most)
-            }
-            (Self::Longest(most), Cell::Text { length, .. }) => length as usize > most,
-            _ => false,
-        }
     }
 }

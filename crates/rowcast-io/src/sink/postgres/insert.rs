@@ -6,12 +6,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::Value;
-use rowcast::internal::{Layout, OnConflict, write_value};
+use rowcast::internal::{Layout, OnConflict};
 use serde_json::Map;
 
-use super::column::Rounding;
+use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
 use super::link::{Fault, Link};
+use super::rounding::Rounding;
 use super::table::{Table, key_of, listed};
 use crate::error::Result;
 use crate::sink::names::EXTRA;
@@ -58,8 +58,11 @@ impl<'g> Insertion<'g> {
         let (columns, aims, refused, conflicts) = Default::default();
         let mut insertion = Self { table, text, columns, aims, refused, conflicts };
         let mut rows = insertion.aim(group, names);
-        let roundings: Vec<_> =
-            insertion.columns.iter().map(|name| Rounding::of(&table.types[name])).collect();
+        let roundings: Vec<_> = insertion
+            .columns
+            .iter()
+            .map(|name| Rounding::of(&table.types[name], table.is_own))
+            .collect();
         let has_nul = memchr::memchr(0, text).is_some();
         rows.retain(|row| {
             let cause = insertion.objection(row, &roundings, has_nul);
@@ -123,7 +126,7 @@ impl<'g> Insertion<'g> {
     fn objection(&self, row: &Row<'_>, roundings: &[Rounding], has_nul: bool) -> Option<String> {
         let mut cells = self.aims[row.aim].cells.iter().zip(roundings).zip(&self.columns);
         cells.find_map(|((cell, rounding), name)| match row.cells[(*cell)?] {
-            cell if rounding.changes(cell) => Some(format!(
+            cell if rounding.changes(cell, self.text) => Some(format!(
                 "the column `{name}` is {}, which would change the value",
                 self.table.types[name]
             )),
@@ -163,41 +166,70 @@ impl<'g> Insertion<'g> {
         extra_json(aim.layout, &aim.extra, row.cells, self.text)
     }
 
+    fn write_text_row(&self, out: &mut Vec<u8>, row: &Row<'_>) {
+        let aim = &self.aims[row.aim];
+        for cell in &aim.cells {
+            write_field(out, cell.map_or(Cell::Null, |cell| row.cells[cell]), self.text);
+        }
+        if aim.cells.len() < self.columns.len() {
+            let json = self.extra(row).unwrap_or_default();
+            let cell = if json.is_empty() {
+                Cell::Null
+            } else {
+                Cell::Text { start: 0, length: json.len() as u32 }
+            };
+            write_field(out, cell, json.as_bytes());
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+
+    fn write_binary_row(&self, out: &mut Vec<u8>, row: &Row<'_>, types: &[Binary]) -> Option<()> {
+        out.extend_from_slice(&(types.len() as u16).to_be_bytes());
+        let mut cells = self.aims[row.aim]
+            .cells
+            .iter()
+            .map(|cell| cell.map_or(Cell::Null, |cell| row.cells[cell]));
+        types
+            .iter()
+            .try_for_each(|own| own.write(out, cells.next().unwrap_or(Cell::Null), self.text))
+    }
+
     fn copy(&self, link: &mut Link, rows: &[Row<'_>]) -> std::result::Result<(), Fault> {
-        let sql = format!("COPY {} ({}) FROM STDIN", self.table.path(), listed(&self.columns));
+        // Only a table of our own has been made to fit each value.
+        let binary = |name| {
+            Binary::of(&self.table.types[name]).filter(|_| self.table.is_own && name != EXTRA)
+        };
+        let types: Option<Vec<_>> = self.columns.iter().map(binary).collect();
+        let (format, start, end): (_, &[u8], &[u8]) =
+            if types.is_some() { ("binary", BINARY_START, BINARY_END) } else { ("text", b"", b"") };
+        let sql = format!(
+            "COPY {} ({}) FROM STDIN (FORMAT {format})",
+            self.table.path(),
+            listed(&self.columns)
+        );
         let sent = link.prepared(&sql).and_then(|statement| {
-            let (mut stream, mut piece) =
-                (link.client.copy_in(&statement)?, Vec::with_capacity(2 * PIECE_BYTES));
+            let (mut stream, mut piece) = (link.client.copy_in(&statement)?, start.to_vec());
             for row in rows {
-                let aim = &self.aims[row.aim];
-                for cell in &aim.cells {
-                    write_field(
-                        &mut piece,
-                        cell.map_or(Cell::Null, |cell| row.cells[cell]),
-                        self.text,
-                    );
+                match &types {
+                    Some(types) if self.write_binary_row(&mut piece, row, types).is_none() => {
+                        return Ok(None);
+                    }
+                    Some(_) => {}
+                    None => self.write_text_row(&mut piece, row),
                 }
-                if aim.cells.len() < self.columns.len() {
-                    let json = self.extra(row).unwrap_or_default();
-                    let cell = if json.is_empty() {
-                        Cell::Null
-                    } else {
-                        Cell::Text { start: 0, length: json.len() as u32 }
-                    };
-                    write_field(&mut piece, cell, json.as_bytes());
-                }
-                piece.pop();
-                piece.push(b'\n');
                 if piece.len() >= PIECE_BYTES {
                     // If this fails, so does the end.
                     _ = stream.write_all(&piece);
                     piece.clear();
                 }
             }
-            _ = stream.write_all(&piece);
-            stream.finish()
+            _ = stream.write_all(&[&piece, end].concat());
+            stream.finish().map(Some)
         });
-        sent.map(drop).map_err(|error| link.fault(&error))
+        let sent = sent.map_err(|error| link.fault(&error))?;
+        sent.map(drop)
+            .ok_or_else(|| Fault::Refused("a value is not of its column's type".to_owned()))
     }
 
     /// One statement cannot change a row twice, so rows with one key are first made one, in their
@@ -250,16 +282,31 @@ impl<'g> Insertion<'g> {
         };
         changed.retain(|name| !key.contains(name));
         changed.sort();
-        let (action, is_new) = match changed.into_iter().map(change).collect::<Vec<_>>().join(", ")
-        {
-            none if none.is_empty() => ("NOTHING".to_owned(), "true"),
-            changes => (format!("UPDATE SET {changes}"), "xmax = 0"),
+        let action = match changed.into_iter().map(change).collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => "NOTHING".to_owned(),
+            changes => format!("UPDATE SET {changes}"),
         };
-        let (path, columns) = (self.table.path(), listed(&self.columns));
+        // As in a COPY, the text for a column of JSON is read as JSON.
+        let value = |name: &String| match self.table.types[name].as_str() {
+            own @ ("json" | "jsonb") if name != EXTRA => {
+                format!("({} #>> '{{}}')::{own}", quoted(name))
+            }
+            _ => quoted(name),
+        };
+        let values = Vec::from_iter(self.columns.iter().map(value)).join(", ");
+        let (path, columns, key_columns) = (self.table.path(), listed(&self.columns), listed(key));
+        let count = match action.as_str() {
+            "NOTHING" => "done".to_owned(),
+            // This sees the table as it was before.
+            _ => format!(
+                "sent WHERE NOT EXISTS (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{}) OFFSET 0)",
+                Vec::from_iter(key.iter().map(|name| quoted(name))).join(", sent.")
+            ),
+        };
         let sql = format!(
-            "WITH done AS (INSERT INTO {path} AS t ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json) \
-             ON CONFLICT ({}) DO {action} RETURNING {is_new} AS is_new) SELECT count(*) FROM done WHERE is_new",
-            listed(key)
+            "WITH sent AS (SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json)), \
+             done AS (INSERT INTO {path} AS t ({columns}) SELECT {values} FROM sent ON CONFLICT ({key_columns}) DO {action} RETURNING 1) \
+             SELECT count(*) FROM {count}"
         );
         let json = serde_json::Value::from_iter(by_key.into_values()).to_string();
         let new =
@@ -277,49 +324,4 @@ fn merge(old: &mut Map<String, serde_json::Value>, new: Map<String, serde_json::
             (_, value) => _ = old.insert(name, value),
         }
     }
-}
-
-/// `None` for NULL.
-fn as_text(cell: Cell, text: &[u8]) -> Option<String> {
-    match cell {
-        Cell::Null => None,
-        Cell::Text { .. } => Some(String::from_utf8_lossy(cell.bytes(text)).into_owned()),
-        _ => {
-            let mut field = Vec::new();
-            write_field(&mut field, cell, text);
-            field.pop();
-            String::from_utf8(field).ok()
-        }
-    }
-}
-
-/// Appends a field of COPY's text format, and a tab.
-#[inline]
-fn write_field(out: &mut Vec<u8>, cell: Cell, text: &[u8]) {
-    match cell {
-        Cell::Null => out.extend_from_slice(br"\N"),
-        Cell::Bool(flag) => write_value(out, &Value::Bool(flag)),
-        Cell::Int(number) => write_value(out, &Value::Int(number)),
-        Cell::Float(number) => write_value(out, &Value::Float(number)),
-        Cell::Text { .. } => {
-            let bytes = cell.bytes(text);
-            if bytes
-                .iter()
-                .fold(true, |is_plain, &byte| is_plain & (byte != b'\\') & (byte >= b' '))
-            {
-                out.extend_from_slice(bytes);
-            } else {
-                for &byte in bytes {
-                    out.extend_from_slice(match byte {
-                        b'\\' => br"\\",
-                        b'\t' => br"\t",
-                        b'\n' => br"\n",
-                        b'\r' => br"\r",
-                        _ => std::slice::from_ref(&byte),
-                    });
-                }
-            }
-        }
-    }
-    out.push(b'\t');
 }

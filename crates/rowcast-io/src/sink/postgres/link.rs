@@ -22,6 +22,8 @@ pub(super) struct Link {
     /// Rolling the transaction back would lose something.
     pub has_changes: bool,
     has_mark: bool,
+    /// Nobody is there to mend a table, so it must not hold up the others.
+    pub is_unattended: bool,
 }
 
 /// Why some rows are not stored.
@@ -40,6 +42,7 @@ impl Link {
             is_in_transaction: false,
             has_changes: false,
             has_mark: false,
+            is_unattended: false,
         };
         // A commit must be durable whatever the server's default is.
         link.run(
@@ -47,6 +50,14 @@ impl Link {
              SET default_transaction_isolation = 'read committed'; \
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
         )?;
+        let sql = "SELECT own FROM current_setting('server_encoding') own WHERE own NOT IN ('UTF8', 'SQL_ASCII')";
+        if let Some(row) = link.query(sql, &[])?.first() {
+            let message = format!(
+                "cannot use {server}: its encoding is {}, which cannot hold all text",
+                row.get::<_, &str>(0)
+            );
+            return Err(Error::new(message, "make a database with ENCODING 'UTF8'"));
+        }
         Ok(link)
     }
 
@@ -83,7 +94,7 @@ impl Link {
         if std::mem::replace(&mut self.is_in_transaction, true) {
             Ok(())
         } else {
-            self.run("BEGIN")
+            self.run("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
         }
     }
 
@@ -107,15 +118,30 @@ impl Link {
         }
         self.begin()?;
         self.run(DEFINING)?;
-        change(self)?;
+        self.undoably(change)?;
         if self.has_changes { Ok(()) } else { self.commit() }
+    }
+
+    /// Where a step fails for its table's sake, the transaction can go on.
+    pub fn undoably(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.run("SAVEPOINT step")?;
+        match step(self) {
+            Ok(()) => self.run("RELEASE step"),
+            Err(error) if error.is_of_rows => {
+                self.run("ROLLBACK TO step; RELEASE step").and(Err(error))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     pub fn fault(&self, error: &postgres::Error) -> Fault {
         // Cardinality, data, constraints, limits, and what a trigger raises.
         match error.code().map(|code| &code.code()[..2]) {
             Some("21" | "22" | "23" | "54" | "P0") => Fault::Refused(cause(error)),
-            _ => Fault::Failed(self.server.failure(error)),
+            _ => match self.server.failure(error) {
+                failure if failure.is_of_rows && self.is_unattended => Fault::Refused(cause(error)),
+                failure => Fault::Failed(failure),
+            },
         }
     }
 }

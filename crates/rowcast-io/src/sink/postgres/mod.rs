@@ -3,8 +3,10 @@
 
 mod books;
 mod column;
+mod field;
 mod insert;
 mod link;
+mod rounding;
 mod server;
 mod table;
 
@@ -29,6 +31,29 @@ const CACHED_FIELDS: usize = 100_000;
 
 type Names = Arc<[String]>;
 
+/// A group on its way into its table.
+struct Load<'g> {
+    key: (String, String),
+    group: &'g Group,
+    /// Those of each run's columns.
+    names: Vec<Names>,
+    needs: Needs,
+}
+
+struct Writing<'w> {
+    text: &'w [u8],
+    written: &'w mut Written,
+    refused: Vec<(u32, Reject)>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Fit {
+    Kept,
+    /// It was changed to fit, and is no longer held.
+    Changed,
+    Refused(String),
+}
+
 pub(crate) struct Postgres {
     link: Link,
     settings: Settings,
@@ -40,12 +65,15 @@ pub(crate) struct Postgres {
     /// The loads that were changed before this transaction have been read.
     loads_seen: i64,
     conflicts: u64,
+    /// Why, for each change that has failed in this batch.
+    failed_changes: HashMap<String, String>,
 }
 
 impl Postgres {
     pub fn open(server: &Server, settings: &Settings) -> Result<Self> {
         let mut link = Link::open(server)?;
         books::make(&mut link)?;
+        link.is_unattended = matches!(settings.role, Role::Service | Role::Replay);
         match settings.role {
             // A service that is paused must not keep the others waiting for long.
             Role::Service => link
@@ -67,7 +95,7 @@ impl Postgres {
         let own = link.query(sql, &[])?.into_iter().map(|row| (row.get(0), row.get(1)));
         let tables =
             own.map(|names: (String, String)| (names.clone(), Table::new(names))).collect();
-        let (names, cached_fields, loads_seen, conflicts) = Default::default();
+        let (names, cached_fields, loads_seen, conflicts, failed_changes) = Default::default();
         Ok(Self {
             link,
             settings: settings.clone(),
@@ -76,6 +104,7 @@ impl Postgres {
             cached_fields,
             loads_seen,
             conflicts,
+            failed_changes,
         })
     }
 
@@ -125,73 +154,115 @@ impl Postgres {
 
     /// Writes a batch. Gives the rejects with their frames.
     pub fn write(&mut self, batch: &Batch, written: &mut Written) -> Result<Vec<(u32, Reject)>> {
-        let (mut refused, mut groups) = (Vec::new(), Vec::new());
+        let (mut writing, mut groups) =
+            (Writing { text: &batch.text, written, refused: Vec::new() }, Vec::new());
+        self.failed_changes.clear();
         for group in &batch.groups {
-            if self.refusal(&group.route, Position::default()).is_some() {
-                refused.extend(group.rows.iter().filter_map(|&(frame, position)| {
-                    Some((frame, self.refusal(&group.route, position)?))
-                }));
+            if self.refusal(&group.route, Position::default()).is_none() {
+                groups.push(self.load_of(group));
                 continue;
             }
-            let names = self.names_of(group);
-            groups.push((
-                table::names(&group.route.dbms, &group.route.table),
-                Needs::of(group, &names),
-                group,
-                names,
-            ));
+            let refusal = |&(frame, position)| Some((frame, self.refusal(&group.route, position)?));
+            writing.refused.extend(group.rows.iter().filter_map(refusal));
         }
-        groups.sort_by(|a, b| a.0.cmp(&b.0));
+        groups.sort_by(|a, b| a.key.cmp(&b.key));
         // A change of definition may end the transaction, and with it the hold on each table.
         while !groups
             .iter()
-            .try_fold(true, |all, (key, needs, ..)| self.ready(key, needs).map(|was| all && was))?
+            .try_fold(true, |all, own| Ok::<_, Error>(self.ready(own)? != Fit::Changed && all))?
         {
         }
-        for (key, _, group, names) in groups {
-            let Insertion { refused: failed, conflicts, .. } =
-                Insertion::run(&mut self.link, &self.tables[&key], (group, &batch.text), &names)?;
-            self.conflicts += conflicts;
-            *written.entry(key).or_default() += (group.rows.len() - failed.len()) as u64;
-            refused.extend(failed.into_iter().map(|(place, cause)| {
-                let (frame, position) = group.rows[place];
-                let help = "change the policy or the table, and replay the rejects";
-                (
-                    frame,
-                    Reject::made(
-                        Code::RefusedRow,
-                        format!("PostgreSQL cannot store the row: {cause}"),
-                        help,
-                        Some((position, &group.route.dbms)),
-                    ),
-                )
-            }));
-        }
-        Ok(refused)
+        groups.iter().try_for_each(|own| self.store(own, &mut writing))?;
+        Ok(writing.refused)
     }
 
-    /// Holds a table, and tells whether it fitted. If not, it is made to.
-    fn ready(&mut self, key: &(String, String), needs: &Needs) -> Result<bool> {
-        let Some(table) = self.tables.get_mut(key) else {
-            return Err(Error::fault("a table is not known"));
-        };
-        table.hold(&mut self.link)?;
-        if table.fits(needs, &self.settings) {
-            return Ok(true);
+    fn load_of<'g>(&mut self, group: &'g Group) -> Load<'g> {
+        let (key, names) =
+            (table::names(&group.route.dbms, &group.route.table), self.names_of(group));
+        Load { key, needs: Needs::of(group, &names), group, names }
+    }
+
+    fn store(&mut self, load: &Load<'_>, writing: &mut Writing<'_>) -> Result<()> {
+        let (Load { key, group, names, .. }, mut fit) = (load, Fit::Changed);
+        while fit == Fit::Changed {
+            fit = self.ready(load)?;
         }
-        self.link.define(|link| table.fit(link, needs, &self.settings))?;
-        if !table.fits(needs, &self.settings) {
+        let failed = match fit {
+            // A column that is sent for one row would be NULL, and not its default, in the others.
+            Fit::Kept if self.tables[key].has_defaults && group.runs.len() > 1 => {
+                return group
+                    .parts(usize::MAX)
+                    .try_for_each(|part| self.store_part(&part, writing));
+            }
+            Fit::Refused(_) if group.rows.len() > 1 => {
+                return group.parts(1).try_for_each(|part| self.store_part(&part, writing));
+            }
+            Fit::Refused(cause) => vec![(0, cause)],
+            _ => {
+                let done = Insertion::run(
+                    &mut self.link,
+                    &self.tables[key],
+                    (group, writing.text),
+                    names,
+                )?;
+                self.conflicts += done.conflicts;
+                done.refused
+            }
+        };
+        *writing.written.entry(key.clone()).or_default() +=
+            (group.rows.len() - failed.len()) as u64;
+        for (place, cause) in failed {
+            let ((frame, position), help) =
+                (group.rows[place], "change the policy or the table, and replay the rejects");
+            let message =
+                format!("PostgreSQL cannot store the row in `{}.{}`: {cause}", key.0, key.1);
+            let reject =
+                Reject::made(Code::RefusedRow, message, help, Some((position, &group.route.dbms)));
+            writing.refused.push((frame, reject));
+        }
+        Ok(())
+    }
+
+    fn store_part(&mut self, part: &Group, writing: &mut Writing<'_>) -> Result<()> {
+        let load = self.load_of(part);
+        self.store(&load, writing)
+    }
+
+    /// Holds a table, and makes it fit.
+    fn ready(&mut self, Load { key, needs, .. }: &Load<'_>) -> Result<Fit> {
+        let Self { link, settings, tables, failed_changes, .. } = self;
+        let table = tables.get_mut(key).ok_or_else(|| Error::fault("a table is not known"))?;
+        let held = table.hold(link);
+        if held.is_ok() && table.fits(needs, settings) {
+            return Ok(Fit::Kept);
+        }
+        let (attempt, server) =
+            (table.attempt(needs, settings), format!("cannot use {}: ", link.server));
+        if let Some(cause) = failed_changes.get(&attempt) {
+            return Ok(Fit::Refused(cause.clone()));
+        }
+        let changed = held.and_then(|()| link.define(|link| table.fit(link, needs, settings)));
+        let (path, fits) = (table.path(), table.fits(needs, settings));
+        tables.values_mut().for_each(|table| table.is_held = false);
+        let (cause, help) = match &changed {
+            Ok(()) if fits => return Ok(Fit::Changed),
+            Ok(()) => ("it does not take new columns".to_owned(), None),
+            Err(error) if error.is_of_rows => {
+                (error.to_string().replace(&server, ""), error.help())
+            }
+            Err(_) => return changed.map(|()| Fit::Changed),
+        };
+        if !link.is_unattended {
+            let help = help.filter(|help| !help.contains("server's log"));
+            let help = help.unwrap_or(
+                "change the table, declare the column's type in the policy, or pass --table",
+            );
             return Err(Error::new(
-                format!(
-                    "cannot use {}: {} does not take the changes that its rows need",
-                    self.link.server,
-                    table.path()
-                ),
-                "send the rows to another table",
+                format!("{server}{path} cannot be made to fit its rows: {cause}"),
+                help,
             ));
         }
-        self.tables.values_mut().for_each(|table| table.is_held = false);
-        Ok(false)
+        Ok(Fit::Refused(failed_changes.entry(attempt).or_insert(cause).clone()))
     }
 
     /// Gives the number of rows that met their key.

@@ -26,14 +26,31 @@ fn variable(name: &str) -> Option<String> {
 impl Server {
     /// `None` if the text is no such URL. Errors do not repeat it, since it may hold a password.
     pub fn parse(text: &str) -> Result<Option<Self>> {
-        if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
-            return Ok(None);
-        }
         let wrong = |why: String| {
             let help = "write it as postgres://USER@HOST:PORT/DATABASE?sslmode=verify-full; a password goes in PGPASSWORD";
             Error::new(format!("the PostgreSQL URL cannot be used: {why}"), help)
         };
+        let is_keyword =
+            |word: &str| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key));
+        match text.split_once(':') {
+            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {}
+            Some(("postgres" | "postgresql", _)) => {
+                return Err(wrong("it lacks a slash".to_owned()));
+            }
+            _ if text.contains(' ') && text.split(' ').any(is_keyword) => {
+                return Err(wrong("it is a list of keywords".to_owned()));
+            }
+            _ => return Ok(None),
+        }
         let (base, query) = text.split_once('?').unwrap_or((text, ""));
+        let is_in_password = |start: &str| start.contains('@') && !start.contains('=');
+        if base.matches('@').count() > 1
+            || query.split_inclusive('@').next().is_some_and(is_in_password)
+        {
+            return Err(wrong(
+                "`@` and `?` in a user or a password must be written %40 and %3F".to_owned(),
+            ));
+        }
         let (of_tls, others): (Vec<_>, Vec<_>) =
             query.split('&').filter(|pair| !pair.is_empty()).partition(|pair| {
                 matches!(
@@ -66,6 +83,7 @@ impl Server {
             }
         };
         config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
+        config.keepalives_interval(Duration::from_secs(10)).keepalives_retries(3);
         let patience = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
         let name = config.get_application_name().unwrap_or("rowcast").to_owned();
         config.connect_timeout(patience).application_name(&name);
@@ -125,7 +143,14 @@ impl Server {
             }
             _ => ("see the server's log, and run the same command again", false),
         };
-        Error::new(format!("cannot use {self}: {cause}"), help).passing_if(is_passing)
+        // Unsupported, cardinality, data, constraints, dependents, definitions and rights, limits, and triggers.
+        let is_of_rows = matches!(
+            state.get(..2),
+            Some("0A" | "21" | "22" | "23" | "2B" | "42" | "44" | "54" | "P0")
+        );
+        Error::new(format!("cannot use {self}: {cause}"), help)
+            .passing_if(is_passing)
+            .of_rows_if(is_of_rows)
     }
 }
 
@@ -140,8 +165,9 @@ pub(super) fn cause(error: &postgres::Error) -> String {
     }
 }
 
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Server {
+    /// What tells the database from others, whoever the user is.
+    pub fn address(&self) -> String {
         let host = match self.config.get_hosts().first() {
             Some(Host::Tcp(name)) if name.contains(':') => format!("[{name}]"),
             Some(Host::Tcp(name)) => name.clone(),
@@ -149,12 +175,18 @@ impl fmt::Display for Server {
             Some(Host::Unix(path)) => path.to_string_lossy().replace('/', "%2F"),
             None => String::new(),
         };
+        let port = self.config.get_ports().first().unwrap_or(&5432);
+        format!(
+            "{host}:{port}/{}",
+            self.config.get_dbname().or(self.config.get_user()).unwrap_or_default()
+        )
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let user = self.config.get_user().map_or(String::new(), |user| format!("{user}@"));
-        let (port, name) = (
-            self.config.get_ports().first().unwrap_or(&5432),
-            self.config.get_dbname().unwrap_or_default(),
-        );
-        write!(f, "postgres://{user}{host}:{port}/{name}")
+        write!(f, "postgres://{user}{}", self.address())
     }
 }
 

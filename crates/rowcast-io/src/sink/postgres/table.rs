@@ -116,7 +116,8 @@ pub(super) struct Table {
     /// The columns that a row which replaces another leaves alone.
     pub fixed: Vec<String>,
     exists: bool,
-    is_own: bool,
+    pub has_defaults: bool,
+    pub is_own: bool,
     /// Each unique index, with its columns.
     keys: Vec<(String, Vec<String>)>,
     /// It was read in this transaction, and cannot change until that ends.
@@ -124,6 +125,7 @@ pub(super) struct Table {
 }
 
 /// A step toward a table that keeps some rows.
+#[derive(Debug)]
 enum Change<'n> {
     Add(&'n str, &'static str),
     Widen(&'n str, Classes),
@@ -153,7 +155,8 @@ impl Table {
                   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey)))::text \
                 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped), \
               ARRAY(SELECT json_build_array(i.relname, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey)))::text \
-                FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL) \
+                FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL), \
+              EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atthasdef) \
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
         let rows = link.query(sql, &[&self.schema, &self.name])?;
         let texts = |index: usize| rows.iter().flat_map(move |row| row.get::<_, Vec<&str>>(index));
@@ -166,7 +169,7 @@ impl Table {
             .map(|(name, ..)| name.clone())
             .collect();
         self.types = columns.into_iter().map(|(name, type_name, _)| (name, type_name)).collect();
-        self.exists = !rows.is_empty();
+        (self.exists, self.has_defaults) = (!rows.is_empty(), rows.iter().any(|row| row.get(3)));
         self.is_own = rows.first().is_none_or(|row| {
             row.get::<_, Option<&str>>(0).is_some_and(|text| text.starts_with(OWN_MARK))
         });
@@ -180,7 +183,9 @@ impl Table {
             self.read(link)?;
         }
         if self.exists && !self.is_held {
-            link.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))?;
+            link.undoably(|link| {
+                link.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))
+            })?;
             self.is_held = true;
             self.read(link)?;
         }
@@ -225,6 +230,11 @@ impl Table {
         };
         changes.extend(needs.keys.iter().filter(|key| !is_kept(key)).map(|key| Change::Key(key)));
         changes
+    }
+
+    /// What tells one attempt to change it from another.
+    pub fn attempt(&self, needs: &Needs, settings: &Settings) -> String {
+        format!("{} {:?}", self.path(), self.changes(needs, settings))
     }
 
     /// Whether it keeps these rows, as it was last read.
@@ -297,7 +307,7 @@ impl Table {
     fn add_key(&mut self, link: &mut Link, key: &[String], needs: &Needs) -> Result<()> {
         let (path, own) = (self.path(), shortened(&format!("_rowcast_key_{}", self.name)));
         let refusal = |(message, help): (String, String)| {
-            Error::new(format!("cannot use {}: {message}", link.server), help)
+            Error::new(format!("cannot use {}: {message}", link.server), help).of_rows_if(true)
         };
         let is_filled = |column: &String| needs.columns.iter().any(|need| need.name == *column);
         let in_the_way = self.keys.iter().find(|(name, columns)| {

@@ -45,30 +45,32 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// A group for each row.
-    pub fn one_by_one(&self) -> impl Iterator<Item = Group> {
-        let (mut cells, layouts) = (
-            self.cells.as_slice(),
-            self.runs.iter().flat_map(|run| std::iter::repeat_n(&run.layout, run.rows)),
-        );
-        layouts.zip(&self.rows).map(move |(layout, &row)| {
-            let cells = cells
-                .split_off(..layout.fields.len() + usize::from(layout.has_source))
-                .unwrap_or_default()
-                .to_vec();
-            let classes = |(cell, field): (&Cell, &Field)| match (cell, field.declared) {
-                (Cell::Null, _) => 0,
-                (_, Some(declared)) => bit(declared.class),
-                (Cell::Bool(_), _) => bit(Class::Bool),
-                (Cell::Int(_), _) => bit(Class::Integer),
-                (Cell::Float(_), _) => bit(Class::Float),
-                (Cell::Text { .. }, _) => bit(Class::Text),
+    /// Its rows in groups of one layout, and of at most so many.
+    pub fn parts(&self, most_rows: usize) -> impl Iterator<Item = Group> {
+        let (mut cells, mut rows) = (self.cells.as_slice(), self.rows.as_slice());
+        let sizes = self.runs.iter().flat_map(move |run| {
+            (0..run.rows)
+                .step_by(most_rows)
+                .map(move |start| (&run.layout, most_rows.min(run.rows - start)))
+        });
+        sizes.map(move |(layout, count)| {
+            let width = layout.fields.len() + usize::from(layout.has_source);
+            let cells = cells.split_off(..count * width).unwrap_or_default().to_vec();
+            let classes = |(index, field): (usize, &Field)| {
+                let class = |cell: &Cell| match (cell, field.declared) {
+                    (Cell::Null, _) => 0,
+                    (_, Some(declared)) => bit(declared.class),
+                    (Cell::Bool(_), _) => bit(Class::Bool),
+                    (Cell::Int(_), _) => bit(Class::Integer),
+                    (Cell::Float(_), _) => bit(Class::Float),
+                    (Cell::Text { .. }, _) => bit(Class::Text),
+                };
+                cells.iter().skip(index).step_by(width).fold(0, |all, cell| all | class(cell))
             };
-            let (classes, runs) = (
-                cells.iter().zip(&layout.fields).map(classes).collect(),
-                vec![Run { layout: Arc::clone(layout), rows: 1 }],
-            );
-            Group { route: Arc::clone(&self.route), runs, cells, classes, rows: vec![row] }
+            let classes = layout.fields.iter().enumerate().map(classes).collect();
+            let runs = vec![Run { layout: Arc::clone(layout), rows: count }];
+            let rows = rows.split_off(..count).unwrap_or_default().to_vec();
+            Group { route: Arc::clone(&self.route), runs, cells, classes, rows }
         })
     }
 }
@@ -135,7 +137,7 @@ impl BatchEncoder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn cell(value: &Value<'_>, text: &mut Vec<u8>) -> Cell {
     let start = text.len();
     match *value {

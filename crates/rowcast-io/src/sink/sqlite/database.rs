@@ -198,7 +198,7 @@ impl Database {
         self.change(|_| Ok(()))?;
         let mut refused = Vec::new();
         if self.attempt((group, text), settings)?.is_some() {
-            for (place, row) in group.one_by_one().enumerate() {
+            for (place, row) in group.parts(1).enumerate() {
                 refused.extend(
                     self.attempt((&row, text), settings)?.map(|(cause, fix)| (place, cause, fix)),
                 );

@@ -241,7 +241,7 @@ impl Shelves {
                     ahead(row).and_then(|own| own.get(stream)).is_some_and(|&next| offset < next)
                 })
             };
-            batch.groups.extend(group.one_by_one().filter(|row| !is_stored(row)));
+            batch.groups.extend(group.parts(1).filter(|row| !is_stored(row)));
         }
     }
 

@@ -1,14 +1,16 @@
 //! The one writer of a store: it gives batches to their tables, and commits in a safe order.
 
+mod commit;
 mod loads;
 mod offsets;
 mod rejects;
+mod settings;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rowcast::internal::{Code, Position, RejectExt, Route, RowExt};
 use rowcast::{Reject, Row};
@@ -16,80 +18,17 @@ use rowcast::{Reject, Row};
 use super::lake::{FileCounts, Files, Lake, Place};
 use super::lock::{Lock, lock};
 #[cfg(feature = "postgres")]
-use super::postgres::{Postgres, Server};
+use super::postgres::Postgres;
 use super::sqlite::{Database, Shelves, database_name, database_path, table_name};
 use super::state::ledger::{self, Ledger};
 use super::state::rejects::create_table;
 use super::state::{STATE, meta};
 use super::{Batch, BatchEncoder, BlobWriter, Blobs, disk};
 use crate::error::{Error, Result};
-use crate::source::Chunk;
+use crate::source::{Chunk, Splitter};
 pub(crate) use loads::Standing;
 pub(crate) use offsets::Advance;
-
-/// Short enough that, with the commit itself, a row is durable within a second.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
-
-/// What a store is opened for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Input that has an end, so new databases and indexes may be made the quick way.
-    Load,
-    /// Input that may pause.
-    Stream,
-    /// Live sources. Nobody is there to mend a failure, so a row that a table refuses is a reject.
-    Service,
-    /// Rows go where the others went, and a service lends the store.
-    Replay,
-}
-
-/// How a store is written.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// With this, rows go into files, and not into SQLite.
-    pub files: Option<Files>,
-    /// With this, they go into PostgreSQL, and so does the state.
-    #[cfg(feature = "postgres")]
-    pub postgres: Option<Server>,
-    /// Where blobs go, if not into the store's `blobs`.
-    pub blobs: Option<PathBuf>,
-    /// Whether each new table's first timestamp column is indexed.
-    pub indexes: bool,
-    /// What the store is opened for.
-    pub role: Role,
-    /// Past this many columns, a table's further `*` values go into `_extra`.
-    pub max_columns: usize,
-    /// Past this many tables in the store, rows for a new one are rejected.
-    pub max_tables: usize,
-    /// Likewise for databases.
-    pub max_databases: usize,
-}
-
-impl Settings {
-    /// Whether other writers may have the same store at once.
-    pub fn is_shared(&self) -> bool {
-        #[cfg(feature = "postgres")]
-        return self.postgres.is_some();
-        #[cfg(not(feature = "postgres"))]
-        false
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            files: None,
-            #[cfg(feature = "postgres")]
-            postgres: None,
-            blobs: None,
-            indexes: true,
-            role: Role::Stream,
-            max_columns: 1000,
-            max_tables: 2000,
-            max_databases: 256,
-        }
-    }
-}
+pub use settings::{Role, Settings};
 
 /// Rows, by database and table.
 pub(crate) type Written = BTreeMap<(String, String), u64>;
@@ -257,9 +196,14 @@ impl Writer {
         }
     }
 
-    /// The most messages that a batch should be made of.
-    pub(crate) fn most_frames(&self) -> Option<usize> {
-        self.settings.files.as_ref()?.most_frames()
+    /// Has an input come in chunks that suit the destination.
+    pub(crate) fn size_chunks(&self, splitter: &mut Splitter) {
+        if let Some(most) = self.settings.files.as_ref().and_then(Files::most_frames) {
+            splitter.limit_frames(most);
+        } else if self.is_shared() && splitter.is_file() {
+            // Each table of a chunk is a COPY, with its round trips.
+            splitter.enlarge_chunks(8);
+        }
     }
 
     /// `None` for SQLite.
@@ -389,98 +333,5 @@ impl Writer {
                 .for_each(|(table, count)| *writer.written.entry(table).or_default() += count);
             Ok((rows, refused))
         })
-    }
-
-    /// Whether enough has gathered for a commit, or it has waited long enough.
-    pub(crate) fn is_due(&self) -> bool {
-        let has_waited = self.dirty_since.is_some_and(|since| since.elapsed() >= COMMIT_INTERVAL);
-        match &self.tables {
-            Tables::Sqlite(shelves) => has_waited || shelves.is_due(),
-            Tables::Files(lake) => lake.is_due() || has_waited && lake.is_idle(),
-            #[cfg(feature = "postgres")]
-            Tables::Postgres(_) => {
-                has_waited || self.settings.role == Role::Service && self.dirty_since.is_some()
-            }
-        }
-    }
-
-    /// Whether a commit may have to come before a batch, and not just after one.
-    pub(crate) fn may_commit_early(&self) -> bool {
-        self.is_shared() || self.settings.files.as_ref().is_some_and(Files::stops_when_full)
-    }
-
-    /// Commits if a batch would take the waiting rows past the limit on files, or would change a
-    /// table that other writers may be waiting for.
-    pub(crate) fn make_way(&mut self, batch: &Batch) -> Result<()> {
-        let commits = match (&mut self.tables, batch) {
-            (Tables::Files(lake), Batch::Files(batch)) => lake.would_overflow(batch),
-            #[cfg(feature = "postgres")]
-            (Tables::Postgres(postgres), Batch::Sqlite(batch)) => postgres.would_define(batch),
-            _ => false,
-        };
-        if commits { self.commit() } else { Ok(()) }
-    }
-
-    /// Makes all that was written durable.
-    pub fn commit(&mut self) -> Result<()> {
-        self.guarded(|writer| {
-            if writer.has_refilled {
-                writer.commit_state()?;
-            }
-            match &mut writer.tables {
-                Tables::Sqlite(shelves) => {
-                    shelves.commit(&mut writer.ledger)?;
-                    writer.conflicts += shelves.take_conflicts();
-                }
-                Tables::Files(lake) => lake.commit(&mut writer.state)?,
-                #[cfg(feature = "postgres")]
-                Tables::Postgres(_) => {}
-            }
-            writer.commit_state()?;
-            match &mut writer.tables {
-                Tables::Sqlite(shelves) => shelves.done.clear(),
-                Tables::Files(lake) => lake.settle(),
-                #[cfg(feature = "postgres")]
-                Tables::Postgres(_) => writer.committed.clone_from(&writer.written),
-            }
-            Ok(())
-        })?;
-        self.dirty_since = None;
-        Ok(())
-    }
-
-    fn commit_state(&mut self) -> Result<()> {
-        #[cfg(feature = "postgres")]
-        if let Tables::Postgres(postgres) = &mut self.tables {
-            for load in std::mem::take(&mut self.changed_loads)
-                .into_iter()
-                .map(|load| &self.ledger.loads[load])
-            {
-                postgres.save_load(&load.id, &self.ledger.identity, &load.record)?;
-            }
-            return postgres.commit().map(|conflicts| self.conflicts += conflicts);
-        }
-        let Self { state, ledger, changed_loads, .. } = self;
-        for load in std::mem::take(changed_loads) {
-            state.change(|connection| {
-                ledger.loads[load].save(connection, STATE, &ledger.identity)
-            })?;
-        }
-        state.commit()
-    }
-
-    /// Commits for the last time. Unless the job `is_done`, indexes stay owed.
-    pub fn close(&mut self, is_done: bool) -> Result<()> {
-        self.commit()?;
-        match &mut self.tables {
-            Tables::Sqlite(shelves) => shelves.close(&self.state, is_done)?,
-            #[cfg(feature = "postgres")]
-            Tables::Postgres(postgres) if is_done => postgres.build_indexes()?,
-            _ => {}
-        }
-        if is_done {
-            self.changed_loads.extend(self.ledger.end_run());
-        }
-        self.commit_state()
     }
 }

@@ -37,6 +37,10 @@ const DEFAULTS: [(&str, &str); 5] = [
 /// A topic, and a number.
 pub(crate) type Partition = (String, i32);
 
+fn stream(cluster: Option<&str>, group: &str, (topic, number): &Partition) -> String {
+    format!("{}/{group}/{topic}/{number}", cluster.unwrap_or_default())
+}
+
 struct Listener {
     name: String,
     source: usize,
@@ -62,7 +66,16 @@ impl Listener {
 }
 
 impl ClientContext for Listener {
-    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, text: &str) {
+        if facility == "OFFSET" {
+            let text = text.split_once("]: ").map_or(text, |(_, rest)| rest);
+            let help = "records were deleted before they were read, or the topic was made anew: check its retention";
+            self.log.setback(&Error::new(
+                format!("{} no longer has an offset: {text}", self.name),
+                help,
+            ));
+        }
+    }
 
     fn error(&self, error: KafkaError, reason: &str) {
         let cause = error.rdkafka_error_code();
@@ -99,6 +112,8 @@ impl ConsumerContext for Listener {
 pub(crate) struct Consumer {
     inner: BaseConsumer<Listener>,
     group: String,
+    /// An offset means nothing in another cluster.
+    cluster: Option<String>,
     max_message_bytes: usize,
     /// For each partition: its name as a stream, and the offset from which nothing is known to be
     /// stored. Where no offset was ever committed, `auto.offset.reset` must not choose twice.
@@ -127,6 +142,7 @@ impl Consumer {
         }
         FIXED.iter().for_each(|(key, value)| _ = config.set(*key, *value));
         config.set("bootstrap.servers", &cluster.servers).set("group.id", &group);
+        config.set_log_level(RDKafkaLogLevel::Warning);
         let name = format!("kafka://{}", cluster.servers);
         let (source, (has_moved, has_joined, is_failing, refusal)) =
             (metrics.add_source(name.clone()), Default::default());
@@ -148,12 +164,12 @@ impl Consumer {
         inner
             .subscribe(&Vec::from_iter(cluster.topics.iter().map(String::as_str)))
             .map_err(unusable)?;
-        Ok(Self { inner, group, max_message_bytes, known: HashMap::default() })
+        Ok(Self { inner, group, cluster: None, max_message_bytes, known: HashMap::default() })
     }
 
     /// What the store calls a partition's offset.
-    pub fn stream(&self, (topic, number): &Partition) -> String {
-        format!("{}/{topic}/{number}", self.group)
+    pub fn stream(&self, partition: &Partition) -> String {
+        stream(self.cluster.as_deref(), &self.group, partition)
     }
 
     fn failed(&self, error: &KafkaError) -> Error {
@@ -177,9 +193,18 @@ impl Consumer {
         self.inner.context().has_moved.load(Ordering::Relaxed)
     }
 
-    pub fn assignment(&self) -> Result<Vec<Partition>> {
+    pub fn assignment(&mut self) -> Result<Vec<Partition>> {
         self.inner.context().has_moved.store(false, Ordering::Relaxed);
         let list = self.inner.assignment().map_err(|error| self.failed(&error))?;
+        if list.count() > 0 && self.cluster.is_none() {
+            // It came with the metadata that the assignment needed.
+            self.cluster = Some(
+                self.inner.client().fetch_cluster_id(Duration::from_secs(5)).unwrap_or_default(),
+            );
+            for (partition, (_, name, _)) in &mut self.known {
+                *name = stream(self.cluster.as_deref(), &self.group, partition).into();
+            }
+        }
         Ok(list.elements().iter().map(|own| (own.topic().to_owned(), own.partition())).collect())
     }
 
@@ -219,7 +244,11 @@ impl Consumer {
             };
             let key = (record.topic().to_owned(), record.partition());
             let (partition, stream, first) = self.known.entry(key).or_insert_with_key(|key| {
-                (Arc::new(key.clone()), format!("{}/{}/{}", self.group, key.0, key.1).into(), None)
+                (
+                    Arc::new(key.clone()),
+                    stream(self.cluster.as_deref(), &self.group, key).into(),
+                    None,
+                )
             });
             first.get_or_insert(record.offset());
             let payload = record.payload().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Finds where reading resumes after a broken value.
 
-use super::{Frame, FrameKind, LOOK_AHEAD, List, Phase, Splitter, line_end};
+use super::between::LOOK_AHEAD;
+use super::{Frame, FrameKind, List, Phase, Splitter, line_end};
 
 /// A search for the line at which reading resumes.
 #[derive(Clone, Copy)]

@@ -114,6 +114,10 @@ impl<'l> Lowering<'l, '_> {
             self.not_portable(list.opening(), "a list of steps");
         }
         let mut steps = self.steps(written);
+        // A stated unit wins over the guess.
+        steps.pop_if(|last| {
+            matches!(last, Step::EpochToDatetime) && super::refinement::has_unit(node)
+        });
         let apply = match steps.last() {
             Some(Step::EpochToDatetime) => Some(Apply::EpochToDatetime),
             Some(Step::JsonDump) => Some(Apply::JsonDump),

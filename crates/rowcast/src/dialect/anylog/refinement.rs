@@ -39,7 +39,7 @@ impl Lowering<'_, '_> {
         &mut self,
         node: &Node,
         column_type: Option<ColumnType>,
-        mut steps: Vec<Step>,
+        steps: Vec<Step>,
         origin: Origin,
     ) -> Option<Box<Refinement>> {
         self.note_extensions(node, ATTRIBUTES);
@@ -54,13 +54,6 @@ impl Lowering<'_, '_> {
             && words.len() == usize::from(node.get("apply").is_some())
         {
             return None;
-        }
-        // A stated unit wins over the guess.
-        if node
-            .get("unit")
-            .is_some_and(|unit| UNITS.iter().any(|(own, _)| unit.as_str() == Some(own)))
-        {
-            steps.pop_if(|last| matches!(last, Step::EpochToDatetime));
         }
         let on_error = on_error.map(|on_error| {
             let fate = match on_error {
@@ -215,4 +208,8 @@ impl Lowering<'_, '_> {
         let factors: Vec<_> = amount.into_iter().chain(add.get("times")).map(factor).collect();
         Some(Addition { factors: factors.into_iter().collect::<Option<_>>()?, power: power? })
     }
+}
+
+pub(super) fn has_unit(node: &Node) -> bool {
+    node.get("unit").is_some_and(|unit| UNITS.iter().any(|(own, _)| unit.as_str() == Some(own)))
 }

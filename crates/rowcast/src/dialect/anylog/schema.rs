@@ -23,6 +23,11 @@ impl<'l> Lowering<'l, '_> {
         let names = self.names(entries);
         let (base, parameter_sets) = (self.reading.clone(), self.parameter_sets());
         let mut sets = Vec::new();
+        // Each entry is at least one definition, so this is known before their memory is spent.
+        let least = entries.len() * parameter_sets.len();
+        if least > limits::DEFINITIONS {
+            self.build.definitions += least;
+        }
         for &params in &parameter_sets {
             (self.params, self.follows_blob) = (params, false);
             let mut columns: Vec<_> = entries

@@ -1,38 +1,25 @@
 //! From the flags of a destination, and what the policy says of it, to a store's settings.
 
-use std::path::{Path, PathBuf};
+mod whereabouts;
+
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowcast::Plan;
-use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, PlanExt, segment, suffixed};
-use rowcast_io::internal::{
-    Access, Address, Bucket, Files, Kept, Place, RejectFilter, Role, Server, Settings,
-    clear_rejects, last_choice, list_rejects,
-};
+use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, PlanExt};
+use rowcast_io::internal::{Access, Bucket, Files, Place, Role, Settings, last_choice};
 use serde::{Deserialize, Serialize};
 
 use crate::args::{Global, cores};
 use crate::failure::Error;
 use crate::quantity::{seconds, size};
-use crate::registry::data_folder;
 use crate::render::{Reporter, shell_word};
+pub use whereabouts::Whereabouts;
 
 pub const DEFAULT_STORE: &str = "rowcast-data";
 const LIVE_ROLL: Duration = Duration::from_secs(60);
-
-/// The flags that find a store.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Store")]
-pub struct Whereabouts {
-    /// A folder, or a URL: postgres://, s3://, gs://, az:// or abfss:// [default: rowcast-data]
-    #[arg(short, long, value_name = "DEST")]
-    out: Option<PathBuf>,
-    /// Where rejects, checkpoints and the spool are kept [default: DEST, or for a URL a folder in your data folder]
-    #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
-}
 
 #[derive(Args)]
 pub struct StoreFlags {
@@ -149,63 +136,6 @@ impl Destination {
             ));
         }
         Ok(())
-    }
-}
-
-impl Whereabouts {
-    pub fn has_state(&self) -> bool {
-        self.state.is_some()
-    }
-
-    fn server(&self) -> Result<Option<Server>, Error> {
-        self.out().to_str().map_or(Ok(None), Server::parse)
-    }
-
-    /// Gives `each` the store's rejects, oldest first.
-    pub fn list_rejects(
-        &self,
-        filter: &RejectFilter,
-        each: impl FnMut(Kept) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        match self.server()? {
-            Some(server) => server.list_rejects(filter, each),
-            None => list_rejects(&self.state()?, filter, each),
-        }
-    }
-
-    /// Drops rejects, and tells how many.
-    pub fn clear_rejects(&self, filter: &RejectFilter) -> Result<usize, Error> {
-        self.server()?.map_or_else(
-            || clear_rejects(&self.state()?, filter),
-            |server| server.clear_rejects(filter),
-        )
-    }
-
-    /// With no secret in it. `None` for a folder.
-    fn url(&self) -> Result<Option<String>, Error> {
-        match self.server()? {
-            Some(server) => Ok(Some(server.to_string())),
-            None => Ok(self.address()?.map(|address| address.to_string())),
-        }
-    }
-
-    fn out(&self) -> &Path {
-        self.out.as_deref().unwrap_or(Path::new(DEFAULT_STORE))
-    }
-
-    fn address(&self) -> Result<Option<Address>, Error> {
-        self.out().to_str().map_or(Ok(None), Address::parse)
-    }
-
-    /// The folder of the store's state.
-    pub fn state(&self) -> Result<PathBuf, Error> {
-        let (Some(url), None) = (self.url()?, &self.state) else {
-            return Ok(self.state.clone().unwrap_or_else(|| self.out().to_owned()));
-        };
-        let no_home = || Error::new("there is no data folder for the state", "pass --state DIR");
-        let name =
-            suffixed(&suffixed(&segment(&url.replace("://", "-")), &url), &format!("{url}/"));
-        Ok(data_folder().ok_or_else(no_home)?.join("rowcast").join("state").join(name))
     }
 }
 

@@ -1,0 +1,92 @@
+//! Refuses a message whose rows would pass a limit, or take more memory than can be had.
+
+use super::message::Run;
+use super::walk;
+use crate::code::Code;
+use crate::json::Kind;
+use crate::limits;
+use crate::plan::{Path, Policy, Readings};
+use crate::reject::Reject;
+use crate::value::Value;
+
+pub(super) fn too_many_rows(rows: u64) -> Reject {
+    let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
+    Reject::new(Code::TooLarge, message, "send fewer readings in each message")
+}
+
+pub(super) fn lacks_memory() -> Reject {
+    let help = "send smaller messages, or allow the process more memory and replay the rejects";
+    Reject::new(Code::TooLarge, "the message needs more memory than can be had", help)
+}
+
+/// A failed allocation ends the process, so a large one is tried first.
+pub(super) fn check_memory(bytes: usize) -> Result<(), Reject> {
+    let mut trial = Vec::<u8>::new();
+    std::hint::black_box(&mut trial).try_reserve_exact(bytes).map_err(|_| lacks_memory())?;
+    std::hint::black_box(&trial);
+    Ok(())
+}
+
+fn too_much(what: &str) -> Reject {
+    let help = "send smaller messages, or do not repeat a large value in every row";
+    Reject::new(Code::TooLarge, format!("the rows of this message {what}"), help)
+}
+
+impl<'a> Run<'a, '_> {
+    fn readings_of(&self, policy: &'a Policy) -> usize {
+        let (message, arena) = (self.frame.message, self.frame.arena);
+        if let Readings::Walks(walks) = &policy.readings {
+            return walk::readings(walks, message, arena).map_or(0, |found| found.len());
+        }
+        let Some(Path { keys, .. }) = policy.readings.list() else { return 1 };
+        match message.below(keys, arena) {
+            Some(list) if list.kind() == Kind::List => list.elements().count(),
+            other => usize::from(other.is_some()),
+        }
+    }
+
+    /// Counts the rows that policies would give, and makes room for them at once: lists that grow
+    /// in an arena leave their old selves behind.
+    #[cold]
+    pub(super) fn check_rows(
+        &mut self,
+        policies: impl Iterator<Item = &'a Policy>,
+    ) -> Result<(), Reject> {
+        let (mut rows, mut cells) = (0, 0);
+        for policy in policies {
+            let readings = self.readings_of(policy) as u64;
+            rows += readings * policy.sets.len() as u64;
+            cells += readings * policy.sets.iter().map(|set| set.columns.len() as u64).sum::<u64>();
+        }
+        if rows > limits::ROWS as u64 {
+            return Err(too_many_rows(rows));
+        }
+        // Any key may be a cell of a `*`.
+        let is_first = self.records.is_empty() && self.position.element == 0;
+        let keys =
+            self.payload.iter().take_while(|_| is_first).filter(|&&byte| byte == b':').count();
+        let cells = (cells as usize).min(limits::OUTPUT_BYTES / size_of::<Value<'_>>());
+        let reserved = self.records.try_reserve(rows as usize);
+        reserved.and_then(|()| self.cells.try_reserve(cells.max(keys))).map_err(|_| lacks_memory())
+    }
+
+    #[inline(always)]
+    pub(super) fn check_size(&mut self) -> Result<(), Reject> {
+        let made = self.frame.arena.allocated_bytes();
+        let bytes = made + self.text_bytes + self.cells.len() * size_of::<Value<'_>>();
+        if bytes > self.unchecked_bytes { self.check_large_size(made, bytes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn check_large_size(&mut self, made: usize, bytes: usize) -> Result<(), Reject> {
+        if self.text_bytes > limits::TEXT_BYTES || bytes > limits::OUTPUT_BYTES {
+            return Err(too_much("take more than 1 GiB"));
+        } else if made > limits::MADE_BYTES + 8 * self.payload.len() {
+            return Err(too_much("need more than 256 MiB of new text"));
+        }
+        self.unchecked_bytes =
+            bytes + (bytes / 4).min(limits::TEXT_BYTES.saturating_sub(self.text_bytes));
+        // Whoever takes the rows makes a copy of them, in a buffer that doubles.
+        check_memory(2 * self.text_bytes + size_of_val(self.cells.as_slice()))
+    }
+}
