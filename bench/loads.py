@@ -211,7 +211,8 @@ def main() -> None:
     binary = str(arguments.binary.resolve())
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(postgres()) if "postgres" in arguments.sinks else ""
-        os.chdir(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.enter_context(contextlib.chdir(folder))
         print("| To | Workload | Wall s | Peer | Ratio | CPU s | Peer | Ratio | MiB |")
         print("|---|---|" + "--:|" * 7)
         for name in arguments.workloads:

@@ -45,3 +45,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration(text).or_else(|help| duration(&format!("{text}s")).map_err(|_| help))
 }
+
+/// A [`duration`] for which data is kept. Elsewhere 0 often means for ever.
+pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?)
+        .filter(|own| !own.is_zero())
+        .ok_or("that would delete everything; to keep everything, leave the flag out")
+}

@@ -53,13 +53,15 @@ impl Error {
         let reason = cause.to_string();
         let reason = reason.split(" (os error").next().unwrap_or_default();
         let message = format!("cannot {action} {}: {reason}", path.as_ref().display());
-        Self {
-            message,
-            help: help.map(str::to_owned),
-            cause: Some(cause.into()),
-            is_passing: false,
-            is_of_rows: false,
-        }
+        Self::caused(message, help, cause.into())
+    }
+
+    fn caused(
+        message: String,
+        help: Option<&str>,
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    ) -> Self {
+        Self { help: help.map(str::to_owned), cause: Some(cause), ..Self::new(message, "") }
     }
 
     pub(crate) fn passing_if(self, is_passing: bool) -> Self {
@@ -98,13 +100,7 @@ impl Error {
             _ => None,
         });
         let message = format!("cannot use {}: {cause}", path.display());
-        Self {
-            message,
-            help: help.map(str::to_owned),
-            cause: Some(cause.into()),
-            is_passing: false,
-            is_of_rows: false,
-        }
+        Self::caused(message, help, cause.into())
     }
 
     /// How to mend it.

@@ -44,7 +44,8 @@ pub mod internal {
     #[cfg(feature = "postgres")]
     pub use crate::sink::postgres::Server;
     pub use crate::sink::sqlite::{
-        Answer, LoadInfo, Preview, TableInfo, catalog, create_table_sql, database_name, query,
+        Answer, LoadInfo, Preview, TableInfo, catalog, create_table_sql, database_name,
+        has_databases, query,
     };
     pub use crate::sink::state::meta::last_choice;
     pub use crate::sink::state::{

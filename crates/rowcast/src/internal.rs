@@ -9,7 +9,9 @@ pub use crate::code::Code;
 pub use crate::coverage::Coverage;
 pub use crate::describe::{ColumnOutline, Outline, outlines};
 pub use crate::dialect::edited;
-pub use crate::exec::{Excused, Findings, Reader, Skip, Skips, Step, repaired_json};
+pub use crate::exec::{
+    Excused, Findings, Reader, Skip, Skips, Step, recording_warning, repaired_json,
+};
 pub use crate::json::{Json, Kind, is_number, write_string};
 use crate::plan::{Action, Star, TopicFilter};
 pub use crate::plan::{

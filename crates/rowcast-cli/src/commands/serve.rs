@@ -15,7 +15,7 @@ use crate::destination::StoreFlags;
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::live::{HttpFlags, KafkaFlags, LiveLog, MqttFlags, listen};
 use crate::policies::Policies;
-use crate::quantity::{duration, size};
+use crate::quantity::{lifetime, size};
 use crate::render::{Reporter, print};
 
 /// How often signals are looked at.
@@ -40,8 +40,8 @@ pub struct Args {
     /// Serve /metrics and /healthz on a port of this machine alone, or on HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
-    /// Delete rows, files, rejects and blobs that are older than this, such as 30d
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    /// From a local store, delete rows, files, rejects and blobs that are older than this, such as 30d
+    #[arg(long, value_name = "TIME", value_parser = lifetime)]
     keep: Option<Duration>,
     /// Also append what arrives to this file, as --input-format mqtt reads it
     #[arg(long, value_name = "FILE")]
@@ -143,6 +143,38 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     Ok(Sources { brokers, kafka: None, http, metrics, max_message_bytes })
 }
 
+/// Says what may lose or double messages, and what is about to be deleted.
+fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
+    let mut warn = |message: String, help| reporter.setback(&Error::new(printable(&message), help));
+    for (_, filters) in &sources.brokers {
+        if let Some((a, b)) = crate::live::overlap(filters) {
+            let message = format!(
+                "a topic can meet both `{a}` and `{b}`, and the broker may then send its messages twice"
+            );
+            warn(message, "subscribe to one wider filter, or give the policy a `key`");
+        }
+        if let Some(filter) = filters.iter().find(|filter| filter.qos == 0) {
+            let message = format!(
+                "`{}` has `qos = 0`, so what is published while the service is away is lost",
+                filter.topic
+            );
+            warn(message, "remove that from the script");
+        }
+    }
+    if args.group.is_some() && sources.brokers.is_empty() && sources.kafka.is_none() {
+        warn(
+            "--group has no effect on HTTP".to_owned(),
+            "put a load balancer in front of the services",
+        );
+    }
+    if let Some(since) = args.keep.and_then(|keep| std::time::SystemTime::now().checked_sub(keep)) {
+        reporter.note(&format!(
+            "--keep deletes what is from before {}",
+            rowcast::Timestamp::from(since)
+        ));
+    }
+}
+
 fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String {
     let bound = |name, listener: Option<&TcpListener>| {
         Some(format!(" {name}=http://{}", listener?.local_addr().ok()?))
@@ -183,15 +215,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let sources = sources(args, &policies.plan)?;
     let (mut ready, named) =
         (Some(ready_line(&sources)), fixed_names(&sources.brokers, sources.kafka.as_ref()));
-    for (a, b) in sources.brokers.iter().filter_map(|(_, filters)| crate::live::overlap(filters)) {
-        let message = format!(
-            "a topic can meet both `{a}` and `{b}`, and the broker may then send its messages twice"
-        );
-        reporter.setback(&Error::new(
-            printable(&message),
-            "subscribe to one wider filter, or give the policy a `key`",
-        ));
-    }
+    warn_of(&sources, args, reporter);
     let keeping = Keeping {
         may_number_state: store.is_remote
             && !args.store.whereabouts.has_state()

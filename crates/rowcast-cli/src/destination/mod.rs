@@ -2,14 +2,16 @@
 
 mod whereabouts;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowcast::Plan;
 use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, PlanExt};
-use rowcast_io::internal::{Access, Bucket, Files, Place, Role, Settings, last_choice};
+use rowcast_io::internal::{
+    Access, Bucket, Files, Place, Role, Settings, has_databases, last_choice,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::args::{Global, cores};
@@ -25,10 +27,10 @@ const LIVE_ROLL: Duration = Duration::from_secs(60);
 pub struct StoreFlags {
     #[command(flatten)]
     pub whereabouts: Whereabouts,
-    /// What rows are stored as [default: as DEST was last written, else sqlite; for a URL, parquet]
+    /// What rows are stored as [default: as DEST was last written, else sqlite; for a bucket, parquet]
     #[arg(short, long, value_enum)]
     format: Option<Format>,
-    /// Where blob files go [default: DEST/blobs]
+    /// Where blob files go [default: DEST/blobs; PostgreSQL has none]
     #[arg(long, value_name = "DIR")]
     blobs: Option<PathBuf>,
     /// Do not index each new table's first timestamp column
@@ -44,6 +46,9 @@ pub struct StoreFlags {
     /// Past this many databases, rows for a new one are rejected
     #[arg(long, default_value_t = 256, value_name = "N")]
     max_databases: usize,
+    /// How long a failing upload, or a database that went away, is tried again
+    #[arg(long, default_value = "2m", value_name = "TIME", value_parser = seconds)]
+    retry_for: Duration,
     #[command(flatten)]
     files: FileFlags,
 }
@@ -69,9 +74,6 @@ struct FileFlags {
     /// With no credentials in the environment, ask the cloud's instance metadata service
     #[arg(long)]
     instance_credentials: bool,
-    /// How long a failing upload, or a database that went away, is tried again
-    #[arg(long, default_value = "2m", value_name = "TIME", value_parser = seconds)]
-    retry_for: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -141,7 +143,7 @@ impl Destination {
 
 impl StoreFlags {
     pub fn retry_for(&self) -> Duration {
-        self.files.retry_for
+        self.retry_for
     }
 
     /// `own` is what the policy says about files.
@@ -162,7 +164,10 @@ impl StoreFlags {
                     "add one to it, such as \"dir\": \"archive\", or pass --out",
                 )
             };
-            place.out = Some(own.and_then(|own| own.dir.as_ref()).ok_or_else(no_dir)?.into());
+            let dir = Path::new(own.and_then(|own| own.dir.as_ref()).ok_or_else(no_dir)?);
+            let below_home =
+                dir.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+            place.out = Some(below_home.unwrap_or_else(|| dir.to_owned()));
         }
         let (postgres, url, state) = (place.server()?, place.url()?, place.state()?);
         let address = if postgres.is_some() { None } else { place.address()? };
@@ -175,6 +180,8 @@ impl StoreFlags {
         } else {
             None
         };
+        // One export must not divert all later rows from the databases beside it.
+        let last = last.filter(|_| role == Role::Replay || !has_databases(place.out()));
         let last: Option<Choice> = last.and_then(|text| serde_json::from_str(&text).ok());
         let is_sqlite = match self.format {
             Some(format) => format == Format::Sqlite,
@@ -183,6 +190,7 @@ impl StoreFlags {
         };
         let name = url.clone().unwrap_or_else(|| place.out().display().to_string());
         let files = if is_sqlite {
+            self.refuse_file_name(place.out())?;
             self.refuse_for_database(address.is_some(), postgres.is_some()).map(|()| None)?
         } else {
             let is_own = is_own || own.is_some() && last.as_ref().is_some_and(|last| last.is_own);
@@ -223,6 +231,22 @@ impl StoreFlags {
             state,
             settings,
         })
+    }
+
+    fn refuse_file_name(&self, out: &Path) -> Result<(), Error> {
+        match out.extension().and_then(|extension| extension.to_str()) {
+            Some(format @ ("parquet" | "avro" | "csv" | "jsonl"))
+                if self.format.is_none() && !out.is_dir() =>
+            {
+                Err(Error::new(
+                    format!("{} would be a folder of SQLite files", out.display()),
+                    format!(
+                        "pass --format {format} for a folder of such files, or --format sqlite"
+                    ),
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn refuse_for_database(&self, is_bucket: bool, is_postgres: bool) -> Result<(), Error> {
@@ -309,7 +333,7 @@ impl StoreFlags {
         let (style, is_quiet) = (global.diagnostics, global.quiet);
         Access {
             instance_credentials: self.files.instance_credentials,
-            retry_for: self.files.retry_for,
+            retry_for: self.retry_for,
             // The spool keeps what a service could not upload.
             is_stopping: if role == Role::Service {
                 Arc::clone(&reporter.is_interrupted)

@@ -17,7 +17,7 @@ pub struct Whereabouts {
     /// A folder, or a URL: postgres://, s3://, gs://, az:// or abfss:// [default: rowcast-data]
     #[arg(short, long, value_name = "DEST")]
     pub(super) out: Option<PathBuf>,
-    /// Where rejects, checkpoints and the spool are kept [default: DEST, or for a URL a folder in your data folder]
+    /// Where a service's spool is kept, and for files also rejects and checkpoints [default: DEST, or for a URL a folder in your data folder]
     #[arg(long, value_name = "DIR")]
     pub(super) state: Option<PathBuf>,
 }

@@ -19,7 +19,7 @@ pub struct MqttFlags {
     /// The broker: mqtt://HOST:PORT, or mqtts:// for TLS
     #[arg(long, value_name = "URL")]
     pub mqtt: Option<String>,
-    /// A topic filter [default: the policies' own, or else #]
+    /// A topic filter, or a Kafka topic [default: the policies' own; for MQTT, else #]
     #[arg(long, value_name = "FILTER", value_parser = filter)]
     subscribe: Vec<String>,
     /// The user. The password is in ROWCAST_MQTT_PASSWORD, or in a file

@@ -31,7 +31,13 @@ pub fn draw(diagnostic: &Diagnostic) -> String {
     if let Some(help) = &help {
         group = group.element(Level::HELP.message(help));
     }
-    Renderer::styled().term_width(usize::from(u16::MAX)).render(&[group])
+    let drawn = Renderer::styled().term_width(usize::from(u16::MAX)).render(&[group]);
+    // With no excerpt, the margin's bar stands alone on the second line.
+    let kept = drawn
+        .lines()
+        .enumerate()
+        .filter(|(n, line)| excerpt.is_some() || *n != 1 || line.contains("help"));
+    Vec::from_iter(kept.map(|(_, line)| line)).join("\n")
 }
 
 /// The span's lines, the span within them, and whether they start where their line does.

@@ -168,3 +168,14 @@ fn flags_that_cannot_work_are_refused() {
     sandbox.run(RUN, 0);
     sandbox.run("query lake", 2).says("holds files");
 }
+
+#[test]
+fn rows_go_into_sqlite_neither_by_surprise_nor_past_it() {
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), numbered(0..1));
+    sandbox.run("run p.json in.jsonl --out rows.parquet", 2).says("--format parquet");
+    sandbox.run("serve p.json --http 0 --keep 0d", 2).says("would delete everything");
+    sandbox.run("run p.json in.jsonl", 0);
+    sandbox.run("run p.json in.jsonl --format csv", 0);
+    sandbox.write("in.jsonl", numbered(0..2)).run("run p.json in.jsonl", 0);
+    assert_eq!(sandbox.column("d", "SELECT n FROM t"), json!([0, 1]));
+}

@@ -157,3 +157,17 @@ fn a_broken_message_is_blamed_on_its_fault_and_not_on_a_leniency() {
         .says("found `\"c\"`\n --> in.jsonl:1:17")
         .says("surrogate pair\n --> in.jsonl:2:7");
 }
+
+#[test]
+fn a_recording_or_a_comment_that_is_taken_for_a_message_is_named() {
+    let sandbox =
+        Sandbox::with(&star(), "{\"tst\":1773129600,\"topic\":\"a\",\"payload\":\"{}\"}\n");
+    sandbox.run("map p.json in.jsonl", 0).says("--input-format mqtt");
+    assert!(!sandbox.run("map p.json in.jsonl --input-format mqtt", 0).stderr.contains("warning"));
+    sandbox
+        .write("in.jsonl", "// exported\n{\"a\":1}\n")
+        .run("map p.json in.jsonl", 1)
+        .says("this is a comment");
+    sandbox.write("c.al", "run\u{a0}msg client where broker = local and topic = (name = a and dbms = d and table = t)");
+    sandbox.run("check c.al", 1).says("no-break space");
+}

@@ -7,7 +7,7 @@ use crate::support::{Sandbox, gzip, policy};
 /// The input is followed by a message that gives one row.
 #[track_caller]
 fn refuses(policy: &str, input: &[u8], reason: &str) {
-    let next = b"\n{\"b\":\"x\",\"r\":[{}]}\n";
+    let next = b"\n{\"b\":\"x\",\"r\":[{\"v\":1}]}\n";
     let next = if input.starts_with(b"\x1f") { gzip(next) } else { next.to_vec() };
     let ran = Sandbox::with(policy, [input, &next].concat())
         .sh("ulimit -v 524288; rowcast map p.json in.jsonl --threads 2");
@@ -54,6 +54,14 @@ fn rows_that_memory_cannot_hold_are_a_reject() {
         Vec::from_iter((0..50).map(|n| format!(r#""c{n}": {{"type": "int", "default": 0}}"#)));
     refuses(
         &policy(&columns.join(","), r#""readings": "r""#),
+        &readings(1, 1_000_000),
+        "more memory than can be had",
+    );
+    refuses(
+        &policy(
+            r#""v": {"type": "int"}, "b": {"type": "varchar", "root": true}"#,
+            r#""readings": "r""#,
+        ),
         &readings(1, 1_000_000),
         "more memory than can be had",
     );

@@ -1,7 +1,8 @@
 //! Maps one chunk.
 
 use rowcast::internal::{
-    MapperExt, OutcomesExt, RejectExt, Skip, context_parts, from_utf8, repaired_json,
+    MapperExt, OutcomesExt, RejectExt, Skip, context_parts, from_utf8, recording_warning,
+    repaired_json,
 };
 use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Timestamp};
 
@@ -119,6 +120,11 @@ impl<E: Encoder> Worker<E> {
         if let (true, Some(first)) = (chunk.is_repaired, chunk.frames.first()) {
             self.warnings.push((first.line, repaired_json()));
         }
+        let first =
+            chunk.frames.first().filter(|_| chunk.offset == 0 && opener.format() == Format::Json);
+        self.warnings.extend(first.and_then(|first| {
+            Some((first.line, recording_warning(&chunk.text[first.range.clone()])?))
+        }));
         let whole = self.whole_frames(&chunk, opener)?;
         // From the first line that holds several values on, frames are numbered anew.
         for frame in chunk.frames.split_off(whole) {

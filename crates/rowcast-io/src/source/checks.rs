@@ -53,7 +53,9 @@ pub fn check_splitting(text: &[u8], step: usize) {
     let (whole, _) = read(splitter(text, usize::MAX, usize::MAX));
     let (frames, checkpoints) = read(splitter(text, step, usize::MAX));
     assert_eq!(frames, whole);
-    for (checkpoint, before) in checkpoints {
+    // Resuming from every one would take time by the square.
+    let stride = checkpoints.len() / 16 + 1;
+    for (checkpoint, before) in checkpoints.into_iter().step_by(stride) {
         let mut resumed = splitter(text, usize::MAX, usize::MAX);
         assert!(resumed.reaches(&checkpoint).unwrap());
         resumed.resume(checkpoint);

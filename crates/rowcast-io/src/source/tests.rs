@@ -18,6 +18,7 @@ fn values_are_found_in_every_layout() {
         );
     }
     assert_frames("\u{feff}[\n {\"a\":\n 1}, // one\n {},\n]\0", &[(2, "{\"a\":\n 1}"), (4, "{}")]);
+    assert_frames("{}\n\u{c}{}\n\u{c}", &[(1, "{}"), (2, "{}")]);
     assert_frames("[ // all\n {}]", &[(2, "{}")]);
     assert_frames("[1, {}]\n[]", &[(1, "[1, {}]"), (2, "[]")]);
 }

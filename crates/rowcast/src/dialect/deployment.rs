@@ -88,6 +88,16 @@ impl Script<'_, '_> {
             }
             match self.line(text, line, tested, depth) {
                 Ok(true) => {}
+                Ok(false) if let Some(odd) = command::odd_space(line) => {
+                    let message =
+                        "this is a no-break space, as a web page or a word processor puts in";
+                    self.build.fail(
+                        Code::Syntax,
+                        text.span(odd),
+                        message,
+                        "replace each with a plain space",
+                    );
+                }
                 Ok(false) => ignored.push(line),
                 Err(error) => self.syntax_error(text, error),
             }

@@ -22,5 +22,5 @@ pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};
 pub use probe::{Excused, Findings};
 pub(crate) use read::{Payload, Tape, read, read_whole};
-pub use read::{Reader, repaired_json};
+pub use read::{Reader, recording_warning, repaired_json};
 pub use trace::Step;

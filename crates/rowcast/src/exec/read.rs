@@ -138,6 +138,19 @@ pub fn repaired_json() -> Diagnostic {
         .with_help(help)
 }
 
+/// A warning, if a message is a line that `mosquitto_sub` recorded.
+pub fn recording_warning(message: &[u8]) -> Option<Diagnostic> {
+    let start = String::from_utf8_lossy(&message[..message.len().min(4096)]);
+    let has = |key: &str| start.contains(&format!("\"{key}\":"));
+    let help =
+        "if so, pass --input-format mqtt; to load it into a store that has it already, --again too";
+    let message = "this has `tst`, `topic` and `payload`, like a recording of MQTT, and is mapped as it stands";
+    ["tst", "topic", "payload"]
+        .into_iter()
+        .all(has)
+        .then(|| Diagnostic::warning(Code::LikelyMistake, message).with_help(help))
+}
+
 #[cold]
 fn not_utf8(message: &[u8]) -> Reject {
     let at = message.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
@@ -151,6 +164,12 @@ fn not_json(text: &str, error: ScanError, skipped: usize) -> Reject {
     let (code, message, help, at) = match error {
         ScanError::Expected(wanted, at) => match token::next(text.get(at..).unwrap_or_default()) {
             "" if text.is_empty() => (Code::InvalidJson, "the message is empty".into(), MEND, at),
+            _ if text.starts_with('#') || text.starts_with("//") => (
+                Code::InvalidJson,
+                "this is a comment, and no message".into(),
+                "remove the line",
+                0,
+            ),
             "" => {
                 let help = "it may have been cut off while it was written or sent";
                 (Code::InvalidJson, format!("the message ends where {wanted} should be"), help, at)

@@ -9,6 +9,9 @@ use crate::plan::{Path, Policy, Readings};
 use crate::reject::Reject;
 use crate::value::Value;
 
+/// About what a reject takes on its way into a store.
+const REJECT_BYTES: usize = 1000;
+
 pub(super) fn too_many_rows(rows: u64) -> Reject {
     let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
     Reject::new(Code::TooLarge, message, "send fewer readings in each message")
@@ -66,14 +69,25 @@ impl<'a> Run<'a, '_> {
         let keys =
             self.payload.iter().take_while(|_| is_first).filter(|&&byte| byte == b':').count();
         let cells = (cells as usize).min(limits::OUTPUT_BYTES / size_of::<Value<'_>>());
+        if rows < (keys / 1000) as u64 {
+            self.state
+                .signature
+                .try_reserve(self.payload.len() + 4 * keys)
+                .map_err(|_| lacks_memory())?;
+        }
         let reserved = self.records.try_reserve(rows as usize);
         reserved.and_then(|()| self.cells.try_reserve(cells.max(keys))).map_err(|_| lacks_memory())
     }
 
     #[inline(always)]
+    fn listed_bytes(&self) -> usize {
+        size_of_val(self.cells.as_slice()) + self.state.rejects.len() * REJECT_BYTES
+    }
+
+    #[inline(always)]
     pub(super) fn check_size(&mut self) -> Result<(), Reject> {
         let made = self.frame.arena.allocated_bytes();
-        let bytes = made + self.text_bytes + self.cells.len() * size_of::<Value<'_>>();
+        let bytes = made + self.text_bytes + self.listed_bytes();
         if bytes > self.unchecked_bytes { self.check_large_size(made, bytes) } else { Ok(()) }
     }
 
@@ -87,6 +101,6 @@ impl<'a> Run<'a, '_> {
         self.unchecked_bytes =
             bytes + (bytes / 4).min(limits::TEXT_BYTES.saturating_sub(self.text_bytes));
         // Whoever takes the rows makes a copy of them, in a buffer that doubles.
-        check_memory(2 * self.text_bytes + size_of_val(self.cells.as_slice()))
+        check_memory(2 * self.text_bytes + self.listed_bytes())
     }
 }

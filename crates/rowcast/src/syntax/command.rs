@@ -54,6 +54,15 @@ pub(crate) fn is_command(value: &str) -> bool {
     value.split_once(' ').is_some_and(|(first, _)| COMMANDS.contains(&first))
 }
 
+/// A no-break space before any quote of a command, which keeps it from being known.
+pub(crate) fn odd_space(line: &str) -> Option<&str> {
+    let words = line
+        .split(['"', '\''])
+        .next()
+        .filter(|words| !words.starts_with("print") && !words.starts_with("echo"))?;
+    words.matches(['\u{a0}', '\u{202f}']).next()
+}
+
 pub(crate) struct Setting<'a> {
     pub key: &'a str,
     pub value: Given<'a>,

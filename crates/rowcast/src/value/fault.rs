@@ -82,7 +82,7 @@ impl Fault {
             Fault::AmbiguousDate => (
                 BadTimestamp,
                 "could have its day or its month first",
-                "say which with a format, such as \"format\": \"%d/%m/%Y %H:%M\"",
+                "say which with a format, such as \"format\": \"%d/%m/%Y %H:%M:%S\", less any part that it lacks",
             ),
             Fault::TwoDigitYear => (
                 BadTimestamp,

@@ -62,6 +62,13 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             }
         };
     }
+    if !args.mqtt.subscriptions().is_empty() {
+        return Err(Error::new(
+            "--subscribe is for a broker",
+            "pass --mqtt, or give the policy a `topic`",
+        )
+        .into());
+    }
     excluded.extend(args.blobs.iter().cloned().chain([crate::destination::DEFAULT_STORE.into()]));
     let inputs = super::inputs(&args.input, &excluded, reporter)?;
     let mut job = Job { args, plan: &plan, inputs: &inputs, reporter };

@@ -63,3 +63,8 @@ fn database_names(folder: &Path) -> Result<Vec<String>> {
     names.sort();
     Ok(names)
 }
+
+/// Whether a folder has SQLite files of rows.
+pub fn has_databases(folder: &Path) -> bool {
+    database_names(folder).is_ok_and(|names| !names.is_empty())
+}

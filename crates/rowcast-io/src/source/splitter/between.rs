@@ -10,9 +10,9 @@ use crate::source::framer::{Framer, is_comment};
 /// How far a decision may look past white space.
 pub(super) const LOOK_AHEAD: usize = 64 << 10;
 
-/// With NUL, the record separator of RFC 7464 and the end-of-file mark of DOS.
+/// With a form feed, NUL, the record separator of RFC 7464 and the end-of-file mark of DOS.
 fn is_blank(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | 0 | 0x1e | 0x1a)
+    byte.is_ascii_whitespace() || matches!(byte, 0 | 0x1e | 0x1a)
 }
 
 impl Splitter {

@@ -65,11 +65,11 @@ impl<'l> Lowering<'l, '_> {
                 (self.name("name", name, Origin::Reading), self.cell(entry, node, origin));
             return Some(Star::Named { name: name?, rule: Box::new(rule?) });
         }
-        for member in ["apply", "value", "blob"]
-            .iter()
-            .chain(refinement::ATTRIBUTES)
-            .filter_map(|attribute| node.member(attribute))
-        {
+        let typed = node
+            .member("type")
+            .filter(|own| own.value.as_str().is_some_and(|name| name.trim() != "*"));
+        let idle = ["apply", "value", "blob"].iter().chain(refinement::ATTRIBUTES);
+        for member in idle.filter_map(|attribute| node.member(attribute)).chain(typed) {
             let message = format!("`{}` has no effect on `*`", member.key);
             self.build.warn(
                 Code::UnknownAttribute,
