@@ -341,3 +341,29 @@ fn a_slip_in_the_url_shows_no_password_and_makes_no_folder() {
     }
     assert_eq!(sandbox.list("."), ["in.jsonl", "p.json"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_rule_that_is_added_to_our_own_table_costs_only_its_rows() {
+    let sandbox = Sandbox::with(&policy(STAR, r#""table": "bring [t]""#), "");
+    let postgres = Postgres::start(&sandbox, "");
+    let rules = [
+        "ALTER TABLE a ADD CHECK (n <> 1)",
+        "CREATE UNIQUE INDEX ON b ((n / 2))",
+        "ALTER TABLE c ALTER m SET NOT NULL",
+    ];
+    for (table, rule) in ["a", "b", "c"].into_iter().zip(rules) {
+        postgres.load(&format!(r#"{{"t":"{table}","n":0,"m":0}}"#), 0);
+        postgres.psql(rule);
+        postgres
+            .load(
+                &format!(
+                    r#"{{"t":"{table}","n":1}} {{"t":"{table}","n":5,"m":5}} {{"t":"free","n":1}}"#
+                ),
+                1,
+            )
+            .says("1 rejected");
+        assert_eq!(postgres.sql(&format!("SELECT n FROM {table} ORDER BY n")), json!([[0], [5]]));
+    }
+    assert_eq!(postgres.sql("SELECT count(*) FROM free"), json!([[3]]));
+}

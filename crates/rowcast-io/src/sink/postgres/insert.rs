@@ -13,12 +13,12 @@ use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
 use super::link::{Fault, Link};
 use super::rounding::Rounding;
 use super::table::{Table, key_of, listed};
+use super::waiting::PIECE_BYTES;
 use crate::error::Result;
 use crate::sink::names::EXTRA;
 use crate::sink::sqlite::{Cell, Group, extra_json, quoted};
 
-/// The server reads a piece while the next is written.
-const PIECE_BYTES: usize = 32 << 10;
+const MISFIT: &str = "a value is not of its column's type";
 
 /// Where the cells of one layout go.
 struct Aim<'g> {
@@ -57,6 +57,11 @@ impl<'g> Insertion<'g> {
     ) -> Result<Self> {
         let (columns, aims, refused, conflicts) = Default::default();
         let mut insertion = Self { table, text, columns, aims, refused, conflicts };
+        if table.takes_any_row {
+            // With all of its columns, every batch has the same statement.
+            insertion.columns.extend(table.types.keys().cloned());
+            insertion.columns.sort();
+        }
         let mut rows = insertion.aim(group, names);
         let roundings: Vec<_> = insertion
             .columns
@@ -64,10 +69,15 @@ impl<'g> Insertion<'g> {
             .map(|name| Rounding::of(&table.types[name], table.is_own))
             .collect();
         let has_nul = memchr::memchr(0, text).is_some();
+        let may_object = has_nul || roundings.iter().any(|own| !matches!(own, Rounding::None));
         rows.retain(|row| {
-            let cause = insertion.objection(row, &roundings, has_nul);
+            let cause = may_object.then(|| insertion.objection(row, &roundings, has_nul)).flatten();
             cause.map(|cause| insertion.refused.push((row.place, cause))).is_none()
         });
+        if let Some(types) = insertion.binary_types().filter(|_| table.takes_any_row) {
+            insertion.leave_waiting(link, &rows, &types);
+            return Ok(insertion);
+        }
         let same_rule: Vec<_> = rows
             .chunk_by(|a, b| {
                 a.aim == b.aim || insertion.aims[a.aim].rule == insertion.aims[b.aim].rule
@@ -79,7 +89,8 @@ impl<'g> Insertion<'g> {
 
     fn aim(&mut self, group: &'g Group, names: &[Arc<[String]>]) -> Vec<Row<'g>> {
         let (mut rows, mut rest) = (Vec::with_capacity(group.rows.len()), group.cells.as_slice());
-        let (mut places, mut by_layout) = (HashMap::default(), HashMap::default());
+        let (mut places, mut by_layout) =
+            (HashMap::from_iter(self.columns.iter().cloned().zip(0..)), HashMap::default());
         for (run, names) in group.runs.iter().zip(names) {
             let aim = *by_layout.entry(Arc::as_ptr(&run.layout).addr()).or_insert_with(|| {
                 let rule = run
@@ -94,7 +105,7 @@ impl<'g> Insertion<'g> {
                         aim.extra.push(cell);
                         continue;
                     }
-                    let place = *places.entry(name.as_str()).or_insert(self.columns.len());
+                    let place = *places.entry(name.clone()).or_insert(self.columns.len());
                     self.columns.extend((place == self.columns.len()).then(|| name.clone()));
                     aim.cells.resize(self.columns.len().max(aim.cells.len()), None);
                     aim.cells[place] = Some(cell);
@@ -195,19 +206,41 @@ impl<'g> Insertion<'g> {
             .try_for_each(|own| own.write(out, cells.next().unwrap_or(Cell::Null), self.text))
     }
 
-    fn copy(&self, link: &mut Link, rows: &[Row<'_>]) -> std::result::Result<(), Fault> {
-        // Only a table of our own has been made to fit each value.
+    /// Only a table of our own has been made to fit each value.
+    fn binary_types(&self) -> Option<Vec<Binary>> {
         let binary = |name| {
             Binary::of(&self.table.types[name]).filter(|_| self.table.is_own && name != EXTRA)
         };
-        let types: Option<Vec<_>> = self.columns.iter().map(binary).collect();
-        let (format, start, end): (_, &[u8], &[u8]) =
-            if types.is_some() { ("binary", BINARY_START, BINARY_END) } else { ("text", b"", b"") };
-        let sql = format!(
+        self.columns.iter().map(binary).collect()
+    }
+
+    fn copy_sql(&self, format: &str) -> String {
+        format!(
             "COPY {} ({}) FROM STDIN (FORMAT {format})",
             self.table.path(),
             listed(&self.columns)
-        );
+        )
+    }
+
+    fn leave_waiting(&mut self, link: &mut Link, rows: &[Row<'_>], types: &[Binary]) {
+        link.has_changes = true;
+        let waiting = link.waiting.of(self.copy_sql("binary"));
+        for row in rows {
+            let start = waiting.bytes.len();
+            if self.write_binary_row(&mut waiting.bytes, row, types).is_some() {
+                waiting.count += 1;
+            } else {
+                waiting.bytes.truncate(start);
+                self.refused.push((row.place, MISFIT.to_owned()));
+            }
+        }
+    }
+
+    fn copy(&self, link: &mut Link, rows: &[Row<'_>]) -> std::result::Result<(), Fault> {
+        let types = self.binary_types();
+        let (format, start, end): (_, &[u8], &[u8]) =
+            if types.is_some() { ("binary", BINARY_START, BINARY_END) } else { ("text", b"", b"") };
+        let sql = self.copy_sql(format);
         let sent = link.prepared(&sql).and_then(|statement| {
             let (mut stream, mut piece) = (link.client.copy_in(&statement)?, start.to_vec());
             for row in rows {
@@ -228,8 +261,7 @@ impl<'g> Insertion<'g> {
             stream.finish().map(Some)
         });
         let sent = sent.map_err(|error| link.fault(&error))?;
-        sent.map(drop)
-            .ok_or_else(|| Fault::Refused("a value is not of its column's type".to_owned()))
+        sent.map(drop).ok_or_else(|| Fault::Refused(MISFIT.to_owned()))
     }
 
     /// One statement cannot change a row twice, so rows with one key are first made one, in their

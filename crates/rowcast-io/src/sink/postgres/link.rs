@@ -6,6 +6,7 @@ use postgres::{Client, Row, Statement};
 
 use super::Server;
 use super::server::cause;
+use super::waiting::Waiting;
 use crate::error::{Error, Result};
 
 const CACHED_STATEMENTS: usize = 256;
@@ -22,6 +23,8 @@ pub(super) struct Link {
     /// Rolling the transaction back would lose something.
     pub has_changes: bool,
     has_mark: bool,
+    /// They are sent before anything that could tell.
+    pub waiting: Waiting,
     /// Nobody is there to mend a table, so it must not hold up the others.
     pub is_unattended: bool,
 }
@@ -42,6 +45,7 @@ impl Link {
             is_in_transaction: false,
             has_changes: false,
             has_mark: false,
+            waiting: Waiting::default(),
             is_unattended: false,
         };
         // A commit must be durable whatever the server's default is.
@@ -105,7 +109,14 @@ impl Link {
         self.run(if is_first { "SAVEPOINT attempt" } else { "RELEASE attempt; SAVEPOINT attempt" })
     }
 
+    pub fn send_waiting(&mut self, all: bool) -> Result<()> {
+        self.waiting
+            .send(&mut self.client, all)
+            .map_err(|error| self.server.failure(&error).of_rows_if(false))
+    }
+
     pub fn commit(&mut self) -> Result<()> {
+        self.send_waiting(true)?;
         (self.has_changes, self.has_mark) = (false, false);
         if std::mem::take(&mut self.is_in_transaction) { self.run("COMMIT") } else { Ok(()) }
     }
@@ -113,6 +124,7 @@ impl Link {
     /// Changes definitions. Where it can, it does so in a transaction of its own, which holds no
     /// lock that another writer could be waiting for.
     pub fn define(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.send_waiting(true)?;
         if !self.has_changes {
             self.commit()?;
         }

@@ -9,6 +9,7 @@ mod link;
 mod rounding;
 mod server;
 mod table;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -173,7 +174,7 @@ impl Postgres {
         {
         }
         groups.iter().try_for_each(|own| self.store(own, &mut writing))?;
-        Ok(writing.refused)
+        self.link.send_waiting(false).map(|()| writing.refused)
     }
 
     fn load_of<'g>(&mut self, group: &'g Group) -> Load<'g> {

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use rowcast::internal::{Class, Layout, suffixed};
 
 use super::column::{self, EXACT_IN_DOUBLE, TIMESTAMP, WIDE};
+use super::field::Binary;
 use super::link::Link;
 use crate::error::{Error, Result};
 use crate::sink::batch::{Classes, bit};
@@ -16,6 +17,8 @@ const OWN_MARK: &str = "rowcast";
 const LONGEST_NAME: usize = 63;
 /// PostgreSQL allows 1,600.
 const MOST_COLUMNS: usize = 1500;
+/// A row of so many fits a page, whatever its values.
+const COLUMNS_THAT_FIT: usize = 200;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// PostgreSQL would cut a longer name, and so merge two.
@@ -117,6 +120,8 @@ pub(super) struct Table {
     pub fixed: Vec<String>,
     exists: bool,
     pub has_defaults: bool,
+    /// It has no rule that could refuse a row which fits its types.
+    pub takes_any_row: bool,
     pub is_own: bool,
     /// Each unique index, with its columns.
     keys: Vec<(String, Vec<String>)>,
@@ -156,7 +161,11 @@ impl Table {
                 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped), \
               ARRAY(SELECT json_build_array(i.relname, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey)))::text \
                 FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL), \
-              EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atthasdef) \
+              EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atthasdef), \
+              relkind = 'r' AND NOT (relhastriggers OR relhasrules OR relrowsecurity OR relispartition) AND relchecks = 0 AND \
+                NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attnotnull) AND \
+                NOT EXISTS (SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND i.relname !~ '^_rowcast_index_') AND \
+                has_table_privilege(c.oid, 'INSERT') \
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
         let rows = link.query(sql, &[&self.schema, &self.name])?;
         let texts = |index: usize| rows.iter().flat_map(move |row| row.get::<_, Vec<&str>>(index));
@@ -173,6 +182,11 @@ impl Table {
         self.is_own = rows.first().is_none_or(|row| {
             row.get::<_, Option<&str>>(0).is_some_and(|text| text.starts_with(OWN_MARK))
         });
+        self.takes_any_row = self.is_own
+            && !self.has_defaults
+            && rows.iter().any(|row| row.get(4))
+            && self.types.len() <= COLUMNS_THAT_FIT
+            && self.types.values().all(|own| Binary::of(own).is_some());
         Ok(())
     }
 

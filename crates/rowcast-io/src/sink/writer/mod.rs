@@ -201,8 +201,8 @@ impl Writer {
         if let Some(most) = self.settings.files.as_ref().and_then(Files::most_frames) {
             splitter.limit_frames(most);
         } else if self.is_shared() && splitter.is_file() {
-            // Each table of a chunk is a COPY, with its round trips.
-            splitter.enlarge_chunks(8);
+            // Each table of a chunk may be a COPY, and more is mapped while one is sent.
+            splitter.enlarge_chunks(4);
         }
     }
 
