@@ -168,7 +168,7 @@ fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
         );
     }
     if let Some(since) = args.keep.and_then(|keep| std::time::SystemTime::now().checked_sub(keep)) {
-        reporter.note(&format!(
+        reporter.note(format!(
             "--keep deletes what is from before {}",
             rowcast::Timestamp::from(since)
         ));

@@ -57,7 +57,7 @@ fn a_list_goes_on_after_a_broken_element() {
 fn a_message_over_the_limit_keeps_its_start_and_costs_only_itself() {
     let long = "x".repeat(3 << 20);
     for large in [format!("{{\"a\":\"{long}\"}}"), format!("{{\"a\":\"{long}"), long.clone()] {
-        let (frames, _) = read(splitter(&format!("{{}}\n{large}\n{{}}\n"), usize::MAX, 100));
+        let (frames, _) = read(splitter(format!("{{}}\n{large}\n{{}}\n"), usize::MAX, 100));
         assert_eq!(
             frames,
             [(1, "{}".into()), (2, "too large, 65536 kept".into()), (3, "{}".into())]

@@ -82,12 +82,10 @@ fn prune_files(context: &Context, files: &Files, keep: Duration) -> Result<()> {
     let Place::Folder(root) = &files.place else { return Ok(()) };
     prune_folder(context, files, root, root, ago(keep))?;
     // A blob is touched whenever a row names it, and that row's file may stay for a day more.
-    context
-        .settings
-        .blobs
-        .is_none()
-        .then(|| prune_blobs(&root.join("blobs"), ago(keep + DAY), |_| false))
-        .unwrap_or(Ok(()))
+    if context.settings.blobs.is_some() {
+        return Ok(());
+    }
+    prune_blobs(&root.join("blobs"), ago(keep + DAY), |_| false)
 }
 
 /// The end of the day or the hour that a folder holds, where its levels name one.

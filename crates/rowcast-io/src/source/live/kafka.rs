@@ -109,15 +109,17 @@ impl ConsumerContext for Listener {
     }
 }
 
+/// A partition, its name as a stream, and the offset from which nothing is known to be stored. Where
+/// no offset was ever committed, `auto.offset.reset` must not choose twice.
+type Known = (Arc<Partition>, Arc<str>, Option<i64>);
+
 pub(crate) struct Consumer {
     inner: BaseConsumer<Listener>,
     group: String,
     /// An offset means nothing in another cluster.
     cluster: Option<String>,
     max_message_bytes: usize,
-    /// For each partition: its name as a stream, and the offset from which nothing is known to be
-    /// stored. Where no offset was ever committed, `auto.offset.reset` must not choose twice.
-    known: HashMap<Partition, (Arc<Partition>, Arc<str>, Option<i64>)>,
+    known: HashMap<Partition, Known>,
 }
 
 impl Consumer {
