@@ -10,7 +10,7 @@ pub use crate::coverage::Coverage;
 pub use crate::describe::{ColumnOutline, Outline, outlines};
 pub use crate::dialect::edited;
 pub use crate::exec::{
-    Excused, Findings, Reader, Skip, Skips, Step, recording_warning, repaired_json,
+    Excused, Findings, Payload, Reader, Skip, Skips, Step, recording_warning, repaired_json,
 };
 pub use crate::json::{Json, Kind, is_number, write_string};
 use crate::plan::{Action, Star, TopicFilter};
@@ -235,8 +235,12 @@ impl StageExt for Stage {
 
 /// More of a [`Mapper`].
 pub trait MapperExt {
-    /// Like [`Mapper::map`], with no check of the encoding.
-    fn map_text<'a>(&'a mut self, message: &'a str, context: &crate::Context<'a>) -> Outcomes<'a>;
+    /// Like [`Mapper::map`]. Text needs no check of its encoding.
+    fn map_payload<'a>(
+        &'a mut self,
+        message: Payload<'a>,
+        context: &crate::Context<'a>,
+    ) -> Outcomes<'a>;
     /// The values that it has not rejected since the last call, though they did not suit their columns.
     fn take_excused(&mut self) -> Vec<Excused>;
     /// Makes it record [`Step`]s.
@@ -249,8 +253,12 @@ pub trait MapperExt {
 
 impl MapperExt for Mapper {
     #[inline(always)]
-    fn map_text<'a>(&'a mut self, message: &'a str, context: &crate::Context<'a>) -> Outcomes<'a> {
-        self.run(Some(crate::exec::Payload::Text(message)), context)
+    fn map_payload<'a>(
+        &'a mut self,
+        message: Payload<'a>,
+        context: &crate::Context<'a>,
+    ) -> Outcomes<'a> {
+        self.run(Some(message), context)
     }
 
     fn take_excused(&mut self) -> Vec<Excused> {

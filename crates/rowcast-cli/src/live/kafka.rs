@@ -59,7 +59,7 @@ impl KafkaFlags {
             _ => return Ok(None),
         };
         if !cfg!(feature = "kafka") {
-            let help = "build it with `cargo install --path crates/rowcast-cli --features kafka`, which needs make, a C++ compiler and OpenSSL's headers";
+            let help = "build it with `cargo install --locked --path crates/rowcast-cli --features kafka`, which needs make, a C++ compiler and OpenSSL's headers";
             return Err(Error::new("this build of rowcast has no Kafka", help));
         }
         let own = clients

@@ -1,7 +1,7 @@
 //! Maps one chunk.
 
 use rowcast::internal::{
-    MapperExt, OutcomesExt, RejectExt, Skip, context_parts, from_utf8, recording_warning,
+    MapperExt, OutcomesExt, Payload, RejectExt, Skip, context_parts, from_utf8, recording_warning,
     repaired_json,
 };
 use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Timestamp};
@@ -151,7 +151,7 @@ impl<E: Encoder> Worker<E> {
             let is_whole = if let (Some((context, text)), FrameKind::Line) = (&bare, &frame.kind)
                 && let Some(line) = text.get(frame.range.clone())
             {
-                self.map_with(Ok(line), context, (index, frame), true)?
+                self.map_payload(Payload::Text(line), context, (index, frame), true)?
             } else {
                 self.frame(&chunk.text, frame, index as usize, opener)?
             };
@@ -224,23 +224,19 @@ impl<E: Encoder> Worker<E> {
         at: (u32, &Frame),
         is_frame: bool,
     ) -> Result<bool> {
-        self.map_with(Err(payload), context, at, is_frame)
+        self.map_payload(Payload::Bytes(payload), context, at, is_frame)
     }
 
-    /// The message is text, or else bytes that may be.
     #[inline(always)]
-    fn map_with(
+    fn map_payload(
         &mut self,
-        message: std::result::Result<&str, &[u8]>,
+        message: Payload<'_>,
         context: &Context<'_>,
         (index, frame): (u32, &Frame),
         is_frame: bool,
     ) -> Result<bool> {
         let (received, topic) = context_parts(context);
-        let (payload, mut outcomes) = match message {
-            Ok(text) => (text.as_bytes(), self.mapper.map_text(text, context)),
-            Err(bytes) => (bytes, self.mapper.map(bytes, context)),
-        };
+        let (payload, mut outcomes) = (message.bytes(), self.mapper.map_payload(message, context));
         self.blobs.start_message();
         for outcome in &mut outcomes {
             let reject = match outcome {

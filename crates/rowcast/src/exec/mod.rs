@@ -21,6 +21,6 @@ mod walk;
 pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};
 pub use probe::{Excused, Findings};
-pub(crate) use read::{Payload, Tape, read, read_whole};
-pub use read::{Reader, recording_warning, repaired_json};
+pub use read::{Payload, Reader, recording_warning, repaired_json};
+pub(crate) use read::{Tape, read, read_whole};
 pub use trace::Step;

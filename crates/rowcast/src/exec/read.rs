@@ -15,12 +15,15 @@ use crate::words::shorten;
 
 /// A message, which may be known to be UTF-8.
 #[derive(Clone, Copy)]
-pub(crate) enum Payload<'a> {
+pub enum Payload<'a> {
+    /// Its encoding has yet to be checked.
     Bytes(&'a [u8]),
+    /// It was checked with the rest of its chunk.
     Text(&'a str),
 }
 
 impl<'a> Payload<'a> {
+    /// Its bytes, either way.
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         match self {
