@@ -21,5 +21,8 @@ pub use splitter::{Frame, FrameKind, Splitter};
 pub use stream::Charset;
 pub use window::{Checkpoint, Chunk, HEAD_BYTES};
 
+/// What is kept of a message that is over the size limit.
+const KEPT_BYTES: usize = 64 << 10;
+
 #[cfg(test)]
 mod tests;

@@ -7,10 +7,7 @@ use rowcast::internal::{Class, timestamp_text, write_value};
 use rowcast::{Timestamp, Value};
 
 use super::words::{Lexicon, Word};
-use crate::sink::batch::{Classes, bit};
-
-/// Beside the classes: an integer that no float holds exactly.
-pub(super) const WIDE: Classes = 1 << 15;
+use crate::sink::batch::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
 
 pub(super) const NO_WORD: u16 = u16::MAX;
 
@@ -152,7 +149,9 @@ impl<'a> Cell<'a> {
         match self {
             Cell::Null => 0,
             Cell::Bool(_) => bit(Class::Bool),
-            Cell::Int(number) if number.unsigned_abs() > 1 << 53 => bit(Class::Integer) | WIDE,
+            Cell::Int(number) if number.unsigned_abs() > EXACT_IN_DOUBLE => {
+                bit(Class::Integer) | WIDE
+            }
             Cell::Int(_) => bit(Class::Integer),
             Cell::Float(..) => bit(Class::Float),
             Cell::Text(..) => bit(Class::Text),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rowcast::internal::{Class, Form, Layout, write_string, write_value};
 
-use super::cell::{self, Cell, NO_WORD, WIDE};
+use super::cell::{self, Cell, NO_WORD};
 use super::queue;
 use super::words::Word;
-use crate::sink::batch::{Classes, bit};
+use crate::sink::batch::{Classes, WIDE, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
 /// What limits the columns' names and number.

@@ -2,12 +2,9 @@
 
 use rowcast::internal::Class;
 
-use crate::sink::batch::{Classes, bit};
+use crate::sink::batch::{Classes, WIDE, bit};
 use crate::sink::sqlite::quoted;
 
-/// Beside the classes: an integer that a double does not hold.
-pub(super) const WIDE: Classes = 1 << 15;
-pub(super) const EXACT_IN_DOUBLE: u64 = 1 << 53;
 pub(super) const TIMESTAMP: &str = "timestamp with time zone";
 
 /// Each type as the catalog spells it, with what it keeps. The narrowest comes first.

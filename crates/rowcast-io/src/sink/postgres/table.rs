@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 use rowcast::internal::{Class, Layout, suffixed};
 
-use super::column::{self, EXACT_IN_DOUBLE, TIMESTAMP, WIDE};
+use super::column::{self, TIMESTAMP};
 use super::field::Binary;
 use super::link::Link;
 use crate::error::{Error, Result};
-use crate::sink::batch::{Classes, bit};
+use crate::sink::batch::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 use crate::sink::sqlite::{Cell, Group, quoted, table_name};
 use crate::sink::writer::{Role, Settings};

@@ -14,11 +14,10 @@ use rdkafka::{ClientConfig, ClientContext, Message as _, Offset, TopicPartitionL
 use super::{Cluster, Form, Log, Message, now};
 use crate::error::{Error, Result};
 use crate::job::Metrics;
+use crate::source::KEPT_BYTES;
 
 /// The messages of one commit.
 const GROUP_BYTES: usize = 2 << 20;
-/// What is kept of a message that is over the size limit.
-const KEPT_BYTES: usize = 64 << 10;
 /// Settings that would let an offset move without its rows.
 const FIXED: [(&str, &str); 3] = [
     ("enable.auto.commit", "false"),

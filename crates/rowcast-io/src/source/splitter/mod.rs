@@ -15,12 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::framer::{Framer, Verdict, is_word_byte};
 use super::stream::{self, Charset, Stream};
 use super::window::{CHUNK_BYTES, Checkpoint, Chunk, Window};
-use super::{Input, Reading};
+use super::{Input, KEPT_BYTES, Reading};
 use crate::error::{Error, Result};
 use broken::Broken;
 
-/// What is kept of a message that is over the size limit.
-const KEPT_BYTES: usize = 64 << 10;
 /// Bounds the memory of a chunk of tiny messages, each of which may be a reject.
 const CHUNK_FRAMES: usize = 4096;
 

@@ -6,12 +6,11 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::{Broker, Filter};
+use crate::source::KEPT_BYTES;
 
 pub(super) const PING: [u8; 2] = [0xc0, 0];
 pub(super) const DISCONNECT: [u8; 2] = [0xe0, 0];
 pub(super) const KEEP_ALIVE_SECONDS: u16 = 30;
-/// What is kept of a payload that is over the limit.
-const KEPT_BYTES: usize = 64 << 10;
 /// Of any other packet than a message.
 const LONGEST_CONTROL: usize = 1 << 20;
 
