@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use rowcast::Timestamp;
-use rowcast::internal::{Intake, limits};
+use rowcast::decode::InputKind;
+use rowcast::{Timestamp, limits};
 use rowcast_io::internal::{Charset, Format, Reading};
 
 use crate::commands::{check, explain, infer, map, policy, query, rejects, run, serve, test};
@@ -138,14 +138,14 @@ enum InputFormat {
 }
 
 impl InputFlags {
-    pub fn reading(&self, intake: Intake) -> Reading {
+    pub fn reading(&self, input_kind: InputKind) -> Reading {
         let format = match self.input_format {
             InputFormat::Json => Format::Json,
             InputFormat::Mqtt => Format::Mqtt,
         };
         Reading {
             format,
-            intake,
+            input_kind,
             charset: self.encoding,
             max_message_bytes: self.max_message_size,
             topic: self.topic.clone(),

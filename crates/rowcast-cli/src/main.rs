@@ -3,7 +3,6 @@
 mod args;
 mod commands;
 mod destination;
-mod draft;
 mod failure;
 mod live;
 mod policies;
@@ -12,6 +11,8 @@ mod registry;
 mod render;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use clap::Parser;
 
@@ -22,7 +23,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     // With this signal caught, a file-size limit is an error that can be explained.
     #[cfg(unix)]
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default());
     let mut reporter = Reporter::new(cli.global.diagnostics, cli.global.quiet);
     let status = commands::dispatch(cli.command, &cli.global, &mut reporter);
     let status = status.unwrap_or_else(|failure| reporter.failure(&failure));

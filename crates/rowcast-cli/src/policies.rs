@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use rowcast::internal::{limits, nearest};
-use rowcast::{Compiler, Loader, Plan};
+use rowcast::text::nearest;
+use rowcast::{Compiler, Loader, Plan, limits};
 use rowcast_io::internal::Input;
 
 use crate::args::{Global, PolicyFlags};

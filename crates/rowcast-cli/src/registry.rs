@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use rowcast::internal::{nearest, shorten};
+use rowcast::text::{nearest, shorten};
 use rowcast_io::internal::write_atomically;
 
 use crate::failure::Error;

@@ -100,7 +100,9 @@ pub(crate) fn is_match(expected: &Value, found: &Value) -> bool {
 
 fn blobs(case: &Case, observed: &Observed, lines: &mut Vec<String>) {
     for (name, bytes) in &observed.blobs {
-        if name.split('.').next() != Some(&format!("{:x}", Md5::digest(bytes))) {
+        if name.split('.').next()
+            != Some(&format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into())))
+        {
             lines.push(format!("blob {name} is not named by its MD5"));
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use rowcast::internal::{Intake, PlanExt, RowExt, context_parts};
+use rowcast::decode::InputKind;
 use rowcast::{Context, Mapper, Plan, Reject, Stage};
 
 use crate::error::Error;
@@ -38,7 +38,7 @@ impl Store {
     pub fn open(folder: impl AsRef<Path>, plan: &Plan) -> Result<Self, Error> {
         let mut writer = Writer::open(folder.as_ref(), plan.identity(), Settings::default())?;
         let (blobs, encoder) = (BlobWriter::new(Some(writer.blobs())), writer.encoder());
-        let mut stage = (plan.intake() == Intake::Bytes).then(|| plan.stage());
+        let mut stage = (plan.input_kind() == InputKind::Bytes).then(|| plan.stage());
         stage.iter_mut().try_for_each(|stage| writer.resume_stage(stage, Some(plan.identity())))?;
         Ok(Self {
             plan: plan.clone(),
@@ -71,7 +71,7 @@ impl Store {
 
     fn map(&mut self, payload: &[u8], context: &Context<'_>) -> Result<Vec<Reject>, Error> {
         let ((received, topic), mut rejects, mut stored) =
-            (context_parts(context), Vec::new(), Vec::new());
+            ((context.received(), context.topic()), Vec::new(), Vec::new());
         self.blobs.start_message();
         for outcome in self.mapper.map(payload, context) {
             let row = match outcome {

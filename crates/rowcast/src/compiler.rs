@@ -7,8 +7,10 @@ use std::{fmt, io};
 use crate::diagnostic::{CompileError, Diagnostic};
 use crate::dialect::{self, Build, Loaded};
 use crate::mapper::Mapper;
-use crate::plan::Program;
-use crate::stage::Stage;
+use crate::plan::{Action, Client, FileSettings, InputKind, Program, Star, TopicFilter};
+use crate::session::{Session, Stage};
+use crate::text::shorten;
+use crate::{Code, Findings};
 
 /// Compiled policies, ready to map messages.
 ///
@@ -48,6 +50,91 @@ impl Plan {
     /// A mapper for one thread.
     pub fn mapper(&self) -> Mapper {
         Mapper::new(Arc::clone(&self.program))
+    }
+
+    /// A session for one stream of messages.
+    pub fn session(&self) -> Session {
+        Session::new(self)
+    }
+
+    /// Warnings about what is legal but surely wrong, or not portable.
+    pub fn lints(&self) -> &[Diagnostic] {
+        &self.program.lints
+    }
+
+    /// The ids and the settings, which together tell one load of a file from another.
+    pub fn identity(&self) -> &str {
+        &self.program.identity
+    }
+
+    /// The entries' keys as `policies`, and the compiler's `dbms`, `table` and `vars`.
+    pub fn flags(&self) -> &serde_json::Value {
+        &self.program.flags
+    }
+
+    /// Changes when the policies' content does.
+    pub fn fingerprint(&self) -> &str {
+        &self.program.fingerprint
+    }
+
+    /// What the first policy of a [`Position`](crate::Position) is called. No two are called the
+    /// same.
+    pub fn entry_key(&self, entry: u32) -> &str {
+        self.program.entries.get(entry as usize).map_or("", |entry| &entry.key)
+    }
+
+    /// For the second policy of a [`Position`](crate::Position): changes when the numbering of its
+    /// rows does.
+    pub fn shape(&self, policy: u32) -> &str {
+        self.program.policies.get(policy as usize).map_or("", |policy| &policy.shape)
+    }
+
+    /// The `never-found` warnings for what its sessions have seen.
+    pub fn never_found(&self, findings: &Findings) -> Vec<Diagnostic> {
+        findings.warnings(&self.program)
+    }
+
+    /// A warning if it has a key, for a destination that cannot keep one.
+    pub fn unkept_key(&self) -> Option<Diagnostic> {
+        let policy = self.program.policies.iter().find(|policy| policy.key.is_some())?;
+        let message =
+            format!("the policy `{}` has a key, but files keep every row", shorten(&policy.id));
+        let help = "drop repeats when you read the files, or write to a database";
+        Some(Diagnostic::warning(Code::KeyNotKept, message).with_help(help))
+    }
+
+    /// Whether a column of it makes files.
+    pub fn has_blobs(&self) -> bool {
+        let sets = self.program.policies.iter().flat_map(|policy| &policy.sets);
+        let columns = sets.flat_map(|set| &set.columns);
+        columns.flat_map(|column| &column.alternatives).any(|definition| match &definition.action {
+            Action::Cell(rule) => rule.blob.is_some(),
+            Action::Star(Star::Named { rule, .. }) => rule.blob.is_some(),
+            _ => false,
+        })
+    }
+
+    /// The clients that its scripts run.
+    pub fn clients(&self) -> &[Client] {
+        &self.program.clients
+    }
+
+    /// The `topic` filters of the policies that no subscription names.
+    pub fn topics(&self) -> Vec<&str> {
+        let unnamed = self.program.entries.iter().filter(|entry| entry.filter.is_none());
+        let gates =
+            unnamed.filter_map(|entry| self.program.policies[entry.policy as usize].gate.as_ref());
+        gates.flat_map(|gate| &gate.topics).map(TopicFilter::as_str).collect()
+    }
+
+    /// What it takes for a message.
+    pub fn input_kind(&self) -> InputKind {
+        self.program.input_kind
+    }
+
+    /// What its policy says about files.
+    pub fn file_settings(&self) -> Option<&FileSettings> {
+        self.program.file_settings.as_ref()
     }
 }
 
@@ -152,6 +239,27 @@ impl<'l> Compiler<'l> {
     /// With every error that the texts have, each at its place.
     pub fn compile(&self) -> Result<Plan, CompileError> {
         self.compile_with(|_| ()).map(|(plan, ())| plan)
+    }
+
+    /// Compiles every policy in the texts, even one that would not run.
+    ///
+    /// # Errors
+    /// If one does not compile.
+    pub fn check(mut self) -> Result<Plan, CompileError> {
+        self.compiles_all = true;
+        self.compile()
+    }
+
+    /// The policies that the texts declare, each as its id and its JSON. One with no id gets one,
+    /// and none needs a destination.
+    ///
+    /// # Errors
+    /// If they do not compile.
+    pub fn declared(mut self) -> Result<(Plan, Vec<(String, String)>), CompileError> {
+        self.is_for_registry = true;
+        self.compile_with(|loaded| {
+            loaded.policies.iter().map(|policy| (policy.id.clone(), policy.to_json())).collect()
+        })
     }
 
     /// Also gives what `look` makes of the policies as they are written.

@@ -24,41 +24,50 @@
 //! through a [`Context`], other files through a [`Loader`], and blobs go out with their rows. So
 //! the same input always gives the same rows. To keep rows in SQLite, see the `rowcast-io` crate.
 //!
-//! The settings of an EdgeCommons file sink or a Signal destination compile to a plan too. For
-//! EdgeCommons, whose rows are numbered and may be aggregated, put a [`Stage`] before the mapper.
+//! The settings of an EdgeCommons file sink or a Signal destination compile to a plan too. A
+//! [`Session`] maps with any plan: it also [`decode`]s payloads, and remembers what lasts from one
+//! message to the next.
 //!
 //! The `image` feature, on by default, lets `"apply": "opencv"` encode PNG, JPEG and BMP.
 
 #![warn(missing_docs)]
 
-mod bytes;
-mod cache;
-mod code;
-mod compiler;
-mod coverage;
-mod describe;
-mod diagnostic;
-mod dialect;
-mod exec;
-mod json;
-mod limits;
-mod mapper;
-mod plan;
-mod reject;
-mod row;
-mod stage;
-mod syntax;
-mod value;
-mod words;
+pub mod decode;
+pub mod explain;
+pub mod files;
+pub mod infer;
+pub mod limits;
+pub mod schema;
+pub mod text;
 
 #[doc(hidden)]
 pub mod internal;
 
+mod bytes;
+mod cache;
+mod code;
+mod compiler;
+mod diagnostic;
+mod dialect;
+mod exec;
+mod json;
+mod mapper;
+mod plan;
+mod reject;
+mod row;
+mod session;
+mod syntax;
+mod value;
+
 pub use cache::PlanCache;
+pub use code::Code;
 pub use compiler::{Compiler, Loader, Plan};
 pub use diagnostic::{CompileError, Diagnostic, Location};
+pub use dialect::edited;
+pub use exec::{Findings, OnErrorCount, Skip, Skips};
 pub use mapper::{Context, Mapper, Outcomes};
-pub use reject::Reject;
+pub use plan::{Client, topic_filter};
+pub use reject::{Position, Reject};
 pub use row::{Blob, Row};
-pub use stage::Stage;
+pub use session::{Mapped, Session, Stage, StateError};
 pub use value::{ParseTimestampError, Timestamp, Value};

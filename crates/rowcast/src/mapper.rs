@@ -7,9 +7,9 @@ use bumpalo::Bump;
 
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::exec::{self, Findings, Payload, Run, Skips, State, Step, Tape};
+use crate::exec::{self, Findings, Payload, Run, Skip, Skips, State, Step, Tape};
 use crate::json::Node;
-use crate::plan::{Intake, Program};
+use crate::plan::{InputKind, Program};
 use crate::reject::Reject;
 use crate::row::{Layout, Record, Route, Row};
 use crate::value::{Timestamp, Value};
@@ -36,6 +36,18 @@ impl<'a> Context<'a> {
     #[must_use]
     pub fn with_topic(self, topic: &'a str) -> Self {
         Self { topic: Some(topic), ..self }
+    }
+
+    /// When the message was received.
+    #[inline]
+    pub fn received(&self) -> Timestamp {
+        self.received
+    }
+
+    /// The topic that it came on.
+    #[inline]
+    pub fn topic(&self) -> Option<&'a str> {
+        self.topic
     }
 }
 
@@ -90,6 +102,38 @@ impl Mapper {
         self.state.findings.warnings(&self.program)
     }
 
+    /// Makes it record [`Outcomes::steps`], which is slow.
+    pub fn trace(&mut self) {
+        self.state.trace = Some(Vec::new());
+    }
+
+    /// The outcomes of a message that no policy gets: a reject, a skip, or nothing at all.
+    pub(crate) fn unmapped(&mut self, reject: Option<Reject>, skip: Option<Skip>) -> Outcomes<'_> {
+        let state = &mut self.state;
+        state.skips = Skips::default();
+        if let Some(skip) = skip {
+            state.skips.count(skip);
+        }
+        if let Some(steps) = &mut state.trace {
+            steps.clear();
+            steps.extend(reject.clone().map(Step::Rejected));
+            steps.extend(skip.map(|skip| Step::Skipped { reason: skip.as_str() }));
+        }
+        state.rejects = Vec::from_iter(reject);
+        Outcomes {
+            records: [Record::REJECT][..state.rejects.len()].iter(),
+            cells: &[],
+            cells_taken: 0,
+            rejects: state.rejects.iter(),
+            routes: &[],
+            layouts: &[],
+            warnings: &[],
+            skips: &state.skips,
+            steps: state.trace.as_deref().unwrap_or_default(),
+            messages: 1,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn run<'a>(
         &'a mut self,
@@ -113,10 +157,12 @@ impl Mapper {
         state.skips = Skips::default();
         state.trace.iter_mut().for_each(Vec::clear);
         let message = message.unwrap_or(Payload::Bytes(serialised));
-        let read = match program.intake {
-            Intake::Values => exec::read(message, tape, arena, &mut state.warnings),
+        let read = match program.input_kind {
+            InputKind::Values => exec::read(message, tape, arena, &mut state.warnings),
             _ if program.aggregate.is_some() && context.offset.is_none() => Err(unstaged()),
-            intake => exec::read_whole(message.bytes(), intake, tape, arena, &mut state.warnings),
+            input_kind => {
+                exec::read_whole(message.bytes(), input_kind, tape, arena, &mut state.warnings)
+            }
         };
         let (records, cells, messages) = match read {
             Ok(json) => {
@@ -183,6 +229,23 @@ impl<'a> Outcomes<'a> {
     /// nothing in them.
     pub fn skipped(&self) -> u64 {
         self.skips.total()
+    }
+
+    /// The same, by reason.
+    #[inline]
+    pub fn skips(&self) -> &'a Skips {
+        self.skips
+    }
+
+    /// How many messages the text held: a list is as many as its elements.
+    #[inline]
+    pub fn messages(&self) -> u32 {
+        self.messages
+    }
+
+    /// What a mapper that traces did.
+    pub fn steps(&self) -> &'a [Step] {
+        self.steps
     }
 }
 

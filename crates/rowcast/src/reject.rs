@@ -36,7 +36,8 @@ pub(crate) struct Reason {
 }
 
 impl Reject {
-    pub(crate) fn new(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
+    /// For a source or a store that cannot take a whole message.
+    pub fn new(code: Code, message: impl Into<String>, help: impl Into<String>) -> Self {
         Self(Arc::new(Reason {
             code,
             message: message.into(),
@@ -47,6 +48,14 @@ impl Reject {
             dbms: None,
             offset: None,
         }))
+    }
+
+    /// Makes it the reject of one row, which was for this database.
+    #[must_use]
+    pub fn of_row(mut self, position: Position, dbms: &str) -> Self {
+        self.reason().position = position;
+        self.reason().dbms = Some(dbms.to_owned());
+        self
     }
 
     pub(crate) fn reason(&mut self) -> &mut Reason {
@@ -86,6 +95,21 @@ impl Reject {
     /// The name of the column that failed.
     pub fn field(&self) -> Option<&str> {
         self.0.field.as_deref()
+    }
+
+    /// The database that its row was for, where that is known.
+    pub fn dbms(&self) -> Option<&str> {
+        self.0.dbms.as_deref()
+    }
+
+    /// Where it stands among its message's results.
+    pub fn position(&self) -> Position {
+        self.0.position
+    }
+
+    /// The byte of the message at which it stopped being JSON.
+    pub fn offset(&self) -> Option<usize> {
+        self.0.offset
     }
 }
 

@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use crate::bytes::Padded;
 use crate::code::Code;
 use crate::json::write_string;
-use crate::plan::{Form, Key};
+use crate::plan::{Key, RecordSchema};
 use crate::reject::{Position, Reject};
 use crate::value::{ColumnType, Value};
 
@@ -41,7 +41,7 @@ pub struct Layout {
     /// Whether the policy has a `source`, even if this row has none.
     pub has_source: bool,
     /// What a file of such rows is like.
-    pub form: &'static Form,
+    pub form: &'static RecordSchema,
     /// The policy's key, and the place of each of its columns that the row has.
     pub key: Option<(Key, Vec<Option<usize>>)>,
 }
@@ -194,9 +194,39 @@ impl<'a> Row<'a> {
         self.record.blobs
     }
 
+    /// Its destination, which rows that go to one table mostly share.
+    #[inline]
+    pub fn route(&self) -> &'a Arc<Route> {
+        self.route
+    }
+
+    /// Its columns.
+    #[inline]
+    pub fn layout(&self) -> &'a Arc<Layout> {
+        self.layout
+    }
+
+    /// A value for each column.
+    #[inline]
+    pub fn values(&self) -> &'a [Value<'a>] {
+        &self.values[..self.layout.fields.len()]
+    }
+
+    /// What it tells a file beside its cells, at the places of [`note`](crate::files::note).
+    #[inline]
+    pub fn notes(&self) -> &'a [Value<'a>] {
+        &self.values[self.layout.fields.len()..]
+    }
+
+    /// Where it stands among its message's results.
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.record.position()
+    }
+
     /// Appends the cells as a JSON object.
     #[inline]
-    pub(crate) fn write_cells(&self, out: &mut Vec<u8>) {
+    pub fn write_cells(&self, out: &mut Vec<u8>) {
         let open = out.len();
         for (field, value) in self.layout.fields.iter().zip(self.values) {
             field.json.append_to(out);
@@ -209,7 +239,7 @@ impl<'a> Row<'a> {
 
     /// Appends the destination, the source and the cells as a JSON object.
     #[inline]
-    pub(crate) fn write_record(&self, out: &mut Vec<u8>) {
+    pub fn write_record(&self, out: &mut Vec<u8>) {
         self.route.json.append_to(out);
         if let Some(source) = self.record.source {
             out.extend_from_slice(b",\"source\":");

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use rowcast::internal::{self, PlanExt};
-
 use crate::args::{Global, PolicyFlags, UnusedFlags};
 use crate::failure::{Outcome, Status};
 use crate::policies::Policies;
@@ -30,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let policies = Policies::read(global, args.policy.iter().chain(&args.policy_flags.more))?;
-    let diagnostics = match internal::check(policies.compiler(&args.policy_flags)) {
+    let diagnostics = match policies.compiler(&args.policy_flags).check() {
         Ok(plan) => {
             let lints =
                 plan.lints().iter().filter(|lint| args.portable || lint.code() != "not-portable");

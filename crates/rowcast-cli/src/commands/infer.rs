@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use rowcast::internal::{Intake, Reader};
+use rowcast::decode::InputKind;
+use rowcast::infer::Sampler;
 use rowcast_io::internal::{Input, Observer, Origin};
 
 use crate::args::{Global, InputFlags};
 use crate::destination::DEFAULT_STORE;
-use crate::draft::{Draft, Profile, Samples};
 use crate::failure::{Error, Outcome};
 use crate::policies::Policies;
 use crate::registry::BUILT_IN;
@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 fn name(text: &str) -> Result<String, String> {
-    rowcast::internal::destination(text).map_err(|why| format!("it {why}"))
+    rowcast::schema::destination(text).map_err(|why| format!("it {why}"))
 }
 
 fn name_after(input: &Input) -> Option<String> {
@@ -44,16 +44,11 @@ fn name_after(input: &Input) -> Option<String> {
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
-    let (mut profile, mut samples, mut reader) =
-        (Profile::default(), Samples::default(), Reader::default());
-    super::for_messages(&inputs, &args.input_flags, Intake::Values, |file, line, message| {
+    let mut sampler = Sampler::default();
+    super::for_messages(&inputs, &args.input_flags, InputKind::Values, |file, line, message| {
         let added = message.and_then(|message| match message.payload {
             [] => Ok(()),
-            payload => reader.read(payload).map(|(json, arena)| {
-                profile.add(json, arena);
-                message.topic.iter().for_each(|topic| profile.topics.add(topic, payload));
-                samples.add(&message);
-            }),
+            payload => sampler.add(payload, &message.context()),
         });
         if let Err(reject) = added {
             reporter.tally.messages += 1;
@@ -63,8 +58,8 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         }
         Ok(())
     })?;
-    reporter.tally.messages += profile.messages();
-    if profile.messages() == 0 {
+    reporter.tally.messages += sampler.messages();
+    if sampler.messages() == 0 {
         return Err(Error::new(
             "there is no message to draft a policy from",
             "give a file of JSON messages",
@@ -77,9 +72,9 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         .or_else(|| name_after(inputs.first()?))
         .unwrap_or_else(|| "messages".to_owned());
     let id = args.id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&table);
-    let draft = Draft::of(&profile);
+    let draft = sampler.draft();
     print_json(draft.policy(id, &args.dbms, &table).as_bytes())?;
-    let fit = samples.best_fit(BUILT_IN, &Policies::new(global));
+    let fit = sampler.best_fit(BUILT_IN, &Policies::new(global));
     let fit = fit.map(|id| {
         format!(
             "The built-in policy `{id}` fits these messages. See it with: rowcast policy show {id}"

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use rowcast::Reject;
-use rowcast::internal::Intake;
+use rowcast::decode::InputKind;
 use rowcast_io::internal::{Envelope, Input, Opener, Splitter, each_message};
 
 use crate::args::{Cli, Command, Global, InputFlags};
@@ -66,10 +66,10 @@ fn inputs(
 fn for_messages(
     inputs: &[Input],
     flags: &InputFlags,
-    intake: Intake,
+    input_kind: InputKind,
     mut each: impl FnMut(&str, u64, Result<Envelope<'_>, Reject>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let reading = flags.reading(intake);
+    let reading = flags.reading(input_kind);
     inputs.iter().try_for_each(|input| {
         let (file, splitter) = (input.name(), Splitter::open(input, &reading, Default::default())?);
         let mut opener = Opener::new(&reading, &splitter, flags.now);

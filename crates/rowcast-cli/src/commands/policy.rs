@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use rowcast::internal;
-
 use super::rejects::ListFormat;
 use crate::args::{Global, PolicyFlags, variable};
 use crate::failure::{Error, Failure, Outcome, Status};
@@ -86,7 +84,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             let (name, text) = registry.get(id, "policy")?;
             policies.texts.push((
                 format!("{id}, as edited"),
-                internal::edited(&name, &text, path, value, *append)?.into(),
+                rowcast::edited(&name, &text, path, value, *append)?.into(),
             ));
             match validated(&policies, &[], reporter)?.as_slice() {
                 [(same, json)] if same == id => policies.registry.put(id, json)?,
@@ -122,7 +120,7 @@ fn validated(
     reporter: &mut Reporter,
 ) -> Result<Vec<(String, String)>, Failure> {
     let flags = PolicyFlags { variables: variables.to_vec(), ..PolicyFlags::default() };
-    let (plan, declared) = internal::declared(policies.compiler(&flags))?;
+    let (plan, declared) = policies.compiler(&flags).declared()?;
     reporter.diagnostics(plan.warnings());
     Ok(declared)
 }
@@ -159,7 +157,9 @@ fn add(
         }
     }
     declared.iter().try_for_each(|(id, json)| registry.put(id, json))?;
-    Ok(print(declared.iter().map(|(id, _)| internal::printable(id) + "\n").collect::<String>())?)
+    Ok(print(
+        declared.iter().map(|(id, _)| rowcast::text::printable(id) + "\n").collect::<String>(),
+    )?)
 }
 
 fn list(registry: &Registry, as_table: bool) -> Result<(), Error> {

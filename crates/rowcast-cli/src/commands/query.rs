@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rowcast::Value;
-use rowcast::internal::{write_string, write_value};
+use rowcast::text::write_string;
 use rowcast_io::internal::{Answer, catalog, query};
 
 use crate::destination::DEFAULT_STORE;
@@ -127,7 +127,7 @@ impl Answer for Printer {
                     self.json.push(if index == 0 { b'{' } else { b',' });
                     write_string(&mut self.json, name);
                     self.json.push(b':');
-                    write_value(&mut self.json, value);
+                    value.write_json(&mut self.json);
                 }
                 self.json.extend(b"}\n");
             }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
-use rowcast::Timestamp;
-use rowcast::internal::{Code, PlanExt, nearest, shorten};
+use rowcast::text::{nearest, shorten};
+use rowcast::{Code, Timestamp};
 use rowcast_io::internal::{
     Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Role, Stay, Writer,
 };
@@ -259,7 +259,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
     reporter.diagnostics(plans.first().map_or(&[], |(_, plan)| plan.warnings()));
 
     let mut store = args.store.resolve(
-        plans.first().and_then(|(_, plan)| plan.filing()),
+        plans.first().and_then(|(_, plan)| plan.file_settings()),
         Role::Replay,
         (global, reporter),
     )?;

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use indicatif::HumanCount;
-use rowcast::internal::PlanExt;
 use rowcast_io::internal::{FileCounts, Input, Loader, Loading, Outcome as Loaded, Role, Writer};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
@@ -42,7 +41,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
     let is_live = Input::has_pipe(&args.input);
     let store = args.store.resolve(
-        plan.filing(),
+        plan.file_settings(),
         if is_live { Role::Stream } else { Role::Load },
         (global, reporter),
     )?;
@@ -62,7 +61,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     }
 
     let (flags, bytes_read) = (&args.input_flags, Default::default());
-    let (reading, threads) = (flags.reading(plan.intake()), flags.threads());
+    let (reading, threads) = (flags.reading(plan.input_kind()), flags.threads());
     let loading = Loading {
         reading,
         now: flags.now,
@@ -103,7 +102,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     if lines.is_empty() && !is_interrupted {
         reporter.diagnostics(&plan.never_found(&findings));
     }
-    reporter.excused = plan.excused(&findings);
+    reporter.on_error_counts = plan.on_error_counts(&findings);
     if let Some(first) = known.first() {
         let files =
             if known.len() == 1 { first.clone() } else { counted(known.len() as u64, "file") };

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rowcast::Plan;
-use rowcast::internal::{PlanExt, printable};
+use rowcast::text::printable;
 use rowcast_io::internal::{self as io, Keeping, Role, Service, Sources};
 
 use crate::args::{Global, PolicyFlags, message_size};
@@ -197,13 +197,12 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let is_reloading = Arc::<AtomicBool>::default();
     #[cfg(unix)]
     {
-        use signal_hook::consts::{SIGHUP, SIGXFSZ};
+        use signal_hook::consts::SIGHUP;
         _ = signal_hook::flag::register(SIGHUP, Arc::clone(&is_reloading));
-        // A file at its size limit is then a failed write, like a full disk.
-        _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
     }
     let policies = compiled(args, global, reporter)?;
-    let store = args.store.resolve(policies.plan.filing(), Role::Service, (global, reporter))?;
+    let store =
+        args.store.resolve(policies.plan.file_settings(), Role::Service, (global, reporter))?;
     store.check(&policies.plan, reporter)?;
     if args.keep.is_some() && store.is_remote {
         return Err(Error::new(

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rowcast::internal::printable;
+use rowcast::text::printable;
 use rowcast_conformance::{CaseFile, Program, differences, is_case_file, updated};
 use rowcast_io::internal::{Input, write_atomically};
 

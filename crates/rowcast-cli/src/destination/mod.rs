@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowcast::Plan;
-use rowcast::internal::{Codec, FileFormat, Filing, Naming, Piece, PlanExt};
+use rowcast::files::{Codec, FileFormat, FileSettings, Naming, PathPart};
 use rowcast_io::internal::{
     Access, Bucket, Files, Place, Role, Settings, has_databases, last_choice,
 };
@@ -149,7 +149,7 @@ impl StoreFlags {
     /// `own` is what the policy says about files.
     pub fn resolve(
         &self,
-        own: Option<&Filing>,
+        own: Option<&FileSettings>,
         role: Role,
         (global, reporter): (&Global, &Reporter),
     ) -> Result<Destination, Error> {
@@ -202,9 +202,10 @@ impl StoreFlags {
                 )?)),
                 None => Place::Folder(place.out().to_owned()),
             };
-            let filing = self.filing(own.filter(|own| is_own || !own.is_for_dir), &choice, role);
+            let file_settings =
+                self.file_settings(own.filter(|own| is_own || !own.is_for_dir), &choice, role);
             let (raw_csv, choice) = (choice.raw_csv, serde_json::json!(choice).to_string());
-            Some(Files { place, filing, raw_csv, threads: cores(), choice })
+            Some(Files { place, file_settings, raw_csv, threads: cores(), choice })
         };
         let Self { max_tables, max_databases, .. } = *self;
         let (blobs, max_columns) = (self.blobs.clone(), self.max_columns.into());
@@ -291,15 +292,20 @@ impl StoreFlags {
     }
 
     /// Flags win over the policy.
-    fn filing(&self, own: Option<&Filing>, choice: &Choice, role: Role) -> Filing {
-        let usual = Filing {
+    fn file_settings(
+        &self,
+        own: Option<&FileSettings>,
+        choice: &Choice,
+        role: Role,
+    ) -> FileSettings {
+        let usual = FileSettings {
             is_for_dir: false,
             dir: None,
             format: FileFormat::Parquet,
             codec: Codec::Snappy,
             json_extension: "jsonl",
-            above: vec![Piece::Dbms, Piece::text("/"), Piece::Table, Piece::text("/")],
-            partition: Piece::hive(false),
+            above: vec![PathPart::Dbms, PathPart::text("/"), PathPart::Table, PathPart::text("/")],
+            partition: PathPart::hive(false),
             below: String::new(),
             naming: Naming::Unique,
             roll_bytes: None,
@@ -310,13 +316,13 @@ impl StoreFlags {
         let base = own.cloned().unwrap_or(usual);
         let format = choice.format.unwrap_or(base.format);
         let is_text = matches!(format, FileFormat::Csv | FileFormat::Jsonl);
-        Filing {
+        FileSettings {
             format,
             // A policy's own compression is for the formats that hold it inside.
             codec: choice.compression.unwrap_or(if is_text { Codec::None } else { base.codec }),
             partition: match choice.partition {
-                Some(Partition::Day) => Piece::hive(false),
-                Some(Partition::Hour) => Piece::hive(true),
+                Some(Partition::Day) => PathPart::hive(false),
+                Some(Partition::Hour) => PathPart::hive(true),
                 Some(Partition::None) => Vec::new(),
                 None => base.partition,
             },

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use rowcast::internal::{segment, suffixed};
+use rowcast::schema::{segment, suffixed};
 use rowcast_io::internal::{Address, Kept, RejectFilter, Server, clear_rejects, list_rejects};
 
 use super::DEFAULT_STORE;

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 
 use rowcast::Plan;
-use rowcast::internal::{PlanExt, shorten};
+use rowcast::text::shorten;
 use rowcast_io::internal::Http;
 
 use super::{mqtt, secret};

@@ -1,7 +1,6 @@
 //! Which Kafka cluster is read, and which of its topics.
 
 use rowcast::Plan;
-use rowcast::internal::PlanExt;
 use rowcast_io::internal::Cluster;
 
 use super::mqtt::option;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use rowcast::Plan;
-use rowcast::internal::{Client, PlanExt, shorten, topic_filter};
+use rowcast::text::shorten;
+use rowcast::{Client, Plan, topic_filter};
 use rowcast_io::internal::{Broker, Filter, Trust};
 
 use super::{filters, secret};

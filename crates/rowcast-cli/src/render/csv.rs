@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
 
-use rowcast::internal::printable;
+use rowcast::text::printable;
 use rowcast_io::internal::write_csv_text;
 use tempfile::SpooledTempFile;
 

@@ -1,7 +1,7 @@
 //! Draws a diagnostic with its place in the policy, as rustc does.
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use rowcast::internal::{is_unprintable, printable};
+use rowcast::text::{is_unprintable, printable};
 use rowcast::{Diagnostic, Location};
 
 /// Of a longer line, only this many characters on each side of the span are drawn.

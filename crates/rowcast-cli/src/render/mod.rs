@@ -44,7 +44,7 @@ pub fn print_json(json: &[u8]) -> Result<(), Error> {
 }
 
 fn safe_json(json: &str) -> String {
-    json.split('\n').map(rowcast::internal::printable).collect::<Vec<_>>().join("\n")
+    json.split('\n').map(rowcast::text::printable).collect::<Vec<_>>().join("\n")
 }
 
 /// `1,234 rows`

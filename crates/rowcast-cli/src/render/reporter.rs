@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use anstream::AutoStream;
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
-use rowcast::internal::{Excused, printable, shorten};
-use rowcast::{Diagnostic, Reject};
+use rowcast::text::{printable, shorten};
+use rowcast::{Diagnostic, OnErrorCount, Reject};
 use rowcast_io::internal::{Input, Observer, Origin, Tally};
 use serde::Serialize;
 
@@ -98,7 +98,7 @@ pub struct Reporter {
     pub is_endless: bool,
     pending: Vec<u8>,
     pub tally: Tally,
-    pub excused: Vec<Excused>,
+    pub on_error_counts: Vec<OnErrorCount>,
     /// The rows whose key their table already had.
     pub conflicts: u64,
     /// How often each kind has come: its code, policy and column.
@@ -121,7 +121,7 @@ impl Reporter {
             is_endless: false,
             pending,
             tally,
-            excused: Vec::new(),
+            on_error_counts: Vec::new(),
             conflicts: 0,
             kinds,
             shown,
@@ -309,14 +309,16 @@ impl Reporter {
             format!("{} had a key that was already there, and added no row", count(self.conflicts))
         }));
         lines.extend(rejects.iter().map(|(code, n)| format!("{} rejected: {code}", count(*n))));
-        lines.extend(self.excused.iter().map(|Excused { policy, column, fate, count }| {
-            format!(
-                "{} did not suit `{}` of `{}`: {fate}",
-                counted(*count, "value"),
-                shorten(column),
-                shorten(policy)
-            )
-        }));
+        lines.extend(self.on_error_counts.iter().map(
+            |OnErrorCount { policy, column, fate, count }| {
+                format!(
+                    "{} did not suit `{}` of `{}`: {fate}",
+                    counted(*count, "value"),
+                    shorten(column),
+                    shorten(policy)
+                )
+            },
+        ));
         lines
     }
 
@@ -343,7 +345,7 @@ impl Reporter {
                 rows,
                 skipped: skips.total(),
                 rejected: self.tally.rejected(),
-                on_error: self.excused.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.conflicts).filter(|&count| count > 0),
+                on_error: self.on_error_counts.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.conflicts).filter(|&count| count > 0),
             });
         } else if self.hidden > 0 {
             let hidden = indicatif::HumanCount(self.hidden);

@@ -1,9 +1,16 @@
 //! Rows drawn as a table.
 
-use comfy_table::{CellAlignment, ContentArrangement};
+use comfy_table::{CellAlignment, ContentArrangement, ContentLineStyle, LineStyle, TableStyle};
 use rowcast::Value;
-use rowcast::internal::shorten_to;
+use rowcast::text::shorten_to;
 use serde::{Deserialize, Serialize};
+
+const BORDERS: TableStyle = TableStyle::new()
+    .top_border(LineStyle::new('┌', '─', '┬', '┐'))
+    .header_lines(ContentLineStyle::new('│', '│', '│'))
+    .header_separator(LineStyle::new('├', '─', '┼', '┤'))
+    .content_lines(ContentLineStyle::new('│', '│', '│'))
+    .bottom_border(LineStyle::new('└', '─', '┴', '┘'));
 
 /// A value as text, and what a table or CSV must know about it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,7 +99,7 @@ fn grid(
     rows: impl Iterator<Item = Vec<comfy_table::Cell>>,
 ) -> comfy_table::Table {
     let mut table = comfy_table::Table::new();
-    table.load_preset("││──├─┼┤│    ┬┴┌┐└┘").set_header(header).add_rows(rows);
+    table.load_style(BORDERS).set_header(header).add_rows(rows);
     table
 }
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use rowcast::internal::Code;
+use rowcast::Code;
 
 use crate::support::{Sandbox, policy};
 

@@ -1,7 +1,7 @@
 //! The manual is run. In each page, a block after `<!-- file: NAME -->` is saved as that file, and
 //! the `$` lines of `console` blocks must print what follows them, where `[..]` is any text.
 
-use rowcast::internal::Code;
+use rowcast::Code;
 
 use crate::support::{Sandbox, project};
 

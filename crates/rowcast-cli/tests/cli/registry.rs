@@ -154,7 +154,7 @@ fn each_shipped_policy_is_built_in_tested_sound_and_fits_the_schema() {
         }
     }
     sandbox.run(&format!("check --strict '{}'", folder.display()), 0);
-    for name in rowcast::internal::ColumnType::names() {
+    for name in rowcast::schema::ColumnType::names() {
         assert!(
             fits(&policy(
                 &format!(r#""v": {{"type": "{}"}}"#, name.to_uppercase()),

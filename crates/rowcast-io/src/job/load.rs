@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use rowcast::internal::{Findings, PlanExt, RejectExt};
-use rowcast::{Plan, Timestamp};
+use rowcast::{Findings, Plan, Timestamp};
 
 use super::refill;
 use crate::error::{Error, Result};

@@ -1,8 +1,7 @@
 //! Squares a part of a file that is read again with the rejects that it gave before.
 
 use foldhash::{HashMap, HashSet};
-use rowcast::internal::{PlanExt, Position, RejectExt};
-use rowcast::{Plan, Reject};
+use rowcast::{Plan, Position, Reject};
 
 use crate::error::Result;
 use crate::pipeline::Rejected;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use rowcast::internal::{Intake, OutcomesExt, PlanExt, Position, RejectExt, RowExt, StageExt};
-use rowcast::{Mapper, Plan, Reject, Row};
+use rowcast::decode::InputKind;
+use rowcast::internal::StageExt;
+use rowcast::{Mapper, Plan, Position, Reject, Row};
 
 use crate::error::Result;
 use crate::pipeline::{Encoder, Observer, Origin, Tally};
@@ -62,7 +63,7 @@ struct Job<'j> {
 }
 
 fn position(outcome: &std::result::Result<Row<'_>, Reject>) -> Position {
-    outcome.as_ref().map_or_else(RejectExt::position, RowExt::position)
+    outcome.as_ref().map_or_else(Reject::position, Row::position)
 }
 
 impl Replay {
@@ -127,7 +128,7 @@ impl Job<'_> {
         let payload = decoded.as_ref().map_or(kept.payload.as_slice(), String::as_bytes);
         let message = Envelope { payload, topic: kept.topic.as_deref(), received: kept.received };
         let mut context = message.context();
-        if plan.intake() == Intake::Bytes {
+        if plan.input_kind() == InputKind::Bytes {
             let mut stage = plan.stage();
             self.writer.resume_stage(&mut stage, None)?;
             context = stage.pass(context);

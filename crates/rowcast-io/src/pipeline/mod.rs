@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use rowcast::internal::{Findings, Intake, MapperExt, PlanExt};
-use rowcast::{Plan, Stage};
+use rowcast::decode::InputKind;
+use rowcast::internal::MapperExt;
+use rowcast::{Findings, Plan, Stage};
 
 pub use report::{Observer, Origin, Tally};
 pub(crate) use worker::Worker;
@@ -51,7 +52,7 @@ impl<E: Encoder> Pipeline<E> {
             blobs: blobs.cloned(),
             threads,
             workers: Vec::new(),
-            staged: (plan.intake() == Intake::Bytes)
+            staged: (plan.input_kind() == InputKind::Bytes)
                 .then(|| Staged::new(plan, Worker::new(plan, encoder.clone(), blobs.cloned()))),
         }
     }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rowcast::internal::Skips;
-use rowcast::{Diagnostic, Reject};
+use rowcast::{Diagnostic, Reject, Skips};
 
 /// Counts of what became of messages.
 #[derive(Clone, Debug, Default)]

@@ -1,10 +1,8 @@
 //! Maps one chunk.
 
-use rowcast::internal::{
-    MapperExt, OutcomesExt, Payload, RejectExt, Skip, context_parts, from_utf8, recording_warning,
-    repaired_json,
-};
-use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Timestamp};
+use rowcast::decode::{Payload, recording_warning, repaired_json};
+use rowcast::internal::{MapperExt, from_utf8};
+use rowcast::{Context, Diagnostic, Mapper, Plan, Reject, Row, Skip, Timestamp};
 
 use super::{Observer, Origin, Tally};
 use crate::error::Result;
@@ -235,7 +233,7 @@ impl<E: Encoder> Worker<E> {
         (index, frame): (u32, &Frame),
         is_frame: bool,
     ) -> Result<bool> {
-        let (received, topic) = context_parts(context);
+        let (received, topic) = (context.received(), context.topic());
         let (payload, mut outcomes) = (message.bytes(), self.mapper.map_payload(message, context));
         self.blobs.start_message();
         for outcome in &mut outcomes {

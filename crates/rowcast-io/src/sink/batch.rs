@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, Position, Route};
-use rowcast::{Row, Timestamp};
+use rowcast::schema::{Class, Route};
+use rowcast::{Position, Row, Timestamp};
 
 use super::{lake, sqlite};
 use crate::pipeline::Encoder;

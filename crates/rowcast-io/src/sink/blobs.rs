@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use rowcast::internal::{Code, RejectExt, RowExt};
-use rowcast::{Blob, Reject, Row};
+use rowcast::{Blob, Code, Reject, Row};
 
 use super::bucket::Bucket;
 use super::disk::{make_folder, sync_folder, write_atomically};
@@ -70,12 +69,9 @@ impl BlobWriter {
                 let message = format!("the blob {} exists with other content", blob.name());
                 let help = "check that file with md5sum: if it is damaged, remove it and replay \
                             the rejects";
-                return Ok(Some(Reject::made(
-                    Code::BadBlob,
-                    message,
-                    help,
-                    Some((row.position(), row.dbms())),
-                )));
+                return Ok(Some(
+                    Reject::new(Code::BadBlob, message, help).of_row(row.position(), row.dbms()),
+                ));
             }
         }
         Ok(None)

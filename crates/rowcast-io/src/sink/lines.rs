@@ -1,6 +1,5 @@
 //! Rows as JSON Lines.
 
-use rowcast::internal::RowExt;
 use rowcast::{Row, Timestamp};
 
 use crate::pipeline::Encoder;
@@ -29,7 +28,11 @@ impl Encoder for JsonLines {
         if self.text.is_empty() {
             self.text.reserve(self.expected.min(4 << 20).next_power_of_two());
         }
-        row.write_json(&mut self.text, self.with_destination);
+        if self.with_destination {
+            row.write_record(&mut self.text);
+        } else {
+            row.write_cells(&mut self.text);
+        }
         self.text.push(b'\n');
     }
 

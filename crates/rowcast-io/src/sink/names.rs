@@ -1,7 +1,7 @@
 //! The names that a row's columns get in a destination.
 
 use foldhash::HashSet;
-use rowcast::internal::suffixed;
+use rowcast::schema::suffixed;
 
 pub(super) const SOURCE: &str = "_source";
 pub(super) const EXTRA: &str = "_extra";

@@ -1,7 +1,9 @@
 //! From a frame to the message in it, with its topic and receive time.
 
-use rowcast::internal::{Code, Intake, Json, Kind, Reader, RejectExt, shorten, write_string};
-use rowcast::{Context, Reject, Timestamp};
+use rowcast::decode::InputKind;
+use rowcast::internal::{Json, Kind, Reader};
+use rowcast::text::{shorten, write_string};
+use rowcast::{Code, Context, Reject, Timestamp};
 
 use super::{Charset, Frame, FrameKind};
 
@@ -25,7 +27,7 @@ pub struct Reading {
     /// The size limit of a message.
     pub max_message_bytes: usize,
     /// What the plan takes for a message.
-    pub intake: Intake,
+    pub input_kind: InputKind,
     /// The topic of messages that carry none.
     pub topic: Option<String>,
 }
@@ -63,7 +65,7 @@ pub struct Opener {
 }
 
 fn invalid(message: impl Into<String>, help: &str) -> Reject {
-    Reject::made(Code::InvalidJson, message.into(), help, None)
+    Reject::new(Code::InvalidJson, message.into(), help)
 }
 
 impl Opener {
@@ -122,7 +124,7 @@ impl Opener {
         match &frame.kind {
             FrameKind::Line | FrameKind::Value => {}
             FrameKind::Fault(_)
-                if reading.intake == Intake::Bytes
+                if reading.input_kind == InputKind::Bytes
                     && !plain.payload.is_empty()
                     && !frame.is_unfinished => {}
             FrameKind::Fault(fault) => {
@@ -134,12 +136,11 @@ impl Opener {
             FrameKind::TooLarge(start) => {
                 let message =
                     format!("the message is over the limit of {} bytes", reading.max_message_bytes);
-                let reject = Reject::made(
+                let reject = Reject::new(
                     Code::TooLarge,
                     message,
                     "raise it with --max-message-size; a store takes a file once, so give it this \
                      message in another",
-                    None,
                 );
                 return Err((reject, Envelope { payload: start, ..plain }));
             }
@@ -150,7 +151,7 @@ impl Opener {
         }
         match reading.format {
             Format::Json => Ok(plain),
-            Format::Mqtt => recorded(plain, reading.intake, envelope, payload, quoted)
+            Format::Mqtt => recorded(plain, reading.input_kind, envelope, payload, quoted)
                 .map_err(|reject| (reject, plain)),
         }
     }
@@ -181,7 +182,7 @@ impl Charset {
 #[inline(never)]
 fn recorded<'a>(
     line: Envelope<'a>,
-    intake: Intake,
+    input_kind: InputKind,
     envelope: &'a mut Reader,
     checker: &mut Reader,
     quoted: &'a mut Vec<u8>,
@@ -200,12 +201,12 @@ fn recorded<'a>(
         None => line.received,
         Some(text) => text.parse().map_err(|_| {
             let message = format!("`tst` is \"{}\", which is not a timestamp", shorten(text));
-            Reject::made(Code::BadTimestamp, message, HELP, None)
+            Reject::new(Code::BadTimestamp, message, HELP)
         })?,
     };
     let text = field("payload").map_or("", text_of);
     let payload =
-        payload_as_json(text, intake, checker, quoted).map_or(quoted.as_slice(), str::as_bytes);
+        payload_as_json(text, input_kind, checker, quoted).map_or(quoted.as_slice(), str::as_bytes);
     Ok(Envelope { payload, topic: field("topic").map(text_of).or(line.topic), received })
 }
 
@@ -213,12 +214,12 @@ fn recorded<'a>(
 /// string.
 pub(crate) fn payload_as_json<'t>(
     text: &'t str,
-    intake: Intake,
+    input_kind: InputKind,
     checker: &mut Reader,
     quoted: &mut Vec<u8>,
 ) -> Option<&'t str> {
     let bare = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
-    let is_json = intake == Intake::Bytes
+    let is_json = input_kind == InputKind::Bytes
         || bare.is_empty()
         || bare.trim_ascii_start().starts_with(['{', '['])
         || checker.is_strict(bare);

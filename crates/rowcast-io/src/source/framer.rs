@@ -3,7 +3,8 @@
 //! It follows the lenient grammar, because only the grammar shows that a line was cut: in
 //! `{"a":1,` and `{"a":2}`, the second `{` stands where a key must.
 
-use rowcast::internal::{limits, respelled};
+use rowcast::internal::respelled;
+use rowcast::limits;
 
 pub(super) enum Verdict {
     /// It ends before this byte.

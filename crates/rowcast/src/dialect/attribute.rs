@@ -4,7 +4,7 @@ use super::build::Build;
 use crate::code::Code;
 use crate::plan::TopicFilter;
 use crate::syntax::tree::{Data, Node};
-use crate::words::{nearest, shorten};
+use crate::text::{nearest, shorten};
 
 pub(super) fn one_of<'w>(written: &str, words: impl Iterator<Item = &'w str> + Clone) -> String {
     match nearest(written, words.clone()) {

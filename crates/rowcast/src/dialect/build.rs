@@ -10,7 +10,7 @@ use crate::diagnostic::{CompileError, Diagnostic, Location, SourceFile};
 use crate::plan::{Probe, Program, Variable};
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, SyntaxError, range_in, token};
-use crate::words::{nearest, shorten};
+use crate::text::{nearest, shorten};
 
 /// Of errors, and of warnings. More than this help nobody.
 const MOST_REPORTED: usize = 1000;

@@ -15,8 +15,8 @@ use crate::syntax::relaxed::Reader;
 use crate::syntax::script::keyword;
 use crate::syntax::tree::{Data, Node, Unbound};
 use crate::syntax::{Cast, Span, SyntaxError, Text, finish, token};
+use crate::text::shorten;
 use crate::value::name;
-use crate::words::shorten;
 
 const NESTED_FILES: usize = 64;
 /// Copies of variables can double with each line.

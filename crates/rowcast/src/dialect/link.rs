@@ -11,8 +11,8 @@ use crate::code::Code;
 use crate::limits;
 use crate::plan::Entry;
 use crate::syntax::tree::Node;
+use crate::text::{nearest, shorten};
 use crate::value::name;
-use crate::words::{nearest, shorten};
 
 /// The given policies, then those that the loader found.
 struct Library {

@@ -11,8 +11,8 @@ use crate::limits;
 use crate::syntax::relaxed::Reader;
 use crate::syntax::tree::{Data, Member, Node, Unbound};
 use crate::syntax::{Cast, Span, Text, finish, token};
+use crate::text::{nearest, shorten};
 use crate::value::{self, Raw, Value, name};
-use crate::words::{nearest, shorten};
 
 #[derive(Clone)]
 pub(super) enum Kind {

@@ -7,13 +7,13 @@ use super::build::Build;
 use super::load::Declared;
 use crate::code::Code;
 use crate::plan::{
-    Action, CellRule, Codec, Column, ColumnSet, Expr, Form, Formula, Lens, Missing, Name, Path,
-    Place, Policy, Readings, Selector, Slot, Source, Start,
+    Action, CellRule, Codec, Column, ColumnSet, Expr, Formula, Lens, Missing, Name, Path, Place,
+    Policy, Readings, RecordSchema, Selector, Slot, Source, Start,
 };
 use crate::syntax::Span;
 use crate::syntax::tree::Node;
+use crate::text::shorten;
 use crate::value::{ColumnType, name};
-use crate::words::shorten;
 
 /// A type's name in a dialect, the column's type, and what makes a value fit that.
 pub(super) type Kind = (&'static str, &'static str, Option<Lens>);
@@ -131,7 +131,7 @@ impl<'p, 'c> Projection<'p, 'c> {
         id: &str,
         (dbms, table): (&str, &str),
         readings: Readings,
-        form: &'static Form,
+        form: &'static RecordSchema,
     ) -> Policy {
         let [selector, reading] = self.selectors;
         self.build.policy = None;

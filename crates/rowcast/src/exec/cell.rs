@@ -7,9 +7,9 @@ use crate::limits;
 use crate::plan::{Apply, BlobRule, Bring, CellRule, Constant, Missing, Source};
 use crate::reject::Reject;
 use crate::row::Blob;
+use crate::text::shorten;
 use crate::value::blob::Decoding;
 use crate::value::{self, Class, Fault, Raw, Value, blob, name};
-use crate::words::shorten;
 
 /// The MD5 and the bytes of each long text that was decoded, by where that text is and how. Every
 /// row of a message may have the same one.

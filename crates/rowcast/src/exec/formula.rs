@@ -21,7 +21,7 @@ impl<'a> Run<'a, '_> {
             let paths = std::iter::once(&formula.value).flat_map(Expr::paths);
             self.state.findings.note(probe, !matches!(found, Raw::Absent), paths, &self.frame);
             if value == Value::Null && !found.is_nothing() {
-                self.state.findings.note_excused(probe);
+                self.state.findings.count_on_error(probe);
             }
         }
         value

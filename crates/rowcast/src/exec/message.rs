@@ -17,7 +17,7 @@ use crate::diagnostic::Diagnostic;
 use crate::json::{Json, Kind};
 use crate::limits;
 use crate::mapper::Context;
-use crate::plan::{Entry, Ignore, Intake, Path, Place, Policy, Program, Readings, Slot, Start};
+use crate::plan::{Entry, Ignore, InputKind, Path, Place, Policy, Program, Readings, Slot, Start};
 use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
 use crate::value::Value;
@@ -202,7 +202,7 @@ impl<'a, 'm> Run<'a, 'm> {
 
     fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
         if json.is(Kind::List)
-            && self.program.intake == Intake::Values
+            && self.program.input_kind == InputKind::Values
             && json.is_list_of_messages()
         {
             return json.elements().for_each(|element| self.messages(element, topic));

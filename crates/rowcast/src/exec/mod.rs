@@ -20,7 +20,7 @@ mod walk;
 
 pub(crate) use message::{Run, State};
 pub use message::{Skip, Skips};
-pub use probe::{Excused, Findings};
+pub use probe::{Findings, OnErrorCount};
 pub use read::{Payload, Reader, recording_warning, repaired_json};
 pub(crate) use read::{Tape, read, read_whole};
 pub use trace::Step;

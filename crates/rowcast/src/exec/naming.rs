@@ -11,8 +11,8 @@ use crate::diagnostic::Diagnostic;
 use crate::limits;
 use crate::plan::{Action, CellRule, Hop, Path, Place, Policy, Source, Star, Start};
 use crate::reject::Reject;
+use crate::text::shorten;
 use crate::value::{ColumnType, name};
-use crate::words::shorten;
 
 /// A row's further clashes are renamed all the same.
 const WARNED_CLASHES: usize = 10;

@@ -8,8 +8,8 @@ use crate::diagnostic::Diagnostic;
 use crate::json::Json;
 use crate::plan::{Path, Place, Probe, Program, Start};
 use crate::syntax::bring::bracketed;
+use crate::text::{distance, shorten};
 use crate::value::Raw;
-use crate::words::{distance, shorten};
 
 /// So that a search for a slip stays cheap in an object of any size.
 const KEYS_TRIED: usize = 200;
@@ -22,13 +22,13 @@ pub struct Findings(Vec<Finding>);
 struct Finding {
     is_found: bool,
     misses: u64,
-    excused: u64,
+    handled: u64,
     suggestion: Option<Suggestion>,
 }
 
 /// How many values of a column did not suit it, and were not rejected.
 #[derive(Debug)]
-pub struct Excused {
+pub struct OnErrorCount {
     /// The policy's id.
     pub policy: String,
     /// The column's name.
@@ -67,25 +67,25 @@ impl Findings {
         }
     }
 
-    pub(super) fn note_excused(&mut self, probe: u32) {
-        self.0[probe as usize].excused += 1;
+    pub(super) fn count_on_error(&mut self, probe: u32) {
+        self.0[probe as usize].handled += 1;
     }
 
-    pub(crate) fn excused(&self, program: &Program) -> Vec<Excused> {
-        let counted = self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.excused > 0);
-        let excused = |(finding, probe): (&Finding, &Probe)| Excused {
+    fn on_error_counts(&self, program: &Program) -> Vec<OnErrorCount> {
+        let counted = self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.handled > 0);
+        let on_error_counts = |(finding, probe): (&Finding, &Probe)| OnErrorCount {
             policy: probe.policy.clone(),
             column: probe.column.clone(),
             fate: probe.fate,
-            count: finding.excused,
+            count: finding.handled,
         };
-        counted.map(excused).collect()
+        counted.map(on_error_counts).collect()
     }
 
-    pub(crate) fn take_excused(&mut self, program: &Program) -> Vec<Excused> {
-        let excused = self.excused(program);
-        self.0.iter_mut().for_each(|finding| finding.excused = 0);
-        excused
+    pub(crate) fn take_on_error_counts(&mut self, program: &Program) -> Vec<OnErrorCount> {
+        let on_error_counts = self.on_error_counts(program);
+        self.0.iter_mut().for_each(|finding| finding.handled = 0);
+        on_error_counts
     }
 
     /// Adds what another mapper of the same plan has found.
@@ -94,7 +94,7 @@ impl Findings {
         for (mine, theirs) in self.0.iter_mut().zip(other.0) {
             mine.is_found |= theirs.is_found;
             mine.misses += theirs.misses;
-            mine.excused += theirs.excused;
+            mine.handled += theirs.handled;
             mine.consider(theirs.suggestion);
         }
     }

@@ -7,11 +7,11 @@ use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Document, Json, Kind, Node, ScanError, Shapes, scan};
 use crate::limits;
-use crate::plan::Intake;
+use crate::plan::InputKind;
 use crate::reject::Reject;
 use crate::syntax::repair::{self, repair};
 use crate::syntax::token;
-use crate::words::shorten;
+use crate::text::shorten;
 
 /// A message, which may be known to be UTF-8.
 #[derive(Clone, Copy)]
@@ -20,6 +20,20 @@ pub enum Payload<'a> {
     Bytes(&'a [u8]),
     /// It was checked with the rest of its chunk.
     Text(&'a str),
+}
+
+impl<'a> From<&'a [u8]> for Payload<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+impl<'a> From<&'a str> for Payload<'a> {
+    #[inline(always)]
+    fn from(text: &'a str) -> Self {
+        Self::Text(text)
+    }
 }
 
 impl<'a> Payload<'a> {
@@ -79,12 +93,12 @@ fn make_room(message: &[u8], nodes: &mut Vec<Node>) -> Result<(), Reject> {
 #[inline(never)]
 pub(crate) fn read_whole<'a>(
     message: &'a [u8],
-    intake: Intake,
+    input_kind: InputKind,
     tape: &'a mut Tape,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
-    if intake == Intake::Bytes && message.len() <= limits::MESSAGE_BYTES {
+    if input_kind == InputKind::Bytes && message.len() <= limits::MESSAGE_BYTES {
         let text = simdutf8::basic::from_utf8(message).unwrap_or_default();
         return match scan(text, &mut tape.nodes) {
             Ok(()) => Ok(arena.alloc(Document::new(text, &tape.nodes)).at(0)),

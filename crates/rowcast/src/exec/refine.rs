@@ -11,9 +11,9 @@ use crate::plan::{
     Step,
 };
 use crate::reject::Reject;
+use crate::text::shorten;
 use crate::value::arithmetic::{self, Number};
 use crate::value::{self, Class, Fault, Raw, Timestamp, Value, blob};
-use crate::words::shorten;
 
 /// Why a cell has no value. It is put into words only if it is rejected.
 pub(super) enum Problem<'a> {
@@ -37,7 +37,7 @@ impl<'a> Run<'a, '_> {
             Err(problem) => problem,
         };
         let Some((on_error, probe)) = refinement.on_error else { return Err(self.worded(problem)) };
-        self.state.findings.note_excused(probe);
+        self.state.findings.count_on_error(probe);
         Ok(match (on_error, &rule.missing) {
             (OnError::Skip, _) => None,
             (OnError::Default, Missing::Default(constant)) => Some(self.constant(constant, rule)),

@@ -10,8 +10,8 @@ use crate::code::Code;
 use crate::plan::{Name, Policy};
 use crate::reject::Reject;
 use crate::row::Route;
+use crate::text::shorten;
 use crate::value::name;
-use crate::words::shorten;
 
 const CACHED_BYTES: usize = 1 << 20;
 /// What an entry takes beside its names.

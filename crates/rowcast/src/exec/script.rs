@@ -12,8 +12,8 @@ use crate::limits;
 use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
 use crate::syntax::Cast;
+use crate::text::shorten;
 use crate::value::{self, Class, JsonType, Raw, Value};
-use crate::words::shorten;
 
 /// Variables hold text. A counter keeps its number until something reads it as text.
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use crate::code::Code;
 use crate::json::{Document, Json, Kind};
 use crate::plan::{CellRule, Name, OnError, Source, Star};
 use crate::reject::Reject;
+use crate::text::shorten;
 use crate::value::{self, Class, Raw, Value};
-use crate::words::shorten;
 
 impl<'a> Run<'a, '_> {
     pub(super) fn star(&mut self, star: &'a Star, tags: &[Tag<'a>]) -> Result<Flow, Reject> {
@@ -97,7 +97,7 @@ impl<'a> Run<'a, '_> {
     #[cold]
     fn nameless(&mut self, name: &'a Name, rule: &CellRule) -> Result<Flow, Reject> {
         if let Some((on_error, probe)) = rule.refinement.as_ref().and_then(|own| own.on_error) {
-            self.state.findings.note_excused(probe);
+            self.state.findings.count_on_error(probe);
             return Ok(if on_error == OnError::Skip { Flow::SkipRow } else { Flow::Next });
         }
         let message = format!(

@@ -10,8 +10,8 @@ use crate::json::{Document, Json, Kind};
 use crate::limits;
 use crate::plan::{Decode, Hop, Policy, Walk};
 use crate::reject::Reject;
+use crate::text::shorten;
 use crate::value::blob;
-use crate::words::shorten;
 
 /// The readings of the first path whose start is there.
 pub(super) fn readings<'a>(

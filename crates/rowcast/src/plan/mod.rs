@@ -2,7 +2,6 @@
 
 mod client;
 mod column;
-mod filing;
 mod formula;
 mod key;
 mod path;
@@ -12,12 +11,14 @@ mod selector;
 mod topic;
 mod window;
 
+pub(crate) use crate::files::{
+    Codec, FileFormat, FileLimit, FileSettings, Naming, PathPart, RecordSchema,
+};
 pub use client::Client;
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
     StarNames,
 };
-pub use filing::{Cap, Codec, FileFormat, Filing, Form, Naming, Piece, note};
 pub(crate) use formula::{Blueprint, Expr, Formula, Lens, Transfer};
 pub use key::{Key, OnConflict};
 pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
@@ -25,13 +26,14 @@ pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Ste
 pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
 pub(crate) use selector::Selector;
 pub(crate) use topic::TopicFilter;
+pub use topic::topic_filter;
 pub(crate) use window::{Aggregate, Length, Reducer};
 
 use crate::diagnostic::{Diagnostic, Location};
 
 /// What counts as a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Intake {
+pub enum InputKind {
     /// Any JSON value, repaired if need be. A list of objects is a message for each.
     #[default]
     Values,
@@ -43,10 +45,10 @@ pub enum Intake {
 
 #[derive(Debug, Default)]
 pub(crate) struct Program {
-    pub intake: Intake,
+    pub input_kind: InputKind,
     /// What a `Stage` does before the policies get a message.
     pub aggregate: Option<Aggregate>,
-    pub filing: Option<Filing>,
+    pub file_settings: Option<FileSettings>,
     pub clients: Vec<Client>,
     /// An imported policy is here once for each set of attributes that it can inherit.
     pub policies: Vec<Policy>,
@@ -114,7 +116,7 @@ pub(crate) struct Policy {
     pub has_columns: bool,
     /// The MD5 of what numbers a message's rows: the readings and the parameters.
     pub shape: String,
-    pub form: &'static Form,
+    pub form: &'static RecordSchema,
     pub gate: Option<Box<Gate>>,
     pub key: Option<Key>,
 }

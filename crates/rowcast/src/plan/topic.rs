@@ -55,3 +55,8 @@ mod tests {
         assert!(!matches("a/+", "a") && !matches("a/+", "a/b/c") && !matches("a", "A"));
     }
 }
+
+/// An MQTT filter as a broker takes it. `None` if it is malformed.
+pub fn topic_filter(text: &str) -> Option<String> {
+    Some(TopicFilter::parse(text)?.as_str().to_owned())
+}

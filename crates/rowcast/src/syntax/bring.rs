@@ -10,7 +10,7 @@ use nom::sequence::{preceded, terminated};
 
 use super::{Parsed, SyntaxError, finish, token};
 use crate::code::Code;
-use crate::words::shorten;
+use crate::text::shorten;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Term<'a> {

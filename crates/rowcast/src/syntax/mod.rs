@@ -54,7 +54,7 @@ pub(crate) fn expected<'a, T>(input: &'a str, wanted: &str, help: &'static str) 
     let found = token::next(input);
     let message = match found {
         "" => format!("expected {wanted}, found the end"),
-        _ => format!("expected {wanted}, found `{}`", crate::words::shorten(found)),
+        _ => format!("expected {wanted}, found `{}`", crate::text::shorten(found)),
     };
     SyntaxError::new(found, message, help).fail()
 }

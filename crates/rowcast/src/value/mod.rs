@@ -69,8 +69,9 @@ impl Value<'_> {
         }
     }
 
+    /// Appends it as JSON.
     #[inline]
-    pub(crate) fn write_json(&self, out: &mut Vec<u8>) {
+    pub fn write_json(&self, out: &mut Vec<u8>) {
         match *self {
             Value::Null => out.extend_from_slice(b"null"),
             Value::Bool(true) => out.extend_from_slice(b"true"),

@@ -68,5 +68,5 @@ pub fn suffixed(name: &str, keys: &str) -> String {
 }
 
 pub(crate) fn md5_hex(bytes: &[u8]) -> String {
-    format!("{:x}", Md5::digest(bytes))
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
 }

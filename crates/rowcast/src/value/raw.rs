@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::{Decimal, Timestamp};
 use crate::json::{Json, Kind};
-use crate::words::shorten;
+use crate::text::shorten;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Raw<'a> {

@@ -146,8 +146,9 @@ impl Timestamp {
         std::str::from_utf8(arena.alloc(self.to_ascii())).unwrap_or_default()
     }
 
+    /// As it is displayed, and as a table holds it.
     #[inline]
-    pub(crate) fn to_ascii(self) -> [u8; 27] {
+    pub fn to_ascii(self) -> [u8; 27] {
         let mut text = *b"0000-00-00T00:00:00.000000Z";
         self.fill_digits(&mut text);
         text

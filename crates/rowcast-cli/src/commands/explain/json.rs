@@ -1,7 +1,7 @@
 //! An explanation as one JSON object, printed a message at a time.
 
 use rowcast::Diagnostic;
-use rowcast::internal::{Outline, Step};
+use rowcast::explain::{Outline, Step};
 use serde_json::{Value, json};
 
 use super::{Ending, Style};

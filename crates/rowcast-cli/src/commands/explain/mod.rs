@@ -5,10 +5,8 @@ mod text;
 
 use std::path::PathBuf;
 
-use rowcast::internal::{
-    self, Coverage, MapperExt, OutcomesExt, Outline, PlanExt, Reader, Skip, Step,
-};
-use rowcast::{Context, Diagnostic, Mapper, Plan};
+use rowcast::explain::{Coverage, Outline, Step};
+use rowcast::{Diagnostic, Mapped, Plan};
 use rowcast_io::internal::{Input, Preview, Tally, create_table_sql, database_name};
 
 use crate::args::{Global, InputFlags, PolicyFlags};
@@ -78,7 +76,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         Format::Text => &mut text::Text,
         Format::Json => &mut json::Json::default(),
     };
-    let outlines = internal::outlines(&plan);
+    let outlines = rowcast::explain::outlines(&plan);
     style.plan(&outlines)?;
     let mut ending = trace(args, &plan, &inputs, style, &mut reporter.tally)?;
     if ending.tables.is_empty() {
@@ -111,93 +109,89 @@ fn trace(
     style: &mut dyn Style,
     tally: &mut Tally,
 ) -> Result<Ending, Error> {
-    let (mut stage, mut reader, mut coverage) =
-        (plan.stage(), Reader::default(), Coverage::new(plan));
+    let mut session = plan.session();
+    session.trace();
     let mut tracer = Tracer {
-        mapper: plan.mapper(),
+        coverage: Coverage::new(plan),
         preview: Preview::default(),
         style,
         tally,
         limit: args.limit,
+        place: (String::new(), 0),
+        failure: None,
     };
-    tracer.mapper.trace();
     for input in inputs.chunks(1) {
-        let mut last = (String::new(), 0);
-        super::for_messages(input, &args.input_flags, plan.intake(), |file, line, message| {
-            last = (file.to_owned(), line);
-            let (step, messages) = match message {
-                Ok(message) if !message.payload.is_empty() => {
-                    let mut messages = 1;
-                    let mut result = Ok(());
-                    stage.push(message.payload, &message.context(), |payload, context| {
-                        if let Ok((json, arena)) = reader.read(payload) {
-                            coverage.add(json, arena);
-                        }
-                        if result.is_ok() {
-                            result =
-                                tracer.map(payload, context, &last).map(|count| messages = count);
-                        }
-                    });
-                    (result.map(|()| None)?, messages)
-                }
-                Ok(_) => {
-                    tracer.tally.skips.count(Skip::EmptyPayload);
-                    (Some(Step::Skipped { reason: Skip::EmptyPayload.as_str() }), 1)
+        super::for_messages(input, &args.input_flags, plan.input_kind(), |file, line, message| {
+            tracer.place = (file.to_owned(), line);
+            match message {
+                Ok(message) => {
+                    session.push(
+                        message.payload,
+                        rowcast::decode::Format::Json,
+                        &message.context(),
+                        |mapped| tracer.add(mapped),
+                    );
                 }
                 Err(reject) => {
                     tracer.tally.count(&reject);
-                    (Some(Step::Rejected(reject)), 1)
+                    tracer.show(&[Step::Rejected(reject)])?;
+                    tracer.tally.messages += 1;
                 }
-            };
-            if step.is_some() && tracer.is_shown() {
-                tracer.style.message(file, line, step.as_slice())?;
             }
-            tracer.tally.messages += u64::from(messages);
-            Ok(())
+            tracer.failure.take().map_or(Ok(()), Err)
         })?;
-        let mut results = Vec::new();
-        stage.finish(|payload, context| results.push(tracer.map(payload, context, &last)));
-        results.into_iter().try_for_each(|result| result.map(drop))?;
+        session.finish(|mapped| tracer.add(mapped));
+        tracer.failure.take().map_or(Ok(()), Err)?;
     }
     Ok(Ending {
         tables: tracer.preview.definitions()?,
-        never_found: tracer.mapper.never_matched(),
-        unread: coverage.unread(),
+        never_found: session.never_matched(),
+        unread: tracer.coverage.unread(),
     })
 }
 
 struct Tracer<'t> {
-    mapper: Mapper,
+    coverage: Coverage,
     preview: Preview,
     style: &'t mut dyn Style,
     tally: &'t mut Tally,
     limit: Option<u64>,
+    /// The file and the line of the last message.
+    place: (String, u64),
+    failure: Option<Error>,
 }
 
 impl Tracer<'_> {
-    fn is_shown(&self) -> bool {
-        self.limit.is_none_or(|limit| self.tally.messages < limit)
+    fn show(&mut self, steps: &[Step]) -> Result<(), Error> {
+        if self.limit.is_some_and(|limit| self.tally.messages >= limit) {
+            return Ok(());
+        }
+        self.style.message(&self.place.0, self.place.1, steps)
     }
 
-    /// Gives the number of messages that the text held.
-    fn map(
-        &mut self,
-        payload: &[u8],
-        context: &Context<'_>,
-        (file, line): &(String, u64),
-    ) -> Result<u32, Error> {
-        let is_shown = self.is_shown();
-        let outcomes = self.mapper.map(payload, context);
-        if is_shown {
-            self.style.message(file, *line, outcomes.steps())?;
+    fn add(&mut self, mapped: Mapped<'_>) {
+        if self.failure.is_none() {
+            self.failure = self.try_add(mapped).err();
         }
+    }
+
+    fn try_add(&mut self, Mapped { document, outcomes, .. }: Mapped<'_>) -> Result<(), Error> {
+        // A message that a window has taken shows when that closes.
+        if !outcomes.steps().is_empty() || outcomes.skipped() > 0 {
+            self.coverage.add(document.text);
+            self.show(outcomes.steps())?;
+        }
+        self.tally.messages += u64::from(outcomes.messages());
         self.tally.skips.add(outcomes.skips());
-        for outcome in outcomes.clone() {
+        for outcome in outcomes {
             match outcome {
-                Ok(row) => self.tally.rows += self.preview.add(&row).map(|()| 1)?,
+                Ok(row) => {
+                    self.preview.add(&row)?;
+                    self.tally.rows += 1;
+                }
                 Err(reject) => self.tally.count(&reject),
             }
         }
-        Ok(outcomes.messages())
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! An explanation for people.
 
-use rowcast::internal::{ColumnOutline, Outline, Step, printable, shorten};
+use rowcast::explain::{ColumnOutline, Outline, Step};
+use rowcast::text::{printable, shorten};
 
 use super::{Ending, Style};
 use crate::failure::Error;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Layout, Route, RowExt, suffixed};
+use rowcast::schema::{Layout, Route, suffixed};
 use rowcast::{Row, Timestamp};
 use rowcast_io::internal::Encoder;
 

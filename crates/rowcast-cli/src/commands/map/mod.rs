@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rowcast::Plan;
-use rowcast::internal::PlanExt;
 use rowcast_io::internal::{
     self as io, Blobs, Encoder, Input, JsonLines, Opener, Pipeline, Service, Sources, Splitter,
 };
@@ -84,7 +83,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         }
     };
     let has_news = reporter.tally.rejected() + reporter.tally.skips.total() > 0
-        || !reporter.excused.is_empty();
+        || !reporter.on_error_counts.is_empty();
     reporter.summary(&if has_news { reporter.totals() } else { Vec::new() });
     Ok(status.max(reporter.status()))
 }
@@ -146,7 +145,7 @@ impl Job<'_> {
         mut show: impl FnMut(Option<E::Batch>) -> Result<(), Error>,
     ) -> Result<Status, Error> {
         let (flags, blobs) = (&self.args.input_flags, self.args.blobs.clone().map(Blobs::Folder));
-        let (reading, mut status) = (flags.reading(self.plan.intake()), Status::Done);
+        let (reading, mut status) = (flags.reading(self.plan.input_kind()), Status::Done);
         let mut pipeline = Pipeline::new(self.plan, encoder, blobs.as_ref(), flags.threads());
         for input in self.inputs {
             let (file, mut is_output_sound) = (input.name(), true);
@@ -176,7 +175,7 @@ impl Job<'_> {
         }
         let findings = pipeline.findings();
         self.reporter.diagnostics(&self.plan.never_found(&findings));
-        self.reporter.excused = self.plan.excused(&findings);
+        self.reporter.on_error_counts = self.plan.on_error_counts(&findings);
         Ok(status)
     }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use rowcast::internal::{Code, Intake, MapperExt, PlanExt, Reader, RejectExt, StageExt};
-use rowcast::{Context, Diagnostic, Plan, Reject, Stage, Timestamp};
+use rowcast::decode::InputKind;
+use rowcast::internal::{MapperExt, Reader, StageExt};
+use rowcast::{Code, Context, Diagnostic, Plan, Reject, Stage, Timestamp};
 
 use crate::error::Result;
 use crate::pipeline::{Encoder, Rejected, Tally, Worker};
@@ -47,7 +48,7 @@ impl Unit<'_> {
 /// Adds the units of a message.
 pub(super) fn split<'m>(
     of: &'m Message,
-    intake: Intake,
+    input_kind: InputKind,
     reader: &mut Reader,
     units: &mut Vec<Unit<'m>>,
 ) {
@@ -56,7 +57,7 @@ pub(super) fn split<'m>(
         Form::Payload => {
             let mut quoted = Vec::new();
             let bytes = match std::str::from_utf8(&of.bytes)
-                .map(|text| payload_as_json(text, intake, reader, &mut quoted))
+                .map(|text| payload_as_json(text, input_kind, reader, &mut quoted))
             {
                 Ok(Some(bare)) => of.bytes.slice_ref(bare.as_bytes()),
                 Ok(None) => quoted.into(),
@@ -70,23 +71,21 @@ pub(super) fn split<'m>(
             units.push(unit(
                 of.bytes.clone(),
                 None,
-                Some(Reject::made(
-                    Code::TooLarge,
-                    message,
-                    "raise it with --max-message-size",
-                    None,
-                )),
+                Some(Reject::new(Code::TooLarge, message, "raise it with --max-message-size")),
             ));
         }
         Form::Body => {
-            for Frame { range, line, kind, .. } in Splitter::values_of(&of.bytes, intake, reader) {
+            for Frame { range, line, kind, .. } in
+                Splitter::values_of(&of.bytes, input_kind, reader)
+            {
                 let fault = match kind {
-                    FrameKind::Fault(fault) if intake != Intake::Bytes || range.is_empty() => {
-                        Some(Reject::made(
+                    FrameKind::Fault(fault)
+                        if input_kind != InputKind::Bytes || range.is_empty() =>
+                    {
+                        Some(Reject::new(
                             Code::InvalidJson,
                             fault.to_owned(),
                             "mend the body, and send what it lacked",
-                            None,
                         ))
                     }
                     _ => None,
@@ -143,26 +142,28 @@ impl<E: Encoder> Mapping<E> {
         };
         let failure = failure.map(|why| {
             routing = Routing::default();
-            Reject::made(
+            Reject::new(
                 Code::MissingDestination,
                 format!("the policies do not compile with these headers: {why}"),
                 "replay it with --dbms and --table",
-                None,
             )
         });
         let (plan, worker) = lanes
             .entry(routing)
             .or_insert_with(|| (plan.clone(), Worker::new(&plan, encoder.clone(), blobs.clone())));
 
-        let (mut units, mut tallies, intake) =
-            (Vec::with_capacity(messages.len()), Vec::with_capacity(messages.len()), plan.intake());
+        let (mut units, mut tallies, input_kind) = (
+            Vec::with_capacity(messages.len()),
+            Vec::with_capacity(messages.len()),
+            plan.input_kind(),
+        );
         for message in messages {
             let first = units.len();
-            split(message, intake, reader, &mut units);
+            split(message, input_kind, reader, &mut units);
             for (unit, index) in units[first..].iter().zip(first as u32..) {
                 let (envelope, frame) = (unit.envelope(), Frame::on_line(unit.line.unwrap_or(0)));
                 match unit.fault.as_ref().or(failure.as_ref()) {
-                    None if !unit.bytes.is_empty() && intake == Intake::Bytes => {
+                    None if !unit.bytes.is_empty() && input_kind == InputKind::Bytes => {
                         worker.staged(stage, (index, &frame), |stage, each| {
                             stage.push(envelope.payload, &envelope.context(), each)
                         })?;
@@ -199,11 +200,11 @@ impl<E: Encoder> Mapping<E> {
 
     /// Gives `each` the policy, the column and the count of what `on_error` has dealt with since the
     /// last call.
-    pub fn take_excused(&mut self, mut each: impl FnMut(String, String, u64)) {
+    pub fn take_on_error_counts(&mut self, mut each: impl FnMut(String, String, u64)) {
         for (_, worker) in self.lanes.values_mut() {
             worker
                 .mapper
-                .take_excused()
+                .take_on_error_counts()
                 .into_iter()
                 .for_each(|own| each(own.policy, own.column, own.count));
         }

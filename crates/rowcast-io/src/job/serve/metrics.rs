@@ -25,7 +25,7 @@ pub(super) struct Counts {
     /// By policy and code.
     pub rejects: BTreeMap<(String, &'static str), u64>,
     /// By policy and column.
-    pub excused: BTreeMap<(String, String), u64>,
+    pub on_error_counts: BTreeMap<(String, String), u64>,
     pub conflicts: u64,
     refusals: BTreeMap<u16, u64>,
     commits: [u64; COMMIT_SECONDS.len()],
@@ -142,10 +142,10 @@ impl Counts {
             by(&[label("policy", policy), label("code", code)], count)
         });
         family("rejects_total", "Rows and messages that failed, and are kept.", rejects.collect());
-        let excused = self.excused.iter().map(|((policy, column), &count)| {
+        let on_error_counts = self.on_error_counts.iter().map(|((policy, column), &count)| {
             by(&[label("policy", policy), label("column", column)], count)
         });
-        family("on_error_total", "Values that on_error dealt with.", excused.collect());
+        family("on_error_total", "Values that on_error dealt with.", on_error_counts.collect());
         family("conflicts_total", "Rows whose key was already there.", one(self.conflicts as f64));
         let refusals =
             self.refusals.iter().map(|(status, &count)| by(&[label("status", status)], count));

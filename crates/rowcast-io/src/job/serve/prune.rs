@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use chrono::{NaiveDate, TimeDelta};
 use rowcast::Timestamp;
-use rowcast::internal::Naming;
+use rowcast::files::Naming;
 
 use super::{Context, TICK};
 use crate::error::{Error, Result};
@@ -119,9 +119,9 @@ fn prune_folder(
             continue;
         };
         let name = name.to_string_lossy();
-        let is_ours = match files.filing.naming {
+        let is_ours = match files.file_settings.naming {
             Naming::Noted => {
-                end.is_some() && folder.ends_with(files.filing.below.trim_matches('/'))
+                end.is_some() && folder.ends_with(files.file_settings.below.trim_matches('/'))
             }
             _ => name
                 .strip_prefix("part-")

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rowcast::internal::{Intake, PlanExt, Reader, write_string};
+use rowcast::decode::InputKind;
+use rowcast::internal::Reader;
+use rowcast::text::write_string;
 
 use super::Context;
 use super::mapping::split;
@@ -32,12 +34,12 @@ impl Recorder {
         let (Some(file), mut units, mut text) = (&mut self.file, Vec::new(), Vec::new()) else {
             return;
         };
-        let intake = context.policies().plan.intake();
+        let input_kind = context.policies().plan.input_kind();
         for message in messages {
             // A payload is kept as it came.
             split(
                 message,
-                if message.form == Form::Body { intake } else { Intake::Bytes },
+                if message.form == Form::Body { input_kind } else { InputKind::Bytes },
                 &mut self.reader,
                 &mut units,
             );

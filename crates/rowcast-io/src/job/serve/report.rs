@@ -1,7 +1,6 @@
 //! What became of a group of messages: for their senders, the log and the metrics.
 
-use rowcast::internal::{PlanExt, Position};
-use rowcast::{Diagnostic, Plan};
+use rowcast::{Diagnostic, Plan, Position};
 
 use super::Context;
 use super::mapping::Stretch;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowcast::Timestamp;
-use rowcast::internal::{Intake, PlanExt, RejectExt};
+use rowcast::decode::InputKind;
 
 use super::mapping::{Mapping, Stretch, stretches};
 use super::report::{Report, source_of};
@@ -90,8 +90,9 @@ impl Storing {
                 store(writer, &mut stretch, &mut report)?;
                 report.add(stretch);
             }
-            mapping.take_excused(|policy, column, count| {
-                *context.metrics.counts().excused.entry((policy, column)).or_default() += count
+            mapping.take_on_error_counts(|policy, column, count| {
+                *context.metrics.counts().on_error_counts.entry((policy, column)).or_default() +=
+                    count
             });
             Ok(report)
         })
@@ -128,7 +129,7 @@ impl Storing {
     pub fn commit(&mut self, position: Option<u64>) -> Result<()> {
         self.step(|Open { writer, mapping }, context| {
             let (started, conflicts) = (Instant::now(), writer.conflicts());
-            if mapping.policies.plan.intake() == Intake::Bytes {
+            if mapping.policies.plan.input_kind() == InputKind::Bytes {
                 writer.note_stage(&mapping.stage, Some(&context.name))?;
             }
             position.iter().try_for_each(|position| {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 use object_store::{Error as Refusal, ObjectStore, ObjectStoreExt, PutMode};
-use rowcast::internal::shorten_to;
+use rowcast::text::shorten_to;
 use tokio::runtime::Runtime;
 
 use super::{Access, Address, credentials};

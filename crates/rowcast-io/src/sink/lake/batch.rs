@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, Layout, Position, Route, RowExt, note};
-use rowcast::{Row, Timestamp, Value};
+use rowcast::files::note;
+use rowcast::schema::{Class, Layout, Route};
+use rowcast::{Position, Row, Timestamp, Value};
 
 use super::cell;
 use super::words::Lexicon;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rowcast::internal::Cap;
+use rowcast::files::FileLimit;
 use rusqlite::Connection;
 
 use super::place::Publisher;
@@ -56,7 +56,7 @@ pub(super) fn record(state: &mut Database, paths: &[String]) -> Result<()> {
 /// The files that are still there, oldest first. The others are forgotten. A bucket is asked only
 /// where a file that is gone would make room for `more`.
 pub(super) fn present(
-    (cap, more): (Cap, usize),
+    (cap, more): (FileLimit, usize),
     state: &mut Database,
     publisher: &Publisher,
 ) -> Result<VecDeque<String>> {
@@ -83,7 +83,7 @@ pub(super) fn forget(state: &mut Database, path: &str) -> Result<()> {
     })
 }
 
-pub(super) fn full(cap: Cap, present: usize, more: usize) -> Error {
+pub(super) fn full(cap: FileLimit, present: usize, more: usize) -> Error {
     let message = format!(
         "the sink is full: it has {present} of its {} files, and needs {more} more",
         cap.files

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
-use rowcast::internal::{Class, timestamp_text, write_value};
+use rowcast::schema::Class;
 use rowcast::{Timestamp, Value};
 
 use super::words::{Lexicon, Word};
@@ -179,9 +179,9 @@ impl<'a> Cell<'a> {
         match self {
             Cell::Null => {}
             Cell::Text(text, _) | Cell::Float(_, text @ [_, ..]) => out.extend_from_slice(text),
-            Cell::Timestamp(micros) => out.extend(timestamp_text(Timestamp::from_micros(micros))),
+            Cell::Timestamp(micros) => out.extend(Timestamp::from_micros(micros).to_ascii()),
             Cell::Date(_) | Cell::Time(_) => _ = write!(out, "{}", self.value()),
-            _ => write_value(out, &self.value()),
+            _ => self.value().write_json(out),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use rowcast::internal::{Cap, Naming};
+use rowcast::files::{FileLimit, Naming};
 
 use super::queue::Queue;
 use super::roll::Rolled;
@@ -52,7 +52,7 @@ impl Lake {
                 .map(|helper| helper.join().unwrap_or_else(|_| Err(Error::thread_died())));
             [own].into_iter().chain(theirs.collect::<Vec<_>>()).collect::<Result<Vec<_>>>()
         })?;
-        let is_recorded = files.filing.naming == Naming::Numbered;
+        let is_recorded = files.file_settings.naming == Naming::Numbered;
         for Rolled { path, table, ratio } in rolled.into_iter().flatten() {
             // What is left over at a commit says little about a full file.
             if !all {
@@ -65,7 +65,7 @@ impl Lake {
     }
 
     /// Writes every row that waits, the oldest first, and keeps to a limit on files all the while.
-    pub(super) fn roll_within(&mut self, cap: Cap, state: &mut Database) -> Result<()> {
+    pub(super) fn roll_within(&mut self, cap: FileLimit, state: &mut Database) -> Result<()> {
         let Self { roller, tables, gathered, .. } = self;
         let more = gathered.partitions.len();
         let mut present = cap::present((cap, more), state, &roller.publisher)?;
@@ -100,7 +100,7 @@ impl Lake {
 /// Whether a queue is likely to fill a file.
 pub(super) fn is_full(files: &Files, table: &Table, queue: &Queue) -> bool {
     // A file that is cut to size may wait for too many rows, and one that takes all for too few.
-    let ratio = table.ratio.unwrap_or(if files.filing.cap.is_some() { 1.0 } else { 0.25 });
-    queue.rows >= files.filing.roll_rows.unwrap_or(u64::MAX)
+    let ratio = table.ratio.unwrap_or(if files.file_settings.cap.is_some() { 1.0 } else { 0.25 });
+    queue.rows >= files.file_settings.roll_rows.unwrap_or(u64::MAX)
         || queue.bytes as f64 * ratio >= files.roll_bytes() as f64
 }

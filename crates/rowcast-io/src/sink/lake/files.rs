@@ -1,6 +1,6 @@
 //! How files are written.
 
-use rowcast::internal::Filing;
+use rowcast::files::FileSettings;
 
 use super::Place;
 
@@ -10,7 +10,7 @@ pub struct Files {
     /// Where.
     pub place: Place,
     /// In which folders, formats and sizes. Here `roll_every` holds for any input.
-    pub filing: Filing,
+    pub file_settings: FileSettings,
     /// Whether CSV leaves text alone that a spreadsheet would take for a formula.
     pub raw_csv: bool,
     /// How many are made at once on a disk.
@@ -21,7 +21,7 @@ pub struct Files {
 
 impl Files {
     pub(super) fn roll_bytes(&self) -> u64 {
-        self.filing.roll_bytes.unwrap_or(if matches!(self.place, Place::Folder(_)) {
+        self.file_settings.roll_bytes.unwrap_or(if matches!(self.place, Place::Folder(_)) {
             128 << 20
         } else {
             32 << 20
@@ -31,10 +31,10 @@ impl Files {
     /// Under a limit on files, each is committed as it fills, so chunks must be smaller than one.
     pub(crate) fn most_frames(&self) -> Option<usize> {
         let frames = if self.stops_when_full() { 1 } else { (self.roll_bytes() >> 13).max(1) };
-        self.filing.cap.map(|_| frames as usize)
+        self.file_settings.cap.map(|_| frames as usize)
     }
 
     pub(crate) fn stops_when_full(&self) -> bool {
-        self.filing.cap.is_some_and(|cap| !cap.drops_oldest)
+        self.file_settings.cap.is_some_and(|cap| !cap.drops_oldest)
     }
 }

@@ -21,8 +21,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use rowcast::Reject;
-use rowcast::internal::{Form, Layout, Position, Route};
+use rowcast::files::RecordSchema;
+use rowcast::schema::{Layout, Route};
+use rowcast::{Position, Reject};
 
 use super::sqlite::{Database, database_name, table_name};
 use super::writer::{Settings, Written, too_many};
@@ -54,7 +55,7 @@ pub struct FileCounts {
 }
 
 struct Table {
-    form: &'static Form,
+    form: &'static RecordSchema,
     /// The layouts of the rows that wait. A row names its own by its place here.
     shapes: Vec<Arc<Layout>>,
     by_layout: HashMap<usize, u32>,
@@ -91,7 +92,7 @@ pub(crate) struct Lake {
     roller: Roller,
     period: Option<i32>,
     tables: Vec<Table>,
-    by_name: HashMap<(String, String, &'static Form), usize>,
+    by_name: HashMap<(String, String, &'static RecordSchema), usize>,
     databases: HashMap<String, HashSet<String>>,
     limits: (usize, usize),
     gathered: Gathered,
@@ -107,25 +108,29 @@ impl Lake {
         settings: &Settings,
         state: &mut Database,
     ) -> Result<Self> {
-        format::check(files.filing.format)?;
+        format::check(files.file_settings.format)?;
         let roller = Roller {
             files: files.clone(),
             rules: Rules {
-                reserved: folder::keys(&files.filing),
+                reserved: folder::keys(&files.file_settings),
                 max_columns: settings.max_columns,
             },
             publisher: Publisher::open(files.place.clone(), folder)?,
-            journal: files.filing.cap.map(|_| cap::Journal::open(folder, state)).transpose()?,
+            journal: files
+                .file_settings
+                .cap
+                .map(|_| cap::Journal::open(folder, state))
+                .transpose()?,
             spill: Spill::new(folder),
             numbered: 0.into(),
             words: Default::default(),
         };
         let (tables, by_name, databases, gathered, counts) = Default::default();
         let (period, limits) = (
-            folder::period(&files.filing.partition),
+            folder::period(&files.file_settings.partition),
             (settings.max_databases, settings.max_tables),
         );
-        let room = match files.filing.cap.filter(|cap| !cap.drops_oldest) {
+        let room = match files.file_settings.cap.filter(|cap| !cap.drops_oldest) {
             Some(cap) => cap
                 .files
                 .saturating_sub(cap::present((cap, cap.files), state, &roller.publisher)?.len()),
@@ -191,7 +196,7 @@ impl Lake {
         *by_period
             .entry((table, self.period.map_or(0, |hours| hour.div_euclid(hours))))
             .or_insert_with(|| {
-                let folder = folder::path(&self.roller.files.filing, route, hour);
+                let folder = folder::path(&self.roller.files.file_settings, route, hour);
                 *bookkeeping_bytes += 2 * folder.len() + 400;
                 *by_folder.entry((table, folder.clone())).or_insert_with(|| {
                     partitions.push(Partition {
@@ -260,7 +265,7 @@ impl Lake {
             is_full(&self.roller.files, &self.tables[partition.table], &partition.queue)
         };
         if touched.iter().any(is_full) {
-            match self.roller.files.filing.cap {
+            match self.roller.files.file_settings.cap {
                 Some(_) => self.gathered.has_full_file = true,
                 None => self.roll(false)?,
             }
@@ -287,7 +292,7 @@ impl Lake {
         let new_file = |entry: &batch::Entry| {
             let batch::Group { route, layout, .. } = &batch.groups[entry.group as usize];
             let table = self.by_name.get(&(route.dbms.clone(), route.table.clone(), layout.form));
-            let folder = folder::path(&self.roller.files.filing, route, entry.hour);
+            let folder = folder::path(&self.roller.files.file_settings, route, entry.hour);
             let is_known = table.is_some_and(|&table| {
                 self.gathered.by_folder.contains_key(&(table, folder.clone()))
             });
@@ -315,13 +320,13 @@ impl Lake {
             || self.roller.spill.length >= SPILLED_BYTES
             || bookkeeping_bytes >= BOOKKEEPING_BYTES
             || since
-                .zip(self.roller.files.filing.roll_every)
+                .zip(self.roller.files.file_settings.roll_every)
                 .is_some_and(|(since, most)| since.elapsed() >= most)
     }
 
     /// Puts every row into a durable file. The state's commit comes next.
     pub fn commit(&mut self, state: &mut Database) -> Result<()> {
-        match self.roller.files.filing.cap {
+        match self.roller.files.file_settings.cap {
             Some(cap) if !self.is_idle() => self.roll_within(cap, state)?,
             _ => self.roll(true)?,
         }

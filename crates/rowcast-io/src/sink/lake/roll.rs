@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use rowcast::Timestamp;
-use rowcast::internal::{Naming, segment};
+use rowcast::files::Naming;
+use rowcast::schema::segment;
 
 use super::cap::Journal;
 use super::cell::{self, Cell};
@@ -51,7 +52,7 @@ impl Roller {
         most_bytes: u64,
     ) -> Result<Rolled> {
         let (mut rows_left, queue) =
-            (self.files.filing.roll_rows.unwrap_or(u64::MAX), &mut partition.queue);
+            (self.files.file_settings.roll_rows.unwrap_or(u64::MAX), &mut partition.queue);
         let unreadable = |error| Error::io("read a temporary file in", &self.spill.folder, error);
         let (mut own, mut noted, words) = (Columns::default(), String::new(), self.words.all());
         if table.form.sorted_after.is_some() {
@@ -61,7 +62,7 @@ impl Roller {
             };
             queue.peek(&self.spill, rows_left, absorb).map_err(unreadable)?;
         }
-        if self.files.filing.naming == Naming::Noted {
+        if self.files.file_settings.naming == Naming::Noted {
             let name = |shape: u32, cells: &[u8]| {
                 let mut notes =
                     cell::all(cells, &words).skip(table.shapes[shape as usize].fields.len());
@@ -91,9 +92,9 @@ impl Roller {
             Ok(Some(group))
         };
         let stem = partition.folder.clone() + &self.stem(table.form.mark, &noted);
-        let extension = format::extension(&self.files.filing);
+        let extension = format::extension(&self.files.file_settings);
         self.journal.iter().try_for_each(|journal| journal.add(&format!("{stem}.{extension}")))?;
-        let is_unique = self.files.filing.naming != Naming::Noted;
+        let is_unique = self.files.file_settings.naming != Naming::Noted;
         let path = self.publisher.publish((&stem, &extension), is_unique, |inner| {
             let mut out = Counted { inner, bytes: 0 };
             format::write(&mut out, &schema, &self.files, &mut groups).map(|()| size = out.bytes)
@@ -104,7 +105,7 @@ impl Roller {
     fn stem(&self, mark: &str, noted: &str) -> String {
         let millis = Timestamp::from(SystemTime::now()).as_micros() / 1000;
         let number = self.numbered.fetch_add(1, Ordering::Relaxed);
-        match self.files.filing.naming {
+        match self.files.file_settings.naming {
             Naming::Unique => format!("part-{millis}-{number:06}-{}", &fresh_id()[..12]),
             Naming::Numbered => format!("part-{millis}-{number}{mark}"),
             Naming::Noted => segment(noted),

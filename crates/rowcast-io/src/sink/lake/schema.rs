@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, Form, Layout, write_string, write_value};
+use rowcast::files::RecordSchema;
+use rowcast::schema::{Class, Layout};
+use rowcast::text::write_string;
 
 use super::cell::{self, Cell, NO_WORD};
 use super::queue;
@@ -95,7 +97,7 @@ impl Columns {
         &'s self,
         shapes: &'s [Arc<Layout>],
         words: &'s [Word],
-        form: &'static Form,
+        form: &'static RecordSchema,
     ) -> Schema<'s> {
         let is_kept =
             |&index: &usize| self.seen[index].classes != 0 || self.seen[index].declared.is_some();
@@ -161,7 +163,7 @@ pub(super) struct Column<'s> {
 pub(super) struct Schema<'s> {
     pub columns: Vec<Column<'s>>,
     #[cfg_attr(not(feature = "avro"), expect(dead_code))]
-    pub form: &'static Form,
+    pub form: &'static RecordSchema,
     gathered: &'s Columns,
     shapes: &'s [Arc<Layout>],
     words: &'s [Word],
@@ -190,7 +192,7 @@ impl Schema<'_> {
                         extra.push(if extra.is_empty() { b'{' } else { b',' });
                         write_string(&mut extra, &self.shapes[shape as usize].fields[field].name);
                         extra.push(b':');
-                        write_value(&mut extra, &cell.value());
+                        cell.value().write_json(&mut extra);
                     }
                     (Some(cell), Some(place)) => cells[place] = cell,
                 }

@@ -1,6 +1,6 @@
 //! Which values a column keeps unchanged, and what it is widened to for others.
 
-use rowcast::internal::Class;
+use rowcast::schema::Class;
 
 use crate::sink::batch::{Classes, WIDE, bit};
 use crate::sink::sqlite::quoted;

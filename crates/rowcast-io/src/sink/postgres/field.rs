@@ -1,6 +1,5 @@
 //! Values as COPY takes them. The server reads its binary format much faster than its text.
 
-use rowcast::internal::write_value;
 use rowcast::{Timestamp, Value};
 
 use super::column::TIMESTAMP;
@@ -77,9 +76,9 @@ pub(super) fn as_text(cell: Cell, text: &[u8]) -> Option<String> {
 pub(super) fn write_field(out: &mut Vec<u8>, cell: Cell, text: &[u8]) {
     match cell {
         Cell::Null => out.extend_from_slice(br"\N"),
-        Cell::Bool(flag) => write_value(out, &Value::Bool(flag)),
-        Cell::Int(number) => write_value(out, &Value::Int(number)),
-        Cell::Float(number) => write_value(out, &Value::Float(number)),
+        Cell::Bool(flag) => Value::Bool(flag).write_json(out),
+        Cell::Int(number) => Value::Int(number).write_json(out),
+        Cell::Float(number) => Value::Float(number).write_json(out),
         Cell::Text { .. } => {
             let bytes = cell.bytes(text);
             if bytes

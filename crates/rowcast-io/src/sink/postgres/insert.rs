@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{Layout, OnConflict};
+use rowcast::schema::{Layout, OnConflict};
 use serde_json::Map;
 
 use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};

@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::Reject;
-use rowcast::internal::{Code, Layout, Position, RejectExt, Route};
+use rowcast::schema::{Layout, Route};
+use rowcast::{Code, Position, Reject};
 
 pub use server::Server;
 
@@ -218,7 +218,7 @@ impl Postgres {
             let message =
                 format!("PostgreSQL cannot store the row in `{}.{}`: {cause}", key.0, key.1);
             let reject =
-                Reject::made(Code::RefusedRow, message, help, Some((position, &group.route.dbms)));
+                Reject::new(Code::RefusedRow, message, help).of_row(position, &group.route.dbms);
             writing.refused.push((frame, reject));
         }
         Ok(())

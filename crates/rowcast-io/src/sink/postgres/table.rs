@@ -1,7 +1,7 @@
 //! A table's definition: read in each transaction, and created, added to and widened as rows need.
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, Layout, suffixed};
+use rowcast::schema::{Class, Layout, suffixed};
 
 use super::column::{self, TIMESTAMP};
 use super::field::Binary;

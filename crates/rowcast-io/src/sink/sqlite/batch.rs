@@ -4,10 +4,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::internal::{
-    Class, ColumnType, Field, Layout, Position, Route, RowExt, timestamp_text,
-};
-use rowcast::{Row, Value};
+use rowcast::schema::{Class, ColumnType, Field, Layout, Route};
+use rowcast::{Position, Row, Value};
 
 use crate::sink::batch::{Classes, bit};
 
@@ -146,7 +144,7 @@ fn cell(value: &Value<'_>, text: &mut Vec<u8>) -> Cell {
         Value::Int(number) => return Cell::Int(number),
         Value::Float(number) => return Cell::Float(number),
         Value::Text(string) => text.extend_from_slice(string.as_bytes()),
-        Value::Timestamp(instant) => text.extend_from_slice(&timestamp_text(instant)),
+        Value::Timestamp(instant) => text.extend_from_slice(&instant.to_ascii()),
         other => _ = write!(text, "{other}"),
     }
     Cell::Text { start, length: (text.len() - start) as u32 }

@@ -1,6 +1,6 @@
 //! Which values a column keeps unchanged, and what it is relaxed to for others.
 
-use rowcast::internal::{Class, ColumnType};
+use rowcast::schema::{Class, ColumnType};
 
 use crate::sink::batch::{Classes, bit};
 

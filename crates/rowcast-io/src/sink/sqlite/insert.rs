@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rowcast::Value;
-use rowcast::internal::{Layout, write_string, write_value};
+use rowcast::schema::Layout;
+use rowcast::text::write_string;
 use rusqlite::Connection;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 
 use super::batch::{Cell, Group};
 use super::database::Trouble;
@@ -160,10 +161,7 @@ impl Binding {
                 for row in rows.chunks_exact(width) {
                     for &index in &self.bound {
                         parameter += 1;
-                        statement.raw_bind_parameter(
-                            parameter,
-                            ToSqlOutput::Borrowed(stored(row[index], text)),
-                        )?;
+                        statement.raw_bind_parameter(parameter, stored(row[index], text))?;
                     }
                     if !self.extra.is_empty() {
                         parameter += 1;
@@ -210,7 +208,7 @@ pub(crate) fn extra_json(
         json.push(if json.is_empty() { b'{' } else { b',' });
         write_string(&mut json, &layout.fields[index].name);
         json.push(b':');
-        write_value(&mut json, &value);
+        value.write_json(&mut json);
     }
     (!json.is_empty()).then(|| String::from_utf8_lossy(&json).into_owned() + "}")
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rowcast::internal::OnConflict;
+use rowcast::schema::OnConflict;
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 

@@ -59,7 +59,7 @@ fn database_names(folder: &Path) -> Result<Vec<String>> {
     let names =
         files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".db")?.to_owned()));
     let mut names: Vec<_> =
-        names.filter(|name| name != STATE && *name == rowcast::internal::lowered(name)).collect();
+        names.filter(|name| name != STATE && *name == rowcast::schema::lowered(name)).collect();
     names.sort();
     Ok(names)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rowcast::internal::nearest;
+use rowcast::text::nearest;
 use rowcast::{Timestamp, Value};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
@@ -134,7 +134,7 @@ pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(only_reads());
     }
-    answer.columns(&statement.column_names())?;
+    answer.columns(&statement.column_names().collect::<Vec<_>>())?;
     let (count, mut rows) = (statement.column_count(), statement.raw_query());
     while let Some(row) = rows.next().map_err(failed)? {
         let cells = (0..count)
@@ -209,7 +209,7 @@ fn alias(dbms: &str) -> &str {
 
 fn attached(folder: &Path, names: &BTreeSet<&str>) -> rusqlite::Result<Connection> {
     let uri = |name| reading_uri(&database_path(folder, name));
-    let connection =
+    let mut connection =
         connect(&if names.contains("main") { uri("main") } else { ":memory:".to_owned() })?;
     for &name in names.iter().filter(|name| **name != "main") {
         connection.execute("ATTACH ?1 AS ?2", [&uri(name), alias(name)])?;
@@ -229,7 +229,7 @@ fn attached(folder: &Path, names: &BTreeSet<&str>) -> rusqlite::Result<Connectio
             }
         }
         _ => Authorization::Allow,
-    }));
+    }))?;
     Ok(connection)
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use rowcast::Reject;
-use rowcast::internal::{Code, Position, RejectExt, Route};
+use rowcast::schema::Route;
+use rowcast::{Code, Position, Reject};
 
 use super::database::{self, Database};
 use super::shelf::{Shelf, replayed_rows};
@@ -142,12 +142,8 @@ impl Shelves {
                             (group.rows[place], fix + "; then replay the rejects");
                         refused.push((
                             frame,
-                            Reject::made(
-                                Code::RefusedRow,
-                                cause,
-                                &fix,
-                                Some((position, &group.route.dbms)),
-                            ),
+                            Reject::new(Code::RefusedRow, cause, &fix)
+                                .of_row(position, &group.route.dbms),
                         ));
                     }
                 }

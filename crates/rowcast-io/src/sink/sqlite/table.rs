@@ -1,7 +1,7 @@
 //! A table's definition: created, added to and relaxed as rows need.
 
 use foldhash::HashMap;
-use rowcast::internal::{Class, ColumnType, Layout, suffixed};
+use rowcast::schema::{Class, ColumnType, Layout, suffixed};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::database::Trouble;

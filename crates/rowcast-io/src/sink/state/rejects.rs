@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use rowcast::internal::{PlanExt, Position, RejectExt};
-use rowcast::{Plan, Reject, Timestamp};
+use rowcast::{Plan, Position, Reject, Timestamp};
 use rusqlite::types::Type;
 use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;

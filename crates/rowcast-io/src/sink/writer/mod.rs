@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rowcast::internal::{Code, Position, RejectExt, Route, RowExt};
-use rowcast::{Reject, Row};
+use rowcast::schema::Route;
+use rowcast::{Code, Position, Reject, Row};
 
 use super::lake::{FileCounts, Files, Lake, Place};
 use super::lock::{Lock, lock};
@@ -70,7 +70,7 @@ pub(crate) fn too_many(what: &str, limit: usize, route: &Route, position: Positi
     let help = format!(
         "if the policy routes by the right key, raise the limit with --max-{what} and replay the rejects"
     );
-    Reject::made(Code::TooManyTables, message, &help, Some((position, &route.dbms)))
+    Reject::new(Code::TooManyTables, message, &help).of_row(position, &route.dbms)
 }
 
 /// Records where the rows of a state go, and refuses it if they went elsewhere.
@@ -110,8 +110,10 @@ impl Writer {
         let lock = lock(folder, settings.role == Role::Replay)?;
         let mut state = Database::open(&database_path(folder, STATE), false)?;
         // The same input in another format is another load.
-        let format =
-            settings.files.as_ref().map(|files| serde_json::json!(files.filing.format).to_string());
+        let format = settings
+            .files
+            .as_ref()
+            .map(|files| serde_json::json!(files.file_settings.format).to_string());
         let mut ledger = Ledger::new(&(identity.to_owned() + &format.unwrap_or_default()));
         ledger.add(STATE, state.with(ledger::records)?);
         let tables = match &settings.files {

@@ -1,7 +1,7 @@
 //! The writer's work on rejects and their replays.
 
 use rowcast::Timestamp;
-use rowcast::internal::Route;
+use rowcast::schema::Route;
 use rusqlite::params;
 
 use super::{Tables, Writer};

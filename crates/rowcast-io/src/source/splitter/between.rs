@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use rowcast::internal::Intake;
+use rowcast::decode::InputKind;
 
 use super::{CUT_OFF, Frame, FrameKind, List, Phase, Splitter, line_end};
 use crate::source::framer::{Framer, is_comment};
@@ -20,9 +20,9 @@ impl Splitter {
     pub(super) fn between(&mut self) -> Option<Option<Frame>> {
         let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
         let place = &mut self.place;
-        let may_split = match self.intake {
-            Intake::Values => place.value_line <= place.lines || place.follows_element,
-            Intake::Objects | Intake::Bytes => !place.has_begun,
+        let may_split = match self.input_kind {
+            InputKind::Values => place.value_line <= place.lines || place.follows_element,
+            InputKind::Objects | InputKind::Bytes => !place.has_begun,
         };
         let blank = match rest {
             [] if is_all => return self.at_end().map(Some),
@@ -45,7 +45,7 @@ impl Splitter {
             [b'[', inside @ ..] if may_split => {
                 match first_token(&inside[..inside.len().min(LOOK_AHEAD)]) {
                     None if !is_all && inside.len() < LOOK_AHEAD => return None,
-                    Some(b']') if self.intake != Intake::Values => {
+                    Some(b']') if self.input_kind != InputKind::Values => {
                         place.list = Some(List {
                             opened_after_lines: place.lines,
                             indent: None,
@@ -131,7 +131,7 @@ impl Splitter {
         let is_closed = matches!(rest[0], b'{' | b'[');
         if self.place.list.is_none()
             && self.dropped.is_none()
-            && (!is_closed || self.intake == Intake::Bytes)
+            && (!is_closed || self.input_kind == InputKind::Bytes)
         {
             match rest[length..].iter().take(LOOK_AHEAD).find(|byte| !matches!(byte, b' ' | b'\t'))
             {

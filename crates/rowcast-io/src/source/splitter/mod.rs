@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use memchr::memchr2;
-use rowcast::internal::{Intake, Reader};
+use rowcast::decode::InputKind;
+use rowcast::internal::Reader;
 use serde::{Deserialize, Serialize};
 
 use super::framer::{Framer, Verdict, is_word_byte};
@@ -106,7 +107,7 @@ pub struct Splitter {
     phase: Phase,
     max_bytes: usize,
     most_frames: usize,
-    intake: Intake,
+    input_kind: InputKind,
     /// The start and the place of a frame that is too large to hold.
     dropped: Option<(Box<[u8]>, Place)>,
     checkpoint: Checkpoint,
@@ -132,7 +133,7 @@ impl Splitter {
         }
         Ok(Self {
             undecoded: opened.undecoded,
-            intake: reading.intake,
+            input_kind: reading.input_kind,
             ..Self::new(input.name(), window, reading.max_message_bytes)
         })
     }
@@ -173,7 +174,7 @@ impl Splitter {
             phase,
             max_bytes,
             most_frames: CHUNK_FRAMES,
-            intake: Intake::Values,
+            input_kind: InputKind::Values,
             dropped,
             checkpoint,
             is_repaired,
@@ -192,12 +193,12 @@ impl Splitter {
     }
 
     /// The frames of a whole text.
-    pub(crate) fn values_of(text: &[u8], intake: Intake, reader: &mut Reader) -> Vec<Frame> {
+    pub(crate) fn values_of(text: &[u8], input_kind: InputKind, reader: &mut Reader) -> Vec<Frame> {
         let bare = text.trim_ascii_end();
         if bare.starts_with(b"{") && line_end(bare).is_none() && reader.read(bare).is_ok() {
             return vec![Frame { range: 0..bare.len(), ..Frame::on_line(1) }];
         }
-        let mut splitter = Self { intake, ..Self::over(text) };
+        let mut splitter = Self { input_kind, ..Self::over(text) };
         std::iter::from_fn(|| {
             splitter.frame().inspect(|frame| splitter.has_unfinished |= frame.is_unfinished)
         })
@@ -365,12 +366,12 @@ impl Splitter {
         // Where any bytes are a message, a cut end is one too, and what comes later is the next.
         // Only the end of a compressed stream that was cut is known to be no message.
         let is_cut_off = is_unfinished && self.window.error.is_some();
-        let kind = if is_cut_off && self.intake == Intake::Bytes {
+        let kind = if is_cut_off && self.input_kind == InputKind::Bytes {
             FrameKind::Fault(CUT_OFF)
         } else {
             kind
         };
-        let is_final = self.intake == Intake::Bytes && length > 0 && !is_cut_off;
+        let is_final = self.input_kind == InputKind::Bytes && length > 0 && !is_cut_off;
         let is_unfinished = is_unfinished && !is_final;
         self.place.follows_word =
             !is_final && rest[..length].last().copied().is_some_and(is_word_byte);

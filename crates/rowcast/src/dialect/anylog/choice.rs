@@ -10,8 +10,8 @@ use crate::plan::{
 use crate::syntax::bring::{self, Anchor};
 use crate::syntax::finish;
 use crate::syntax::tree::{Data, Node};
+use crate::text::{nearest, shorten};
 use crate::value::name;
-use crate::words::{nearest, shorten};
 
 pub(super) const ATTRIBUTES: &[&str] =
     &["topic", "exclude_topics", "decode", "on_error", "key", "on_conflict"];

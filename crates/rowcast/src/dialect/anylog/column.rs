@@ -10,9 +10,9 @@ use crate::plan::{
 };
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Member, Node};
+use crate::text::{nearest, shorten};
 use crate::value::blob::{self, Decoding};
 use crate::value::{Class, ColumnType, Value};
-use crate::words::{nearest, shorten};
 
 const ATTRIBUTES: &[&str] = &[
     "type",

@@ -6,8 +6,8 @@ use super::Lowering;
 use crate::code::Code;
 use crate::plan::{Apply, Constant};
 use crate::syntax::tree::{Data, Node};
+use crate::text::shorten;
 use crate::value::{self, Class, ColumnType, Raw, Value};
-use crate::words::shorten;
 
 /// The attribute that a constant is written in.
 #[derive(Clone, Copy, PartialEq, Eq)]

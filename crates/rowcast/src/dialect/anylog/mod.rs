@@ -18,12 +18,13 @@ use super::inline::{Inline, TopicTable};
 use super::load::{Declared, Kind};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Derived, Form, Hop, Name, OnError, Path, Place, Policy, Readings, Selector, Term, Walk,
+    Bring, Derived, Hop, Name, OnError, Path, Place, Policy, Readings, RecordSchema, Selector,
+    Term, Walk,
 };
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, bring};
+use crate::text::shorten;
 use crate::value::name;
-use crate::words::shorten;
 use path::Origin;
 
 const MAPPING_ATTRIBUTES: &[&str] = &[
@@ -217,7 +218,7 @@ impl<'l> Lowering<'l, '_> {
             sets,
             has_columns,
             shape,
-            form: &Form::PLAIN,
+            form: &RecordSchema::PLAIN,
             gate,
             key,
         }

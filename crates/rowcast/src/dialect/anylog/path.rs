@@ -5,7 +5,7 @@ use crate::code::Code;
 use crate::plan::{Base, Bring, Hop, Path, Place, Readings, Slot, Start, Term};
 use crate::syntax::bring::{self, Anchor, Step, bracketed};
 use crate::syntax::tree::Node;
-use crate::words::shorten;
+use crate::text::shorten;
 
 /// Where a path starts.
 #[derive(Clone, Copy, PartialEq, Eq)]

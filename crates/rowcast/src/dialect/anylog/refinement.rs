@@ -6,9 +6,9 @@ use super::{Lowering, step};
 use crate::code::Code;
 use crate::plan::{Addition, Bring, Constant, OnError, Refinement, Step, Term};
 use crate::syntax::tree::{Data, Node};
+use crate::text::{nearest, shorten};
 use crate::value::clock::{self, Clock, UNITS};
 use crate::value::{Class, ColumnType, Decimal};
-use crate::words::{nearest, shorten};
 
 pub(super) const ATTRIBUTES: &[&str] =
     &["null_if", "unit", "format", "timezone", "add", "min", "max", "on_error"];

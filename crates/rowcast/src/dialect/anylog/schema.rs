@@ -11,8 +11,8 @@ use crate::plan::{
     Slot, Source, Star, Start, Test,
 };
 use crate::syntax::tree::{Data, Member, Node};
+use crate::text::shorten;
 use crate::value::{ColumnType, name};
-use crate::words::shorten;
 
 const EXAMPLE: &str = "\"schema\": {\"value\": {\"type\": \"float\", \"bring\": \"[value]\"}}";
 

@@ -6,7 +6,7 @@ use crate::code::Code;
 use crate::plan::{Bring, Command, Comparison, Condition, Operand, Statement, Test};
 use crate::syntax::script as syntax;
 use crate::syntax::tree::Node;
-use crate::words::{nearest, shorten};
+use crate::text::{nearest, shorten};
 
 /// All of the parts, if none failed. Each is lowered even so, for its errors.
 fn all<T>(parts: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {

@@ -6,8 +6,8 @@ use crate::code::Code;
 use crate::plan::{Place, Star, StarNames};
 use crate::syntax::bring;
 use crate::syntax::tree::{Data, Member, Node};
+use crate::text::shorten;
 use crate::value::name;
-use crate::words::shorten;
 
 pub(super) const ATTRIBUTES: &[&str] = &["prefix", "exclude"];
 

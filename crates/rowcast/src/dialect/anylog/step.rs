@@ -7,9 +7,9 @@ use crate::code::Code;
 use crate::plan::{Literal, Step};
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Node};
+use crate::text::{nearest, shorten};
 use crate::value::Raw;
 use crate::value::arithmetic::Number;
-use crate::words::{nearest, shorten};
 
 const WORDS: [&str; 9] = [
     "epoch_to_datetime",

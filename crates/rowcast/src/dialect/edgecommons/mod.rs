@@ -7,8 +7,8 @@ use super::load::Declared;
 use super::projection::{Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Command, Expr, Form, Hop, Intake, Lens, Operand, Path, Policy, Readings, Start,
-    Statement, Test,
+    Bring, Command, Expr, Hop, InputKind, Lens, Operand, Path, Policy, Readings, RecordSchema,
+    Start, Statement, Test,
 };
 use crate::syntax::tree::Node;
 use crate::value::JsonType;
@@ -17,7 +17,7 @@ use crate::value::token::Token;
 const DBMS: &str = "telemetry";
 const SAMPLES: &str = "body.samples";
 
-const SAMPLE_FORM: Form = Form {
+const SAMPLE_FORM: RecordSchema = RecordSchema {
     record: "edgestreamlog.SignalSample",
     required: &["valueType", "tsMs", "offset"],
     blank_in_avro: &[
@@ -31,15 +31,16 @@ const SAMPLE_FORM: Form = Form {
         "serverTs",
     ],
     avro_union: Some(("value", &["valueDouble", "valueLong", "valueBool", "valueString"])),
-    ..Form::PLAIN
+    ..RecordSchema::PLAIN
 };
-const RAW_FORM: Form = Form {
+const RAW_FORM: RecordSchema = RecordSchema {
     record: "edgestreamlog.RawMessage",
     required: &["offset", "partitionKey", "tsMs", "payload"],
-    ..Form::PLAIN
+    ..RecordSchema::PLAIN
 };
-const UNMAPPED_FORM: Form = Form { mark: "_unmapped", ..RAW_FORM };
-const PROJECTION_FORM: Form = Form { record: "edgestreamlog.Projection", ..Form::PLAIN };
+const UNMAPPED_FORM: RecordSchema = RecordSchema { mark: "_unmapped", ..RAW_FORM };
+const PROJECTION_FORM: RecordSchema =
+    RecordSchema { record: "edgestreamlog.Projection", ..RecordSchema::PLAIN };
 
 const KINDS: [Kind; 5] = [
     ("string", "varchar", Some(Lens::SortedText)),
@@ -69,8 +70,9 @@ pub(super) fn lower(
     let (body, mut projection) = (&declared.body, Projection::new(build, declared));
     let key = settings::partition_key(&mut projection, body);
     settings::check_outline(projection.build, body);
-    projection.build.program.intake = Intake::Bytes;
-    projection.build.program.filing = Some(settings::filing(projection.build, sink(body)));
+    projection.build.program.input_kind = InputKind::Bytes;
+    projection.build.program.file_settings =
+        Some(settings::file_settings(projection.build, sink(body)));
     projection.build.program.aggregate = settings::aggregate(&mut projection, body, key);
 
     let is_raw = projection.build.choice(sink(body), "mode", &[("rows", false), ("raw", true)]);

@@ -5,9 +5,11 @@ use std::time::Duration;
 use crate::code::Code;
 use crate::dialect::build::Build;
 use crate::dialect::projection::{CODECS, Projection};
-use crate::plan::{Aggregate, Cap, FileFormat, Filing, Length, Naming, Piece, Reducer};
+use crate::plan::{
+    Aggregate, FileFormat, FileLimit, FileSettings, Length, Naming, PathPart, Reducer,
+};
 use crate::syntax::tree::Node;
-use crate::words::shorten;
+use crate::text::shorten;
 
 const SINK: &[&str] = &[
     "type",
@@ -45,12 +47,12 @@ pub(super) fn partition_key<'n>(projection: &mut Projection<'_, '_>, body: &'n N
     node.and_then(|node| projection.dotted(node, "partitionKey")).unwrap_or("body.signal.id")
 }
 
-pub(super) fn filing(build: &mut Build<'_>, sink: &Node) -> Filing {
+pub(super) fn file_settings(build: &mut Build<'_>, sink: &Node) -> FileSettings {
     let dir = sink.get("dir").and_then(|node| build.text(node, "dir", "\"dir\": \"archive\""));
     let drops_oldest = build.choice(sink, "onFull", &[("dropOldest", true), ("stop", false)]);
     let mut unless_zero = |attribute| build.count(sink, attribute, 0).filter(|&count| count > 0);
     let (seconds, files) = (unless_zero("rollEverySecs"), unless_zero("maxFiles"));
-    Filing {
+    FileSettings {
         is_for_dir: true,
         dir: dir.filter(|dir| !dir.is_empty()).map(str::to_owned),
         format: build.choice(
@@ -67,11 +69,11 @@ pub(super) fn filing(build: &mut Build<'_>, sink: &Node) -> Filing {
         roll_bytes: Some(build.count(sink, "maxFileBytes", 1).unwrap_or(128 << 20)),
         roll_rows: None,
         roll_every: seconds.map(Duration::from_secs),
-        cap: files.map(|files| Cap { files: files as usize, drops_oldest }),
+        cap: files.map(|files| FileLimit { files: files as usize, drops_oldest }),
     }
 }
 
-fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<Piece>> {
+fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<PathPart>> {
     let template = build.sub_path(sink, "partitionBy")?.replace("{yyyy-MM-dd}", "{yyyy}-{MM}-{dd}");
     let is_fixed = |key: &&str| {
         let forms = [&super::SAMPLE_FORM, &super::RAW_FORM];
@@ -93,13 +95,13 @@ fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<Piece>> {
         );
     }
     let mut parts = template.split('{');
-    let mut pieces = vec![Piece::text(parts.next()?)];
+    let mut pieces = vec![PathPart::text(parts.next()?)];
     for part in parts {
         let (field, rest) = match part.split_once('}') {
-            Some(("yyyy", rest)) => (Piece::Year, rest),
-            Some(("MM", rest)) => (Piece::Month, rest),
-            Some(("dd", rest)) => (Piece::Day, rest),
-            Some(("HH", rest)) => (Piece::Hour, rest),
+            Some(("yyyy", rest)) => (PathPart::Year, rest),
+            Some(("MM", rest)) => (PathPart::Month, rest),
+            Some(("dd", rest)) => (PathPart::Day, rest),
+            Some(("HH", rest)) => (PathPart::Hour, rest),
             _ => {
                 let written = part.split_inclusive('}').next().unwrap_or_default();
                 let message =
@@ -113,7 +115,7 @@ fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<Piece>> {
                 );
             }
         };
-        pieces.extend([field, Piece::text(rest)]);
+        pieces.extend([field, PathPart::text(rest)]);
     }
     Some(pieces)
 }

@@ -10,8 +10,8 @@ use super::load::Declared;
 use super::projection::{self, CODECS, Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Action, Bring, Column, Condition, Expr, FileFormat, Filing, Form, Formula, Intake, Lens,
-    Naming, Operand, Piece, Policy, Readings, Star, Start, Test,
+    Action, Bring, Column, Condition, Expr, FileFormat, FileSettings, Formula, InputKind, Lens,
+    Naming, Operand, PathPart, Policy, Readings, RecordSchema, Star, Start, Test,
 };
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Node};
@@ -34,7 +34,8 @@ const ATTRIBUTES: &[&str] = &[
 /// The built-in fields that no output field replaces.
 const PROTECTED: &[&str] = &["event_name", "source_event_name"];
 const FIXED: [&str; 3] = ["message_id", "event_name", "event_timestamp"];
-const INFERRED_FORM: Form = Form { sorted_after: Some(FIXED.len()), ..Form::PLAIN };
+const INFERRED_FORM: RecordSchema =
+    RecordSchema { sorted_after: Some(FIXED.len()), ..RecordSchema::PLAIN };
 
 const KINDS: [Kind; 5] = [
     ("string", "varchar", None),
@@ -63,8 +64,8 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
     });
     let is_canonical =
         build.choice(body, "schema_mode", &[("canonical", true), ("blueprint", false)]);
-    build.program.intake = Intake::Objects;
-    build.program.filing = Some(filing(build, body, pipeline.unwrap_or_default()));
+    build.program.input_kind = InputKind::Objects;
+    build.program.file_settings = Some(file_settings(build, body, pipeline.unwrap_or_default()));
 
     let (blueprint, vendor_names) = blueprint::lower(&mut projection, body, is_canonical);
     let fields = Fields { pipeline, org, vendor_names, is_canonical };
@@ -84,7 +85,7 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
     ];
     projection.columns.extend(notes.map(|(name, action)| Column::only(&name, action)));
 
-    let mut form = &Form::PLAIN;
+    let mut form = &RecordSchema::PLAIN;
     if is_canonical {
         if let Some(ignored) =
             body.get("schema_columns").filter(|_| body.get("schema_mode").is_none())
@@ -106,19 +107,19 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
     projection.finish(&declared.id, ("signal", table), Readings::Built(Box::new(blueprint)), form)
 }
 
-fn filing(build: &mut Build<'_>, body: &Node, pipeline: &str) -> Filing {
+fn file_settings(build: &mut Build<'_>, body: &Node, pipeline: &str) -> FileSettings {
     let formats =
         [("parquet", FileFormat::Parquet), ("csv", FileFormat::Csv), ("json", FileFormat::Jsonl)];
     let (format, codec) =
         (build.choice(body, "format", &formats), build.choice(body, "compression", &CODECS));
-    Filing {
+    FileSettings {
         is_for_dir: false,
         dir: None,
         format,
         codec,
         json_extension: "json",
-        above: vec![Piece::Text(build.sub_path(body, "prefix").unwrap_or_default())],
-        partition: Piece::hive(true),
+        above: vec![PathPart::Text(build.sub_path(body, "prefix").unwrap_or_default())],
+        partition: PathPart::hive(true),
         below: name::segment(pipeline) + "/",
         naming: Naming::Noted,
         roll_bytes: None,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use apache_avro::types::Value;
 use apache_avro::{Schema as AvroSchema, Writer};
 use foldhash::HashSet;
-use rowcast::internal::Codec;
+use rowcast::files::Codec;
 use serde_json::json;
 
 use super::{Groups, Out};

@@ -8,7 +8,7 @@ mod text;
 
 use std::io::{self, Write};
 
-use rowcast::internal::{Codec, FileFormat, Filing};
+use rowcast::files::{Codec, FileFormat, FileSettings};
 
 use super::Files;
 use super::schema::Schema;
@@ -57,23 +57,23 @@ pub(super) fn write(
     files: &Files,
     groups: Groups<'_>,
 ) -> io::Result<()> {
-    match files.filing.format {
+    match files.file_settings.format {
         #[cfg(feature = "avro")]
-        FileFormat::Avro => avro::write(out, schema, files.filing.codec, groups),
+        FileFormat::Avro => avro::write(out, schema, files.file_settings.codec, groups),
         #[cfg(feature = "parquet")]
-        FileFormat::Parquet => parquet::write(out, schema, files.filing.codec, groups),
+        FileFormat::Parquet => parquet::write(out, schema, files.file_settings.codec, groups),
         _ => text::write(out, schema, files, groups),
     }
 }
 
-pub(super) fn extension(filing: &Filing) -> String {
-    let text = match filing.format {
+pub(super) fn extension(file_settings: &FileSettings) -> String {
+    let text = match file_settings.format {
         FileFormat::Parquet => return "parquet".to_owned(),
         FileFormat::Avro => return "avro".to_owned(),
         FileFormat::Csv => "csv",
-        FileFormat::Jsonl => filing.json_extension,
+        FileFormat::Jsonl => file_settings.json_extension,
     };
-    match filing.codec {
+    match file_settings.codec {
         Codec::Gzip => format!("{text}.gz"),
         Codec::Zstd => format!("{text}.zst"),
         Codec::Snappy | Codec::None => text.to_owned(),

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
-use rowcast::internal::{Codec, FileFormat, write_string, write_value};
+use rowcast::files::{Codec, FileFormat};
+use rowcast::text::write_string;
 
 use super::{Groups, Out};
 use crate::sink::lake::Files;
@@ -19,7 +20,7 @@ pub(super) fn write(
     files: &Files,
     groups: Groups<'_>,
 ) -> io::Result<()> {
-    match files.filing.codec {
+    match files.file_settings.codec {
         Codec::Gzip => {
             let mut gzip = GzEncoder::new(out, flate2::Compression::default());
             lines(&mut gzip, |gzip| gzip.get_ref().bytes, schema, files, groups)?;
@@ -41,7 +42,7 @@ fn lines<W: Write>(
     files: &Files,
     groups: Groups<'_>,
 ) -> io::Result<()> {
-    let (is_csv, mut text) = (files.filing.format == FileFormat::Csv, Vec::new());
+    let (is_csv, mut text) = (files.file_settings.format == FileFormat::Csv, Vec::new());
     if is_csv {
         let names: Vec<_> = schema
             .columns
@@ -100,7 +101,7 @@ fn json_line(out: &mut Vec<u8>, columns: &[Column<'_>], cells: &[Cell<'_>]) {
             cell.write_text(out);
             out.push(b'"');
         } else {
-            write_value(out, &widened(cell, column.kind).value());
+            widened(cell, column.kind).value().write_json(out);
         }
     }
     out.extend_from_slice(b"}\n");

@@ -13,7 +13,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use rowcast::Reject;
-use rowcast::internal::{destination, shorten};
+use rowcast::schema::destination;
+use rowcast::text::shorten;
 use serde_json::json;
 use tokio::sync::{Semaphore, oneshot};
 

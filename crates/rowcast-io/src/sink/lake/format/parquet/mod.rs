@@ -15,7 +15,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, Type};
-use rowcast::internal::Codec;
+use rowcast::files::Codec;
 
 use super::{Groups, Out};
 use crate::sink::lake::schema::{Column, Kind, Schema};

@@ -139,7 +139,7 @@ impl Stage {
     }
 
     /// Tells whether the message is one that windows take.
-    fn fold(&mut self, message: &[u8], now: i64, each: Each<'_>) -> bool {
+    pub(super) fn fold(&mut self, message: &[u8], now: i64, each: Each<'_>) -> bool {
         let Some(aggregate) = &self.program.aggregate else { return false };
         let Some((json, arena)) = self.reader.read_strict(message) else { return false };
 
@@ -208,7 +208,7 @@ impl Stage {
     }
 }
 
-fn millis(instant: Timestamp) -> i64 {
+pub(super) fn millis(instant: Timestamp) -> i64 {
     instant.as_micros().div_euclid(1000)
 }
 

@@ -1,4 +1,4 @@
-"""Measures `rowcast serve`: python3 bench/live.py target/release/rowcast
+"""Measures `rowcast serve`: python3 tests/bench/live.py target/release/rowcast
 
 It needs Linux, and mosquitto and mosquitto_sub on PATH. Everything runs on loopback.
 """

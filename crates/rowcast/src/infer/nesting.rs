@@ -1,6 +1,6 @@
 //! Finds readings that a plain key cannot name: those that are nested, or keyed by an id.
 
-use rowcast::internal::bracketed;
+use crate::syntax::bring::bracketed;
 
 use super::names;
 use super::profile::Shape;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rowcast::internal::{self, Arena, Json, Kind, MapperExt, Reader};
+use rowcast::decode::Decoder;
 use rowcast::{Context, Mapper, Plan, Timestamp};
 use serde_json::{Map, Value, json};
 
@@ -65,7 +65,7 @@ pub fn rows(policy: &[u8]) -> usize {
         );
     }
     let Ok(plan) = compiled else { return 0 };
-    assert!(!internal::outlines(&plan).is_empty());
+    assert!(!rowcast::explain::outlines(&plan).is_empty());
     MESSAGES.iter().map(|message| mapped(&plan, message.as_bytes())).sum()
 }
 
@@ -75,33 +75,17 @@ fn mapping(schema: Value, more: Value) -> Vec<u8> {
     json!({"mapping": policy}).to_string().into_bytes()
 }
 
-/// `None` if it holds a number beyond a double, or nests 128 deep: serde_json refuses those.
-fn value<'a>(json: Json<'a>, arena: &'a Arena, depth: usize) -> Option<Value> {
-    let below = |json| value(json, arena, depth + 1);
-    Some(match json.kind() {
-        Kind::Null | Kind::False | Kind::True | Kind::Integer | Kind::Real => {
-            json.spelling().parse().ok()?
-        }
-        Kind::Plain | Kind::Escaped => json.text(arena).into(),
-        _ if depth == 128 => return None,
-        Kind::List => json.elements().map(below).collect::<Option<_>>()?,
-        Kind::Object => json
-            .members()
-            .map(|(key, own)| Some((key.text(arena), below(own)?)))
-            .collect::<Option<_>>()?,
-    })
-}
-
 /// Messages, with the byte 1 between them. Each reads as in serde_json and maps as it does alone,
 /// whatever shapes the others have taught.
 pub fn scanner(bytes: &[u8]) {
     static PLANS: LazyLock<[Plan; 4]> =
         LazyLock::new(|| POLICIES.map(|text| Plan::compile(text).unwrap()));
     let plan = &PLANS[bytes.len() % PLANS.len()];
-    let (mut reader, mut mapper) = (Reader::default(), plan.mapper());
+    let mut decoder = Decoder::new(plan.input_kind());
+    let mut mapper = plan.mapper();
     let messages = bytes.split(|&byte| byte == 1).take(12);
     for message in messages.clone().chain(messages) {
-        let ours = reader.read_strict(message).and_then(|(json, arena)| value(json, arena, 1));
+        let ours = decoder.compact(message).and_then(|text| text.parse::<Value>().ok());
         assert_eq!(ours, serde_json::from_slice(message).ok());
         assert_eq!(
             outcomes(plan, &mut mapper, message),

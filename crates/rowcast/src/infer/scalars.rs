@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rowcast::Value;
-use rowcast::internal::{Arena, Class, Json, Kind, converted, destination, is_number};
+use crate::Value;
+use crate::json::{Json, Kind, is_number};
+use crate::schema::{Class, destination};
+use crate::value::{Raw, convert, epoch_to_datetime};
+use bumpalo::Bump;
 
 use super::names;
 
@@ -41,7 +44,7 @@ impl Type {
     }
 
     /// Stricter than a column is: `"007"` would convert to an int, and `1` to a bool.
-    fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Arena) -> bool {
+    fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Bump) -> bool {
         let number = text.map_or(
             Some(json.kind()).filter(|kind| matches!(kind, Kind::Integer | Kind::Real)),
             is_number,
@@ -104,7 +107,7 @@ pub(super) struct Scalars {
 }
 
 impl Scalars {
-    pub fn add<'a>(&mut self, json: Json<'a>, arena: &'a Arena) {
+    pub fn add<'a>(&mut self, json: Json<'a>, arena: &'a Bump) {
         let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
             match text.filter(|text| {
@@ -179,4 +182,17 @@ fn pixels(json: Json<'_>) -> Option<(&'static str, &'static str)> {
     let first_row = json.elements().next().filter(|&row| is_side(json) && is_side(row))?;
     let first = first_row.elements().next()?;
     (first.elements().next().unwrap_or(first).kind() == Kind::Integer).then_some(("opencv", "png"))
+}
+
+/// What a value is in a column of this class; with `as_epoch`, under `epoch_to_datetime`. `None`
+/// where it would be rejected.
+fn converted<'a>(
+    json: Json<'a>,
+    class: Class,
+    as_epoch: bool,
+    arena: &'a Bump,
+) -> Option<Value<'a>> {
+    let raw = Raw::of(json, arena);
+    let raw = if as_epoch { epoch_to_datetime(raw).ok()? } else { raw };
+    convert(raw, class, arena).ok()
 }

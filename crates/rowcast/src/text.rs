@@ -1,6 +1,8 @@
-//! Helpers for the wording of diagnostics.
+//! Users' text, made safe to quote in a diagnostic or to print as JSON.
 
 use std::fmt::Write;
+
+pub use crate::json::write_string;
 
 const SHOWN_CHARS: usize = 60;
 
@@ -47,7 +49,7 @@ pub fn nearest<T: AsRef<str>>(wanted: &str, candidates: impl IntoIterator<Item =
 }
 
 /// How far apart two names are, or `None` if one is no plausible slip for the other.
-pub fn distance(a: &str, b: &str) -> Option<usize> {
+pub(crate) fn distance(a: &str, b: &str) -> Option<usize> {
     if a.len().max(b.len()) > 200 {
         return None;
     }

@@ -28,7 +28,7 @@ pub enum Codec {
 
 /// A part of a folder's path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Piece {
+pub enum PathPart {
     /// As it stands. It never leaves the destination.
     Text(String),
     /// The row's database.
@@ -58,7 +58,7 @@ pub enum Naming {
 
 /// A limit on the number of files.
 #[derive(Clone, Copy, Debug)]
-pub struct Cap {
+pub struct FileLimit {
     /// At least 1.
     pub files: usize,
     /// Whether the oldest file makes room. If not, the work stops.
@@ -67,7 +67,7 @@ pub struct Cap {
 
 /// Where files go, and when each ends.
 #[derive(Clone, Debug)]
-pub struct Filing {
+pub struct FileSettings {
     /// Whether these settings are for `dir` alone, and not for a destination that the caller names.
     pub is_for_dir: bool,
     /// The policy's own destination.
@@ -79,9 +79,9 @@ pub struct Filing {
     /// The extension of JSON Lines.
     pub json_extension: &'static str,
     /// Their folder is this, the partition, and `below`. Each is empty or ends in `/`.
-    pub above: Vec<Piece>,
+    pub above: Vec<PathPart>,
     /// The levels that a row's time gives.
-    pub partition: Vec<Piece>,
+    pub partition: Vec<PathPart>,
     /// The last level.
     pub below: String,
     /// Their names.
@@ -93,12 +93,12 @@ pub struct Filing {
     /// How long a row of live input may wait for its file.
     pub roll_every: Option<Duration>,
     /// The most files.
-    pub cap: Option<Cap>,
+    pub cap: Option<FileLimit>,
 }
 
-impl Piece {
+impl PathPart {
     /// `yyyy=2026/mm=09/dd=15/`, and with `by_hour` then `hh=10/`.
-    pub fn hive(by_hour: bool) -> Vec<Piece> {
+    pub fn hive(by_hour: bool) -> Vec<PathPart> {
         let levels =
             [("yyyy=", Self::Year), ("mm=", Self::Month), ("dd=", Self::Day), ("hh=", Self::Hour)];
         let level = |(key, value): (&str, _)| [Self::text(key), value, Self::text("/")];
@@ -113,7 +113,7 @@ impl Piece {
 
 /// What a file of a policy's rows is like, beyond their columns.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Form {
+pub struct RecordSchema {
     /// The full name of the Avro record.
     pub record: &'static str,
     /// The columns that are never NULL.
@@ -128,9 +128,9 @@ pub struct Form {
     pub sorted_after: Option<usize>,
 }
 
-impl Form {
+impl RecordSchema {
     /// With nothing of its own.
-    pub const PLAIN: Form = Form {
+    pub const PLAIN: RecordSchema = RecordSchema {
         record: "rowcast.Row",
         required: &[],
         blank_in_avro: &[],

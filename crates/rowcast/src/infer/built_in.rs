@@ -1,8 +1,7 @@
 //! Finds the built-in policy that some samples fit.
 
-use rowcast::internal::{MapperExt, OutcomesExt, PlanExt, Step};
-use rowcast::{Compiler, Context, Loader, Plan};
-use rowcast_io::internal::Envelope;
+use crate::explain::Step;
+use crate::{Compiler, Context, Loader, Plan, Timestamp};
 
 const MOST_SAMPLES: usize = 200;
 const MOST_BYTES: usize = 4 << 20;
@@ -14,15 +13,19 @@ const TOPIC_SIGNS: usize = 2;
 /// The first messages, each with its topic.
 #[derive(Default)]
 pub struct Samples {
-    messages: Vec<(Vec<u8>, Option<String>)>,
+    messages: Vec<(Vec<u8>, Option<String>, Timestamp)>,
     bytes: usize,
 }
 
 impl Samples {
-    pub fn add(&mut self, message: &Envelope<'_>) {
+    pub fn add(&mut self, payload: &[u8], context: &Context<'_>) {
         if self.messages.len() < MOST_SAMPLES && self.bytes < MOST_BYTES {
-            self.bytes += message.payload.len();
-            self.messages.push((message.payload.to_vec(), message.topic.map(str::to_owned)));
+            self.bytes += payload.len();
+            self.messages.push((
+                payload.to_vec(),
+                context.topic.map(str::to_owned),
+                context.received,
+            ));
         }
     }
 
@@ -35,7 +38,7 @@ impl Samples {
         let scored = policies.iter().filter_map(|&(id, text)| {
             let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
             // The other dialects take anything.
-            Some((self.signs(&plan, id, text).filter(|_| plan.filing().is_none())?, id))
+            Some((self.signs(&plan, id, text).filter(|_| plan.file_settings().is_none())?, id))
         });
         let variant = |id: &str| {
             policies
@@ -49,10 +52,11 @@ impl Samples {
     /// How many of the paths that a plan names are in a message, on average. `None` if it fails
     /// on many, or stores few.
     fn signs(&self, plan: &Plan, id: &str, text: &str) -> Option<f64> {
-        let (mut mapper, now) = (plan.mapper(), Context::at(std::time::SystemTime::now()));
+        let mut mapper = plan.mapper();
         mapper.trace();
         let (mut signs, mut stored, mut failed) = (0, 0, 0);
-        for (payload, topic) in &self.messages {
+        for (payload, topic, received) in &self.messages {
+            let now = Context::at(*received);
             let context = topic.as_deref().map_or(now, |topic| now.with_topic(topic));
             let outcomes = mapper.map(payload, &context);
             let found = outcomes.steps().iter().filter_map(|step| match step {

@@ -1,21 +1,12 @@
 //! Drafts a policy that maps all of some sample messages.
 
-mod built_in;
-mod names;
-mod nesting;
-mod profile;
-mod scalars;
-mod topics;
-
-pub use built_in::Samples;
-pub use profile::Profile;
-
-use rowcast::internal::{bracketed, shorten};
 use serde_json::Value;
 
-use crate::render::counted;
-use profile::Shape;
-use scalars::Type;
+use super::profile::{Profile, Shape};
+use super::scalars::Type;
+use super::{names, nesting};
+use crate::syntax::bring::bracketed;
+use crate::text::shorten;
 
 /// Below the store's limit, past which `*` takes over.
 const MOST_COLUMNS: usize = 900;
@@ -24,18 +15,18 @@ const STAR: &str = r#""*": {"type": "*", "bring": ["*"]}"#;
 
 /// Where a column's path starts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
+pub(super) enum Scope {
     Reading,
     Parent,
     Message,
 }
 
-struct Column<'p> {
-    name: String,
-    keys: Vec<&'p str>,
+pub(super) struct Column<'p> {
+    pub name: String,
+    pub keys: Vec<&'p str>,
     shape: &'p Shape,
     column_type: Type,
-    scope: Scope,
+    pub scope: Scope,
     may_be_absent: bool,
 }
 
@@ -46,6 +37,7 @@ impl Column<'_> {
     }
 }
 
+/// A policy that stores some samples.
 pub struct Draft<'p> {
     profile: &'p Profile,
     readings: Option<&'p str>,
@@ -59,7 +51,7 @@ pub struct Draft<'p> {
 }
 
 impl<'p> Draft<'p> {
-    pub fn of(profile: &'p Profile) -> Self {
+    pub(super) fn of(profile: &'p Profile) -> Self {
         let message = &profile.root;
         let mut draft = Self {
             profile,
@@ -189,6 +181,7 @@ impl<'p> Draft<'p> {
         }
     }
 
+    /// Its text, with this id and destination.
     pub fn policy(&self, id: &str, dbms: &str, table: &str) -> String {
         let text = |text: &str| Value::from(text).to_string();
         let has_time = self
@@ -332,4 +325,15 @@ fn readings(message: &Shape) -> Option<(usize, &Shape)> {
             .then_some((place, element))
     });
     lists.max_by_key(|(_, element)| element.values())
+}
+
+/// `1,234 messages`
+fn counted(count: u64, noun: &str) -> String {
+    let mut digits = count.to_string();
+    for place in
+        (1..digits.len().div_ceil(3)).map(|group| digits.len() - 3 * group).collect::<Vec<_>>()
+    {
+        digits.insert(place, ',');
+    }
+    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use bumpalo::Bump;
 
 use crate::Plan;
+use crate::exec::Reader;
 use crate::json::{Json, Kind};
-use crate::plan::{Hop, Intake, Readings};
+use crate::plan::{Hop, InputKind, Readings};
 use crate::syntax::bring::bracketed;
 
 const MOST_PATHS: usize = 1000;
@@ -23,11 +24,17 @@ impl Coverage {
         Self { plan: plan.clone(), unread: BTreeSet::new() }
     }
 
-    /// Looks through one message.
-    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
+    /// Looks through one message. One that is no JSON has no paths.
+    pub fn add(&mut self, message: &[u8]) {
+        if let Ok((json, arena)) = Reader::default().read(message) {
+            self.add_json(json, arena);
+        }
+    }
+
+    fn add_json<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
         let program = &*self.plan.program;
-        if program.intake == Intake::Values && message.is_list_of_messages() {
-            return message.elements().for_each(|element| self.add(element, arena));
+        if program.input_kind == InputKind::Values && message.is_list_of_messages() {
+            return message.elements().for_each(|element| self.add_json(element, arena));
         }
         let is_tag = |key: &&str| {
             program.policies.iter().any(|policy| matches!(&policy.readings, Readings::Tags { pattern, .. } if pattern.find(key).is_some_and(|found| found.start() == 0)))

@@ -1,9 +1,9 @@
 //! What a key's name suggests, and the names of drafted columns.
 
+use crate::schema::lowered;
 use foldhash::HashSet;
-use rowcast::internal::lowered;
 
-use super::{Column, Scope};
+use super::draft::{Column, Scope};
 
 /// `deviceName` and `Device-Name` are `device_name`.
 fn snake(key: &str) -> String {

@@ -1,7 +1,8 @@
 //! What all samples have at each path, in bounded memory.
 
+use crate::json::{Json, Kind};
+use bumpalo::Bump;
 use foldhash::HashMap;
-use rowcast::internal::{Arena, Json, Kind};
 
 use super::names;
 use super::scalars::Scalars;
@@ -45,7 +46,7 @@ pub(super) struct Shape {
 }
 
 impl Profile {
-    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Arena) {
+    pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
         if message.is_list_of_messages() {
             message.elements().for_each(|element| self.add(element, arena));
         } else {
@@ -70,7 +71,7 @@ impl Profile {
 }
 
 impl Shape {
-    fn add<'a>(&mut self, json: Json<'a>, depth: usize, shapes: &mut usize, arena: &'a Arena) {
+    fn add<'a>(&mut self, json: Json<'a>, depth: usize, shapes: &mut usize, arena: &'a Bump) {
         self.count += 1;
         self.scalars.add(json, arena);
         match json.kind() {

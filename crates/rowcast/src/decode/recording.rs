@@ -1,0 +1,36 @@
+//! A line that `mosquitto_sub -F %j` or `%J` recorded.
+
+use super::Document;
+use crate::exec::Reader;
+use crate::json::{Json, Kind};
+use crate::text::shorten;
+use crate::{Code, Context, Reject};
+
+const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: {\"topic\": …, \
+                    \"tst\": …, \"payload\": …}";
+
+/// The payload in a line. Where the line has no topic or time, that of `context` stays.
+pub(super) fn open<'a>(
+    line: &'a [u8],
+    context: &Context<'a>,
+    reader: &'a mut Reader,
+) -> Result<Document<'a>, Reject> {
+    let (json, arena) = reader.read(line)?;
+    let text_of = |value: Json<'a>| match value.kind() {
+        Kind::Null => None,
+        Kind::Plain | Kind::Escaped => Some(value.text(arena)),
+        _ => Some(value.compact(arena)),
+    };
+    let Some(payload) = json.get("payload", arena) else {
+        return Err(Reject::new(Code::InvalidJson, "the record has no `payload`", HELP));
+    };
+    let mut context = *context;
+    if let Some(text) = json.get("tst", arena).and_then(text_of) {
+        context.received = text.parse().map_err(|_| {
+            let message = format!("`tst` is \"{}\", which is not a timestamp", shorten(text));
+            Reject::new(Code::BadTimestamp, message, HELP)
+        })?;
+    }
+    context.topic = json.get("topic", arena).and_then(text_of).or(context.topic);
+    Ok(Document { text: text_of(payload).unwrap_or_default().as_bytes(), context })
+}

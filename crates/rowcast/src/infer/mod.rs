@@ -1,0 +1,69 @@
+//! Drafts a policy from sample messages.
+//!
+//! ```
+//! use rowcast::{Context, Plan, Timestamp};
+//!
+//! let mut sampler = rowcast::infer::Sampler::default();
+//! sampler.add(br#"{"pump": "p1", "bar": 2.5}"#, &Context::at(Timestamp::from_micros(0)))?;
+//! let policy = sampler.draft().policy("pumps", "plant", "pumps");
+//! assert!(Plan::compile(policy)?.ids().eq(["pumps"]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod built_in;
+mod draft;
+mod names;
+mod nesting;
+mod profile;
+mod scalars;
+mod topics;
+
+pub use draft::Draft;
+
+use crate::exec::Reader;
+use crate::{Context, Loader, Reject};
+use built_in::Samples;
+use profile::Profile;
+
+/// Learns the shape of messages, in bounded memory.
+#[derive(Default)]
+pub struct Sampler {
+    reader: Reader,
+    profile: Profile,
+    samples: Samples,
+}
+
+impl Sampler {
+    /// Takes in one message.
+    ///
+    /// # Errors
+    /// If it is no JSON. It then counts for nothing.
+    pub fn add(&mut self, message: &[u8], context: &Context<'_>) -> Result<(), Reject> {
+        let (json, arena) = self.reader.read(message)?;
+        self.profile.add(json, arena);
+        if let Some(topic) = context.topic {
+            self.profile.topics.add(topic, message);
+        }
+        self.samples.add(message, context);
+        Ok(())
+    }
+
+    /// How many messages it has taken in.
+    pub fn messages(&self) -> u64 {
+        self.profile.messages()
+    }
+
+    /// A policy that stores them.
+    pub fn draft(&self) -> Draft<'_> {
+        Draft::of(&self.profile)
+    }
+
+    /// Of some policies, each an id and a text, the one that knows the most about the messages.
+    pub fn best_fit<'p>(
+        &self,
+        policies: &[(&'p str, &str)],
+        loader: &impl Loader,
+    ) -> Option<&'p str> {
+        self.samples.best_fit(policies, loader)
+    }
+}
