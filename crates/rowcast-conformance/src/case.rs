@@ -114,12 +114,18 @@ impl CaseFile {
 
 /// A string's text, or any other value as JSON with no white space, with its numbers as they are spelled.
 pub(crate) fn as_text(value: &RawValue) -> String {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    let counts = |&c: &char| {
+    if let Ok(text) = serde_json::from_str(value.get()) {
+        return text;
+    }
+    let mut compact = String::new();
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    for c in value.get().chars() {
         is_quoted ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
-        is_quoted || !c.is_ascii_whitespace()
-    };
-    serde_json::from_str(value.get())
-        .unwrap_or_else(|_| value.get().chars().filter(counts).collect())
+        if is_quoted || !c.is_ascii_whitespace() {
+            compact.push(c);
+        }
+    }
+    compact
 }

@@ -55,9 +55,8 @@ fn rows(case: &Case, observed: &Observed, lines: &mut Vec<String>) {
             }
             (Some(expected), None) => lines
                 .push(format!("row {number} is missing: {}", Value::from(expected.row.clone()))),
-            (None, line) => {
-                lines.extend(line.map(|line| format!("row {number} is not expected: {line}")))
-            }
+            (None, Some(line)) => lines.push(format!("row {number} is not expected: {line}")),
+            (None, None) => {}
         }
     }
 }
@@ -79,7 +78,8 @@ pub(crate) fn row(expected: &Record, line: &str) -> Vec<String> {
         .into_iter()
         .map(|name| (format!("column `{name}`"), expected.row.get(name), found.row.get(name)));
     let difference = |(name, expected, found): (String, Option<&Value>, Option<&Value>)| {
-        let (expected, found) = (expected.unwrap_or(&Value::Null), found.unwrap_or(&Value::Null));
+        let expected = expected.unwrap_or(&Value::Null);
+        let found = found.unwrap_or(&Value::Null);
         (!is_match(expected, found)).then(|| format!("{name}: expected {expected}, got {found}"))
     };
     outside.into_iter().chain(inside).filter_map(difference).collect()
@@ -100,20 +100,21 @@ pub(crate) fn is_match(expected: &Value, found: &Value) -> bool {
 
 fn blobs(case: &Case, observed: &Observed, lines: &mut Vec<String>) {
     for (name, bytes) in &observed.blobs {
-        if name.split('.').next()
-            != Some(&format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into())))
-        {
+        let md5 = format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()));
+        if name.split('.').next() != Some(&md5) {
             lines.push(format!("blob {name} is not named by its MD5"));
         }
     }
     let Some(expected) = &case.blobs else { return };
     for name in expected.keys().chain(observed.blobs.keys()).collect::<BTreeSet<_>>() {
-        lines.extend(match (expected.get(name), observed.blobs.get(name)) {
-            (None, _) => Some(format!("blob {name} is not expected")),
-            (_, None) => Some(format!("blob {name} is missing")),
-            (Some(text), bytes) => (STANDARD.decode(text).ok().as_ref() != bytes)
-                .then(|| format!("blob {name} has other bytes")),
-        });
+        match (expected.get(name), observed.blobs.get(name)) {
+            (None, _) => lines.push(format!("blob {name} is not expected")),
+            (_, None) => lines.push(format!("blob {name} is missing")),
+            (Some(text), bytes) if STANDARD.decode(text).ok().as_ref() != bytes => {
+                lines.push(format!("blob {name} has other bytes"))
+            }
+            _ => {}
+        }
     }
 }
 

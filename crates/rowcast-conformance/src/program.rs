@@ -91,14 +91,7 @@ impl Program {
                 }
             }
         }
-        let blob = |entry: fs::DirEntry| {
-            Ok((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?))
-        };
-        let blobs = fs::read_dir(&blobs)
-            .into_iter()
-            .flatten()
-            .map(|entry| blob(entry?))
-            .collect::<io::Result<_>>()?;
+        let blobs = read_blobs(&blobs)?;
         Ok(Observed {
             status: status.and_then(|status| status.code()),
             lines: lines(&stdout)?,
@@ -107,6 +100,17 @@ impl Program {
             fault,
         })
     }
+}
+
+/// A program that makes no blob need not make their folder.
+fn read_blobs(folder: &Path) -> io::Result<BTreeMap<String, Vec<u8>>> {
+    let mut blobs = BTreeMap::new();
+    let Ok(entries) = fs::read_dir(folder) else { return Ok(blobs) };
+    for entry in entries {
+        let entry = entry?;
+        blobs.insert(entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?);
+    }
+    Ok(blobs)
 }
 
 fn flags(case: &Case, blobs: &Path) -> Vec<String> {
@@ -131,7 +135,8 @@ fn flags(case: &Case, blobs: &Path) -> Vec<String> {
 
 /// `None` if the program had to be killed.
 fn wait(command: &mut Command) -> io::Result<Option<ExitStatus>> {
-    let (mut child, started) = (command.spawn()?, Instant::now());
+    let mut child = command.spawn()?;
+    let started = Instant::now();
     while started.elapsed() < TIME_LIMIT {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
@@ -141,5 +146,6 @@ fn wait(command: &mut Command) -> io::Result<Option<ExitStatus>> {
         );
     }
     child.kill()?;
-    child.wait().map(|_| None)
+    child.wait()?;
+    Ok(None)
 }

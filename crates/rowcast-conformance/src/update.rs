@@ -18,7 +18,8 @@ use crate::program::Observed;
 /// # Errors
 /// If a case is not a JSON object.
 pub fn updated(file: &CaseFile, results: &[(usize, Observed)]) -> serde_json::Result<String> {
-    let (mut text, mut copied) = (String::new(), 0);
+    let mut text = String::new();
+    let mut copied = 0;
     for (index, observed) in results.iter().filter(|(_, observed)| observed.has_mapped()) {
         let case = &file.cases[*index];
         let line = file.text[..case.span.start].rsplit('\n').next().unwrap_or_default();
@@ -54,20 +55,16 @@ fn rewritten(
         .blobs
         .iter()
         .map(|(name, bytes)| (name.clone(), Value::from(STANDARD.encode(bytes))));
-    let fresh = [
-        (
-            "rows",
-            Some(if rows.is_empty() {
-                "[]".to_owned()
-            } else {
-                format!("[{}\n{indent}  ]", rows.join(","))
-            }),
-        ),
-        ("rejects", (!rejects.is_empty()).then(|| Value::from(rejects).to_string())),
-        ("blobs", case.blobs.is_some().then(|| Value::Object(blobs.collect()).to_string())),
-    ];
-    members.retain(|(key, _)| fresh.iter().all(|(replaced, _)| key != replaced));
-    members.extend(fresh.into_iter().filter_map(|(key, json)| Some((key.to_owned(), json?))));
+    members.retain(|(key, _)| !matches!(key.as_str(), "rows" | "rejects" | "blobs"));
+    let rows =
+        if rows.is_empty() { "[]".to_owned() } else { format!("[{}\n{indent}  ]", rows.join(",")) };
+    members.push(("rows".to_owned(), rows));
+    if !rejects.is_empty() {
+        members.push(("rejects".to_owned(), Value::from(rejects).to_string()));
+    }
+    if case.blobs.is_some() {
+        members.push(("blobs".to_owned(), Value::Object(blobs.collect()).to_string()));
+    }
     let lines: Vec<_> =
         members.iter().map(|(key, json)| format!("\n{indent}  \"{key}\": {json}")).collect();
     Ok(format!("{{{}\n{indent}}}", lines.join(",")))
@@ -76,17 +73,18 @@ fn rewritten(
 /// A printed row, with each expected pattern that still matches in its cell's place.
 fn with_patterns(expected: &Record, line: &str) -> String {
     let found = serde_json::from_str::<Record>(line).map(|found| found.row).unwrap_or_default();
-    let patterns = expected.row.iter().filter(|(_, pattern)| pattern.is_object());
-    patterns.fold(line.to_owned(), |line, (name, pattern)| {
-        let (key, cell) = (
-            Value::from(name.as_str()),
-            found.get(name).filter(|cell| compare::is_match(pattern, cell)),
-        );
-        match cell.and_then(|cell| line.rsplit_once(&format!("{key}:{cell}"))) {
-            Some((before, after)) => format!("{before}{key}:{pattern}{after}"),
-            None => line,
+    let mut line = line.to_owned();
+    for (name, pattern) in &expected.row {
+        let key = Value::from(name.as_str());
+        if pattern.is_object()
+            && let Some(cell) = found.get(name)
+            && compare::is_match(pattern, cell)
+            && let Some((before, after)) = line.rsplit_once(&format!("{key}:{cell}"))
+        {
+            line = format!("{before}{key}:{pattern}{after}");
         }
-    })
+    }
+    line
 }
 
 /// An object's keys in order, each with its value as it is written.
@@ -100,10 +98,11 @@ fn members(text: &str) -> serde_json::Result<Vec<(String, String)>> {
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let next = || map.next_entry::<String, &RawValue>().transpose();
-            std::iter::from_fn(next)
-                .map(|member| member.map(|(key, value)| (key, value.get().to_owned())))
-                .collect()
+            let mut members = Vec::new();
+            while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+                members.push((key, value.get().to_owned()));
+            }
+            Ok(members)
         }
     }
     serde_json::Deserializer::from_str(text).deserialize_map(InOrder)

@@ -22,7 +22,8 @@ const MESSAGES: [&str; 4] = [
 
 /// What a message gives: rows, and rejects.
 fn outcomes(plan: &Plan, mapper: &mut Mapper, message: &[u8]) -> Vec<Result<String, String>> {
-    let (mut stage, mut outcomes) = (plan.stage(), Vec::new());
+    let mut stage = plan.stage();
+    let mut outcomes = Vec::new();
     let mut map = |message: &[u8], context: &Context<'_>| {
         for outcome in mapper.map(message, context) {
             let row = outcome.map(|row| {

@@ -14,7 +14,9 @@ fn holds(target: &str, check: fn(&[u8])) {
         std::fs::read_dir(format!("{}/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut seeds = Vec::from_iter(files.map(|file| std::fs::read(file.unwrap().path()).unwrap()));
     seeds.sort();
-    seeds.iter().for_each(|seed| check(seed));
+    for seed in &seeds {
+        check(seed);
+    }
     let edits = prop::collection::vec(
         (any::<Index>(), 0..5_usize, select(Vec::from_iter(PIECES.split('|')))),
         1..5,

@@ -19,6 +19,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         }
     }
-    mapper.never_found().iter().for_each(|warning| eprintln!("{warning}"));
+    for warning in mapper.never_found() {
+        eprintln!("{warning}");
+    }
     Ok(())
 }

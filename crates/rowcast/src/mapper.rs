@@ -70,8 +70,15 @@ impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
         let mut state = State::default();
         state.findings = Findings::new(&program);
-        let (arena, lists, tape, found, serialised) = Default::default();
-        Self { program, state, arena, lists, tape, found, serialised }
+        Self {
+            program,
+            state,
+            arena: Bump::new(),
+            lists: Bump::new(),
+            tape: Tape::default(),
+            found: Default::default(),
+            serialised: Vec::new(),
+        }
     }
 
     /// Maps a message that is JSON text, given as bytes or as a string.
@@ -116,8 +123,12 @@ impl Mapper {
         }
         if let Some(steps) = &mut state.trace {
             steps.clear();
-            steps.extend(reject.clone().map(Step::Rejected));
-            steps.extend(skip.map(|skip| Step::Skipped { reason: skip.as_str() }));
+            if let Some(reject) = &reject {
+                steps.push(Step::Rejected(reject.clone()));
+            }
+            if let Some(skip) = skip {
+                steps.push(Step::Skipped { reason: skip.as_str() });
+            }
         }
         state.rejects = Vec::from_iter(reject);
         Outcomes {
@@ -146,7 +157,9 @@ impl Mapper {
             + tape.nodes.capacity() * size_of::<Node>()
             > KEPT_BYTES
         {
-            (*arena, *lists, tape.nodes) = Default::default();
+            *arena = Bump::new();
+            *lists = Bump::new();
+            tape.nodes = Vec::new();
         }
         arena.reset();
         lists.reset();
@@ -155,7 +168,9 @@ impl Mapper {
         state.rejects.clear();
         state.warnings.clear();
         state.skips = Skips::default();
-        state.trace.iter_mut().for_each(Vec::clear);
+        if let Some(steps) = &mut state.trace {
+            steps.clear();
+        }
         let message = message.unwrap_or(Payload::Bytes(serialised));
         let read = match program.input_kind {
             InputKind::Values => exec::read(message, tape, arena, &mut state.warnings),
@@ -166,11 +181,13 @@ impl Mapper {
         };
         let (records, cells, messages) = match read {
             Ok(json) => {
-                Run::new(program, (message.bytes(), json), context, [arena, lists], found, state)
+                Run::new(program, message.bytes(), json, context, [arena, lists], found, state)
                     .finish()
             }
             Err(reject) => {
-                state.trace.iter_mut().for_each(|steps| steps.push(Step::Rejected(reject.clone())));
+                if let Some(steps) = &mut state.trace {
+                    steps.push(Step::Rejected(reject.clone()));
+                }
                 state.rejects.push(reject);
                 ([Record::REJECT].as_slice(), [].as_slice(), 1)
             }
@@ -258,10 +275,10 @@ impl<'a> Iterator for Outcomes<'a> {
         if record.cells_end == Record::REJECT.cells_end {
             return self.rejects.next().cloned().map(Err);
         }
-        let values = &self.cells
-            [std::mem::replace(&mut self.cells_taken, record.cells_end)..record.cells_end];
-        let (route, layout) =
-            (&self.routes[record.route as usize], &self.layouts[record.layout as usize]);
+        let values = &self.cells[self.cells_taken..record.cells_end];
+        self.cells_taken = record.cells_end;
+        let route = &self.routes[record.route as usize];
+        let layout = &self.layouts[record.layout as usize];
         Some(Ok(Row { route, layout, values, record }))
     }
 

@@ -262,7 +262,9 @@ impl fmt::Display for Row<'_> {
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(self.layout.fields.len()))?;
-        self.cells().try_for_each(|(name, value)| map.serialize_entry(name, &value))?;
+        for (name, value) in self.cells() {
+            map.serialize_entry(name, &value)?;
+        }
         map.end()
     }
 }

@@ -56,7 +56,8 @@ pub(crate) fn distance(a: &str, b: &str) -> Option<usize> {
     let folded = |name: &str| -> String {
         name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
     };
-    let (a, b) = (folded(a), folded(b));
+    let a = folded(a);
+    let b = folded(b);
     let shorter = a.chars().count().min(b.chars().count());
     let edits = strsim::osa_distance(&a, &b);
     if shorter > 0 && edits <= shorter / 3 {

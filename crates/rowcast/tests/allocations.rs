@@ -38,10 +38,13 @@ fn mapping_allocates_nothing_per_row() {
     let message = r#"{"site": "Plant A", "line": 2, "r": [
         {"kind": "pump", "at": 1773129600, "local": "2026-03-10 09:00+01:00", "list": [1, {"a": "é"}], "v": "7", "tags": {"a": "x\ny"}},
         {"kind": "fan", "at": "2026-03-10T08:00:00Z", "local": null, "list": null, "v": 1.5, "tags": {"b": {"c": [true]}}}]}"#;
-    let (mut mapper, context) = (plan.unwrap().mapper(), Context::at(Timestamp::from_micros(0)));
+    let mut mapper = plan.unwrap().mapper();
+    let context = Context::at(Timestamp::from_micros(0));
     let mut allocations = || {
         let before = COUNT.get();
-        (0..10).for_each(|_| assert_eq!(mapper.map(message, &context).flatten().count(), 2));
+        for _ in 0..10 {
+            assert_eq!(mapper.map(message, &context).flatten().count(), 2);
+        }
         COUNT.get() - before
     };
     assert!(allocations() > 0);

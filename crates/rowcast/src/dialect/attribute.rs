@@ -60,18 +60,20 @@ impl Build<'_> {
     /// An attribute that is a whole number of at least `least`.
     pub(super) fn count(&mut self, object: &Node, attribute: &str, least: u64) -> Option<u64> {
         let node = object.get(attribute)?;
-        node.as_text()
-            .and_then(|text| text.trim().parse().ok())
-            .filter(|&count| count >= least)
-            .or_else(|| {
-                let message = format!("`{attribute}` must be a whole number, at least {least}");
-                self.error(
-                    Code::BadAttribute,
-                    node.span,
-                    message,
-                    format!("for example: \"{attribute}\": 60"),
-                )
-            })
+        if let Some(text) = node.as_text()
+            && let Ok(count) = text.trim().parse()
+            && count >= least
+        {
+            return Some(count);
+        }
+
+        let message = format!("`{attribute}` must be a whole number, at least {least}");
+        self.error(
+            Code::BadAttribute,
+            node.span,
+            message,
+            format!("for example: \"{attribute}\":  60"),
+        )
     }
 
     /// An attribute that is an object with these attributes.

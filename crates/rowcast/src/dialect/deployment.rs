@@ -37,16 +37,25 @@ pub(super) struct Script<'b, 'c> {
 
 pub(super) fn read(build: &mut Build<'_>, loaded: &mut Loaded, file: u32, source: &SourceFile) {
     let subscriptions = loaded.subscriptions.len();
-    let (variables, unsaved, policies, processed, copied) = Default::default();
-    let mut script =
-        Script { build, loaded, variables, unsaved, policies, lines: 0, processed, copied };
+    let mut script = Script {
+        build,
+        loaded,
+        variables: HashMap::default(),
+        unsaved: HashMap::default(),
+        policies: HashMap::default(),
+        lines: 0,
+        processed: HashSet::default(),
+        copied: Cell::new(0),
+    };
     script.is_new(source);
     script.file(file, source, 0);
 
     let mut unsaved: Vec<_> =
         script.unsaved.iter().map(|(name, when)| (*when, name.clone())).collect();
     unsaved.sort();
-    unsaved.iter().for_each(|(_, name)| script.save(name));
+    for (_, name) in &unsaved {
+        script.save(name);
+    }
     let mut policies: Vec<_> = script.policies.into_values().collect();
     policies.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
     if policies.is_empty() && loaded.subscriptions.len() == subscriptions && !build.has_errors() {
@@ -80,7 +89,8 @@ impl Script<'_, '_> {
         };
         let text = Text { file, whole: &joined };
         // An `if not !NAME then` also governs the `do` lines below it.
-        let (mut ignored, mut tested) = (Vec::new(), None);
+        let mut ignored = Vec::new();
+        let mut tested = None;
         for line in joined.lines().map(str::trim).filter(|line| !line.is_empty()) {
             self.lines += 1;
             if command::after_do(line).is_none() {
@@ -265,7 +275,8 @@ impl Script<'_, '_> {
 
     /// Words joined by ` + `.
     pub fn sum(&self, text: Text<'_>, value: &str) -> Node {
-        let (mut parts, mut rest) = (Vec::new(), value);
+        let mut parts = Vec::new();
+        let mut rest = value;
         loop {
             match command::value(rest, |next| next.starts_with("+ ")) {
                 Ok(("", _)) if parts.is_empty() => return self.word(text, value),

@@ -111,22 +111,24 @@ pub fn edited(
 ) -> Result<String, CompileError> {
     let options = Compiler::new();
     let mut build = Build::new(&options);
-    let result = edit_text(&mut build, (name, policy), path, value, appends);
+    let result = edit_text(&mut build, name, policy, path, value, appends);
     build.finish().map(|_| result.unwrap_or_default())
 }
 
 fn edit_text(
     build: &mut Build<'_>,
-    policy: (&str, &[u8]),
+    name: &str,
+    policy: &[u8],
     path: &str,
     value: &str,
     appends: bool,
 ) -> Option<String> {
-    let (file, source) = build.add_file(policy.0, policy.1)?;
+    let (file, source) = build.add_file(name, policy)?;
     let mut root = build.document(Text { file, whole: &source.text })?;
 
     let (file, source) = build.add_file("VALUE", value.as_bytes())?;
-    let (text, word) = (Text { file, whole: &source.text }, source.text.as_str());
+    let text = Text { file, whole: &source.text };
+    let word = source.text.as_str();
     let no_variable = |name: &str, _| load::bound(name, None, None);
     let string = |string| Node { span: text.span(word), data: Data::String(string) };
     let value = match Reader::new(text, &no_variable).document(word) {

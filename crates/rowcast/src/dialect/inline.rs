@@ -96,16 +96,14 @@ pub(super) fn subscribe(
             Data::Object(options) => options,
             _ => vec![member("name", key_span, value)],
         };
-        let subscription = topic(script, key_span, options);
-        client.topics.extend(subscription.iter().map(|own| {
-            (
-                own.filter.as_str().to_owned(),
-                own.options.get("qos").and_then(|qos| text_of(qos).ok()),
-            )
-        }));
-        script.loaded.subscriptions.extend(subscription);
+        let Some(subscription) = topic(script, key_span, options) else { continue };
+        let qos = subscription.options.get("qos").and_then(|qos| text_of(qos).ok());
+        client.topics.push((subscription.filter.as_str().to_owned(), qos));
+        script.loaded.subscriptions.push(subscription);
     }
-    script.build.program.clients.extend(has_topic.then_some(client));
+    if has_topic {
+        script.build.program.clients.push(client);
+    }
     has_topic
 }
 

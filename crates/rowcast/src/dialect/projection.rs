@@ -30,14 +30,22 @@ pub(super) struct Projection<'p, 'c> {
 impl<'p, 'c> Projection<'p, 'c> {
     pub fn new(build: &'p mut Build<'c>, declared: &Declared) -> Self {
         build.policy = Some(declared.id.clone());
-        let (columns, readings, selectors, names) = Default::default();
-        Self { build, columns, readings, selectors, names }
+        Self {
+            build,
+            columns: Vec::new(),
+            readings: None,
+            selectors: Default::default(),
+            names: HashSet::default(),
+        }
     }
 
     /// Keys joined by `.`; with none, the start itself.
     pub fn path(&mut self, start: Start, dotted: &str) -> Path {
-        let keys: Vec<_> =
-            dotted.split('.').filter(|_| !dotted.is_empty()).map(str::to_owned).collect();
+        let keys: Vec<_> = if dotted.is_empty() {
+            Vec::new()
+        } else {
+            dotted.split('.').map(str::to_owned).collect()
+        };
         let index =
             self.selectors[start as usize].add(keys.iter().map(|key| (key.as_str(), false)));
         let place =
@@ -48,8 +56,12 @@ impl<'p, 'c> Projection<'p, 'c> {
     /// The value at a path, which then counts as read.
     pub fn read(&mut self, start: Start, dotted: &str) -> Expr {
         let path = self.path(start, dotted);
-        let above = if start == Start::Message { Some(Vec::new()) } else { self.readings.clone() };
-        self.build.program.reads.extend(above.map(|above| [above, path.keys.clone()].concat()));
+        let reads = &mut self.build.program.reads;
+        if start == Start::Message {
+            reads.insert(path.keys.clone());
+        } else if let Some(readings) = &self.readings {
+            reads.insert([readings.as_slice(), &path.keys].concat());
+        }
         Expr::Path(path)
     }
 
@@ -129,7 +141,8 @@ impl<'p, 'c> Projection<'p, 'c> {
     pub fn finish(
         self,
         id: &str,
-        (dbms, table): (&str, &str),
+        dbms: &str,
+        table: &str,
         readings: Readings,
         form: &'static RecordSchema,
     ) -> Policy {

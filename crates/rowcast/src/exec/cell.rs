@@ -104,7 +104,8 @@ impl<'a> Run<'a, '_> {
     #[cold]
     pub(super) fn unsuitable(&self, raw: Raw<'a>, bring: &Bring, fault: Fault) -> Reject {
         let (code, reason, help) = fault.explain();
-        let (path, shown) = (shorten(&bring.text), raw.shown(self.frame.arena));
+        let path = shorten(&bring.text);
+        let shown = raw.shown(self.frame.arena);
         Reject::new(code, format!("`{path}` is {shown}, which {reason}"), help)
     }
 
@@ -115,7 +116,8 @@ impl<'a> Run<'a, '_> {
         bring: &'a Bring,
         rule: &'a BlobRule,
     ) -> Result<Value<'a>, Reject> {
-        let (arena, written) = (self.frame.arena, self.checked_name(&rule.extension)?);
+        let arena = self.frame.arena;
+        let written = self.checked_name(&rule.extension)?;
         let bad_extension = |help| {
             Reject::new(
                 Code::BadBlob,

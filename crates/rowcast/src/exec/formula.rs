@@ -104,8 +104,8 @@ impl<'a> Run<'a, '_> {
                     format!("`{}.{key}` is not stored, because `{key}` is built in", path.text);
                 let mut warning = Diagnostic::warning(Code::NameCollision, message)
                     .with_help("to keep it, map it to another name in a blueprint");
-                (warning.policy, warning.field) =
-                    (Some(policy.to_owned()), Some((*key).to_owned()));
+                warning.policy = Some(policy.to_owned());
+                warning.field = Some((*key).to_owned());
                 self.state.warnings.push(warning);
             }
             return Ok(reading);
@@ -131,7 +131,10 @@ pub(super) enum Draft<'a> {
 impl<'a> Draft<'a> {
     /// What is on the way and is no object is written over.
     fn put(&mut self, keys: &'a [String], json: Json<'a>, arena: &'a Bump) {
-        let Some((key, rest)) = keys.split_first() else { return *self = Self::Part(json) };
+        let Some((key, rest)) = keys.split_first() else {
+            *self = Self::Part(json);
+            return;
+        };
         if let Self::Part(old) = *self {
             let members = old.distinct_members(arena).iter();
             *self = Self::Object(members.map(|&(key, value)| (key, Self::Part(value))).collect());
@@ -154,7 +157,9 @@ impl<'a> Draft<'a> {
                     if out.len() > crate::limits::JOINED_BYTES * 4 {
                         return;
                     }
-                    out.extend((n > 0).then_some(b','));
+                    if n > 0 {
+                        out.push(b',');
+                    }
                     write_string(out, key);
                     out.push(b':');
                     value.write(out, arena);

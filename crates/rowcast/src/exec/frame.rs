@@ -40,7 +40,8 @@ fn levels(topic: &str, from: i32, to: Option<i32>) -> Option<&str> {
     let place = |place: i32| {
         (i64::from(place) + if place < 0 { count } else { 0 }).clamp(0, count) as usize
     };
-    let (from, to) = (place(from), to.map_or(count as usize, place));
+    let from = place(from);
+    let to = to.map_or(count as usize, place);
     let start_of =
         |level: usize| topic.split('/').take(level).map(|level| level.len() + 1).sum::<usize>();
     (from < to).then(|| &topic[start_of(from)..start_of(to) - 1])
@@ -101,7 +102,10 @@ impl<'a> Frame<'a, '_> {
     #[inline(never)]
     fn followed(&self, base: Base, hops: &[Hop]) -> Option<Json<'a>> {
         let from = |base| follow(self.base(base)?, hops, self.walked, self.arena);
-        from(base).or_else(|| from(Some(Base::Reading).filter(|_| base == Base::Either)?))
+        match from(base) {
+            None if base == Base::Either => from(Base::Reading),
+            found => found,
+        }
     }
 
     #[inline]
@@ -165,7 +169,8 @@ impl<'a> Frame<'a, '_> {
             return self.chain(paths);
         }
         let mut text = ArenaString::with_capacity_in(32, self.arena);
-        let (mut has_path, mut has_value) = (false, false);
+        let mut has_path = false;
+        let mut has_value = false;
         for term in terms {
             match term {
                 Term::Text(part) => text.push_str(part),

@@ -79,7 +79,9 @@ impl Skips {
     /// Counts all of `other` too.
     #[inline]
     pub fn add(&mut self, other: &Skips) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, count)| *sum += count);
+        for (sum, count) in self.0.iter_mut().zip(other.0) {
+            *sum += count;
+        }
     }
 
     /// The count for all reasons.
@@ -148,28 +150,27 @@ impl<'a, 'm> Run<'a, 'm> {
     #[inline(always)]
     pub fn new(
         program: &'a Program,
-        (payload, message): (&'a [u8], Json<'a>),
+        payload: &'a [u8],
+        message: Json<'a>,
         context: &Context<'a>,
         [arena, lists]: [&'a Bump; 2],
         found: &'m mut [Vec<u32>; 2],
         state: &'m mut State,
     ) -> Self {
-        let (received, topic) = (context.received, context.topic);
-        let (reading, file_size) = (None, None);
         Self {
             program,
             state,
             frame: Frame {
                 arena,
                 message,
-                reading,
+                reading: None,
                 found,
                 tapes: [message; 2],
                 walked: None,
-                received,
-                topic,
+                received: context.received,
+                topic: context.topic,
                 groups: &[],
-                file_size,
+                file_size: None,
             },
             position: Position::default(),
             payload,
@@ -205,7 +206,10 @@ impl<'a, 'm> Run<'a, 'm> {
             && self.program.input_kind == InputKind::Values
             && json.is_list_of_messages()
         {
-            return json.elements().for_each(|element| self.messages(element, topic));
+            for element in json.elements() {
+                self.messages(element, topic);
+            }
+            return;
         }
         self.frame.message = json;
         let mark = self.mark();
@@ -258,7 +262,9 @@ impl<'a, 'm> Run<'a, 'm> {
             if switches > 0 && self.nodes.saturating_mul(policy.sets.len()) > limits::MANY_ROWS {
                 self.check_rows([policy].into_iter())?;
             }
-            match if policy.gate.is_none() { self.policy(policy) } else { self.gated(policy) } {
+            let result =
+                if policy.gate.is_none() { self.policy(policy) } else { self.gated(policy) };
+            match result {
                 Ok(()) => return Ok(()),
                 Err(Stop::TooLarge(reject)) => return Err(reject),
                 Err(Stop::Switch(next)) => current = next,
@@ -369,7 +375,8 @@ impl<'a, 'm> Run<'a, 'm> {
     }
 
     fn mark(&self) -> Mark {
-        let (records, cells) = (self.records.len(), self.cells.len());
+        let records = self.records.len();
+        let cells = self.cells.len();
         Mark { records, cells, rejects: self.state.rejects.len(), skips: self.state.skips }
     }
 

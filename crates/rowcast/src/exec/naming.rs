@@ -72,7 +72,11 @@ impl<'s> Signature<'s> {
     }
 
     fn eat(&mut self, token: Token) -> bool {
-        self.rest.first() == Some(&(token as u8)) && !self.take(1).is_empty()
+        let is_next = self.rest.first() == Some(&(token as u8));
+        if is_next {
+            self.take(1);
+        }
+        is_next
     }
 
     fn number(&mut self) -> usize {
@@ -118,9 +122,10 @@ impl<'s> Signature<'s> {
                 self.eat(Token::Close);
                 return members;
             };
-            let shape = match self.eat(Token::Open) {
-                true => Shape::Object(self.members(start, &[])),
-                false => Shape::Cell(self.cell()),
+            let shape = if self.eat(Token::Open) {
+                Shape::Object(self.members(start, &[]))
+            } else {
+                Shape::Cell(self.cell())
             };
             match places.entry((keys.clone(), start, path_text)) {
                 Entry::Occupied(place) => {
@@ -150,7 +155,9 @@ pub(super) fn leaves<'s>(
     signature: &'s [u8],
 ) -> Result<(Vec<Leaf<'s>>, Vec<u32>, u32), Reject> {
     let mut signature = Signature { rest: signature, cells: 0 };
-    let (mut leaves, mut notes, mut name_bytes) = (Vec::new(), Vec::new(), 0);
+    let mut leaves = Vec::new();
+    let mut notes = Vec::new();
+    let mut name_bytes = 0;
     for column in &policy.sets[set as usize].columns {
         let alternative = if column.varies { signature.number() } else { 0 };
         let Some(definition) = column.alternatives.get(alternative) else { continue };
@@ -158,7 +165,9 @@ pub(super) fn leaves<'s>(
         let members = match &definition.action {
             Action::Nothing => continue,
             Action::Cell(rule) => {
-                let (name, cell, rule) = (column.name.clone(), signature.cell(), Some(rule));
+                let name = column.name.clone();
+                let cell = signature.cell();
+                let rule = Some(rule);
                 leaves.push(Leaf { name, cell, rule, column_type, ..Leaf::default() });
                 continue;
             }
@@ -170,7 +179,8 @@ pub(super) fn leaves<'s>(
             Action::Star(Star::Listed { paths, .. }) => signature.members(None, paths),
             Action::Star(Star::Fields { .. }) => {
                 while signature.eat(Token::Field) {
-                    let (key, cell) = (signature.text(), signature.cell());
+                    let key = signature.text();
+                    let cell = signature.cell();
                     leaves.push(Leaf {
                         name: key.to_owned(),
                         cell,
@@ -184,20 +194,18 @@ pub(super) fn leaves<'s>(
             }
             Action::Star(Star::Tags | Star::Named { .. }) => signature.members(None, &[]),
         };
-        let (prefix, mut own) = (definition.names.prefix.as_deref(), Vec::new());
+        let prefix = definition.names.prefix.as_deref();
+        let mut own = Vec::new();
         let is_listed = matches!(definition.action, Action::Star(Star::Listed { .. }));
         for member in members {
             match (member, prefix) {
                 (Member { keys, shape: Shape::Object(inner), .. }, Some(prefix)) if is_listed => {
                     flatten(inner, prefix, &keys, &mut own, &mut name_bytes)
                 }
-                (member, prefix) => flatten(
-                    vec![member],
-                    prefix.filter(|_| !is_listed).unwrap_or_default(),
-                    &[],
-                    &mut own,
-                    &mut name_bytes,
-                ),
+                (member, Some(prefix)) if !is_listed => {
+                    flatten(vec![member], prefix, &[], &mut own, &mut name_bytes)
+                }
+                (member, _) => flatten(vec![member], "", &[], &mut own, &mut name_bytes),
             }?;
         }
         let excluded = definition.names.excluded.as_ref();
@@ -242,9 +250,10 @@ pub(super) fn settle_names(
     policy: &str,
     warnings: &mut Vec<Diagnostic>,
 ) {
-    let declared = |leaf: &Leaf<'_>| Some(leaf.name.to_lowercase()).filter(|_| leaf.rule.is_some());
-    let rules: HashMap<_, _> =
-        leaves.iter().filter_map(|leaf| declared(leaf).zip(leaf.rule)).collect();
+    let rules: HashMap<_, _> = leaves
+        .iter()
+        .filter_map(|leaf| leaf.rule.map(|rule| (leaf.name.to_lowercase(), rule)))
+        .collect();
     leaves.retain(|leaf| {
         let Some(CellRule { source: Source::Bring { bring, .. }, .. }) = rules.get(&leaf.name)
         else {
@@ -258,7 +267,8 @@ pub(super) fn settle_names(
     for leaf in leaves.iter().filter(|leaf| leaf.rule.is_none()) {
         *claims.entry(leaf.name.clone()).or_default() += 1;
     }
-    let (mut kept, mut renamed) = (HashSet::default(), 0);
+    let mut kept = HashSet::default();
+    let mut renamed = 0;
     for leaf in leaves.iter_mut().filter(|leaf| leaf.rule.is_none()) {
         let may_keep = leaf.is_exact && !rules.contains_key(&leaf.name);
         if claims[&leaf.name] == 1 || may_keep && kept.insert(leaf.name.clone()) {
@@ -276,14 +286,17 @@ pub(super) fn settle_names(
         claims.insert(free.clone(), 1);
         renamed += 1;
         if renamed <= WARNED_CLASHES {
-            let (key, wanted, given) = (shorten(&path), shorten(&leaf.name), shorten(&free));
+            let key = shorten(&path);
+            let wanted = shorten(&leaf.name);
+            let given = shorten(&free);
             let message = format!(
                 "the key `{key}` is stored as `{given}`, because `{wanted}` is not its alone"
             );
             let help = "to choose its name, list the keys that `*` brings, and declare a column \
                         for this one";
             let mut warning = Diagnostic::warning(Code::NameCollision, message).with_help(help);
-            (warning.policy, warning.field) = (Some(policy.to_owned()), Some(given));
+            warning.policy = Some(policy.to_owned());
+            warning.field = Some(given);
             warnings.push(warning);
         }
         leaf.name = free;

@@ -73,19 +73,21 @@ impl Findings {
 
     fn on_error_counts(&self, program: &Program) -> Vec<OnErrorCount> {
         let counted = self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.handled > 0);
-        let on_error_counts = |(finding, probe): (&Finding, &Probe)| OnErrorCount {
+        let count = |(finding, probe): (&Finding, &Probe)| OnErrorCount {
             policy: probe.policy.clone(),
             column: probe.column.clone(),
             fate: probe.fate,
             count: finding.handled,
         };
-        counted.map(on_error_counts).collect()
+        counted.map(count).collect()
     }
 
     pub(crate) fn take_on_error_counts(&mut self, program: &Program) -> Vec<OnErrorCount> {
-        let on_error_counts = self.on_error_counts(program);
-        self.0.iter_mut().for_each(|finding| finding.handled = 0);
-        on_error_counts
+        let counts = self.on_error_counts(program);
+        for finding in &mut self.0 {
+            finding.handled = 0;
+        }
+        counts
     }
 
     /// Adds what another mapper of the same plan has found.
@@ -156,7 +158,10 @@ impl Finding {
     }
 
     fn warning(&self, policy: &str, bring: &str) -> Option<Diagnostic> {
-        (!self.is_found && self.misses > 0).then(|| Diagnostic {
+        if self.is_found || self.misses == 0 {
+            return None;
+        }
+        Some(Diagnostic {
             policy: Some(policy.to_owned()),
             help: self.suggestion.clone().map(|(_, suggestion)| suggestion),
             ..Diagnostic::warning(Code::NeverFound, format!("`{}` was never found", shorten(bring)))
@@ -204,7 +209,9 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
         Start::Reading => search(Start::Message).map(|found| (found, "add")),
         Start::Message => search(Start::Reading).map(|found| (found, "remove")),
     };
-    let there = there.filter(|_| frame.reading.is_some_and(|r| r.index() != frame.message.index()));
+    if frame.reading.is_none_or(|reading| reading.index() == frame.message.index()) {
+        return here;
+    }
     let there = there.and_then(|((cost, path), verb)| match (is_either, cost) {
         (true, 1..) => Some(slip((cost, path))),
         (false, 0) => {
@@ -233,21 +240,31 @@ impl<'a> Search<'_, 'a, '_> {
     }
 
     fn respelled(&self, mut json: Json<'a>, allows_slips: bool) -> Option<Suggestion> {
-        let (mut total, mut path) = (0, String::new());
+        let mut total = 0;
+        let mut path = String::new();
         for wanted in self.keys {
             if let Some(element) =
                 wanted.parse().ok().and_then(|n| json.elements().take(KEYS_TRIED).nth(n))
             {
-                (json, path) = (element, format!("{path}[{wanted}]"));
+                json = element;
+                path = format!("{path}[{wanted}]");
                 continue;
             }
             let candidates = json.members().take(KEYS_TRIED).filter_map(|(key, value)| {
                 let key = key.text(self.frame.arena);
-                let slip = || Some(distance(wanted, Some(key).filter(|_| allows_slips)?)? + 1);
-                Some((if key == wanted { 0 } else { slip()? }, key, value))
+                let cost = if key == wanted {
+                    0
+                } else if allows_slips {
+                    distance(wanted, key)? + 1
+                } else {
+                    return None;
+                };
+                Some((cost, key, value))
             });
             let (cost, key, value) = candidates.min_by_key(|&(cost, ..)| cost)?;
-            (total, json, path) = (total + cost, value, path + &bracketed(key));
+            total = total + cost;
+            json = value;
+            path = path + &bracketed(key);
         }
         Some((total, path))
     }

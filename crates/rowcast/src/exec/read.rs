@@ -232,7 +232,10 @@ impl Reader {
     /// [`read`](Self::read), with no leniency.
     pub fn read_strict<'a>(&'a mut self, message: &'a [u8]) -> Option<(Json<'a>, &'a Bump)> {
         self.arena.reset();
-        let text = simdutf8::basic::from_utf8(message).ok().filter(|text| self.is_strict(text))?;
+        let text = simdutf8::basic::from_utf8(message).ok()?;
+        if !self.is_strict(text) {
+            return None;
+        }
         Some((self.arena.alloc(Document::new(text, &self.tape.nodes)).at(0), &self.arena))
     }
 

@@ -53,7 +53,8 @@ impl<'a> Run<'a, '_> {
         let Source::Bring { bring, probe } = &rule.source else {
             return self.cell(rule).map_err(Problem::Other);
         };
-        let (arena, found) = (self.frame.arena, self.probed(bring, *probe));
+        let arena = self.frame.arena;
+        let found = self.probed(bring, *probe);
         let is_null = |literal: Raw<'a>| {
             self.relates(
                 (found, found.text(arena)),
@@ -86,7 +87,7 @@ impl<'a> Run<'a, '_> {
             (None, Some(class), _) => value::convert(stepped, class, arena),
             (None, None, _) => Ok(value::own(stepped, arena)),
         };
-        let changed = Some(stepped).filter(|_| !refinement.steps.is_empty());
+        let changed = (!refinement.steps.is_empty()).then_some(stepped);
         let mut value =
             converted.map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))?;
         if let (Some(addition), Value::Timestamp(instant)) = (&refinement.add, value) {
@@ -112,15 +113,16 @@ impl<'a> Run<'a, '_> {
         steps: &'a [Step],
         bring: &'a Bring,
     ) -> Result<Raw<'a>, Problem<'a>> {
-        steps.iter().enumerate().try_fold(raw, |value, (place, step)| {
-            let changed = Some(value).filter(|_| place > 0);
+        let mut value = raw;
+        for (place, step) in steps.iter().enumerate() {
             if value.is_nothing() {
-                Ok(value)
-            } else {
-                apply(step, value, self.frame.arena)
-                    .map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))
+                break;
             }
-        })
+            let changed = (place > 0).then_some(value);
+            value = apply(step, value, self.frame.arena)
+                .map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))?;
+        }
+        Ok(value)
     }
 
     fn added(
@@ -149,8 +151,8 @@ impl<'a> Run<'a, '_> {
     /// A name's text; `""` where there is none.
     #[inline(never)]
     pub(super) fn derived(&self, name: &'a Derived) -> Result<&'a str, Reject> {
-        let raw =
-            Some(self.frame.bring(&name.bring)).filter(|raw| !raw.is_blank()).unwrap_or(Raw::Null);
+        let found = self.frame.bring(&name.bring);
+        let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
             .stepped(raw, &name.steps, &name.bring)
             .map_err(|problem| self.worded(problem))?
@@ -164,9 +166,11 @@ impl<'a> Run<'a, '_> {
             Problem::Absent(bring) => self.missing_value(bring),
             Problem::Unsuitable(bring, raw, None, fault) => self.unsuitable(raw, bring, fault),
             Problem::Unsuitable(bring, raw, Some(changed), fault) => {
-                let ((code, reason, help), arena) = (fault.explain(), self.frame.arena);
-                let (path, raw, changed) =
-                    (shorten(&bring.text), raw.shown(arena), changed.shown(arena));
+                let (code, reason, help) = fault.explain();
+                let arena = self.frame.arena;
+                let path = shorten(&bring.text);
+                let raw = raw.shown(arena);
+                let changed = changed.shown(arena);
                 Reject::new(
                     code,
                     format!("`{path}` is {raw}, and `apply` makes that {changed}, which {reason}"),

@@ -82,7 +82,8 @@ impl Routes {
 impl<'a> Run<'a, '_> {
     #[inline(always)]
     pub(super) fn route(&mut self, policy: &'a Policy) -> Result<u32, Reject> {
-        let (dbms, table) = (self.name_text(&policy.dbms), self.name_text(&policy.table));
+        let dbms = self.name_text(&policy.dbms);
+        let table = self.name_text(&policy.table);
         if let Some((last_dbms, last_table, index)) = self.last_route
             && std::ptr::eq(dbms, last_dbms)
             && std::ptr::eq(table, last_table)

@@ -24,7 +24,8 @@ impl<'a> Run<'a, '_> {
     ) -> Result<(), Stop> {
         let set = &policy.sets[set_index as usize];
         self.position.row = Some((set_index, reading_index));
-        (self.frame.reading, self.frame.file_size) = (reading, None);
+        self.frame.reading = reading;
+        self.frame.file_size = None;
         set.selector.resolve(
             reading,
             &mut self.frame.found[Start::Reading as usize],
@@ -55,7 +56,8 @@ impl<'a> Run<'a, '_> {
         self.state.signature.clear();
         self.row_blobs.clear();
         for column in &set.columns {
-            if let (Some(plain), false) = (column.plain, is_traced)
+            if !is_traced
+                && let Some(plain) = column.plain
                 && let Some(json) = self.frame.slot(plain.slot)
                 && let Some(value) = value::convert_usual(json, plain.class, plain.is_epoch)
             {
@@ -80,11 +82,10 @@ impl<'a> Run<'a, '_> {
 
         match (failure, route) {
             (Some(reject), _) => {
-                let of_source = policy
-                    .source
-                    .as_ref()
-                    .filter(|_| route.is_some())
-                    .and_then(|rule| self.source(rule).err());
+                let of_source = match &policy.source {
+                    Some(rule) if route.is_some() => self.source(rule).err(),
+                    _ => None,
+                };
                 self.reject_row(of_source.unwrap_or(reject), route, first_cell);
             }
             (None, Some(route)) if self.cells.len() > first_cell => {
@@ -180,10 +181,9 @@ impl<'a> Run<'a, '_> {
 
     #[inline(always)]
     pub(super) fn keep(&mut self, value: Option<Value<'a>>) -> Flow {
-        value.map_or(Flow::SkipRow, |value| {
-            self.push(value);
-            Flow::Next
-        })
+        let Some(value) = value else { return Flow::SkipRow };
+        self.push(value);
+        Flow::Next
     }
 
     #[inline]
@@ -242,16 +242,19 @@ impl<'a> Run<'a, '_> {
         };
         self.text_bytes += source.map_or(0, str::len);
         self.trace(|run| run.traced_row(route, layout, source, first_cell));
-        let (cells_end, element) = (self.cells.len(), self.position.element);
-        let (policy, row) =
-            (self.position.policy.unwrap_or_default(), self.position.row.unwrap_or_default());
+        let cells_end = self.cells.len();
+        let element = self.position.element;
+        let policy = self.position.policy.unwrap_or_default();
+        let row = self.position.row.unwrap_or_default();
         self.records.push(Record { route, layout, cells_end, source, blobs, element, policy, row });
         Ok(())
     }
 
     fn source(&self, rule: &'a Name) -> Result<Option<&'a str>, Reject> {
-        let text = Some(self.checked_name(rule)?).filter(|text| !text.is_empty());
-        Ok(text.map(|text| name::source(text, self.frame.arena)))
+        match self.checked_name(rule)? {
+            "" => Ok(None),
+            text => Ok(Some(name::source(text, self.frame.arena))),
+        }
     }
 
     /// A name's text, or the failure of one of its steps.

@@ -80,7 +80,8 @@ impl<'a> Run<'a, '_> {
 
     #[cold]
     fn cannot_count(&self, statement: &Statement, from: u32) -> Reject {
-        let (name, text) = (&self.program.variables[from as usize].name, self.variable(from));
+        let name = &self.program.variables[from as usize].name;
+        let text = self.variable(from);
         let reason = format!("`!{name}` is \"{}\", which gives no 64-bit integer", shorten(text));
         failed(statement, &reason, "test the value with `if` before counting with it")
     }
@@ -173,9 +174,12 @@ impl<'a> Run<'a, '_> {
                 Operand::Variable(_, Some(Cast::Str)) | Operand::Text(_, Some(Cast::Str))
             )
         };
-        let (as_text, test) = (is_text(left) || is_text(right), left);
-        let (left, right) = (self.operand(left)?, self.operand(right)?);
-        let (left_text, right_text) = (left.text(self.frame.arena), right.text(self.frame.arena));
+        let as_text = is_text(left) || is_text(right);
+        let test = left;
+        let left = self.operand(left)?;
+        let right = self.operand(right)?;
+        let left_text = left.text(self.frame.arena);
+        let right_text = right.text(self.frame.arena);
         let relates = || self.relates((left, left_text), how, (right, right_text), as_text);
         Ok(self.once(
             test,
@@ -213,13 +217,15 @@ impl<'a> Run<'a, '_> {
         (right, right_text): Side<'a>,
         as_text: bool,
     ) -> bool {
-        let order = || match left
-            .decimal()
-            .filter(|_| !as_text)
-            .and_then(|l| Some((l, right.decimal()?)))
-        {
-            Some((left, right)) => left.compare(right),
-            None => folded_order(left_text, right_text),
+        let order = || {
+            if !as_text
+                && let Some(left) = left.decimal()
+                && let Some(right) = right.decimal()
+            {
+                left.compare(right)
+            } else {
+                folded_order(left_text, right_text)
+            }
         };
         let are_present = !left.is_nothing() && !right.is_nothing();
         match how {

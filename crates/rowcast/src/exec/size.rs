@@ -37,7 +37,8 @@ fn too_much(what: &str) -> Reject {
 
 impl<'a> Run<'a, '_> {
     fn readings_of(&self, policy: &'a Policy) -> usize {
-        let (message, arena) = (self.frame.message, self.frame.arena);
+        let message = self.frame.message;
+        let arena = self.frame.arena;
         if let Readings::Walks(walks) = &policy.readings {
             return walk::readings(walks, message, arena).map_or(0, |found| found.len());
         }
@@ -55,7 +56,8 @@ impl<'a> Run<'a, '_> {
         &mut self,
         policies: impl Iterator<Item = &'a Policy>,
     ) -> Result<(), Reject> {
-        let (mut rows, mut cells) = (0, 0);
+        let mut rows = 0;
+        let mut cells = 0;
         for policy in policies {
             let readings = self.readings_of(policy) as u64;
             rows += readings * policy.sets.len() as u64;
@@ -67,7 +69,7 @@ impl<'a> Run<'a, '_> {
         // Any key may be a cell of a `*`.
         let is_first = self.records.is_empty() && self.position.element == 0;
         let keys =
-            self.payload.iter().take_while(|_| is_first).filter(|&&byte| byte == b':').count();
+            if is_first { self.payload.iter().filter(|&&byte| byte == b':').count() } else { 0 };
         let cells = (cells as usize).min(limits::OUTPUT_BYTES / size_of::<Value<'_>>());
         if rows < (keys / 1000) as u64 {
             self.state
@@ -75,8 +77,8 @@ impl<'a> Run<'a, '_> {
                 .try_reserve(self.payload.len() + 4 * keys)
                 .map_err(|_| lacks_memory())?;
         }
-        let reserved = self.records.try_reserve(rows as usize);
-        reserved.and_then(|()| self.cells.try_reserve(cells.max(keys))).map_err(|_| lacks_memory())
+        self.records.try_reserve(rows as usize).map_err(|_| lacks_memory())?;
+        self.cells.try_reserve(cells.max(keys)).map_err(|_| lacks_memory())
     }
 
     #[inline(always)]

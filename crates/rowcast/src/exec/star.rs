@@ -159,9 +159,10 @@ impl<'a> Run<'a, '_> {
         }
         let text = json.text(arena);
         let is_braced = text.starts_with('{') && text.ends_with('}');
-        match is_braced.then(|| Document::embedded(text, arena)).flatten() {
-            Some(object) => self.flatten_object(object),
-            None => self.push(value::spelled(text)),
+        if is_braced && let Some(object) = Document::embedded(text, arena) {
+            self.flatten_object(object);
+        } else {
+            self.push(value::spelled(text));
         }
     }
 }

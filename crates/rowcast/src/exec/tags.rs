@@ -21,7 +21,8 @@ impl<'a> Run<'a, '_> {
         pattern: &Regex,
         column: &'a Name,
     ) -> Result<(), Stop> {
-        let (message, arena) = (self.frame.message, self.frame.arena);
+        let message = self.frame.message;
+        let arena = self.frame.arena;
         self.frame.reading = Some(message);
         let mut locations = pattern.capture_locations();
         let mut rows: Vec<(&'a [&'a str], ArenaVec<'a, Tag<'a>>)> = Vec::new();

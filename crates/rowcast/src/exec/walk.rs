@@ -21,7 +21,8 @@ pub(super) fn readings<'a>(
 ) -> Option<Vec<Walked<'a>>> {
     walks.iter().find_map(|walk| {
         let head = walk.hops.iter().position(Hop::is_walk).unwrap_or(walk.hops.len());
-        let (start, mut found) = (follow(message, &walk.hops[..head], None, arena)?, Vec::new());
+        let start = follow(message, &walk.hops[..head], None, arena)?;
+        let mut found = Vec::new();
         let top =
             Walked { reading: message, key: None, index: None, parent: message, parent_key: None };
         descend(start, &walk.hops[head..], top, &mut found, arena);
@@ -45,11 +46,14 @@ fn descend<'a>(
     };
     match (hop, json.kind()) {
         (Hop::Every | Hop::Each, Kind::List) => {
-            json.elements().enumerate().for_each(|(index, element)| choose(index, None, element))
+            for (index, element) in json.elements().enumerate() {
+                choose(index, None, element);
+            }
         }
         (Hop::Every, _) => {
-            let members = json.distinct_members(arena).iter().enumerate();
-            members.for_each(|(index, &(key, value))| choose(index, Some(key), value));
+            for (index, &(key, value)) in json.distinct_members(arena).iter().enumerate() {
+                choose(index, Some(key), value);
+            }
         }
         (Hop::Each, Kind::Null) => {}
         (Hop::Each, _) => choose(0, None, json),
@@ -73,28 +77,31 @@ impl<'a> Run<'a, '_> {
             return Err(Stop::TooLarge(too_many_rows(rows)));
         }
         let found = &*self.frame.arena.alloc_slice_copy(&found);
-        let made = policy.sets.iter().zip(0..).try_for_each(|(set, set_index)| {
+        let made = self.walked_rows(policy, found);
+        self.frame.walked = None;
+        made
+    }
+
+    fn walked_rows(&mut self, policy: &'a Policy, found: &'a [Walked<'a>]) -> Result<(), Stop> {
+        for (set, set_index) in policy.sets.iter().zip(0..) {
             for (walked, index) in found.iter().zip(0..) {
                 self.frame.walked = Some(walked);
                 self.row(policy, (set_index, index), Some(walked.reading), &[])?;
             }
             match found {
-                [] if set.keeps_empty => return self.row(policy, (set_index, 0), None, &[]),
+                [] if set.keeps_empty => self.row(policy, (set_index, 0), None, &[])?,
                 [] => self.skip(Skip::NoReadings),
                 _ => {}
             }
-            Ok(())
-        });
-        self.frame.walked = None;
-        made
+        }
+        Ok(())
     }
 
     /// Runs a policy that takes only some topics, or that decodes a part of the message.
     #[inline(never)]
     pub(super) fn gated(&mut self, policy: &'a Policy) -> Result<(), Stop> {
-        let (message, Some(gate)) = (self.frame.message, &policy.gate) else {
-            return self.policy(policy);
-        };
+        let Some(gate) = &policy.gate else { return self.policy(policy) };
+        let message = self.frame.message;
         if self.frame.topic.is_some_and(|topic| !gate.takes(topic)) {
             self.skip(Skip::Topic);
             return Ok(());
@@ -104,14 +111,18 @@ impl<'a> Run<'a, '_> {
             .iter()
             .try_fold(message, |json, decode| decoded(json, decode, self.frame.arena))
         {
-            Ok(opened) => (self.frame.message, self.frame.tapes) = (opened, [opened; 2]),
+            Ok(opened) => {
+                self.frame.message = opened;
+                self.frame.tapes = [opened; 2];
+            }
             Err(reject) => {
                 self.reject(reject);
                 return Ok(());
             }
         }
         let made = self.policy(policy);
-        (self.frame.message, self.frame.tapes) = (message, [message; 2]);
+        self.frame.message = message;
+        self.frame.tapes = [message; 2];
         made
     }
 }

@@ -34,10 +34,18 @@ impl Coverage {
     fn add_json<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
         let program = &*self.plan.program;
         if program.input_kind == InputKind::Values && message.is_list_of_messages() {
-            return message.elements().for_each(|element| self.add_json(element, arena));
+            for element in message.elements() {
+                self.add_json(element, arena);
+            }
+            return;
         }
         let is_tag = |key: &&str| {
-            program.policies.iter().any(|policy| matches!(&policy.readings, Readings::Tags { pattern, .. } if pattern.find(key).is_some_and(|found| found.start() == 0)))
+            program.policies.iter().any(|policy| match &policy.readings {
+                Readings::Tags { pattern, .. } => {
+                    pattern.find(key).is_some_and(|found| found.start() == 0)
+                }
+                _ => false,
+            })
         };
         let tags: Vec<_> = message
             .members()
@@ -86,17 +94,17 @@ fn walk<'a>(
     };
     match json.kind() {
         Kind::Object if !reads.is_empty() || path.is_empty() => {
-            json.members().for_each(|(key, value)| {
+            for (key, value) in json.members() {
                 let key = key.text(arena);
-                below(
-                    key,
-                    value,
-                    &if value.is_container() { "[*]".to_owned() } else { bracketed(key) },
-                );
-            })
+                let walked_as =
+                    if value.is_container() { "[*]".to_owned() } else { bracketed(key) };
+                below(key, value, &walked_as);
+            }
         }
         Kind::List if !reads.is_empty() => {
-            json.elements().enumerate().for_each(|(n, value)| below(&n.to_string(), value, "[]"))
+            for (n, value) in json.elements().enumerate() {
+                below(&n.to_string(), value, "[]");
+            }
         }
         _ if path.is_empty() => {}
         _ => _ = unread.insert(path.to_owned()),

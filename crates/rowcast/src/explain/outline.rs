@@ -1,4 +1,4 @@
-//! A plan in words, and the keys that it leaves unread.
+//! A plan in words.
 
 use std::collections::BTreeSet;
 
@@ -71,7 +71,7 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             None => "every message".to_owned(),
         });
         let takes = takes.reduce(|a, b| format!("{a}, and {b}"));
-        let folding = program.aggregate.as_ref().filter(|_| takes.is_some());
+        let folding = if takes.is_some() { program.aggregate.as_ref() } else { None };
         let has_readings = matches!(policy.readings, Readings::At(_) | Readings::Walks(_));
         let column = |column: &Column| {
             column
@@ -220,7 +220,8 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
             (None, format!("a column for each value in {}", paths.join(", ")))
         }
     };
-    let (when, script) = (when.reduce(|a, b| format!("{a} and {b}")), texts(&definition.script));
+    let when = when.reduce(|a, b| format!("{a} and {b}"));
+    let script = texts(&definition.script);
     ColumnOutline {
         name: column.name.clone(),
         column_type,
@@ -247,16 +248,21 @@ fn cell(rule: &CellRule, has_readings: bool) -> String {
     };
     let is_root = has_readings && bring.reads_only_message() && !bring.text.starts_with('@');
     let mut words = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
-    match &rule.refinement {
-        Some(own) => words.extend((!own.text.is_empty()).then(|| format!(", {}", own.text))),
-        None => words.extend(rule.apply.map(|apply| format!(", through {}", apply.as_str()))),
+    match (&rule.refinement, rule.apply) {
+        (Some(refinement), _) if !refinement.text.is_empty() => {
+            words += &format!(", {}", refinement.text)
+        }
+        (None, Some(apply)) => words += &format!(", through {}", apply.as_str()),
+        _ => {}
     }
-    words.extend(rule.blob.as_ref().map(|blob| match blob.decoding {
-        Decoding::Text => ", stored as a file",
-        Decoding::Base64 => ", decoded from base64 into a file",
-        #[cfg(feature = "image")]
-        Decoding::Pixels(_) => ", encoded as an image file",
-    }));
+    if let Some(blob) = &rule.blob {
+        words += match blob.decoding {
+            Decoding::Text => ", stored as a file",
+            Decoding::Base64 => ", decoded from base64 into a file",
+            #[cfg(feature = "image")]
+            Decoding::Pixels(_) => ", encoded as an image file",
+        };
+    }
     match &rule.missing {
         Missing::Reject if bring.paths().all(|path| matches!(path.place, Place::Whole(_))) => words,
         Missing::Reject => words + "; required",
@@ -278,11 +284,12 @@ fn tables(policy: &Policy) -> Vec<TableOutline> {
             other => stated.into_iter().chain([format!("<{}>", name(other))]).collect(),
         }
     };
-    let (databases, tables) =
-        (choices(&policy.dbms, |d| &d.dbms), choices(&policy.table, |d| &d.table));
+    let databases = choices(&policy.dbms, |d| &d.dbms);
+    let tables = choices(&policy.table, |d| &d.table);
     let table = |(dbms, table): (&String, &String)| {
         let suits = |d: &&Definition| {
-            d.dbms.iter().all(|own| own == dbms) && d.table.iter().all(|own| own == table)
+            d.dbms.as_ref().is_none_or(|name| name == dbms)
+                && d.table.as_ref().is_none_or(|name| name == table)
         };
         let mut seen = BTreeSet::new();
         let declared =

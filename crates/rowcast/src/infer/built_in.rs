@@ -38,7 +38,10 @@ impl Samples {
         let scored = policies.iter().filter_map(|&(id, text)| {
             let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
             // The other dialects take anything.
-            Some((self.signs(&plan, id, text).filter(|_| plan.file_settings().is_none())?, id))
+            if plan.file_settings().is_some() {
+                return None;
+            }
+            Some((self.signs(&plan, id, text)?, id))
         });
         let variant = |id: &str| {
             policies
@@ -54,7 +57,9 @@ impl Samples {
     fn signs(&self, plan: &Plan, id: &str, text: &str) -> Option<f64> {
         let mut mapper = plan.mapper();
         mapper.trace();
-        let (mut signs, mut stored, mut failed) = (0, 0, 0);
+        let mut signs = 0;
+        let mut stored = 0;
+        let mut failed = 0;
         for (payload, topic, received) in &self.messages {
             let now = Context::at(*received);
             let context = topic.as_deref().map_or(now, |topic| now.with_topic(topic));
@@ -81,8 +86,8 @@ impl Samples {
                     topic.starts_with(id) && found > 0
                         || mapper.map(payload, &now.with_topic("-")).next().is_none()
                 });
-                (signs, stored) =
-                    (signs + found + usize::from(minds_topic) * TOPIC_SIGNS, stored + 1);
+                signs += found + usize::from(minds_topic) * TOPIC_SIGNS;
+                stored += 1;
             }
         }
         let all = self.messages.len();

@@ -77,7 +77,8 @@ impl<'p> Draft<'p> {
             draft.walks = walks;
         } else if let Some((place, element)) = readings(message) {
             let (key, list) = &message.members[place];
-            (draft.readings, draft.has_others) = (Some(key.as_str()), list.count < message.count);
+            draft.readings = Some(key.as_str());
+            draft.has_others = list.count < message.count;
             // A message with an empty list keeps its row only if no column needs the reading.
             draft.gather(
                 element.members.iter(),
@@ -95,20 +96,13 @@ impl<'p> Draft<'p> {
             draft.gather(message.members.iter(), message.count, &[], Scope::Reading, false);
         }
         draft.needs_star |= draft.columns.is_empty();
-        if let Some(time) = draft
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| column.column_type.is_instant())
-            .min_by_key(|(_, column)| {
-                (
-                    column.scope,
-                    !column.keys.last().is_some_and(|key| names::is_time(key)),
-                    column.may_be_absent,
-                )
-            })
-        {
-            let place = time.0;
+        let times =
+            draft.columns.iter().enumerate().filter(|(_, column)| column.column_type.is_instant());
+        let best_time = times.min_by_key(|(_, column)| {
+            let is_named_as_time = column.keys.last().is_some_and(|key| names::is_time(key));
+            (column.scope, !is_named_as_time, column.may_be_absent)
+        });
+        if let Some((place, _)) = best_time {
             draft.columns[..=place].rotate_right(1);
         }
         names::assign(&mut draft.columns);
@@ -181,6 +175,11 @@ impl<'p> Draft<'p> {
         }
     }
 
+    /// The key of the readings, if some messages lack it.
+    fn optional_readings(&self) -> Option<&'p str> {
+        if self.has_others { self.readings } else { None }
+    }
+
     /// Its text, with this id and destination.
     pub fn policy(&self, id: &str, dbms: &str, table: &str) -> String {
         let text = |text: &str| Value::from(text).to_string();
@@ -188,30 +187,39 @@ impl<'p> Draft<'p> {
             .columns
             .iter()
             .any(|column| column.column_type.is_instant() || column.name == "timestamp");
-        let mut lines = Vec::from_iter((!has_time).then(|| RECEIVE_TIME.to_owned()));
+        let mut lines = Vec::new();
+        if !has_time {
+            lines.push(RECEIVE_TIME.to_owned());
+        }
         for (name, bring) in self.labels() {
             let default = if bring.starts_with("@topic") { r#", "default": null"# } else { "" };
             lines.push(format!(r#""{name}": {{"type": "varchar", "bring": "{bring}"{default}}}"#));
         }
         for column in &self.columns {
-            let options = [
-                (column.scope == Scope::Message, r#", "root": true"#),
-                (column.column_type == Type::Epoch, r#", "apply": "epoch_to_datetime""#),
-                (column.may_be_absent, r#", "default": null"#),
-            ];
-            let options: String =
-                options.into_iter().filter(|(holds, _)| *holds).map(|(_, option)| option).collect();
-            let (name, type_name, bring) =
-                (text(&column.name), column.column_type.name(), text(&column.path()));
+            let mut options = String::new();
+            if column.scope == Scope::Message {
+                options += r#", "root": true"#;
+            }
+            if column.column_type == Type::Epoch {
+                options += r#", "apply": "epoch_to_datetime""#;
+            }
+            if column.may_be_absent {
+                options += r#", "default": null"#;
+            }
+            let name = text(&column.name);
+            let type_name = column.column_type.name();
+            let bring = text(&column.path());
             lines.push(format!(r#"{name}: {{"type": "{type_name}", "bring": {bring}{options}}}"#));
         }
-        lines.extend(self.needs_star.then(|| STAR.to_owned()));
-        let Some(readings) = self.readings.filter(|_| self.has_others) else {
+        if self.needs_star {
+            lines.push(STAR.to_owned());
+        }
+        let Some(readings) = self.optional_readings() else {
             let path: String = self.walks.iter().map(nesting::Walk::path).collect();
             return mapping([id, dbms, table, self.readings.unwrap_or(&path)], "", &lines) + "\n";
         };
-        let (other_id, other_table) =
-            (format!("{id}-other"), format!("{}_other", &table[..table.floor_char_boundary(120)]));
+        let other_id = format!("{id}-other");
+        let other_table = format!("{}_other", &table[..table.floor_char_boundary(120)]);
         let script = text(&format!(
             "if not {} then streaming data change policy other",
             bracketed(readings)
@@ -232,7 +240,7 @@ impl<'p> Draft<'p> {
     pub fn notes(&self) -> Vec<String> {
         let mut notes =
             vec![format!("Drafted from {}.", counted(self.profile.messages(), "message"))];
-        if let Some(key) = self.readings.filter(|_| self.has_others) {
+        if let Some(key) = self.optional_readings() {
             notes.push(format!(
                 "Some messages have no {}. A second policy stores those in a table of their own.",
                 bracketed(key)
@@ -271,7 +279,8 @@ impl<'p> Draft<'p> {
             ));
         }
         for column in &self.columns {
-            let (path, name) = (column.path(), &column.name);
+            let path = column.path();
+            let name = &column.name;
             if let Some((apply, extension)) = column.shape.scalars.blob() {
                 let attributes =
                     format!(r#""blob": true, "apply": "{apply}", "extension": "{extension}""#);
@@ -307,12 +316,10 @@ fn mapping(names: [&str; 4], more: &str, columns: &[String]) -> String {
 
 /// The top-level list that holds the substance of most messages: its place, and its elements.
 fn readings(message: &Shape) -> Option<(usize, &Shape)> {
-    let members = message
-        .members
-        .iter()
-        .enumerate()
-        .take(u128::BITS as usize)
-        .filter(|_| !message.is_incomplete);
+    if message.is_incomplete {
+        return None;
+    }
+    let members = message.members.iter().enumerate().take(u128::BITS as usize);
     let lists = members.filter_map(|(place, (key, list))| {
         let element = list
             .element
@@ -330,9 +337,9 @@ fn readings(message: &Shape) -> Option<(usize, &Shape)> {
 /// `1,234 messages`
 fn counted(count: u64, noun: &str) -> String {
     let mut digits = count.to_string();
-    for place in
-        (1..digits.len().div_ceil(3)).map(|group| digits.len() - 3 * group).collect::<Vec<_>>()
-    {
+    let mut place = digits.len();
+    while place > 3 {
+        place -= 3;
         digits.insert(place, ',');
     }
     format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })

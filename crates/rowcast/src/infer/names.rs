@@ -9,9 +9,9 @@ use super::draft::{Column, Scope};
 fn snake(key: &str) -> String {
     let mut spaced = String::new();
     for (previous, c) in [' '].into_iter().chain(key.chars()).zip(key.chars()) {
-        spaced.extend(
-            (c.is_uppercase() && previous.is_lowercase() && spaced.len() > 1).then_some('_'),
-        );
+        if c.is_uppercase() && previous.is_lowercase() && spaced.len() > 1 {
+            spaced.push('_');
+        }
         spaced.push(c);
     }
     lowered(&spaced).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")

@@ -53,13 +53,11 @@ fn gather<'p>(shape: &'p Shape, keys: Vec<&'p str>, found: &mut Vec<(Walk<'p>, u
         |own: &&Shape| own.is_plain_object() && own.nulls == 0 && !own.members.is_empty();
     let is_list = shape.lists == shape.count && shape.empty_lists == 0;
     let is_object = shape.objects == shape.count;
-    if let Some(element) = shape.element.as_deref().filter(is_record).filter(|_| is_list) {
+    if is_list && let Some(element) = shape.element.as_deref().filter(is_record) {
         found.push((Walk { keys, element, is_keyed: false }, shape.values()));
-    } else if let Some(element) = shape
-        .entry
-        .as_deref()
-        .filter(is_record)
-        .filter(|entry| is_object && has_ids(shape, entry, &keys))
+    } else if is_object
+        && let Some(element) = shape.entry.as_deref().filter(is_record)
+        && has_ids(shape, element, &keys)
     {
         found.push((Walk { keys, element, is_keyed: true }, shape.values()));
     } else if is_object && !shape.is_incomplete {

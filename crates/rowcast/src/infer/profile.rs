@@ -48,20 +48,22 @@ pub(super) struct Shape {
 impl Profile {
     pub fn add<'a>(&mut self, message: Json<'a>, arena: &'a Bump) {
         if message.is_list_of_messages() {
-            message.elements().for_each(|element| self.add(element, arena));
-        } else {
-            self.root.add(message, 0, &mut self.shapes, arena);
-            let Shape { members, places, .. } = &mut self.root;
-            let place = |key: Json<'a>| places.get(key.text(arena)).copied();
-            let lists = message.members().filter(|(_, value)| value.kind() == Kind::List);
-            let bits = lists
-                .filter_map(|(key, _)| 1_u128.checked_shl(place(key)? as u32))
-                .fold(0, |bits, bit| bits | bit);
-            message
-                .members()
-                .filter(|_| bits != 0)
-                .filter_map(|(key, _)| place(key))
-                .for_each(|own| members[own].1.seen_with |= bits);
+            for element in message.elements() {
+                self.add(element, arena);
+            }
+            return;
+        }
+        self.root.add(message, 0, &mut self.shapes, arena);
+        let Shape { members, places, .. } = &mut self.root;
+        let place = |key: Json<'a>| places.get(key.text(arena)).copied();
+        let lists = message.members().filter(|(_, value)| value.kind() == Kind::List);
+        let bits = lists
+            .filter_map(|(key, _)| 1_u128.checked_shl(place(key)? as u32))
+            .fold(0, |bits, bit| bits | bit);
+        if bits != 0 {
+            for index in message.members().filter_map(|(key, _)| place(key)) {
+                members[index].1.seen_with |= bits;
+            }
         }
     }
 
@@ -79,8 +81,10 @@ impl Shape {
             Kind::List => {
                 self.lists += 1;
                 self.empty_lists += u64::from(json.elements().next().is_none());
-                for element in json.elements().filter(|_| (1..=DEEPEST_READINGS).contains(&depth)) {
-                    self.element.get_or_insert_default().add(element, depth + 1, shapes, arena);
+                if (1..=DEEPEST_READINGS).contains(&depth) {
+                    for element in json.elements() {
+                        self.element.get_or_insert_default().add(element, depth + 1, shapes, arena);
+                    }
                 }
             }
             Kind::Object => {
@@ -89,7 +93,9 @@ impl Shape {
                 self.has_other_value |= depth > DEEPEST_READINGS
                     || members.is_empty()
                     || members.iter().any(|(_, value)| value.kind() != Kind::Object);
-                self.entry.take_if(|_| self.has_other_value);
+                if self.has_other_value {
+                    self.entry = None;
+                }
                 for (usual, &(key, value)) in members.iter().enumerate() {
                     if !self.has_other_value {
                         self.entry.get_or_insert_default().add(value, depth + 1, shapes, arena);
@@ -108,16 +114,19 @@ impl Shape {
         if self.members.get(usual).is_some_and(|(known, _)| known == key) {
             return Some(usual);
         }
-        self.places.get(key).copied().or_else(|| {
-            let fits =
-                self.members.len() < MOST_KEYS && *shapes < MOST_SHAPES && key.len() <= LONGEST_KEY;
-            (fits && names::is_addressable(key)).then(|| {
-                *shapes += 1;
-                self.places.insert(key.to_owned(), self.members.len());
-                self.members.push((key.to_owned(), Shape::default()));
-                self.members.len() - 1
-            })
-        })
+        if let Some(&place) = self.places.get(key) {
+            return Some(place);
+        }
+
+        let fits =
+            self.members.len() < MOST_KEYS && *shapes < MOST_SHAPES && key.len() <= LONGEST_KEY;
+        if !fits || !names::is_addressable(key) {
+            return None;
+        }
+        *shapes += 1;
+        self.places.insert(key.to_owned(), self.members.len());
+        self.members.push((key.to_owned(), Shape::default()));
+        Some(self.members.len() - 1)
     }
 
     /// Whether it is always an object or null, and all of its keys are known.

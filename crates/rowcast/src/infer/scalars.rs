@@ -45,10 +45,11 @@ impl Type {
 
     /// Stricter than a column is: `"007"` would convert to an int, and `1` to a bool.
     fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Bump) -> bool {
-        let number = text.map_or(
-            Some(json.kind()).filter(|kind| matches!(kind, Kind::Integer | Kind::Real)),
-            is_number,
-        );
+        let number = match (text, json.kind()) {
+            (Some(text), _) => is_number(text),
+            (None, kind @ (Kind::Integer | Kind::Real)) => Some(kind),
+            (None, _) => None,
+        };
         let value = |class| converted(json, class, self == Type::Epoch, arena);
         let is_calendar = |is_shaped: fn(&str) -> bool| {
             text.is_some_and(|text| text.parse::<f64>().is_err() && is_shaped(text.trim()))
@@ -110,11 +111,15 @@ impl Scalars {
     pub fn add<'a>(&mut self, json: Json<'a>, arena: &'a Bump) {
         let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
-            match text.filter(|text| {
-                self.names.len() < FEW && text.len() <= 64 && destination(text).is_ok()
-            }) {
-                Some(name) => _ = self.names.insert(name.to_owned()),
-                None => (self.is_nameless, self.names) = (true, BTreeSet::new()),
+            if let Some(name) = text
+                && self.names.len() < FEW
+                && name.len() <= 64
+                && destination(name).is_ok()
+            {
+                self.names.insert(name.to_owned());
+            } else {
+                self.is_nameless = true;
+                self.names.clear();
             }
         }
         if json.kind() == Kind::Null || text == Some("") {
@@ -125,7 +130,8 @@ impl Scalars {
                 self.unsuited |= 1 << candidate as u8;
             }
         }
-        (self.has_value, self.has_string) = (true, self.has_string || text.is_some());
+        self.has_value = true;
+        self.has_string |= text.is_some();
         self.has_short_number |= self.allows(Type::Epoch)
             && json.spelling().bytes().take_while(u8::is_ascii_digit).count() < 13;
         self.blob = self.blob.or_else(|| text.map_or_else(|| pixels(json), base64));
@@ -161,10 +167,10 @@ impl Scalars {
 }
 
 fn base64(text: &str) -> Option<(&'static str, &'static str)> {
-    let data = text
-        .split_once(";base64,")
-        .filter(|_| text.starts_with("data:"))
-        .map_or(text, |(_, data)| data);
+    let data = match text.split_once(";base64,") {
+        Some((_, data)) if text.starts_with("data:") => data,
+        _ => text,
+    };
     let starts = [("/9j/", "jpeg"), ("iVBORw0KGgo", "png"), ("R0lGOD", "gif"), ("JVBERi", "pdf")];
     let known = starts
         .into_iter()

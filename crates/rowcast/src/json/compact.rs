@@ -50,7 +50,9 @@ impl<'a> Json<'a> {
             Kind::List => {
                 out.push(b'[');
                 for (n, element) in self.elements().enumerate() {
-                    out.extend((n > 0).then_some(b','));
+                    if n > 0 {
+                        out.push(b',');
+                    }
                     element.write_compact(out, style, arena);
                 }
                 out.push(b']');
@@ -63,7 +65,9 @@ impl<'a> Json<'a> {
                     self.distinct_members(arena)
                 };
                 for (n, (key, value)) in members.iter().enumerate() {
-                    out.extend((n > 0).then_some(b','));
+                    if n > 0 {
+                        out.push(b',');
+                    }
                     write_string(out, key);
                     out.push(b':');
                     value.write_compact(out, style, arena);

@@ -19,7 +19,10 @@ pub(super) enum Children<'a> {
 impl<'a> Json<'a> {
     fn children(self, arena: &'a Bump) -> Option<&'a Children<'a>> {
         let is_large = self.elements().nth(FEW).is_some() || self.members().nth(FEW).is_some();
-        let memo = is_large.then(|| &self.memo(arena).children)?;
+        if !is_large {
+            return None;
+        }
+        let memo = &self.memo(arena).children;
         if memo.get().is_none() {
             memo.set(Some(arena.alloc(match self.kind() {
                 Kind::List => Children::Elements(

@@ -26,7 +26,8 @@ impl ScanError {
 /// Replaces `nodes` with the tape of `text`, which holds at most [`limits::MESSAGE_BYTES`].
 #[inline]
 pub(crate) fn scan(text: &str, nodes: &mut Vec<Node>) -> Result<(), ScanError> {
-    let (bytes, mut scanner) = (text.as_bytes(), Scanner::new(nodes));
+    let bytes = text.as_bytes();
+    let mut scanner = Scanner::new(nodes);
     let end = scanner.value(bytes, 0, 0).ok_or(scanner.error)?;
     match next_token(bytes, end) {
         (at, _) if at == bytes.len() => Ok(()),
@@ -119,7 +120,8 @@ impl<'t> Scanner<'t> {
                     _ => self.value(bytes, at + 1, depth)?,
                 };
                 if bytes.get(at..at + 2) == Some(b",\"") {
-                    (at, token) = (at + 1, b'"');
+                    at = at + 1;
+                    token = b'"';
                     continue;
                 }
                 (at, token) = next_token(bytes, at);
@@ -221,11 +223,13 @@ fn short_number(bytes: &[u8], at: usize) -> Option<(usize, Kind)> {
         return None;
     }
     let (end, kind) = match *block.get(whole)? {
-        b'.' => (
-            Some((others & (others - 1)).trailing_zeros() as usize)
-                .filter(|&end| end > whole + 1)?,
-            Kind::Real,
-        ),
+        b'.' => {
+            let end = (others & (others - 1)).trailing_zeros() as usize;
+            if end <= whole + 1 {
+                return None;
+            }
+            (end, Kind::Real)
+        }
         _ => (whole, Kind::Integer),
     };
     (block.get(end)? | 0x20 != b'e').then_some((at + end, kind))
@@ -241,11 +245,13 @@ fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
     at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits_end(bytes, at)? };
     let mut kind = Kind::Integer;
     if bytes.get(at) == Some(&b'.') {
-        (at, kind) = (digits_end(bytes, at + 1)?, Kind::Real);
+        at = digits_end(bytes, at + 1)?;
+        kind = Kind::Real;
     }
     if matches!(bytes.get(at), Some(b'e' | b'E')) {
         at += 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-')));
-        (at, kind) = (digits_end(bytes, at)?, Kind::Real);
+        at = digits_end(bytes, at)?;
+        kind = Kind::Real;
     }
     Ok((at, kind))
 }

@@ -60,7 +60,8 @@ impl Finds {
         found: &mut Vec<u32>,
         search: impl FnOnce(&mut Vec<u32>),
     ) {
-        let (place, mut all) = (self.next.replace(self.next.get() + 1), self.all.borrow_mut());
+        let place = self.next.replace(self.next.get() + 1);
+        let mut all = self.all.borrow_mut();
         match all.get(place) {
             Some(known) if known.asker == asker => found.clone_from(&known.found),
             _ => {
@@ -87,7 +88,8 @@ impl Shape {
     #[inline(always)]
     fn read(&self, bytes: &[u8], nodes: &mut Vec<Node>) -> Option<()> {
         let (last, others) = self.frames[..self.length].split_last()?;
-        let (mut scanner, mut at) = (Scanner::new(nodes), 0);
+        let mut scanner = Scanner::new(nodes);
+        let mut at = 0;
         for frame in others {
             let end = frame.read(bytes, at, scanner.nodes)?;
             at = scanner.scalar(bytes, end)?;
@@ -96,9 +98,12 @@ impl Shape {
     }
 
     fn learn(&mut self, bytes: &[u8], nodes: &[Node]) {
-        let (mut start, mut first_node) = (0, 0);
+        let mut start = 0;
+        let mut first_node = 0;
         self.length = 0;
-        self.finds.all.get_mut().iter_mut().for_each(|find| find.asker = (0, 0));
+        for find in self.finds.all.get_mut() {
+            find.asker = (0, 0);
+        }
         let scalar = |(index, node): (usize, &Node)| match node.kind() {
             Kind::List | Kind::Object => None,
             Kind::Plain | Kind::Escaped => {
@@ -114,7 +119,9 @@ impl Shape {
             bytes[start..span.start].clone_into(&mut frame.text);
             frame.nodes.clear();
             frame.nodes.extend(nodes[first_node..index].iter().map(|node| node.relative_to(start)));
-            (start, first_node, self.length) = (span.end, index + 1, self.length + 1);
+            start = span.end;
+            first_node = index + 1;
+            self.length += 1;
         }
     }
 }
@@ -150,7 +157,8 @@ impl Shapes {
     #[inline]
     pub fn scan(&mut self, text: &str, nodes: &mut Vec<Node>) -> Result<Option<&Finds>, ScanError> {
         let is_tried = self.credit > 0 && text.len() <= MOST_BYTES;
-        for index in 0..if is_tried { self.all.len() } else { 0 } {
+        let candidates = if is_tried { self.all.len() } else { 0 };
+        for index in 0..candidates {
             if self.all[index].read(text.as_bytes(), nodes).is_some() {
                 self.credit = MOST_CREDIT.min(self.credit + nodes.len() as isize);
                 if index > 0 {
@@ -178,7 +186,9 @@ impl Shapes {
         if learns && nodes.len() <= MOST_NODES {
             self.credit -= LEARNING_COST * nodes.len() as isize;
             self.all.resize_with(SHAPES.min(self.all.len() + 1), Shape::default);
-            self.all.last_mut().into_iter().for_each(|shape| shape.learn(text.as_bytes(), nodes));
+            if let Some(shape) = self.all.last_mut() {
+                shape.learn(text.as_bytes(), nodes);
+            }
         }
         Ok(())
     }

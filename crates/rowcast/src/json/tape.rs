@@ -111,9 +111,11 @@ impl<'a> Document<'a> {
 
     /// Scans JSON that a message holds in a string.
     pub fn embedded(text: &'a str, arena: &'a Bump) -> Option<Json<'a>> {
+        if text.len() > limits::MESSAGE_BYTES {
+            return None;
+        }
         let mut nodes = Vec::new();
-        super::scan(Some(text).filter(|text| text.len() <= limits::MESSAGE_BYTES)?, &mut nodes)
-            .ok()?;
+        super::scan(text, &mut nodes).ok()?;
         Some(arena.alloc(Document::new(text, arena.alloc_slice_copy(&nodes))).at(0))
     }
 

@@ -93,7 +93,8 @@ proptest! {
 fn every_character_reads_as_in_serde_json_at_every_place_in_a_word() {
     for c in (0..=0x17f).filter_map(char::from_u32) {
         for before in 1..18 {
-            let (letters, digits) = ("x".repeat(before), "1".repeat(before));
+            let letters = "x".repeat(before);
+            let digits = "1".repeat(before);
             agrees_with_serde_json(&format!("[\"{letters}{c}yyyyyyyy\"]")).unwrap();
             agrees_with_serde_json(&format!("[{digits}{c}2        ]")).unwrap();
         }

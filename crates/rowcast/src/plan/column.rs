@@ -29,8 +29,15 @@ pub(crate) struct Plain {
 impl Column {
     /// A column that always does one thing.
     pub fn only(name: &str, action: Action) -> Self {
-        let (dbms, table, condition, script, names) = Default::default();
-        Self::new(name, vec![Definition { dbms, table, condition, script, action, names }])
+        let definition = Definition {
+            dbms: None,
+            table: None,
+            condition: None,
+            script: Vec::new(),
+            action,
+            names: StarNames::default(),
+        };
+        Self::new(name, vec![definition])
     }
 
     /// The column, for only the rows where `condition` holds.
@@ -84,10 +91,17 @@ impl Action {
 impl CellRule {
     pub fn plain(&self) -> Option<Plain> {
         let Source::Bring { bring, probe } = &self.source else { return None };
-        let (class, is_epoch) =
-            (self.column_type?.class, self.apply == Some(Apply::EpochToDatetime));
-        (self.blob.is_none() && self.refinement.as_ref().is_none_or(|own| own.leaves_good_values()))
-            .then_some(Plain { slot: bring.slot?, class, is_epoch, probe: (*probe)? })
+        let changes_values =
+            self.refinement.as_ref().is_some_and(|refinement| !refinement.leaves_good_values());
+        if self.blob.is_some() || changes_values {
+            return None;
+        }
+        Some(Plain {
+            slot: bring.slot?,
+            class: self.column_type?.class,
+            is_epoch: self.apply == Some(Apply::EpochToDatetime),
+            probe: (*probe)?,
+        })
     }
 }
 

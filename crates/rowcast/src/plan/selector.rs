@@ -50,7 +50,8 @@ impl Selector {
 
     /// The slot of a path. Each step is a key, and whether it may also index a list.
     pub fn add<'k>(&mut self, steps: impl IntoIterator<Item = (&'k str, bool)>) -> u32 {
-        let (mut parent, mut slot) = (None, 0);
+        let mut parent = None;
+        let mut slot = 0;
         for (key, is_index) in steps {
             if let Some(parent) = parent
                 && self.branches[slot].keys.is_empty()
@@ -63,7 +64,8 @@ impl Selector {
             if child == unused {
                 self.branches.push(Branch::default());
             }
-            (parent, slot) = (Some(slot), child as usize);
+            parent = Some(slot);
+            slot = child as usize;
         }
         slot as u32
     }
@@ -101,10 +103,13 @@ impl Selector {
     fn walk<'a>(&self, slot: u32, json: Json<'a>, found: &mut [u32], arena: &'a Bump) {
         let branch = &self.branches[slot as usize];
         if json.is(Kind::List) {
-            let (mut elements, mut passed, mut last) = (json.elements(), 0, None);
+            let mut elements = json.elements();
+            let mut passed = 0;
+            let mut last = None;
             for &(index, slot) in &branch.indexes {
                 if index >= passed {
-                    (last, passed) = (elements.nth(index - passed), index.saturating_add(1));
+                    last = elements.nth(index - passed);
+                    passed = index.saturating_add(1);
                 }
                 found[slot as usize] = last.map_or(0, Json::index);
             }
@@ -113,7 +118,9 @@ impl Selector {
             if key.plain_length().is_none_or(|length| branch.lengths & 1 << (length % 64) != 0)
                 && let Some(key) = branch.find(key.bytes(arena))
             {
-                key.slots.iter().for_each(|&slot| found[slot as usize] = value.index());
+                for slot in key.slots {
+                    found[slot as usize] = value.index();
+                }
             }
         }
         // Only now is it known which of repeated keys counts.
@@ -135,7 +142,7 @@ impl Branch {
         let slot = &mut self.keys[place].slots[usize::from(is_index)];
         if *slot == 0 {
             *slot = unused;
-            if let (true, Ok(index)) = (is_index, key.parse()) {
+            if is_index && let Ok(index) = key.parse() {
                 let place = self.indexes.partition_point(|&(other, _)| other <= index);
                 self.indexes.insert(place, (index, unused));
             }

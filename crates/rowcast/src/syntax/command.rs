@@ -87,7 +87,8 @@ pub(crate) fn joined(text: &str) -> Result<String, SyntaxError<'_>> {
             opener = Some(&line[indent - 1..indent]);
         }
         if opener.is_some() && code.len() > indent && code.ends_with('>') {
-            (code, opener) = (&code[..code.len() - 1], None);
+            code = &code[..code.len() - 1];
+            opener = None;
         }
         let ending = if opener.is_none() && line.ends_with('\n') { "\n" } else { "" };
         out.extend(std::iter::repeat_n(' ', indent));
@@ -107,7 +108,9 @@ pub(crate) fn joined(text: &str) -> Result<String, SyntaxError<'_>> {
 }
 
 fn without_comment(line: &str) -> &str {
-    let (mut quote, mut previous, mut is_escaped) = (None, ' ', false);
+    let mut quote = None;
+    let mut previous = ' ';
+    let mut is_escaped = false;
     for (at, c) in line.char_indices() {
         match (quote, c) {
             (Some(open), _) if c == open && !is_escaped => quote = None,
@@ -118,7 +121,8 @@ fn without_comment(line: &str) -> &str {
             }
             _ => {}
         }
-        (previous, is_escaped) = (c, c == '\\' && !is_escaped);
+        previous = c;
+        is_escaped = c == '\\' && !is_escaped;
     }
     line
 }
@@ -187,9 +191,10 @@ fn conditional(text: &str) -> Line<'_> {
     let mut spaces = text.match_indices([' ', '\t']);
     let process = spaces.find_map(|(at, _)| {
         let after = &text[at + 1..];
-        (keyword("then"), keyword("process"))
-            .parse(Some(after).filter(|a| a.starts_with(['t', 'T']))?)
-            .ok()
+        if !after.starts_with(['t', 'T']) {
+            return None;
+        }
+        (keyword("then"), keyword("process")).parse(after).ok()
     });
     process.map_or(Line::Other, |(path, _)| Line::Process(path.trim()))
 }
@@ -211,7 +216,8 @@ pub(crate) fn value<'a>(input: &'a str, ends: impl Fn(&str) -> bool) -> Parsed<'
             .or_else(|_| token::verbatim.map(drop).parse(input))?;
         return Ok((rest, taken(input, rest)));
     }
-    let (mut rest, mut depth) = (input, 0_usize);
+    let mut rest = input;
+    let mut depth = 0_usize;
     while let Some(c) = rest.chars().next() {
         let mut after = &rest[c.len_utf8()..];
         match c {
@@ -260,15 +266,15 @@ fn group(mut input: &str, depth: usize) -> Parsed<'_, Vec<Setting<'_>>> {
         let no_key =
             |input| expected(input, "`OPTION =`", "put a value that holds spaces in quotes");
         let (rest, key) = alt((key, no_key)).parse(input)?;
-        let (rest, value) = match rest.strip_prefix('(').filter(|_| depth < 2) {
-            Some(inside) => match group(inside, depth + 1)? {
+        let (rest, value) = match rest.strip_prefix('(') {
+            Some(inside) if depth < 2 => match group(inside, depth + 1)? {
                 ("", _) => {
                     return SyntaxError::new(&rest[..1], "this `(` is never closed", "add `)`")
                         .fail();
                 }
                 (after, inner) => (&after[1..], Given::Group(inner)),
             },
-            None => {
+            _ => {
                 let ends = |next: &str| {
                     next.starts_with(')') || alt((keyword("and"), self::key)).parse(next).is_ok()
                 };

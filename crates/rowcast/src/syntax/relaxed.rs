@@ -62,7 +62,9 @@ impl<'a, 'v> Reader<'a, 'v> {
     fn list(&mut self, input: &'a str, depth: usize) -> Parsed<'a, Data> {
         let mut items = Vec::new();
         let (rest, ()) = separated(input, ']', |input| {
-            self.value(input, depth).map(|(rest, item)| (rest, items.push(item)))
+            let (rest, item) = self.value(input, depth)?;
+            items.push(item);
+            Ok((rest, ()))
         })?;
         Ok((rest, Data::List(items)))
     }

@@ -63,9 +63,9 @@ pub(crate) struct Statement<'a> {
 
 /// A `condition` attribute: `[if] COND`.
 pub(crate) fn parse_condition(text: &str) -> Result<Condition<'_>, SyntaxError<'_>> {
-    let whole =
+    let mut whole =
         delimited(opt(keyword("if")), |input| any(input, 0), end("`and`, `or` or a comparison"));
-    finish({ whole }.parse(text)).map(|(_, condition)| condition)
+    finish(whole.parse(text)).map(|(_, condition)| condition)
 }
 
 pub(crate) fn parse_statement(text: &str) -> Result<Statement<'_>, SyntaxError<'_>> {

@@ -95,7 +95,10 @@ pub(crate) fn string(input: &str) -> Parsed<'_, String> {
 fn escape(input: &str) -> Parsed<'_, char> {
     let unit = |at: usize| {
         let digits = input.get(at..at + 6)?.strip_prefix("\\u")?;
-        u16::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
+        if digits.starts_with('+') {
+            return None;
+        }
+        u16::from_str_radix(digits, 16).ok()
     };
     let letter = input[1..].chars().next();
     let decoded = match letter {
@@ -125,13 +128,15 @@ fn escape(input: &str) -> Parsed<'_, char> {
 
 /// Where in a string's `literal`, quotes and all, byte `offset` of its text is spelled.
 pub(crate) fn offset_in_literal(literal: &str, offset: usize) -> usize {
-    let (mut rest, mut decoded) = (literal.get(1..).unwrap_or_default(), 0);
+    let mut rest = literal.get(1..).unwrap_or_default();
+    let mut decoded = 0;
     while decoded < offset
         && let Some(first) = rest.chars().next()
     {
-        let escaped = (first == '\\').then(|| escape(rest).ok()).flatten();
+        let escaped = if first == '\\' { escape(rest).ok() } else { None };
         let (after, c) = escaped.unwrap_or((&rest[first.len_utf8()..], first));
-        (rest, decoded) = (after, decoded + c.len_utf8());
+        rest = after;
+        decoded += c.len_utf8();
     }
     literal.len() - rest.len()
 }

@@ -181,7 +181,9 @@ fn write_items<'n>(
         |out: &mut Vec<u8>, depth| out.extend(format!("\n{}", "  ".repeat(depth)).bytes());
     out.push(open);
     for (n, (key, item)) in items.enumerate() {
-        out.extend((n > 0).then_some(b','));
+        if n > 0 {
+            out.push(b',');
+        }
         match style {
             Style::Lines(depth) => new_line(out, depth + 1),
             Style::Spaced if n > 0 => out.push(b' '),

@@ -81,9 +81,14 @@ pub(crate) fn base64<'a>(text: &str, arena: &'a Bump) -> Option<&'a [u8]> {
     });
     // A piece at a time, so that a large blob is not held a third time.
     let bytes = arena.alloc_slice_fill_copy(unpadded.len() / 4 * 3 + 3, 0);
-    let (mut piece, mut length) = ([0; 1024], 0);
+    let mut piece = [0; 1024];
+    let mut length = 0;
     loop {
-        let filled = piece.iter_mut().zip(&mut symbols).map(|(place, b)| *place = b).count();
+        let mut filled = 0;
+        for (place, symbol) in piece.iter_mut().zip(&mut symbols) {
+            *place = symbol;
+            filled += 1;
+        }
         if filled == 0 {
             return Some(&bytes[..length]);
         }

@@ -115,7 +115,10 @@ fn named<'a>(names: &'static str) -> impl Parser<&'a str, Output = u32, Error = 
     map_opt(alpha1, move |word: &str| {
         let begins =
             |name: &str| name.get(..word.len()).is_some_and(|n| n.eq_ignore_ascii_case(word));
-        let place = names.split(' ').position(begins).filter(|_| word.len() >= 3)?;
+        if word.len() < 3 {
+            return None;
+        }
+        let place = names.split(' ').position(begins)?;
         Some(place as u32 + 1)
     })
 }

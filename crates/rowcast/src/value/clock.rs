@@ -44,8 +44,8 @@ pub(crate) fn format(pattern: &str) -> Result<Vec<Item<'static>>, &'static str> 
 
 /// Whether a format can give a value of a class: it reads back an instant that it has written.
 pub(crate) fn is_complete(items: &[Item<'_>], class: Class) -> bool {
-    let (sample, mut text) =
-        (DateTime::from_timestamp_nanos(1_700_000_000_123_456_789), String::new());
+    let sample = DateTime::from_timestamp_nanos(1_700_000_000_123_456_789);
+    let mut text = String::new();
     // Some fields, such as `%#z`, can only be read.
     sample.format_with_items(items.iter()).write_to(&mut text).is_err()
         || formatted(&text, items, class).is_some()
@@ -92,10 +92,12 @@ fn usual(text: &str, class: Class) -> Result<(Timestamp, Written), Fault> {
         };
         return Ok((Timestamp::read(text)?, written));
     }
-    match calendar::time_of_day(text).filter(|_| class == Class::Time) {
-        Some(time) => Ok((time?, Written::Time)),
-        None => calendar::written(text),
+    if class == Class::Time
+        && let Some(time) = calendar::time_of_day(text)
+    {
+        return Ok((time?, Written::Time));
     }
+    calendar::written(text)
 }
 
 /// `None` if the text is not in this format.

@@ -29,7 +29,8 @@ pub(crate) fn convert<'a>(raw: Raw<'a>, class: Class, arena: &'a Bump) -> Result
 /// What [`convert`] gives, for the few pairs of value and class that nearly all cells are.
 #[inline(always)]
 pub(crate) fn convert_usual(json: Json<'_>, class: Class, is_epoch: bool) -> Option<Value<'_>> {
-    let (kind, text) = (json.kind(), json.spelling());
+    let kind = json.kind();
+    let text = json.spelling();
     match (class, kind, is_epoch) {
         (Class::Text, Kind::Plain, false) if !text.is_empty() => Some(Value::Text(text)),
         (Class::Float, Kind::Integer | Kind::Real | Kind::Plain, false) => {
@@ -159,7 +160,10 @@ fn uuid<'a>(raw: Raw<'_>, arena: &'a Bump) -> Result<&'a str, Fault> {
         });
     }
     uuid.make_ascii_lowercase();
-    digits.next().map_or(Ok(uuid.into_bump_str()), |_| Err(Fault::NotUuid))
+    if digits.next().is_some() {
+        return Err(Fault::NotUuid);
+    }
+    Ok(uuid.into_bump_str())
 }
 
 #[inline]

@@ -31,8 +31,12 @@ pub(super) fn finite(text: &str) -> Option<f64> {
 #[inline(always)]
 fn short_decimal(text: &[u8]) -> Option<f64> {
     const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
-    let (mut digits, mut decimals) = (0_u32, None);
-    for (at, &byte) in Some(text).filter(|text| matches!(text.len(), 2..=8))?.iter().enumerate() {
+    if !matches!(text.len(), 2..=8) {
+        return None;
+    }
+    let mut digits = 0_u32;
+    let mut decimals = None;
+    for (at, &byte) in text.iter().enumerate() {
         match (byte, decimals) {
             (b'0'..=b'9', _) => digits = digits * 10 + u32::from(byte - b'0'),
             (b'.', None) => decimals = Some(text.len() - at - 1),

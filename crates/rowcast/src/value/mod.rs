@@ -82,10 +82,9 @@ impl Value<'_> {
             Value::Timestamp(instant) => {
                 let start = out.len();
                 out.extend_from_slice(b"\"0000-00-00T00:00:00.000000Z\"");
-                out[start + 1..]
-                    .first_chunk_mut()
-                    .into_iter()
-                    .for_each(|text| instant.fill_digits(text));
+                if let Some(text) = out[start + 1..].first_chunk_mut() {
+                    instant.fill_digits(text);
+                }
             }
             Value::Date(_) | Value::Time(_) => {
                 use std::io::Write;
@@ -106,7 +105,9 @@ impl fmt::Display for Value<'_> {
             Value::Timestamp(instant) => instant.fmt(f),
             Value::Date(date) => date.fmt(f),
             Value::Time(time) => {
-                let (hour, minute, second) = (time.hour(), time.minute(), time.second());
+                let hour = time.hour();
+                let minute = time.minute();
+                let second = time.second();
                 write!(f, "{hour:02}:{minute:02}:{second:02}.{:06}", time.nanosecond() / 1000)
             }
         }

@@ -29,11 +29,10 @@ pub fn lowered(text: &str) -> String {
 pub fn destination(text: &str) -> Result<String, &'static str> {
     const TOO_LONG: &str = "is longer than 128 bytes";
     // No character is under a quarter of its bytes in a name, so a long text need not be read.
-    let name = if text.trim().len() > 4 * limits::NAME_BYTES {
+    if text.trim().len() > 4 * limits::NAME_BYTES {
         return Err(TOO_LONG);
-    } else {
-        lowered(text)
-    };
+    }
+    let name = lowered(text);
     if name.len() > limits::NAME_BYTES {
         Err(TOO_LONG)
     } else if !name.chars().any(is_letter_or_digit) {

@@ -19,7 +19,8 @@ pub(super) fn encode<'a>(raw: Raw<'a>, format: ImageFormat, arena: &'a Bump) -> 
         _ => return None,
     };
     let first_row = rows.elements().next()?;
-    let (width, height) = (first_row.elements().count(), rows.elements().count());
+    let width = first_row.elements().count();
+    let height = rows.elements().count();
     let channels = first_row.elements().next()?.elements().count();
     let color = match (channels, format) {
         (0 | 1, _) => ColorType::L8,
@@ -51,7 +52,8 @@ pub(super) fn encode<'a>(raw: Raw<'a>, format: ImageFormat, arena: &'a Bump) -> 
         }
     }
 
-    let (width, height) = (width.try_into().ok()?, height.try_into().ok()?);
+    let width = width.try_into().ok()?;
+    let height = height.try_into().ok()?;
     let mut file = Cursor::new(Vec::new());
     match format {
         ImageFormat::Jpeg => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY).encode(
@@ -67,7 +69,10 @@ pub(super) fn encode<'a>(raw: Raw<'a>, format: ImageFormat, arena: &'a Bump) -> 
 }
 
 fn sample(json: Json<'_>) -> Option<u8> {
-    let is_number = matches!(json.kind(), Kind::Integer | Kind::Real);
+    if !matches!(json.kind(), Kind::Integer | Kind::Real) {
+        return None;
+    }
+    let number: f64 = json.spelling().parse().ok()?;
     // The cast clamps.
-    is_number.then(|| json.spelling().parse::<f64>().ok())?.map(|number| number.round() as u8)
+    Some(number.round() as u8)
 }

@@ -72,8 +72,8 @@ impl Timestamp {
             return Err(Fault::NoSuchDate);
         }
         // Years count from March, so that a leap day is the last. 400 more keep them positive.
-        let (year, month) =
-            (u64::from(year) + 400 - u64::from(month < 3), u64::from(month + 9) % 12);
+        let year = u64::from(year) + 400 - u64::from(month < 3);
+        let month = u64::from(month + 9) % 12;
         let days = year * 365 + year / 4 - year / 100
             + year / 400
             + (153 * month + 2) / 5
@@ -127,7 +127,8 @@ impl Timestamp {
                 Self::from_fields(split(scaled / 1_000_000), [0; 3], 0)
             }
             (14, Some((scaled, _))) => {
-                let (whole, micros) = (scaled / 1_000_000, (scaled % 1_000_000) as i64);
+                let whole = scaled / 1_000_000;
+                let micros = (scaled % 1_000_000) as i64;
                 Self::from_fields(split(whole / 1_000_000), split(whole % 1_000_000), micros)
             }
             _ => Err(Fault::EpochLength),
@@ -158,7 +159,8 @@ impl Timestamp {
     #[inline(always)]
     pub(super) fn fill_digits(self, text: &mut [u8; 27]) {
         const PAIRS: [[u8; 2]; 128] = {
-            let (mut pairs, mut n) = ([[b'0'; 2]; 128], 0);
+            let mut pairs = [[b'0'; 2]; 128];
+            let mut n = 0;
             while n < 100 {
                 pairs[n] = [b'0' + (n / 10) as u8, b'0' + (n % 10) as u8];
                 n += 1;
@@ -166,15 +168,18 @@ impl Timestamp {
             pairs
         };
         let since_march_0000 = (self.0 + EPOCH_DAY * DAY) as u64;
-        let (days, micros) =
-            ((since_march_0000 / DAY as u64) as u32, since_march_0000 % DAY as u64);
-        let (century, day_of_century) = ((4 * days + 3) / 146_097, (4 * days + 3) % 146_097 / 4);
-        let (year, day_of_year) =
-            ((4 * day_of_century + 3) / 1461, (4 * day_of_century + 3) % 1461 / 4);
-        let (month, day) = ((5 * day_of_year + 2) / 153, (5 * day_of_year + 2) % 153 / 5 + 1);
+        let days = (since_march_0000 / DAY as u64) as u32;
+        let micros = since_march_0000 % DAY as u64;
+        let century = (4 * days + 3) / 146_097;
+        let day_of_century = (4 * days + 3) % 146_097 / 4;
+        let year = (4 * day_of_century + 3) / 1461;
+        let day_of_year = (4 * day_of_century + 3) % 1461 / 4;
+        let month = (5 * day_of_year + 2) / 153;
+        let day = (5 * day_of_year + 2) % 153 / 5 + 1;
         let year = century * 100 + year + u32::from(month >= 10);
         let month = if month >= 10 { month - 9 } else { month + 3 };
-        let (seconds, micros) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
+        let seconds = (micros / 1_000_000) as u32;
+        let micros = (micros % 1_000_000) as u32;
 
         let mut put =
             |at: usize, n: u32| text[at..at + 2].copy_from_slice(&PAIRS[n as usize % 128]);

@@ -122,6 +122,9 @@ impl ColumnType {
 impl fmt::Display for ColumnType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)?;
-        self.length.iter().try_for_each(|length| write!(f, "({length})"))
+        if let Some(length) = self.length {
+            write!(f, "({length})")?;
+        }
+        Ok(())
     }
 }

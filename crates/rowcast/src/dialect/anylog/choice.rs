@@ -26,8 +26,8 @@ impl Lowering<'_, '_> {
                     .collect::<Vec<TopicFilter>>(),
             )
         });
-        if let (Some([]), Some(empty)) =
-            (topics.as_deref(), body.get("topic").filter(|node| node.one_or_many().is_empty()))
+        if let Some(empty) = body.get("topic")
+            && empty.one_or_many().is_empty()
         {
             self.build.fail(
                 Code::BadAttribute,
@@ -60,7 +60,10 @@ impl Lowering<'_, '_> {
             topics: topics.unwrap_or_default(),
             excluded: excluded.unwrap_or_default(),
         };
-        (gate.decodes.len() + gate.topics.len() + gate.excluded.len() > 0).then(|| Box::new(gate))
+        if gate.decodes.is_empty() && gate.topics.is_empty() && gate.excluded.is_empty() {
+            return None;
+        }
+        Some(Box::new(gate))
     }
 
     /// The paths of a chain that start at the message, and need no reading.
@@ -133,7 +136,9 @@ impl Lowering<'_, '_> {
         self.readings = Some(Vec::new());
         let walk = |path: &bring::Path<'_>| {
             let mut hops: Vec<_> = path.steps.iter().map(|&(_, step)| hop(step)).collect();
-            hops.extend(hops.last().is_some_and(|last| !last.is_walk()).then_some(Hop::Each));
+            if hops.last().is_some_and(|last| !last.is_walk()) {
+                hops.push(Hop::Each);
+            }
             let keys =
                 hops.iter().take_while(|hop| !hop.is_walk()).map(Hop::pattern).collect::<Vec<_>>();
             let text: String = path.steps[..keys.len().min(path.steps.len())]

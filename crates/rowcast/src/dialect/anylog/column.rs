@@ -80,14 +80,16 @@ impl<'l> Lowering<'l, '_> {
                 .or_else(|| self.build.text(name, attribute, "\"table\": \"boiler\""))?;
             self.fixed_name(attribute, name, text)
         });
-        let (condition, script) =
-            (self.condition(node, origin), self.script(node, Origin::Reading));
+        let condition = self.condition(node, origin);
+        let script = self.script(node, Origin::Reading);
         let action = match Role::of(entry) {
             Role::Control => Action::Nothing,
             Role::Star => Action::Star(self.star(entry, node, origin)?),
-            Role::Named => Action::Cell(
-                self.cell(entry, node, origin).inspect(|rule| self.lint_cell(node, rule))?,
-            ),
+            Role::Named => {
+                let rule = self.cell(entry, node, origin)?;
+                self.lint_cell(node, &rule);
+                Action::Cell(rule)
+            }
         };
         Some(Definition { dbms, table, condition, script, action, names })
     }
@@ -115,16 +117,16 @@ impl<'l> Lowering<'l, '_> {
         }
         let mut steps = self.steps(written);
         // A stated unit wins over the guess.
-        steps.pop_if(|last| {
-            matches!(last, Step::EpochToDatetime) && super::refinement::has_unit(node)
-        });
+        if matches!(steps.last(), Some(Step::EpochToDatetime)) && refinement::has_unit(node) {
+            steps.pop();
+        }
         let apply = match steps.last() {
             Some(Step::EpochToDatetime) => Some(Apply::EpochToDatetime),
             Some(Step::JsonDump) => Some(Apply::JsonDump),
             _ => None,
         };
         // AnyLog's one function needs no refinement of its own.
-        let lone = steps.pop_if(|_| apply.is_some() && written.len() == 1);
+        let lone = if apply.is_some() && written.len() == 1 { steps.pop() } else { None };
         let mut refinement = self.refinement(
             node,
             column_type.unwrap_or(ColumnType::parse("timestamp")),
@@ -134,22 +136,33 @@ impl<'l> Lowering<'l, '_> {
         if Role::of(entry) == Role::Star {
             refinement.get_or_insert_default();
         }
-        refinement.iter_mut().zip(lone).for_each(|(refinement, step)| refinement.steps.push(step));
+        if let Some(refinement) = &mut refinement
+            && let Some(step) = lone
+        {
+            refinement.steps.push(step);
+        }
         let blob = is_blob.then(|| self.blob(node, decoder, column_type.flatten(), origin));
 
         // With an unknown type, constants are read as text, so that they add no errors of their
         // own.
-        let typed = (column_type.unwrap_or(Some(ColumnType::VARCHAR)), apply);
+        let constant_type = column_type.unwrap_or(Some(ColumnType::VARCHAR));
         let is_optional = self.build.flag(node, "optional");
         let missing = match node.member("default") {
             Some(member) => self
                 .with_param(&member.value)
-                .and_then(|n| self.constant(n, typed, Use::Default))
+                .and_then(|n| self.constant(n, constant_type, apply, Use::Default))
                 .map(Missing::Default),
             None => Some(if is_optional { Missing::Null } else { Missing::Reject }),
         };
-        let source = match self.cell_source(entry, node, origin, typed, refinement.as_deref())? {
-            _ if typed.0.is_some_and(|declared| declared.class == Class::Null) => {
+        let source = match self.cell_source(
+            entry,
+            node,
+            origin,
+            constant_type,
+            apply,
+            refinement.as_deref(),
+        )? {
+            _ if constant_type.is_some_and(|declared| declared.class == Class::Null) => {
                 Source::Constant(Constant::Value(Value::Null))
             }
             Source::Constant(Constant::Text(text)) if is_blob => Source::Bring {
@@ -158,7 +171,10 @@ impl<'l> Lowering<'l, '_> {
             },
             other => other,
         };
-        let blob = blob.map_or(Some(None), |rule| rule.map(Some))?;
+        let blob = match blob {
+            Some(rule) => Some(rule?),
+            None => None,
+        };
         Some(CellRule {
             source,
             column_type: column_type?,
@@ -191,20 +207,30 @@ impl<'l> Lowering<'l, '_> {
         if self.inline().is_some() && path::is_bring(text) {
             return Some(None);
         }
-        ColumnType::parse(text).map(Some).or_else(|| {
-            let slip = if text.eq_ignore_ascii_case("number") {
-                Some("float")
-            } else {
-                nearest(text, ColumnType::names())
-            };
-            let help = slip.map_or(COMMON.to_owned(), |name| format!("did you mean `{name}`?"));
-            self.build.error(
-                Code::UnknownType,
-                written.span,
-                format!("unknown type `{}`", shorten(text)),
-                help,
-            )
-        })
+        if let Some(column_type) = ColumnType::parse(text) {
+            return Some(Some(column_type));
+        }
+
+        let slip = if text.eq_ignore_ascii_case("number") {
+            Some("float")
+        } else {
+            nearest(text, ColumnType::names())
+        };
+        let help = slip.map_or(COMMON.to_owned(), |name| format!("did you mean `{name}`?"));
+        self.build.error(
+            Code::UnknownType,
+            written.span,
+            format!("unknown type `{}`", shorten(text)),
+            help,
+        )
+    }
+
+    /// A definition's `bring`, with any parameter filled in. `Some(None)` where it is null or empty.
+    pub(super) fn written_bring(&mut self, node: &'l Node) -> Option<Option<&'l Node>> {
+        let Some(bring) = node.get("bring") else { return Some(None) };
+        let bring = self.with_param(bring)?;
+        let is_blank = matches!(bring.data, Data::Null) || bring.as_str() == Some("");
+        Some(if is_blank { None } else { Some(bring) })
     }
 
     fn cell_source(
@@ -212,14 +238,12 @@ impl<'l> Lowering<'l, '_> {
         entry: &Member,
         node: &'l Node,
         origin: Origin,
-        typed: (Option<ColumnType>, Option<Apply>),
+        column_type: Option<ColumnType>,
+        apply: Option<Apply>,
         refinement: Option<&Refinement>,
     ) -> Option<Source> {
         let is_changed = refinement.is_some_and(|own| !own.leaves_good_values());
-        let written =
-            node.get("bring").map_or(Some(None), |bring| self.with_param(bring).map(Some))?;
-        let written =
-            written.filter(|bring| !matches!(bring.data, Data::Null) && bring.as_str() != Some(""));
+        let written = self.written_bring(node)?;
         let (bring, written) = match (written, node.member("value")) {
             (Some(written), _) => {
                 let bring = self.bring(written, origin)?;
@@ -233,10 +257,12 @@ impl<'l> Lowering<'l, '_> {
                 }
                 if !value.as_str().is_some_and(path::is_bring) {
                     self.lint_literal(value);
-                    if let Some(bring) = constant_bring(value).filter(|_| is_changed) {
+                    if is_changed && let Some(bring) = constant_bring(value) {
                         return Some(Source::Bring { bring, probe: None });
                     }
-                    return self.constant(value, typed, Use::Value).map(Source::Constant);
+                    return self
+                        .constant(value, column_type, apply, Use::Value)
+                        .map(Source::Constant);
                 }
                 (self.bring(value, origin)?, value)
             }
@@ -256,12 +282,12 @@ impl<'l> Lowering<'l, '_> {
                 return Some(Source::Bring { bring, probe });
             }
         };
-        match path::constant_text(&bring).filter(|_| !is_changed) {
-            Some(text) => {
+        match path::constant_text(&bring) {
+            Some(text) if !is_changed => {
                 let constant = Node { span: written.span, data: Data::String(text) };
-                self.constant(&constant, typed, Use::Bring).map(Source::Constant)
+                self.constant(&constant, column_type, apply, Use::Bring).map(Source::Constant)
             }
-            None => Some(Source::Bring {
+            _ => Some(Source::Bring {
                 probe: Some(self.build.probe(written.span, &bring.text)),
                 bring,
             }),
@@ -304,18 +330,12 @@ impl<'l> Lowering<'l, '_> {
             Some(written) => {
                 let help =
                     "an extension is 1 to 16 letters, digits and inner dots, such as \"tar.gz\"";
-                let bare = blob::extension(self.build.text(written, "extension", "\"jpeg\"")?);
-                Name::Fixed(
-                    bare.or_else(|| {
-                        self.build.error(
-                            Code::BadAttribute,
-                            written.span,
-                            "this is no file extension",
-                            help,
-                        )
-                    })?
-                    .to_owned(),
-                )
+                let text = self.build.text(written, "extension", "\"jpeg\"")?;
+                let Some(bare) = blob::extension(text) else {
+                    let message = "this is no file extension";
+                    return self.build.error(Code::BadAttribute, written.span, message, help);
+                };
+                Name::Fixed(bare.to_owned())
             }
         };
         let decoding = match (function, &extension) {
@@ -329,18 +349,23 @@ impl<'l> Lowering<'l, '_> {
     }
 
     fn pixels(&mut self, extension: &str, span: Span) -> Option<Decoding> {
-        let report = |help| {
-            self.build.fail(Code::BadAttribute, span, "`opencv` cannot encode this image", help)
-        };
-        Decoding::pixels(extension).map_err(report).ok()
+        match Decoding::pixels(extension) {
+            Ok(decoding) => Some(decoding),
+            Err(help) => self.build.error(
+                Code::BadAttribute,
+                span,
+                "`opencv` cannot encode this image",
+                help,
+            ),
+        }
     }
 }
 
 /// A constant as a bring, so that it goes through what a brought value does.
 fn constant_bring(value: &Node) -> Option<Bring> {
     let text = value.as_text().map(str::to_owned).or_else(|| Some(value.as_flag()?.to_string()))?;
-    Some(match text.trim().eq_ignore_ascii_case("now()") {
-        true => Bring::of(Path::new(Place::Received, text, Vec::new())),
-        false => Bring::new(vec![Term::Text(text.clone())], &text),
-    })
+    if text.trim().eq_ignore_ascii_case("now()") {
+        return Some(Bring::of(Path::new(Place::Received, text, Vec::new())));
+    }
+    Some(Bring::new(vec![Term::Text(text.clone())], &text))
 }

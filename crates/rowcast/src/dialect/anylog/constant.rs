@@ -22,7 +22,8 @@ impl Lowering<'_, '_> {
     pub(super) fn constant(
         &mut self,
         node: &Node,
-        (column_type, apply): (Option<ColumnType>, Option<Apply>),
+        column_type: Option<ColumnType>,
+        apply: Option<Apply>,
         written_in: Use,
     ) -> Option<Constant> {
         if self.build.unbound_in(node) {
@@ -34,7 +35,10 @@ impl Lowering<'_, '_> {
             Use::Value | Use::Bring => (Code::BadAttribute, "constant"),
         };
         let class = column_type.map(|declared| declared.class);
-        let word = node.as_str().filter(|_| written_in != Use::Bring).unwrap_or_default().trim();
+        let word = match node.as_str() {
+            Some(text) if written_in != Use::Bring => text.trim(),
+            _ => "",
+        };
         let is_temporal = class.is_some_and(Class::is_temporal);
         if word.eq_ignore_ascii_case("now()") || is_temporal && word.eq_ignore_ascii_case("now") {
             if is_temporal || matches!(class, None | Some(Class::Text | Class::Null)) {
@@ -49,7 +53,8 @@ impl Lowering<'_, '_> {
             );
         }
 
-        let (arena, compact) = (Bump::new(), node.compact());
+        let arena = Bump::new();
+        let compact = node.compact();
         let raw = match &node.data {
             Data::Null => Raw::Null,
             Data::Bool(flag) => Raw::Bool(*flag),

@@ -21,17 +21,20 @@ impl Lowering<'_, '_> {
 
     /// For each of these attributes that an object has.
     pub(super) fn note_extensions(&mut self, object: &Node, attributes: &[&str]) {
-        for member in attributes
-            .iter()
-            .filter(|name| object.get(name).is_some())
-            .filter_map(|name| object.member(name))
-        {
-            self.not_portable(member.key_span, &format!("`{}`", member.key));
+        for name in attributes {
+            if object.get(name).is_some()
+                && let Some(member) = object.member(name)
+            {
+                self.not_portable(member.key_span, &format!("`{}`", member.key));
+            }
         }
     }
 
     pub(super) fn lint_needless_root(&mut self, definition: &Node, is_root: bool) {
-        if let (true, None, Some(root)) = (is_root, &self.readings, definition.member("root")) {
+        if is_root
+            && self.readings.is_none()
+            && let Some(root) = definition.member("root")
+        {
             let message = "`root` changes nothing, because the policy has no `readings`";
             let help = "name the list that holds the readings in \"readings\", or remove this";
             self.build.lint(Code::NeedlessRoot, root.key_span, message, help);
@@ -85,8 +88,9 @@ impl Lowering<'_, '_> {
     pub(super) fn lint_cell(&mut self, node: &Node, rule: &CellRule) {
         let holds_time =
             rule.column_type.is_none_or(|own| own.class.is_temporal() || own.class == Class::Text);
-        if let Some(apply) =
-            node.get("apply").filter(|_| rule.apply == Some(Apply::EpochToDatetime) && !holds_time)
+        if rule.apply == Some(Apply::EpochToDatetime)
+            && !holds_time
+            && let Some(apply) = node.get("apply")
         {
             let help = "make it \"type\": \"timestamp\", or remove this";
             self.build.lint(
@@ -96,8 +100,8 @@ impl Lowering<'_, '_> {
                 help,
             );
         }
-        if let Some(member) =
-            node.member("extension").or(node.member("hash")).filter(|_| rule.blob.is_none())
+        if rule.blob.is_none()
+            && let Some(member) = node.member("extension").or(node.member("hash"))
         {
             self.build.lint(
                 Code::LikelyMistake,
@@ -135,7 +139,11 @@ impl Lowering<'_, '_> {
         let callers = if attribute == "dbms" { &options.dbms } else { &options.table };
         let is_literal =
             |text: &&str| bring::after_keyword(text).is_none() && self.groups.is_none();
-        name::destination(callers.as_deref().or_else(|| node?.as_text().filter(is_literal))?).ok()
+        let text = match callers {
+            Some(text) => text,
+            None => node?.as_text().filter(is_literal)?,
+        };
+        name::destination(text).ok()
     }
 
     pub(super) fn lint_unreachable(&mut self, nodes: &[Node], alternatives: &[Definition]) {

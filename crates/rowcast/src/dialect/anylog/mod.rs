@@ -115,23 +115,21 @@ pub(super) fn lower(
     imports: &HashMap<&str, u32>,
 ) -> Policy {
     build.policy = Some(instance.declared.id.clone()).filter(|id| !id.is_empty());
-    let (message, reading, used_params, paths) = Default::default();
-    let (readings, groups, params, follows_blob) = (None, None, None, false);
     let lowering = Lowering {
         build,
         instance,
         imports,
-        message,
-        reading,
-        readings,
+        message: Selector::default(),
+        reading: Selector::default(),
+        readings: None,
         reading_patterns: Vec::new(),
         needs_walk: false,
         usual_on_error: None,
-        groups,
-        params,
-        used_params,
-        follows_blob,
-        paths,
+        groups: None,
+        params: None,
+        used_params: HashSet::default(),
+        follows_blob: false,
+        paths: Vec::new(),
     };
     let policy = lowering.policy();
     build.policy = None;
@@ -168,27 +166,18 @@ impl<'l> Lowering<'l, '_> {
         let (mut sets, has_columns) = self.column_sets();
         let key = self.key(body, &sets);
 
-        let missing = [("dbms", &dbms), ("table", &table)]
-            .into_iter()
-            .filter(|(_, n)| matches!(n, Name::Missing));
-        for (attribute, _) in missing.filter(|_| has_columns && self.instance.needs_destination) {
-            let message = format!("this policy does not say which {attribute} its rows go to");
-            let help = match self.inline() {
-                Some(_) => {
-                    format!("add `{attribute} = NAME` to the topic, or pass --{attribute} NAME")
-                }
-                None => format!(
-                    "add \"{attribute}\": \"NAME\" or \"bring [key]\", or pass --{attribute} NAME"
-                ),
-            };
-            self.build.fail(Code::MissingDestination, declared.head, message, help);
+        for (attribute, name) in [("dbms", &dbms), ("table", &table)] {
+            if has_columns && self.instance.needs_destination && matches!(name, Name::Missing) {
+                self.report_missing_destination(attribute);
+            }
         }
         let numbering = ["params", "re_match"]
             .map(|key| body.get(key).map(Node::compact).filter(|p| p != "[]"));
         let shape = name::md5_hex(
             serde_json::json!([self.reading_patterns, numbering]).to_string().as_bytes(),
         );
-        let (id, selector) = (declared.id.clone(), self.message);
+        let id = declared.id.clone();
+        let selector = self.message;
         let readings = match readings {
             Some(Readings::At(head)) if self.needs_walk => {
                 let hops = head
@@ -200,7 +189,9 @@ impl<'l> Lowering<'l, '_> {
                 Readings::Walks(vec![Walk { hops, text: head.text.clone(), head }])
             }
             Some(walks @ Readings::Walks(_)) => {
-                sets.iter_mut().for_each(|set| set.keeps_empty = false);
+                for set in &mut sets {
+                    set.keeps_empty = false;
+                }
                 walks
             }
             other => other.unwrap_or(Readings::Message),
@@ -222,6 +213,17 @@ impl<'l> Lowering<'l, '_> {
             gate,
             key,
         }
+    }
+
+    fn report_missing_destination(&mut self, attribute: &str) {
+        let message = format!("this policy does not say which {attribute} its rows go to");
+        let help = match self.inline() {
+            Some(_) => format!("add `{attribute} = NAME` to the topic, or pass --{attribute} NAME"),
+            None => format!(
+                "add \"{attribute}\": \"NAME\" or \"bring [key]\", or pass --{attribute} NAME"
+            ),
+        };
+        self.build.fail(Code::MissingDestination, self.instance.declared.head, message, help);
     }
 
     fn check_outline(&mut self) {
@@ -281,8 +283,8 @@ impl<'l> Lowering<'l, '_> {
             })
         };
         const PATTERN: &str = r#""re_match": "^(\\w+)\\.(.+)$""#;
-        let (written, column) =
-            (required("re_match", PATTERN), required("column", "\"column\": \"re.group(2)\""));
+        let written = required("re_match", PATTERN);
+        let column = required("column", "\"column\": \"re.group(2)\"");
         // Until the pattern is known to be sound, no group is beyond it.
         self.groups = Some(usize::MAX);
         let written = written?;
@@ -339,7 +341,8 @@ impl<'l> Lowering<'l, '_> {
 
     fn destination(&mut self, attribute: &str, node: Option<&Node>, callers: Option<&str>) -> Name {
         let is_needed = |node: &&Node| callers.is_none() || !matches!(node.data, Data::Unbound(_));
-        let own =
+        // It is lowered even where the caller's name wins, for its errors.
+        let stated =
             node.filter(is_needed).map(|node| match self.name(attribute, node, Origin::Either) {
                 Some(Name::Fixed(text)) if text.is_empty() && callers.is_some() => Name::Missing,
                 Some(Name::Fixed(text)) => {
@@ -354,25 +357,27 @@ impl<'l> Lowering<'l, '_> {
                 }
                 other => other.unwrap_or(Name::Fixed(String::new())),
             });
-        callers.map(|text| Name::Fixed(text.to_owned())).or(own).unwrap_or(Name::Missing)
+        match callers {
+            Some(text) => Name::Fixed(text.to_owned()),
+            None => stated.unwrap_or(Name::Missing),
+        }
     }
 
     fn fixed_name(&mut self, attribute: &str, node: &Node, text: &str) -> Option<String> {
-        let report = |why| {
-            let message = format!("the {attribute} name \"{}\" {why}", shorten(text));
-            self.build.fail(
-                Code::BadAttribute,
-                node.span,
-                message,
-                "a name needs a letter or a digit, and at most 128 bytes",
-            );
-        };
-        name::destination(text).map_err(report).ok()
+        match name::destination(text) {
+            Ok(name) => Some(name),
+            Err(why) => {
+                let message = format!("the {attribute} name \"{}\" {why}", shorten(text));
+                let help = "a name needs a letter or a digit, and at most 128 bytes";
+                self.build.error(Code::BadAttribute, node.span, message, help)
+            }
+        }
     }
 
     fn source(&mut self, node: &Node) -> Option<Name> {
         if !node.is_object() {
-            return self.name("source", node, Origin::Either).filter(|_| node.as_str() != Some(""));
+            let name = self.name("source", node, Origin::Either);
+            return if node.as_str() == Some("") { None } else { name };
         }
         self.note_extensions(node, &["apply"]);
         self.derived_name(node, Origin::Either)

@@ -106,12 +106,14 @@ impl Lowering<'_, '_> {
         let mut paths = terms
             .flat_map(|term| if let bring::Term::Chain(paths) = term { paths } else { Vec::new() });
         let keys = paths.find_map(|path| {
-            Some(leading_keys(&path.steps)).filter(|keys| {
-                path.anchor.is_none()
-                    && path.steps.get(keys.len()).is_some_and(|&(_, step)| hop(step).is_walk())
-            })
+            let keys = leading_keys(&path.steps);
+            let &(_, next) = path.steps.get(keys.len())?;
+            (path.anchor.is_none() && hop(next).is_walk()).then_some(keys)
         })?;
-        (!keys.is_empty()).then(|| self.readings_at(&keys))
+        if keys.is_empty() {
+            return None;
+        }
+        Some(self.readings_at(&keys))
     }
 
     /// Where the paths of `origin` start. With no readings, the reading is the message.
@@ -132,17 +134,17 @@ impl Lowering<'_, '_> {
         let above_walk = |above: &[String]| {
             above.iter().rposition(|step| [Hop::EACH, Hop::EVERY].contains(&step.as_str()))
         };
-        let mut starts = vec![
-            &[][..];
-            usize::from(
-                matches!(base, Base::Message | Base::Either) || self.reading_patterns.is_empty()
-            )
-        ];
-        for reading in self.reading_patterns.iter().filter(|_| base != Base::Message) {
-            let parent = above_walk(reading)
-                .and_then(|last| above_walk(&reading[..last]))
-                .map_or(0, |walk| walk + 1);
-            starts.push(if base == Base::Parent { &reading[..parent] } else { reading });
+        let mut starts: Vec<&[String]> = Vec::new();
+        if matches!(base, Base::Message | Base::Either) || self.reading_patterns.is_empty() {
+            starts.push(&[]);
+        }
+        if base != Base::Message {
+            for reading in &self.reading_patterns {
+                let parent = above_walk(reading)
+                    .and_then(|last| above_walk(&reading[..last]))
+                    .map_or(0, |walk| walk + 1);
+                starts.push(if base == Base::Parent { &reading[..parent] } else { reading });
+            }
         }
         self.build.program.reads.extend(starts.into_iter().map(|start| [start, patterns].concat()));
     }
@@ -194,8 +196,9 @@ impl Lowering<'_, '_> {
         let Some(place) = path.steps.iter().position(is_walk) else {
             return Some(self.stepped(path.text, &path.steps, base));
         };
-        let (before, (walk, _), after) =
-            (leading_keys(&path.steps), path.steps[place], &path.steps[place + 1..]);
+        let before = leading_keys(&path.steps);
+        let (walk, _) = path.steps[place];
+        let after = &path.steps[place + 1..];
         let walks_readings = path.anchor.is_none()
             && before.len() == place
             && self.readings.as_deref().unwrap_or_default() == owned(&before);
@@ -253,20 +256,22 @@ impl Lowering<'_, '_> {
             (Anchor::Received, []) => Some(Place::Received),
             _ => None,
         };
-        place.map(|place| Path::new(place, path.text, Vec::new())).or_else(|| {
-            let help = match anchor {
-                Anchor::Topic => {
-                    "a topic takes one level or range: @topic[1], @topic[-1] or @topic[1:-1]"
-                }
-                _ => "it is one value; to join a key to it, put a space between them",
-            };
-            self.build.error(
-                Code::BadBring,
-                self.build.span_inside(node, path.text),
-                "this path has a step that finds nothing",
-                help,
-            )
-        })
+        if let Some(place) = place {
+            return Some(Path::new(place, path.text, Vec::new()));
+        }
+
+        let help = match anchor {
+            Anchor::Topic => {
+                "a topic takes one level or range: @topic[1], @topic[-1] or @topic[1:-1]"
+            }
+            _ => "it is one value; to join a key to it, put a space between them",
+        };
+        self.build.error(
+            Code::BadBring,
+            self.build.span_inside(node, path.text),
+            "this path has a step that finds nothing",
+            help,
+        )
     }
 
     pub(super) fn chain(
@@ -315,7 +320,8 @@ impl Lowering<'_, '_> {
 
     /// In a transform, what `re.group(N)` brings. `None` for any other text.
     pub(super) fn group(&mut self, node: &Node) -> Option<Option<Bring>> {
-        let (groups, text) = (self.groups?, node.as_str()?.trim());
+        let groups = self.groups?;
+        let text = node.as_str()?.trim();
         let number = text.strip_prefix("re.group(")?.strip_suffix(')')?.trim().parse().ok();
         Some(match number.filter(|&number| number < groups) {
             Some(n) => Some(Bring::of(Path::new(Place::Group(n), text, Vec::new()))),

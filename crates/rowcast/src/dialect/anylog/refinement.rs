@@ -64,9 +64,12 @@ impl Lowering<'_, '_> {
             words.push(format!("on an error, {fate}"));
             (on_error, self.build.counter(node.span, fate))
         });
-        let null_if = node.get("null_if").filter(|values| !self.build.unbound_in(values));
-        let (min, max) =
-            (self.bound(node, "min", column_type), self.bound(node, "max", column_type));
+        let null_if = match node.get("null_if") {
+            Some(values) if !self.build.unbound_in(values) => values.one_or_many(),
+            _ => &[],
+        };
+        let min = self.bound(node, "min", column_type);
+        let max = self.bound(node, "max", column_type);
         if let (Some(Constant::Value(min)), Some(Constant::Value(max)), Some(written)) =
             (&min, &max, node.get("max"))
             && max.is_below(*min)
@@ -74,7 +77,7 @@ impl Lowering<'_, '_> {
             self.build.fail(Code::BadAttribute, written.span, "`max` is below `min`", "swap them");
         }
         Some(Box::new(Refinement {
-            null_if: null_if.map_or(&[][..], Node::one_or_many).iter().map(step::literal).collect(),
+            null_if: null_if.iter().map(step::literal).collect(),
             steps,
             clock: self.clock(node, column_type),
             add: self.addition(node, column_type, origin),
@@ -91,16 +94,16 @@ impl Lowering<'_, '_> {
         node: &'n Node,
         attribute: &str,
         column_type: Option<ColumnType>,
-        (classes, named): (&[Class], &str),
+        classes: &[Class],
+        named: &str,
     ) -> Option<&'n Node> {
-        let (value, span) = (node.get(attribute)?, node.member(attribute)?.key_span);
+        let value = node.get(attribute)?;
+        let span = node.member(attribute)?.key_span;
         if column_type.is_some_and(|declared| classes.contains(&declared.class)) {
             return Some(value);
         }
-        let (message, help) = (
-            format!("`{attribute}` is for {named} column"),
-            "change the column's \"type\", or remove this",
-        );
+        let message = format!("`{attribute}` is for {named} column");
+        let help = "change the column's \"type\", or remove this";
         // Published policies note a reading's unit this way.
         if attribute == "unit" && !UNITS.iter().any(|(unit, _)| value.as_str() == Some(unit)) {
             self.build.warn(Code::UnknownAttribute, span, message, help);
@@ -117,16 +120,18 @@ impl Lowering<'_, '_> {
     ) -> Option<Constant> {
         let ordered = [Class::Integer, Class::Float, Class::Timestamp, Class::Date];
         let value =
-            self.suited(node, attribute, column_type, (&ordered, "a number, timestamp or date"))?;
-        self.constant(value, (column_type, None), Use::Bound)
+            self.suited(node, attribute, column_type, &ordered, "a number, timestamp or date")?;
+        self.constant(value, column_type, None, Use::Bound)
     }
 
     fn clock(&mut self, node: &Node, column_type: Option<ColumnType>) -> Option<Clock> {
-        let temporal =
-            (&[Class::Timestamp, Class::Date, Class::Time][..], "a timestamp, date or time");
-        let [unit, formats, zone] = ["unit", "format", "timezone"]
-            .map(|attribute| self.suited(node, attribute, column_type, temporal));
-        unit.or(formats).or(zone)?;
+        let temporal = [Class::Timestamp, Class::Date, Class::Time];
+        let [unit, formats, zone] = ["unit", "format", "timezone"].map(|attribute| {
+            self.suited(node, attribute, column_type, &temporal, "a timestamp, date or time")
+        });
+        if unit.is_none() && formats.is_none() && zone.is_none() {
+            return None;
+        }
         let build = &mut *self.build;
         if let Some(empty) = formats.filter(|formats| formats.one_or_many().is_empty()) {
             build.fail(
@@ -139,15 +144,19 @@ impl Lowering<'_, '_> {
         let format = |node: &Node| {
             let compiled =
                 clock::format(build.text(node, "format", "\"format\": \"%d.%m.%Y %H:%M\"")?);
-            let is_complete =
-                |items: &Vec<_>| column_type.is_none_or(|own| clock::is_complete(items, own.class));
-            let lacking = "it must give the year, month and day, unless the column is a time; and %I needs %p";
-            compiled
-                .and_then(|items| Some(items).filter(is_complete).ok_or(lacking))
-                .map_err(|help| {
-                    build.fail(Code::BadAttribute, node.span, "this format cannot be used", help)
-                })
-                .ok()
+            let help = match compiled {
+                Ok(items)
+                    if column_type
+                        .is_none_or(|declared| clock::is_complete(&items, declared.class)) =>
+                {
+                    return Some(items);
+                }
+                Ok(_) => {
+                    "it must give the year, month and day, unless the column is a time; and %I needs %p"
+                }
+                Err(help) => help,
+            };
+            build.error(Code::BadAttribute, node.span, "this format cannot be used", help)
         };
         let formats =
             formats.map_or(&[][..], Node::one_or_many).iter().filter_map(format).collect();
@@ -178,35 +187,34 @@ impl Lowering<'_, '_> {
         column_type: Option<ColumnType>,
         origin: Origin,
     ) -> Option<Addition> {
-        let add = self.suited(node, "add", column_type, (&[Class::Timestamp], "a timestamp"))?;
+        let add = self.suited(node, "add", column_type, &[Class::Timestamp], "a timestamp")?;
         self.build.as_object(add, "add", &["bring", "times", "unit"])?;
-        let (unit, amount) = (
-            self.build.required(add, "unit", "\"ms\""),
-            self.build.required(add, "bring", "\"@index\""),
-        );
+        let unit = self.build.required(add, "unit", "\"ms\"");
+        let amount = self.build.required(add, "bring", "\"@index\"");
         let power = unit.and_then(|unit| self.build.word(unit, "unit", &UNITS));
-        let factor = |node: &Node| match node.as_text() {
-            Some(text) if Decimal::parse(text).is_some() => {
-                Some((Bring::new(vec![Term::Text(text.to_owned())], text), None))
-            }
-            _ => self
-                .bring(node, origin)
-                .filter(|bring| path::constant_text(bring).is_none())
-                .map(|bring| {
-                    let probe = self.build.probe(node.span, &bring.text);
-                    (bring, Some(probe))
-                })
-                .or_else(|| {
-                    self.build.error(
-                        Code::BadAttribute,
-                        node.span,
-                        "this is neither a number nor a path",
-                        "for example: 250, or \"@root[dt]\"",
-                    )
-                }),
-        };
-        let factors: Vec<_> = amount.into_iter().chain(add.get("times")).map(factor).collect();
+        let factors: Vec<_> = amount
+            .into_iter()
+            .chain(add.get("times"))
+            .map(|node| self.factor(node, origin))
+            .collect();
         Some(Addition { factors: factors.into_iter().collect::<Option<_>>()?, power: power? })
+    }
+
+    /// A number, or a bring with its probe.
+    fn factor(&mut self, node: &Node, origin: Origin) -> Option<(Bring, Option<u32>)> {
+        if let Some(text) = node.as_text()
+            && Decimal::parse(text).is_some()
+        {
+            return Some((Bring::new(vec![Term::Text(text.to_owned())], text), None));
+        }
+        if let Some(bring) = self.bring(node, origin)
+            && path::constant_text(&bring).is_none()
+        {
+            let probe = self.build.probe(node.span, &bring.text);
+            return Some((bring, Some(probe)));
+        }
+        let help = "for example: 250, or \"@root[dt]\"";
+        self.build.error(Code::BadAttribute, node.span, "this is neither a number nor a path", help)
     }
 }
 

@@ -21,7 +21,8 @@ impl<'l> Lowering<'l, '_> {
     pub(super) fn column_sets(&mut self) -> (Vec<ColumnSet>, bool) {
         let entries = self.entries();
         let names = self.names(entries);
-        let (base, parameter_sets) = (self.reading.clone(), self.parameter_sets());
+        let base = self.reading.clone();
+        let parameter_sets = self.parameter_sets();
         let mut sets = Vec::new();
         // Each entry is at least one definition, so this is known before their memory is spent.
         let least = entries.len() * parameter_sets.len();
@@ -29,7 +30,8 @@ impl<'l> Lowering<'l, '_> {
             self.build.definitions += least;
         }
         for &params in &parameter_sets {
-            (self.params, self.follows_blob) = (params, false);
+            self.params = params;
+            self.follows_blob = false;
             let mut columns: Vec<_> = entries
                 .iter()
                 .zip(&names)
@@ -56,10 +58,9 @@ impl<'l> Lowering<'l, '_> {
             }
         }
         self.lint_unused_params(&parameter_sets);
-        (
-            sets,
-            self.groups.is_some() || entries.iter().any(|entry| Role::of(entry) != Role::Control),
-        )
+        let has_columns =
+            self.groups.is_some() || entries.iter().any(|entry| Role::of(entry) != Role::Control);
+        (sets, has_columns)
     }
 
     fn entries(&mut self) -> &'l [Member] {
@@ -115,10 +116,9 @@ impl<'l> Lowering<'l, '_> {
     fn parameter_sets(&mut self) -> Vec<Option<&'l Node>> {
         const EXAMPLE: &str = "\"params\": [[\"inlet\", \"[t1]\"], [\"outlet\", \"[t2]\"]]";
         let mut sets = Vec::new();
-        let Some(params) =
-            self.instance.declared.body.get("params").filter(|_| self.groups.is_none())
-        else {
-            return vec![None];
+        let params = match self.instance.declared.body.get("params") {
+            Some(params) if self.groups.is_none() => params,
+            _ => return vec![None],
         };
         for set in params.one_or_many() {
             let Data::List(items) = &set.data else {
@@ -152,7 +152,8 @@ impl<'l> Lowering<'l, '_> {
             let help = "add \"params\": [[…], […]], with a list for each row";
             return self.build.error(Code::BadParam, node.span, "the policy has no `params`", help);
         };
-        let (index, items) = (digits.parse().unwrap_or(usize::MAX), set.one_or_many());
+        let index = digits.parse().unwrap_or(usize::MAX);
+        let items = set.one_or_many();
         self.used_params.insert(index);
         items.get(index).or_else(|| {
             let message = format!(
@@ -209,8 +210,8 @@ fn stamp_scalars(columns: &mut Vec<Column>) {
     if !columns.iter().any(|column| column.name.eq_ignore_ascii_case("timestamp")) {
         let condition =
             Condition { test: Test::IsScalar, text: "the message is a bare value".to_owned() };
-        let (source, column_type) =
-            (Source::Constant(Constant::Now), ColumnType::parse("timestamp"));
+        let source = Source::Constant(Constant::Now);
+        let column_type = ColumnType::parse("timestamp");
         let rule = CellRule {
             source,
             column_type,

@@ -17,7 +17,10 @@ impl Lowering<'_, '_> {
     pub(super) fn condition(&mut self, owner: &Node, origin: Origin) -> Option<Condition> {
         let node = owner.get("condition")?;
         let text = self.build.text(node, "condition", "\"condition\": \"[kind] == data\"")?.trim();
-        match Some(text).filter(|text| !text.is_empty()).map(syntax::parse_condition)? {
+        if text.is_empty() {
+            return None;
+        }
+        match syntax::parse_condition(text) {
             Ok(parsed) => {
                 Some(Condition { test: self.test(node, &parsed, origin)?, text: text.to_owned() })
             }
@@ -108,8 +111,8 @@ impl Lowering<'_, '_> {
                 self.extended(node, left, extension, origin)?
             }
             syntax::Condition::Compare(left, how, right) => {
-                let (left, right) =
-                    (self.operand(node, left, origin), self.operand(node, right, origin));
+                let left = self.operand(node, left, origin);
+                let right = self.operand(node, right, origin);
                 Test::Compare(Box::new((left?, *how, right?)))
             }
         })

@@ -5,7 +5,7 @@ use super::{Lowering, refinement};
 use crate::code::Code;
 use crate::plan::{Place, Star, StarNames};
 use crate::syntax::bring;
-use crate::syntax::tree::{Data, Member, Node};
+use crate::syntax::tree::{Member, Node};
 use crate::text::shorten;
 use crate::value::name;
 
@@ -47,22 +47,22 @@ impl<'l> Lowering<'l, '_> {
         mut origin: Origin,
     ) -> Option<Star> {
         // To AnyLog, `name` describes a column. Only one that is brought names it.
-        let is_brought = |name: &&Node| {
+        let is_brought = |name: &Node| {
             name.is_object()
                 || name.as_str().is_some_and(|text| {
                     bring::after_keyword(text).is_some() || super::path::is_bring(text)
                 })
         };
-        if let Some(name) = node.get("name").filter(|name| {
-            is_brought(name)
-                || node
-                    .get("bring")
-                    .and_then(Node::as_str)
-                    .is_some_and(|text| text != "[*]" && super::path::is_bring(text))
-        }) {
+        let brings_one_value = node
+            .get("bring")
+            .and_then(Node::as_str)
+            .is_some_and(|text| text != "[*]" && super::path::is_bring(text));
+        if let Some(name) = node.get("name")
+            && (is_brought(name) || brings_one_value)
+        {
             self.note_extensions(node, &["name"]);
-            let (name, rule) =
-                (self.name("name", name, Origin::Reading), self.cell(entry, node, origin));
+            let name = self.name("name", name, Origin::Reading);
+            let rule = self.cell(entry, node, origin);
             return Some(Star::Named { name: name?, rule: Box::new(rule?) });
         }
         let typed = node
@@ -78,25 +78,21 @@ impl<'l> Lowering<'l, '_> {
                 "declare a column for the key that needs it",
             );
         }
-        let written =
-            node.get("bring").map_or(Some(None), |bring| self.with_param(bring).map(Some))?;
-        let written =
-            written.filter(|bring| !matches!(bring.data, Data::Null) && bring.as_str() != Some(""));
-        let (mut is_every, mut paths) = (written.is_none(), Vec::new());
+        let written = self.written_bring(node)?;
+        let mut is_every = written.is_none();
+        let mut paths = Vec::new();
         let is_alone = written.is_some_and(|node| node.one_or_many().len() == 1);
         for item in written.map_or(&[][..], Node::one_or_many) {
             match self.build.text(item, "bring", "\"bring\": [\"fields\", \"tags\"]")? {
                 "*" | "[*]" => is_every = true,
                 "@reading" | "@root" if is_alone => {
                     self.not_portable(item.span, "this path");
-                    (is_every, origin) = (
-                        true,
-                        if item.as_str() == Some("@root") {
-                            Origin::Message
-                        } else {
-                            Origin::Reading
-                        },
-                    );
+                    is_every = true;
+                    origin = if item.as_str() == Some("@root") {
+                        Origin::Message
+                    } else {
+                        Origin::Reading
+                    };
                 }
                 text => match bring::path(text) {
                     Ok(("", path)) => {

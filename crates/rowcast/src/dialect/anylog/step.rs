@@ -127,7 +127,8 @@ impl Lowering<'_, '_> {
                 help,
             );
         };
-        let (name, value) = (member.key.as_str(), &member.value);
+        let name = member.key.as_str();
+        let value = &member.value;
         let Some((_, example)) = OBJECTS.iter().find(|(known, _)| *known == name) else {
             return self.unknown_step(name, member.key_span);
         };
@@ -188,13 +189,15 @@ impl Lowering<'_, '_> {
         if let Some(known) = self.build.patterns.get(text) {
             return Some(known.clone());
         }
-        let report = |error: regex::Error| {
-            let reason = error.to_string();
-            let reason = shorten(reason.rsplit("error: ").next().unwrap_or_default());
-            let help = "patterns are those of Rust's regex crate, which has no look-around or back-references";
-            self.build.fail(code, span, format!("this is no pattern: {reason}"), help);
+        let pattern = match Regex::new(text) {
+            Ok(pattern) => pattern,
+            Err(error) => {
+                let reason = error.to_string();
+                let reason = shorten(reason.rsplit("error: ").next().unwrap_or_default());
+                let help = "patterns are those of Rust's regex crate, which has no look-around or back-references";
+                return self.build.error(code, span, format!("this is no pattern: {reason}"), help);
+            }
         };
-        let pattern = Regex::new(text).map_err(report).ok()?;
         self.build.patterns.insert(text.to_owned(), pattern.clone());
         Some(pattern)
     }

@@ -67,7 +67,8 @@ pub(super) fn lower(
     declared: &Declared,
     unmapped: impl FnOnce() -> u32,
 ) -> Policy {
-    let (body, mut projection) = (&declared.body, Projection::new(build, declared));
+    let body = &declared.body;
+    let mut projection = Projection::new(build, declared);
     let key = settings::partition_key(&mut projection, body);
     settings::check_outline(projection.build, body);
     projection.build.program.input_kind = InputKind::Bytes;
@@ -80,11 +81,11 @@ pub(super) fn lower(
         projection.build.options.table.as_deref().unwrap_or(if is_raw { "raw" } else { "rows" });
     if is_raw {
         raw(&mut projection, key);
-        return projection.finish(&declared.id, (DBMS, table), Readings::Message, &RAW_FORM);
+        return projection.finish(&declared.id, DBMS, table, Readings::Message, &RAW_FORM);
     }
     if let Some(rows) = projection.build.object(sink(body), "rows", &["explode", "columns"]) {
         let readings = declared_columns(&mut projection, rows);
-        return projection.finish(&declared.id, (DBMS, table), readings, &PROJECTION_FORM);
+        return projection.finish(&declared.id, DBMS, table, readings, &PROJECTION_FORM);
     }
     let samples = projection.path(Start::Message, SAMPLES);
     projection.readings = Some(elements_of(&samples));
@@ -97,28 +98,22 @@ pub(super) fn lower(
     }];
     Policy {
         script,
-        ..projection.finish(
-            &declared.id,
-            (DBMS, table),
-            Readings::ListOrNone(samples),
-            &SAMPLE_FORM,
-        )
+        ..projection.finish(&declared.id, DBMS, table, Readings::ListOrNone(samples), &SAMPLE_FORM)
     }
 }
 
 /// Where the messages go that the default projection cannot take.
 pub(super) fn lower_unmapped(build: &mut Build<'_>, declared: &Declared) -> Policy {
     let mut projection = Projection::new(build, declared);
-    let (reads, key) = (
-        projection.build.program.reads.clone(),
-        settings::partition_key(&mut projection, &declared.body),
-    );
+    let reads = projection.build.program.reads.clone();
+    let key = settings::partition_key(&mut projection, &declared.body);
     raw(&mut projection, key);
     // What is not read of the mapped messages is still worth telling.
     projection.build.program.reads = reads;
     projection.finish(
         &format!("{} (unmapped)", declared.id),
-        (DBMS, "unmapped"),
+        DBMS,
+        "unmapped",
         Readings::Message,
         &UNMAPPED_FORM,
     )
@@ -226,15 +221,14 @@ fn declared_column(
 ) -> Option<()> {
     let build = &mut *projection.build;
     build.as_object(node, "a column", &["name", "path", "type"])?;
-    let (name, path) = (
-        build.required(node, "name", "\"id\""),
-        build.required(node, "path", "\"body.signal.id\""),
-    );
+    let name = build.required(node, "name", "\"id\"");
+    let path = build.required(node, "path", "\"body.signal.id\"");
     let kind = node
         .get("type")
         .and_then(|node| Some((build.text(node, "type", "\"double\"")?, node.span)));
     let name = name.and_then(|node| Some((build.text(node, "name", "\"id\"")?, node.span)));
-    let (kind, text) = (projection.kind(&KINDS, kind), projection.dotted(path?, "path")?);
+    let kind = projection.kind(&KINDS, kind);
+    let text = projection.dotted(path?, "path")?;
     let below = explode.and_then(|explode| text.strip_prefix(explode)?.strip_prefix("[]"));
     let value = match below
         .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') })

@@ -51,7 +51,8 @@ pub(super) fn file_settings(build: &mut Build<'_>, sink: &Node) -> FileSettings 
     let dir = sink.get("dir").and_then(|node| build.text(node, "dir", "\"dir\": \"archive\""));
     let drops_oldest = build.choice(sink, "onFull", &[("dropOldest", true), ("stop", false)]);
     let mut unless_zero = |attribute| build.count(sink, attribute, 0).filter(|&count| count > 0);
-    let (seconds, files) = (unless_zero("rollEverySecs"), unless_zero("maxFiles"));
+    let seconds = unless_zero("rollEverySecs");
+    let files = unless_zero("maxFiles");
     FileSettings {
         is_for_dir: true,
         dir: dir.filter(|dir| !dir.is_empty()).map(str::to_owned),
@@ -135,7 +136,8 @@ pub(super) fn aggregate(
             build.error(Code::BadAttribute, window.span, "this is no window", help)
         })
     });
-    let (named, mut reducers) = (build.required(node, "fn", "[\"avg\", \"max\"]")?, Vec::new());
+    let named = build.required(node, "fn", "[\"avg\", \"max\"]")?;
+    let mut reducers = Vec::new();
     if named.one_or_many().is_empty() {
         build.fail(
             Code::BadAttribute,
@@ -145,9 +147,11 @@ pub(super) fn aggregate(
         );
     }
     for name in named.one_or_many() {
-        let reducer =
-            build.word(name, "fn", &Reducer::ALL).filter(|reducer| !reducers.contains(reducer));
-        reducers.extend(reducer);
+        if let Some(reducer) = build.word(name, "fn", &Reducer::ALL)
+            && !reducers.contains(&reducer)
+        {
+            reducers.push(reducer);
+        }
     }
     let names: Vec<_> = reducers.iter().map(|reducer| reducer.name()).collect();
     let unit = if matches!(length?, Length::Values(_)) { " values" } else { "" };

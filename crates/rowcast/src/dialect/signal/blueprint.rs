@@ -14,10 +14,15 @@ pub(super) fn lower(
     body: &Node,
     is_canonical: bool,
 ) -> (Blueprint, HashMap<String, String>) {
-    let (always, by_key, mut vendor_names) = Default::default();
+    let mut vendor_names = HashMap::default();
     let shadowed = if is_canonical { &[] } else { PROTECTED };
-    let mut blueprint =
-        Blueprint { whole: None, always, key: fields::source_name(projection), by_key, shadowed };
+    let mut blueprint = Blueprint {
+        whole: None,
+        always: Vec::new(),
+        key: fields::source_name(projection),
+        by_key: HashMap::default(),
+        shadowed,
+    };
     let Some(node) = projection.build.object(body, "blueprint", &["global", "events"]) else {
         let properties = projection.path(Start::Message, "properties");
         projection.readings = Some(properties.keys.clone());
@@ -46,7 +51,7 @@ pub(super) fn lower(
             .get("vendor_event_name")
             .and_then(|name| build.text(name, "vendor_event_name", "\"purchase\""));
         if let Some(name) = name.filter(|name| !name.is_empty()) {
-            HashMap::insert(&mut vendor_names, member.key.clone(), name.to_owned());
+            vendor_names.insert(member.key.clone(), name.to_owned());
         }
         blueprint.by_key.insert(member.key.clone(), transfers(projection, event, shadowed));
     }
@@ -65,7 +70,8 @@ fn transfers(
             let path = projection.build.required(node, attribute, "\"properties.total\"")?;
             Some((projection.dotted(path, attribute)?, path.span))
         });
-        let ((source, _), (target, span)) = (source?, target?);
+        let (source, _) = source?;
+        let (target, span) = target?;
         let to: Vec<_> = target.split('.').map(str::to_owned).collect();
         if shadowed.contains(&to[0].as_str()) {
             let message = format!("the built-in `{}` wins over this field", to[0]);

@@ -46,7 +46,8 @@ const KINDS: [Kind; 5] = [
 ];
 
 pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
-    let (body, mut projection) = (&declared.body, Projection::new(build, declared));
+    let body = &declared.body;
+    let mut projection = Projection::new(build, declared);
     let build = &mut *projection.build;
     build.check_attributes(body, ATTRIBUTES);
     build.required(body, "pipeline_id", "\"orders\"");
@@ -87,8 +88,8 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
 
     let mut form = &RecordSchema::PLAIN;
     if is_canonical {
-        if let Some(ignored) =
-            body.get("schema_columns").filter(|_| body.get("schema_mode").is_none())
+        if body.get("schema_mode").is_none()
+            && let Some(ignored) = body.get("schema_columns")
         {
             let message = "`schema_columns` is ignored in canonical mode, which is the default";
             projection.build.lint(
@@ -98,20 +99,22 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
                 "add \"schema_mode\": \"blueprint\"",
             );
         }
-        fields::CANONICAL.iter().for_each(|name| fields.add(&mut projection, name));
+        for name in fields::CANONICAL {
+            fields.add(&mut projection, name);
+        }
     } else if !declared_columns(&mut projection, body, &fields) {
         inferred_columns(&mut projection, &fields);
         form = &INFERRED_FORM;
     }
     let table = projection.build.options.table.as_deref().unwrap_or("events");
-    projection.finish(&declared.id, ("signal", table), Readings::Built(Box::new(blueprint)), form)
+    projection.finish(&declared.id, "signal", table, Readings::Built(Box::new(blueprint)), form)
 }
 
 fn file_settings(build: &mut Build<'_>, body: &Node, pipeline: &str) -> FileSettings {
     let formats =
         [("parquet", FileFormat::Parquet), ("csv", FileFormat::Csv), ("json", FileFormat::Jsonl)];
-    let (format, codec) =
-        (build.choice(body, "format", &formats), build.choice(body, "compression", &CODECS));
+    let format = build.choice(body, "format", &formats);
+    let codec = build.choice(body, "compression", &CODECS);
     FileSettings {
         is_for_dir: false,
         dir: None,
@@ -146,7 +149,8 @@ fn declared_columns(projection: &mut Projection<'_, '_>, body: &Node, fields: &F
     let columns: Vec<_> =
         node.one_or_many().iter().flat_map(|item| written(projection.build, item)).collect();
     for &[name, kind, source] in &columns {
-        let (kind, Some(name)) = (projection.kind(&KINDS, kind), name) else { continue };
+        let kind = projection.kind(&KINDS, kind);
+        let Some(name) = name else { continue };
         let (text, span) = source.unwrap_or(name);
         let path = Node { span, data: Data::String(text.to_owned()) };
         if text.is_empty() || projection.dotted(&path, "source").is_some() {
@@ -187,14 +191,17 @@ fn written<'n>(build: &mut Build<'_>, node: &'n Node) -> Vec<Written<'n>> {
 }
 
 fn inferred_columns(projection: &mut Projection<'_, '_>, fields: &Fields<'_>) {
-    FIXED.iter().for_each(|name| fields.add(projection, name));
+    for name in FIXED {
+        fields.add(projection, name);
+    }
     // This one is a column only where the output has it, and then holds the built-in field.
     let name = "source_event_name";
     fields.add(projection, name);
     let test = Test::Present(Operand::Bring(Bring::of(projection.path(Start::Reading, name))));
     let condition = Condition { test, text: "the output has it".to_owned() };
-    let conditional = projection.columns.pop().map(|column| column.when(condition));
-    projection.columns.extend(conditional);
+    if let Some(column) = projection.columns.pop() {
+        projection.columns.push(column.when(condition));
+    }
     projection.read(Start::Reading, "");
     let except = FIXED.into_iter().chain([name]).map(str::to_owned).collect();
     projection.columns.push(Column::only("*", Action::Star(Star::Fields { except })));
