@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::code::Code;
+use crate::text::optional;
 
 /// A policy's text and the name that diagnostics give it.
 #[derive(Debug)]
@@ -14,7 +15,14 @@ pub(crate) struct SourceFile {
 }
 
 /// An error in a policy, or a warning about a policy or a message.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "{}{}[{}]: {message}{}",
+    optional("", .location.as_ref().map(Location::position), ": "),
+    if *.is_error { "error" } else { "warning" },
+    .code.as_str(),
+    optional(" (help: ", .help.as_ref(), ")")
+)]
 pub struct Diagnostic {
     pub(crate) code: Code,
     pub(crate) is_error: bool,
@@ -79,19 +87,6 @@ impl Diagnostic {
     }
 }
 
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(at) = &self.location {
-            write!(f, "{}:{}:{}: ", at.file(), at.line(), at.column())?;
-        }
-        let severity = if self.is_error { "error" } else { "warning" };
-        write!(f, "{severity}[{}]: {}", self.code(), self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, " (help: {help})"))
-    }
-}
-
-impl std::error::Error for Diagnostic {}
-
 /// A stretch of a policy's text.
 #[derive(Clone)]
 pub struct Location {
@@ -125,6 +120,11 @@ impl Location {
         self.before().chars().rev().take_while(|&c| c != '\n').count() + 1
     }
 
+    /// `file:line:column`
+    fn position(&self) -> String {
+        format!("{}:{}:{}", self.file(), self.line(), self.column())
+    }
+
     fn before(&self) -> &str {
         self.file.text.get(..self.span.start).unwrap_or_default()
     }
@@ -132,12 +132,13 @@ impl Location {
 
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file(), self.line(), self.column())
+        f.write_str(&self.position())
     }
 }
 
 /// Why a policy did not compile: all of its errors, with its warnings.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", error_lines(.diagnostics))]
 pub struct CompileError {
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
@@ -149,11 +150,7 @@ impl CompileError {
     }
 }
 
-impl fmt::Display for CompileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let errors = self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
-        f.write_str(&errors.map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
-    }
+fn error_lines(diagnostics: &[Diagnostic]) -> String {
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
+    errors.map(Diagnostic::to_string).collect::<Vec<_>>().join("\n")
 }
-
-impl std::error::Error for CompileError {}

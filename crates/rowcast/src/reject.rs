@@ -1,9 +1,9 @@
 //! A row, or a whole message, that could not be mapped.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::code::Code;
+use crate::text::optional;
 
 /// Where in a message's results a row or a reject stands. Replaying a reject finds its row by this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,7 +18,14 @@ pub struct Position {
 }
 
 /// A row, or a whole message, that could not be mapped.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "{}: {}{} (help: {})",
+    self.code(),
+    optional("column `", self.field(), "`: "),
+    self.message(),
+    self.help()
+)]
 pub struct Reject(pub(crate) Arc<Reason>);
 
 #[derive(Clone, Debug)]
@@ -112,15 +119,3 @@ impl Reject {
         self.0.offset
     }
 }
-
-impl fmt::Display for Reject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.code())?;
-        if let Some(field) = self.field() {
-            write!(f, "column `{field}`: ")?;
-        }
-        write!(f, "{} (help: {})", self.message(), self.help())
-    }
-}
-
-impl std::error::Error for Reject {}

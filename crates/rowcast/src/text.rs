@@ -1,6 +1,6 @@
 //! Users' text, made safe to quote in a diagnostic or to print as JSON.
 
-use std::fmt::Write;
+use std::fmt::{self, Display, Write};
 
 pub use crate::json::write_string;
 
@@ -37,6 +37,14 @@ pub fn shorten_to(text: &str, chars: usize) -> String {
         Some((end, _)) => printable(&text[..end]) + "…",
         None => printable(text),
     }
+}
+
+/// Displays `part` between two texts, or nothing if there is none.
+pub(crate) fn optional(before: &str, part: Option<impl Display>, after: &str) -> impl Display {
+    fmt::from_fn(move |f| match &part {
+        Some(part) => write!(f, "{before}{part}{after}"),
+        None => Ok(()),
+    })
 }
 
 /// The candidate that `wanted` is most likely a slip for.

@@ -25,6 +25,12 @@ pub(crate) struct Routes {
     bytes: usize,
 }
 
+/// The half of a destination that is no valid name, and why.
+enum BadName {
+    Dbms(&'static str),
+    Table(&'static str),
+}
+
 #[inline(always)]
 fn hash(state: &foldhash::fast::RandomState, dbms: &str, table: &str) -> u64 {
     let mut hasher = state.build_hasher();
@@ -47,9 +53,8 @@ impl Routes {
         *self = Self::default();
     }
 
-    /// Fails with the attribute whose name is none, and why.
     #[inline(always)]
-    fn find(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
+    fn find(&mut self, dbms: &str, table: &str) -> Result<u32, BadName> {
         let known = self.by_spelling.find(
             hash(&self.hasher, dbms, table),
             #[inline(always)]
@@ -64,11 +69,11 @@ impl Routes {
     }
 
     #[inline(never)]
-    fn add(&mut self, dbms: &str, table: &str) -> Result<u32, (&'static str, &'static str)> {
+    fn add(&mut self, dbms: &str, table: &str) -> Result<u32, BadName> {
         let hash = |dbms: &str, table: &str| hash(&self.hasher, dbms, table);
         let route = Route::new(
-            name::destination(dbms).map_err(|why| ("dbms", why))?,
-            name::destination(table).map_err(|why| ("table", why))?,
+            name::destination(dbms).map_err(BadName::Dbms)?,
+            name::destination(table).map_err(BadName::Table)?,
         );
         let index = self.all.len() as u32;
         self.all.push(Arc::new(route));
@@ -90,11 +95,10 @@ impl<'a> Run<'a, '_> {
         {
             return Ok(index);
         }
-        let index =
-            self.state.routes.find(dbms, table).map_err(|(attribute, why)| match attribute {
-                "dbms" => self.bad_name(attribute, &policy.dbms, dbms, why),
-                _ => self.bad_name(attribute, &policy.table, table, why),
-            })?;
+        let index = self.state.routes.find(dbms, table).map_err(|error| match error {
+            BadName::Dbms(why) => self.bad_name("dbms", &policy.dbms, dbms, why),
+            BadName::Table(why) => self.bad_name("table", &policy.table, table, why),
+        })?;
         self.last_route = Some((dbms, table, index));
         Ok(index)
     }

@@ -241,16 +241,9 @@ impl FromStr for Timestamp {
 }
 
 /// Why a text is not a [`Timestamp`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("it {}; write it like 2026-03-10T08:00:00Z", .0.explain().1)]
 pub struct ParseTimestampError(Fault);
-
-impl fmt::Display for ParseTimestampError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it {}; write it like 2026-03-10T08:00:00Z", self.0.explain().1)
-    }
-}
-
-impl std::error::Error for ParseTimestampError {}
 
 #[cfg(test)]
 mod tests {

@@ -8,7 +8,7 @@ use crate::plan::{
     Readings, Source, TopicFilter, Walk,
 };
 use crate::syntax::bring::{self, Anchor};
-use crate::syntax::finish;
+
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
 use crate::value::name;
@@ -73,9 +73,9 @@ impl Lowering<'_, '_> {
         attribute: &str,
     ) -> Option<Vec<bring::Path<'n>>> {
         let text = self.build.text(node, attribute, "\"[key]\"")?.trim();
-        let paths = match finish(bring::chain(text)) {
+        let paths = match bring::chain(text) {
             Ok(("", paths)) => paths,
-            Err(error) if !error.message.is_empty() => {
+            Err(nom::Err::Failure(error)) => {
                 return self.build.error_inside(node, Code::BadBring, error);
             }
             _ => {
