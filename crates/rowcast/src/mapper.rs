@@ -15,7 +15,7 @@ use crate::row::{Layout, Record, Route, Row};
 use crate::value::{Timestamp, Value};
 
 /// Buffers that one large message has made bigger than this are given back.
-const KEPT_BYTES: usize = 8 << 20;
+const MAX_RETAINED_BYTES: usize = 8 << 20;
 
 /// What a mapping may know about a message beside its content.
 #[derive(Clone, Copy, Debug)]
@@ -155,7 +155,7 @@ impl Mapper {
         if arena.allocated_bytes()
             + lists.allocated_bytes()
             + tape.nodes.capacity() * size_of::<Node>()
-            > KEPT_BYTES
+            > MAX_RETAINED_BYTES
         {
             *arena = Bump::new();
             *lists = Bump::new();

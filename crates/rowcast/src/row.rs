@@ -48,7 +48,7 @@ pub struct Layout {
 
 impl Layout {
     /// Why a row with these values has no key, where it needs one.
-    pub(crate) fn lacking_key(&self, values: &[Value<'_>]) -> Option<Reject> {
+    pub(crate) fn missing_key(&self, values: &[Value<'_>]) -> Option<Reject> {
         let (key, places) = self.key.as_ref()?;
         let lacking = places
             .iter()

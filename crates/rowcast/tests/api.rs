@@ -82,6 +82,7 @@ fn long_values_are_worked_on_once_and_never_mixed_up() {
         if let Some(Value::Text(text)) = row.get("all") { text.as_ptr() } else { panic!("{row}") }
     };
     assert_eq!(address(&rows[0]), address(&rows[1]));
-    let own: Vec<_> = rows.iter().filter_map(|row| Some(row.get("own")?.to_string())).collect();
-    assert_eq!(own, [77, 177].map(|n| json!(vec![n; 300]).to_string()));
+    let matching: Vec<_> =
+        rows.iter().filter_map(|row| Some(row.get("own")?.to_string())).collect();
+    assert_eq!(matching, [77, 177].map(|n| json!(vec![n; 300]).to_string()));
 }

@@ -98,7 +98,7 @@ impl Script<'_, '_> {
             }
             match self.line(text, line, tested, depth) {
                 Ok(true) => {}
-                Ok(false) if let Some(odd) = command::odd_space(line) => {
+                Ok(false) if let Some(odd) = command::no_break_space(line) => {
                     let message =
                         "this is a no-break space, as a web page or a word processor puts in";
                     self.build.fail(

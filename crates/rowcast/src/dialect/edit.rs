@@ -53,8 +53,8 @@ pub(super) fn apply<'a>(
         }
         let key = match step {
             Step::Key(key) | Step::Digits(key) | Step::Back(key) => key,
-            Step::OwnKey => "@key",
-            Step::OwnIndex => "@index",
+            Step::ReadingKey => "@key",
+            Step::ReadingIndex => "@index",
             Step::Every => "*",
             Step::Each => "",
         };
@@ -112,7 +112,8 @@ pub fn edited(
     let options = Compiler::new();
     let mut build = Build::new(&options);
     let result = edit_text(&mut build, name, policy, path, value, appends);
-    build.finish().map(|_| result.unwrap_or_default())
+    build.finish()?;
+    Ok(result.unwrap_or_default())
 }
 
 fn edit_text(

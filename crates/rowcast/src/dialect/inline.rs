@@ -4,7 +4,7 @@ use super::deployment::Script;
 use super::load::{Declared, Kind};
 use crate::code::Code;
 use crate::plan::{Client, TopicFilter};
-use crate::syntax::command::{Given, Setting};
+use crate::syntax::command::{Setting, SettingValue};
 use crate::syntax::tree::{Data, Member, Node};
 use crate::syntax::{Span, Text};
 
@@ -61,8 +61,8 @@ fn members(script: &Script<'_, '_>, text: Text<'_>, settings: &[Setting<'_>]) ->
     let one = |setting: &Setting<'_>| {
         let span = text.span(setting.key);
         let value = match &setting.value {
-            Given::Text(word) => script.sum(text, word),
-            Given::Group(inner) => object(span, members(script, text, inner)),
+            SettingValue::Text(word) => script.sum(text, word),
+            SettingValue::Group(inner) => object(span, members(script, text, inner)),
         };
         let is_column = setting.key.starts_with("column.");
         member(
@@ -166,7 +166,7 @@ fn topic(script: &mut Script<'_, '_>, span: Span, options: Vec<Member>) -> Optio
         ["dbms", "table"].iter().filter_map(|key| options.member(key)).cloned().collect();
     body.push(member("schema", span, object(span, schema)));
     let kind = Kind::Inline(Inline { table, is_dynamic });
-    let own = Declared {
+    let policy = Declared {
         kind,
         id: name.as_str()?.to_owned(),
         head: span,
@@ -174,7 +174,7 @@ fn topic(script: &mut Script<'_, '_>, span: Span, options: Vec<Member>) -> Optio
         in_script: true,
         is_by_subscription: true,
     };
-    Some(Subscription { filter, options, target: Target::Own(own), identity })
+    Some(Subscription { filter, options, target: Target::Own(policy), identity })
 }
 
 /// `column.NAME.TYPE = V` or `column.NAME = (…)`, as an entry of a schema.

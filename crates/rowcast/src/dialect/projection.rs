@@ -7,8 +7,8 @@ use super::build::Build;
 use super::load::Declared;
 use crate::code::Code;
 use crate::plan::{
-    Action, CellRule, Codec, Column, ColumnSet, Expr, Formula, Lens, Missing, Name, Path, Place,
-    Policy, Readings, RecordSchema, Selector, Slot, Source, Start,
+    Action, CellRule, Codec, Column, ColumnSet, Expr, Formula, Function, Missing, Name, Path,
+    Place, Policy, Readings, RecordSchema, Selector, Slot, Source, Start,
 };
 use crate::syntax::Span;
 use crate::syntax::tree::Node;
@@ -16,7 +16,7 @@ use crate::text::shorten;
 use crate::value::{ColumnType, name};
 
 /// A type's name in a dialect, the column's type, and what makes a value fit that.
-pub(super) type Kind = (&'static str, &'static str, Option<Lens>);
+pub(super) type Kind = (&'static str, &'static str, Option<Function>);
 
 pub(super) struct Projection<'p, 'c> {
     pub build: &'p mut Build<'c>,
@@ -144,7 +144,7 @@ impl<'p, 'c> Projection<'p, 'c> {
         dbms: &str,
         table: &str,
         readings: Readings,
-        form: &'static RecordSchema,
+        record_schema: &'static RecordSchema,
     ) -> Policy {
         let [selector, reading] = self.selectors;
         self.build.policy = None;
@@ -166,7 +166,7 @@ impl<'p, 'c> Projection<'p, 'c> {
             }],
             has_columns: true,
             shape: name::md5_hex(format!("{:?}", self.readings).as_bytes()),
-            form,
+            record_schema,
             gate: None,
             key: None,
         }

@@ -6,7 +6,7 @@ use super::message::Run;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Document, Json, Kind, write_string};
-use crate::plan::{Blueprint, Expr, Formula, Lens};
+use crate::plan::{Blueprint, Expr, Formula, Function};
 use crate::reject::Reject;
 use crate::value::token::{self, Token};
 use crate::value::{self, Class, JsonType, Raw, Value, name};
@@ -15,7 +15,7 @@ impl<'a> Run<'a, '_> {
     #[inline(never)]
     pub(super) fn formula(&mut self, formula: &'a Formula, class: Class) -> Value<'a> {
         let found = self.expr(&formula.value);
-        let fitted = formula.fit.as_ref().map_or(found, |lens| self.lens(lens, found));
+        let fitted = formula.fit.as_ref().map_or(found, |function| self.call(function, found));
         let value = value::convert(fitted, class, self.frame.arena).unwrap_or(Value::Null);
         if let Some(probe) = formula.probe {
             let paths = std::iter::once(&formula.value).flat_map(Expr::paths);
@@ -48,43 +48,43 @@ impl<'a> Run<'a, '_> {
                 }
                 first
             }
-            Expr::Through(inner, lens) => self.lens(lens, self.expr(inner)),
+            Expr::Through(inner, function) => self.call(function, self.expr(inner)),
         }
     }
 
-    fn lens(&self, lens: &'a Lens, raw: Raw<'a>) -> Raw<'a> {
+    fn call(&self, function: &'a Function, raw: Raw<'a>) -> Raw<'a> {
         let arena = self.frame.arena;
         let only_if = |holds: bool| if holds { raw } else { Raw::Null };
         let number =
             |number: Option<i64>| number.map_or(Raw::Null, |n| Raw::Number(self.frame.digits(n)));
-        match (lens, raw) {
-            (Lens::TokenName, _) => Raw::Text(Token::of(raw).name()),
+        match (function, raw) {
+            (Function::TokenName, _) => Raw::Text(Token::of(raw).name()),
             (_, Raw::Absent | Raw::Null) => raw,
-            (Lens::Only(wanted), _) => only_if(JsonType::of(raw) == Some(*wanted)),
-            (Lens::OnlyToken(wanted), _) => only_if(Token::of(raw) == *wanted),
-            (Lens::Filled, _) => only_if(!raw.is_blank()),
-            (Lens::SortedText | Lens::SortedJson, Raw::Nested(json)) => {
+            (Function::Only(wanted), _) => only_if(JsonType::of(raw) == Some(*wanted)),
+            (Function::OnlyToken(wanted), _) => only_if(Token::of(raw) == *wanted),
+            (Function::Filled, _) => only_if(!raw.is_blank()),
+            (Function::SortedText | Function::SortedJson, Raw::Nested(json)) => {
                 Raw::Text(json.sorted(arena))
             }
-            (Lens::Json | Lens::SortedJson, Raw::Text(text)) => {
+            (Function::Json | Function::SortedJson, Raw::Text(text)) => {
                 let mut quoted = Vec::new();
                 write_string(&mut quoted, text);
                 Raw::Text(arena.alloc_str(&String::from_utf8_lossy(&quoted)))
             }
-            (Lens::Text | Lens::SortedText | Lens::Json | Lens::SortedJson, _) => {
+            (Function::Text | Function::SortedText | Function::Json | Function::SortedJson, _) => {
                 Raw::Text(raw.text(arena))
             }
-            (Lens::Long, Raw::Number(text)) => number(token::long(text)),
-            (Lens::Millis, Raw::Instant(at)) => number(Some(at.as_micros().div_euclid(1000))),
-            (Lens::Long | Lens::Millis, _) => Raw::Null,
-            (Lens::Instant, _) => match value::convert(raw, Class::Timestamp, arena) {
+            (Function::Long, Raw::Number(text)) => number(token::long(text)),
+            (Function::Millis, Raw::Instant(at)) => number(Some(at.as_micros().div_euclid(1000))),
+            (Function::Long | Function::Millis, _) => Raw::Null,
+            (Function::Instant, _) => match value::convert(raw, Class::Timestamp, arena) {
                 Ok(Value::Timestamp(instant)) => Raw::Instant(instant),
                 _ => Raw::Null,
             },
-            (Lens::Md5, _) => {
+            (Function::Md5, _) => {
                 Raw::Text(arena.alloc_str(&name::md5_hex(raw.text(arena).as_bytes())))
             }
-            (Lens::Lookup(entries), _) => {
+            (Function::Lookup(entries), _) => {
                 entries.get(raw.text(arena)).map_or(raw, |entry| Raw::Text(entry))
             }
         }
@@ -110,9 +110,9 @@ impl<'a> Run<'a, '_> {
             }
             return Ok(reading);
         }
-        let own = blueprint.by_key.get(self.expr(&blueprint.key).text(arena));
+        let keyed = blueprint.by_key.get(self.expr(&blueprint.key).text(arena));
         let mut object = Draft::Object(Vec::new());
-        for transfer in blueprint.always.iter().chain(own.into_iter().flatten()) {
+        for transfer in blueprint.always.iter().chain(keyed.into_iter().flatten()) {
             if let Some(json) = self.frame.json(&transfer.from).filter(|json| !json.is(Kind::Null))
             {
                 object.put(&transfer.to, json, arena);
@@ -140,7 +140,7 @@ impl<'a> Draft<'a> {
             *self = Self::Object(members.map(|&(key, value)| (key, Self::Part(value))).collect());
         }
         if let Self::Object(members) = self {
-            let place = members.iter().position(|(own, _)| own == key).unwrap_or(members.len());
+            let place = members.iter().position(|(name, _)| name == key).unwrap_or(members.len());
             if place == members.len() {
                 members.push((key, Self::Object(Vec::new())));
             }

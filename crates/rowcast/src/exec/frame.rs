@@ -27,9 +27,9 @@ pub(super) fn follow<'a>(
     hops.iter().try_fold(start, |json, hop| match hop {
         Hop::Key(_, Some(place)) if json.is(Kind::List) => json.element(*place, arena),
         Hop::Key(key, _) => json.member(key, arena),
-        Hop::OwnKey => json.member(walked?.key?, arena),
-        Hop::OwnIndex if json.is(Kind::List) => json.element(walked?.index? as i64, arena),
-        Hop::OwnIndex => json.member(itoa::Buffer::new().format(walked?.index?), arena),
+        Hop::ReadingKey => json.member(walked?.key?, arena),
+        Hop::ReadingIndex if json.is(Kind::List) => json.element(walked?.index? as i64, arena),
+        Hop::ReadingIndex => json.member(itoa::Buffer::new().format(walked?.index?), arena),
         Hop::Every | Hop::Each => None,
     })
 }

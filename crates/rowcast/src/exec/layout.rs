@@ -7,7 +7,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use super::naming::{Leaf, leaves, settle_names, too_many_names};
+use super::naming::{Leaf, leaves, resolve_name_collisions, too_many_names};
 use super::size::check_memory;
 use crate::bytes;
 use crate::diagnostic::Diagnostic;
@@ -66,14 +66,14 @@ type Owner = (u32, u32);
 #[derive(Default)]
 pub(crate) struct Layouts {
     pub all: Vec<Arc<Layout>>,
-    known: Vec<Known>,
+    known: Vec<CachedLayout>,
     by_signature: hashbrown::HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     last: usize,
     bytes: usize,
 }
 
-struct Known {
+struct CachedLayout {
     owner: Owner,
     signature: Box<[u8]>,
     /// For each field, which of the cells that were made is its value. `None`: each in turn,
@@ -108,7 +108,7 @@ impl Layouts {
         signature: &[u8],
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<u32, Reject> {
-        let is_last = |last: &Known| {
+        let is_last = |last: &CachedLayout| {
             last.owner == owner
                 && last.signature.len() == signature.len()
                 && (signature.is_empty() || *last.signature == *signature)
@@ -138,14 +138,14 @@ impl Layouts {
             check_memory(signature.len() * NAMING_FACTOR)?;
         }
         let (mut leaves, notes, made) = leaves(policy, owner.1, signature)?;
-        settle_names(&mut leaves, &policy.id, warnings);
+        resolve_name_collisions(&mut leaves, &policy.id, warnings);
         leaves.retain(|leaf| !leaf.is_excluded());
         let index = self.all.len() as u32;
         self.by_signature.insert_unique(hash, index, |index| self.hasher.hash_one(key(index)));
 
         let cells = leaves.iter().map(|leaf| leaf.cell).chain(notes);
         let order = (policy.key.is_some() || !cells.clone().eq(0..made)).then(|| cells.collect());
-        self.known.push(Known { owner, signature: signature.into(), order });
+        self.known.push(CachedLayout { owner, signature: signature.into(), order });
         self.bytes += signature.len();
         self.bytes += leaves.iter().map(|leaf| 3 * leaf.name.len() + FIELD_BYTES).sum::<usize>();
         let field = |leaf: Leaf<'_>| {
@@ -162,7 +162,7 @@ impl Layouts {
         self.all.push(Arc::new(Layout {
             fields,
             has_source: policy.source.is_some(),
-            form: policy.form,
+            form: policy.record_schema,
             key,
         }));
         if self.bytes > limits::OUTPUT_BYTES {

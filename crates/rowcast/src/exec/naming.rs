@@ -195,22 +195,23 @@ pub(super) fn leaves<'s>(
             Action::Star(Star::Tags | Star::Named { .. }) => signature.members(None, &[]),
         };
         let prefix = definition.names.prefix.as_deref();
-        let mut own = Vec::new();
+        let mut flattened = Vec::new();
         let is_listed = matches!(definition.action, Action::Star(Star::Listed { .. }));
         for member in members {
             match (member, prefix) {
                 (Member { keys, shape: Shape::Object(inner), .. }, Some(prefix)) if is_listed => {
-                    flatten(inner, prefix, &keys, &mut own, &mut name_bytes)
+                    flatten(inner, prefix, &keys, &mut flattened, &mut name_bytes)
                 }
                 (member, Some(prefix)) if !is_listed => {
-                    flatten(vec![member], prefix, &[], &mut own, &mut name_bytes)
+                    flatten(vec![member], prefix, &[], &mut flattened, &mut name_bytes)
                 }
-                (member, _) => flatten(vec![member], "", &[], &mut own, &mut name_bytes),
+                (member, _) => flatten(vec![member], "", &[], &mut flattened, &mut name_bytes),
             }?;
         }
         let excluded = definition.names.excluded.as_ref();
         leaves.extend(
-            own.into_iter()
+            flattened
+                .into_iter()
                 .map(|leaf| Leaf { column_type, excluded, ..leaf })
                 .filter(|leaf| !leaf.is_excluded()),
         );
@@ -226,8 +227,8 @@ fn flatten<'s>(
     name_bytes: &mut usize,
 ) -> Result<(), Reject> {
     for Member { label, keys, start, shape } in members {
-        let own = name::lowered(label);
-        let name = format!("{prefix}{}", if own.is_empty() { "_" } else { &own });
+        let lowered = name::lowered(label);
+        let name = format!("{prefix}{}", if lowered.is_empty() { "_" } else { &lowered });
         *name_bytes += name.len();
         if *name_bytes > limits::COLUMN_NAME_BYTES {
             return Err(too_many_names());
@@ -245,7 +246,7 @@ fn flatten<'s>(
 }
 
 /// Leaves out the keys that declared columns already hold, and renames all others that clash.
-pub(super) fn settle_names(
+pub(super) fn resolve_name_collisions(
     leaves: &mut Vec<Leaf<'_>>,
     policy: &str,
     warnings: &mut Vec<Diagnostic>,
@@ -267,11 +268,11 @@ pub(super) fn settle_names(
     for leaf in leaves.iter().filter(|leaf| leaf.rule.is_none()) {
         *claims.entry(leaf.name.clone()).or_default() += 1;
     }
-    let mut kept = HashSet::default();
+    let mut claimed = HashSet::default();
     let mut renamed = 0;
     for leaf in leaves.iter_mut().filter(|leaf| leaf.rule.is_none()) {
         let may_keep = leaf.is_exact && !rules.contains_key(&leaf.name);
-        if claims[&leaf.name] == 1 || may_keep && kept.insert(leaf.name.clone()) {
+        if claims[&leaf.name] == 1 || may_keep && claimed.insert(leaf.name.clone()) {
             continue;
         }
         let path = leaf.keys.join(".");

@@ -22,7 +22,7 @@ pub struct Findings(Vec<Finding>);
 struct Finding {
     is_found: bool,
     misses: u64,
-    handled: u64,
+    on_error_count: u64,
     suggestion: Option<Suggestion>,
 }
 
@@ -68,16 +68,17 @@ impl Findings {
     }
 
     pub(super) fn count_on_error(&mut self, probe: u32) {
-        self.0[probe as usize].handled += 1;
+        self.0[probe as usize].on_error_count += 1;
     }
 
     fn on_error_counts(&self, program: &Program) -> Vec<OnErrorCount> {
-        let counted = self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.handled > 0);
+        let counted =
+            self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.on_error_count > 0);
         let count = |(finding, probe): (&Finding, &Probe)| OnErrorCount {
             policy: probe.policy.clone(),
             column: probe.column.clone(),
             fate: probe.fate,
-            count: finding.handled,
+            count: finding.on_error_count,
         };
         counted.map(count).collect()
     }
@@ -85,7 +86,7 @@ impl Findings {
     pub(crate) fn take_on_error_counts(&mut self, program: &Program) -> Vec<OnErrorCount> {
         let counts = self.on_error_counts(program);
         for finding in &mut self.0 {
-            finding.handled = 0;
+            finding.on_error_count = 0;
         }
         counts
     }
@@ -96,7 +97,7 @@ impl Findings {
         for (mine, theirs) in self.0.iter_mut().zip(other.0) {
             mine.is_found |= theirs.is_found;
             mine.misses += theirs.misses;
-            mine.handled += theirs.handled;
+            mine.on_error_count += theirs.on_error_count;
             mine.consider(theirs.suggestion);
         }
     }
@@ -195,16 +196,16 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
         _ => return None,
     };
     let search = |start| Search { frame, keys: &path.keys }.below(frame.start(start)?);
-    let slip = |(cost, path): Suggestion| (cost, format!("did you mean `{}`?", shorten(&path)));
+    let typo = |(cost, path): Suggestion| (cost, format!("did you mean `{}`?", shorten(&path)));
     let here = search(start).filter(|(cost, _)| *cost > 0);
     if !path.text.starts_with(['[', '@']) {
         let dotted = |text: String| text.trim_matches(['[', ']']).replace("][", ".");
-        return here.map(|(cost, text)| slip((cost, dotted(text))));
+        return here.map(|(cost, text)| typo((cost, dotted(text))));
     }
     if let Some(anchor) = path.text.split('[').next().filter(|anchor| !anchor.is_empty()) {
-        return here.map(|(cost, text)| slip((cost, anchor.to_owned() + &text)));
+        return here.map(|(cost, text)| typo((cost, anchor.to_owned() + &text)));
     }
-    let here = here.map(slip);
+    let here = here.map(typo);
     let there = match start {
         Start::Reading => search(Start::Message).map(|found| (found, "add")),
         Start::Message => search(Start::Reading).map(|found| (found, "remove")),
@@ -213,7 +214,7 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
         return here;
     }
     let there = there.and_then(|((cost, path), verb)| match (is_either, cost) {
-        (true, 1..) => Some(slip((cost, path))),
+        (true, 1..) => Some(typo((cost, path))),
         (false, 0) => {
             let place = if start == Start::Reading { "message" } else { "reading" };
             Some((0, format!("`{}` is in the {place}: {verb} \"root\": true.", shorten(&path))))
@@ -239,7 +240,7 @@ impl<'a> Search<'_, 'a, '_> {
         self.respelled(start, true).into_iter().chain(nested).min()
     }
 
-    fn respelled(&self, mut json: Json<'a>, allows_slips: bool) -> Option<Suggestion> {
+    fn respelled(&self, mut json: Json<'a>, allows_typos: bool) -> Option<Suggestion> {
         let mut total = 0;
         let mut path = String::new();
         for wanted in self.keys {
@@ -254,7 +255,7 @@ impl<'a> Search<'_, 'a, '_> {
                 let key = key.text(self.frame.arena);
                 let cost = if key == wanted {
                     0
-                } else if allows_slips {
+                } else if allows_typos {
                     distance(wanted, key)? + 1
                 } else {
                     return None;
@@ -262,9 +263,9 @@ impl<'a> Search<'_, 'a, '_> {
                 Some((cost, key, value))
             });
             let (cost, key, value) = candidates.min_by_key(|&(cost, ..)| cost)?;
-            total = total + cost;
+            total += cost;
             json = value;
-            path = path + &bracketed(key);
+            path += &bracketed(key);
         }
         Some((total, path))
     }

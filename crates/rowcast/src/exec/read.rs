@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 
-use super::size::lacks_memory;
+use super::size::out_of_memory;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Document, Json, Kind, Node, ScanError, Shapes, scan};
@@ -69,12 +69,12 @@ pub(crate) fn read<'a>(
         Payload::Text(text) => text,
         Payload::Bytes(bytes) => simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(bytes))?,
     };
-    let (text, finds) = match shapes.scan(text, nodes) {
-        Ok(finds) => (text, finds),
+    let (text, selector_cache) = match shapes.scan(text, nodes) {
+        Ok(selector_cache) => (text, selector_cache),
         Err(error) => (second_try(text, error, nodes, arena, warnings)?, None),
     };
     let document = arena.alloc(Document::new(text, nodes));
-    document.finds = finds;
+    document.selector_cache = selector_cache;
     Ok(document.at(0))
 }
 
@@ -86,7 +86,7 @@ fn make_room(message: &[u8], nodes: &mut Vec<Node>) -> Result<(), Reject> {
     // No node lacks one of these before it, but for the first.
     let most = message.iter().filter(|byte| matches!(byte, b',' | b':' | b'[' | b'{')).count() + 1;
     nodes.clear();
-    nodes.try_reserve_exact(most.min(message.len() / 2 + 2)).map_err(|_| lacks_memory())
+    nodes.try_reserve_exact(most.min(message.len() / 2 + 2)).map_err(|_| out_of_memory())
 }
 
 /// Reads a message for a program that takes each whole.

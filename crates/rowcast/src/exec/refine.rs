@@ -32,11 +32,13 @@ impl<'a> Run<'a, '_> {
         rule: &'a CellRule,
         refinement: &'a Refinement,
     ) -> Result<Option<Value<'a>>, Reject> {
-        let problem = match self.unexcused(rule, refinement) {
+        let problem = match self.try_refined(rule, refinement) {
             Ok(value) => return Ok(Some(value)),
             Err(problem) => problem,
         };
-        let Some((on_error, probe)) = refinement.on_error else { return Err(self.worded(problem)) };
+        let Some((on_error, probe)) = refinement.on_error else {
+            return Err(self.reject_for(problem));
+        };
         self.state.findings.count_on_error(probe);
         Ok(match (on_error, &rule.missing) {
             (OnError::Skip, _) => None,
@@ -45,7 +47,7 @@ impl<'a> Run<'a, '_> {
         })
     }
 
-    pub(super) fn unexcused(
+    pub(super) fn try_refined(
         &mut self,
         rule: &'a CellRule,
         refinement: &'a Refinement,
@@ -63,7 +65,8 @@ impl<'a> Run<'a, '_> {
                 false,
             )
         };
-        let raw = if !found.is_nothing() && refinement.null_if.iter().any(|own| is_null(own.raw()))
+        let raw = if !found.is_nothing()
+            && refinement.null_if.iter().any(|literal| is_null(literal.raw()))
         {
             Raw::Null
         } else {
@@ -85,7 +88,7 @@ impl<'a> Run<'a, '_> {
                 clock.convert(stepped, class, arena)
             }
             (None, Some(class), _) => value::convert(stepped, class, arena),
-            (None, None, _) => Ok(value::own(stepped, arena)),
+            (None, None, _) => Ok(value::inferred_unlisted(stepped, arena)),
         };
         let changed = (!refinement.steps.is_empty()).then_some(stepped);
         let mut value =
@@ -155,13 +158,13 @@ impl<'a> Run<'a, '_> {
         let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
             .stepped(raw, &name.steps, &name.bring)
-            .map_err(|problem| self.worded(problem))?
+            .map_err(|problem| self.reject_for(problem))?
             .text(self.frame.arena);
         Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })
     }
 
     #[cold]
-    pub(super) fn worded(&self, problem: Problem<'a>) -> Reject {
+    pub(super) fn reject_for(&self, problem: Problem<'a>) -> Reject {
         match problem {
             Problem::Absent(bring) => self.missing_value(bring),
             Problem::Unsuitable(bring, raw, None, fault) => self.unsuitable(raw, bring, fault),

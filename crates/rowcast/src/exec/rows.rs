@@ -59,7 +59,7 @@ impl<'a> Run<'a, '_> {
             if !is_traced
                 && let Some(plain) = column.plain
                 && let Some(json) = self.frame.slot(plain.slot)
-                && let Some(value) = value::convert_usual(json, plain.class, plain.is_epoch)
+                && let Some(value) = value::convert_fast(json, plain.class, plain.is_epoch)
             {
                 self.state.findings.note_found(plain.probe);
                 self.push(value);
@@ -155,13 +155,13 @@ impl<'a> Run<'a, '_> {
         let made = match action.filter(|action| failure.is_none() || action.may_skip()) {
             None | Some(Action::Nothing) => Ok(Flow::Next),
             Some(Action::Cell(rule)) => {
-                let cell = self.excusable(rule);
+                let cell = self.cell_or_skip(rule);
                 self.trace(|run| {
                     run.traced_cell(column, taken, rule, cell.as_ref().ok().copied().flatten())
                 });
-                cell.map(|value| self.keep(value))
+                cell.map(|value| self.push_or_skip(value))
             }
-            Some(Action::Note(rule)) => self.cell(rule).map(|value| self.keep(Some(value))),
+            Some(Action::Note(rule)) => self.cell(rule).map(|value| self.push_or_skip(Some(value))),
             Some(Action::Star(star)) => self.star(star, tags),
         };
         made.unwrap_or_else(|reject| {
@@ -172,7 +172,7 @@ impl<'a> Run<'a, '_> {
 
     /// A cell's value; `None` if its row is to be skipped.
     #[inline(always)]
-    pub(super) fn excusable(&mut self, rule: &'a CellRule) -> Result<Option<Value<'a>>, Reject> {
+    pub(super) fn cell_or_skip(&mut self, rule: &'a CellRule) -> Result<Option<Value<'a>>, Reject> {
         match &rule.refinement {
             None => self.cell(rule).map(Some),
             Some(refinement) => self.refined(rule, refinement),
@@ -180,7 +180,7 @@ impl<'a> Run<'a, '_> {
     }
 
     #[inline(always)]
-    pub(super) fn keep(&mut self, value: Option<Value<'a>>) -> Flow {
+    pub(super) fn push_or_skip(&mut self, value: Option<Value<'a>>) -> Flow {
         let Some(value) = value else { return Flow::SkipRow };
         self.push(value);
         Flow::Next
@@ -221,7 +221,7 @@ impl<'a> Run<'a, '_> {
                 return Ok(());
             }
             if let Some(reject) =
-                state.layouts.all[layout as usize].lacking_key(&self.cells[first_cell..])
+                state.layouts.all[layout as usize].missing_key(&self.cells[first_cell..])
             {
                 self.reject_row(reject, Some(route), first_cell);
                 return Ok(());

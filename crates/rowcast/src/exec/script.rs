@@ -38,7 +38,7 @@ type Side<'a> = (Raw<'a>, &'a str);
 pub(super) type Comparisons = foldhash::HashMap<(usize, [(usize, usize); 2], bool), bool>;
 
 /// The text that a cast could not take.
-struct Miscast<'a>(&'a str, Cast);
+struct CastError<'a>(&'a str, Cast);
 
 impl<'a> Run<'a, '_> {
     #[inline(always)]
@@ -90,7 +90,7 @@ impl<'a> Run<'a, '_> {
         let arena = self.frame.arena;
         let mut text = ArenaString::new_in(arena);
         for part in parts {
-            let part = self.operand(part).map_err(|Miscast(text, cast)| {
+            let part = self.operand(part).map_err(|CastError(text, cast)| {
                 let reason = format!("\"{}\" does not suit `{}`", shorten(text), cast.suffix());
                 failed(statement, &reason, "remove the cast, or test the value with `if` first")
             })?;
@@ -115,7 +115,7 @@ impl<'a> Run<'a, '_> {
         }
     }
 
-    fn operand(&self, operand: &'a Operand) -> Result<Raw<'a>, Miscast<'a>> {
+    fn operand(&self, operand: &'a Operand) -> Result<Raw<'a>, CastError<'a>> {
         let (text, cast) = match operand {
             Operand::Bring(bring) => return Ok(self.frame.bring(bring)),
             Operand::Null => return Ok(Raw::Null),
@@ -130,7 +130,7 @@ impl<'a> Run<'a, '_> {
             Ok(Value::Float(x)) => Ok(Raw::Number(arena.alloc_str(zmij::Buffer::new().format(x)))),
             Ok(Value::Bool(flag)) => Ok(Raw::Bool(flag)),
             Ok(_) if !text.is_empty() => Ok(Raw::Null),
-            _ => Err(Miscast(text, cast)),
+            _ => Err(CastError(text, cast)),
         }
     }
 
@@ -156,7 +156,7 @@ impl<'a> Run<'a, '_> {
             }
             Test::Matches(operand, pattern) => self.operand(operand).is_ok_and(|raw| {
                 let text = raw.text(self.frame.arena);
-                self.once(operand, [text, ""], false, || pattern.is_match(text))
+                self.memoized(operand, [text, ""], false, || pattern.is_match(text))
             }),
             Test::IsScalar => self.frame.reading.is_some_and(|json| !json.is_container()),
         }
@@ -167,7 +167,7 @@ impl<'a> Run<'a, '_> {
         left: &'a Operand,
         how: Comparison,
         right: &'a Operand,
-    ) -> Result<bool, Miscast<'a>> {
+    ) -> Result<bool, CastError<'a>> {
         let is_text = |operand: &Operand| {
             matches!(
                 operand,
@@ -181,7 +181,7 @@ impl<'a> Run<'a, '_> {
         let left_text = left.text(self.frame.arena);
         let right_text = right.text(self.frame.arena);
         let relates = || self.relates((left, left_text), how, (right, right_text), as_text);
-        Ok(self.once(
+        Ok(self.memoized(
             test,
             [left_text, right_text],
             left.is_nothing() || right.is_nothing(),
@@ -191,7 +191,7 @@ impl<'a> Run<'a, '_> {
 
     /// The result of the test that starts with an operand. For long texts it is remembered.
     #[inline(always)]
-    fn once(
+    fn memoized(
         &self,
         test: &Operand,
         texts: [&str; 2],

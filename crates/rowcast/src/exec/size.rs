@@ -17,7 +17,7 @@ pub(super) fn too_many_rows(rows: u64) -> Reject {
     Reject::new(Code::TooLarge, message, "send fewer readings in each message")
 }
 
-pub(super) fn lacks_memory() -> Reject {
+pub(super) fn out_of_memory() -> Reject {
     let help = "send smaller messages, or allow the process more memory and replay the rejects";
     Reject::new(Code::TooLarge, "the message needs more memory than can be had", help)
 }
@@ -25,7 +25,7 @@ pub(super) fn lacks_memory() -> Reject {
 /// A failed allocation ends the process, so a large one is tried first.
 pub(super) fn check_memory(bytes: usize) -> Result<(), Reject> {
     let mut trial = Vec::<u8>::new();
-    std::hint::black_box(&mut trial).try_reserve_exact(bytes).map_err(|_| lacks_memory())?;
+    std::hint::black_box(&mut trial).try_reserve_exact(bytes).map_err(|_| out_of_memory())?;
     std::hint::black_box(&trial);
     Ok(())
 }
@@ -75,10 +75,10 @@ impl<'a> Run<'a, '_> {
             self.state
                 .signature
                 .try_reserve(self.payload.len() + 4 * keys)
-                .map_err(|_| lacks_memory())?;
+                .map_err(|_| out_of_memory())?;
         }
-        self.records.try_reserve(rows as usize).map_err(|_| lacks_memory())?;
-        self.cells.try_reserve(cells.max(keys)).map_err(|_| lacks_memory())
+        self.records.try_reserve(rows as usize).map_err(|_| out_of_memory())?;
+        self.cells.try_reserve(cells.max(keys)).map_err(|_| out_of_memory())
     }
 
     #[inline(always)]

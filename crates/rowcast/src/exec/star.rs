@@ -18,7 +18,7 @@ impl<'a> Run<'a, '_> {
             Star::Every { start, listed } => match self.frame.start(*start) {
                 Some(object) if object.kind() == Kind::Object => {
                     for (key, value) in object.members() {
-                        layout::sign_key(&mut self.state.signature, key.bytes_and_beyond(arena));
+                        layout::sign_key(&mut self.state.signature, key.bytes_with_tail(arena));
                         if listed.iter().any(|listed| listed.as_bytes() == key.bytes(arena)) {
                             self.flatten_listed(value);
                         } else {
@@ -85,10 +85,10 @@ impl<'a> Run<'a, '_> {
         self.state.signature.push(Token::Named as u8);
         layout::sign_text(&mut self.state.signature, text.as_bytes());
         let is_as_found = rule.column_type.is_none()
-            && rule.refinement.as_ref().is_none_or(|own| own.steps.is_empty());
+            && rule.refinement.as_ref().is_none_or(|refinement| refinement.steps.is_empty());
         match found {
             Raw::Nested(json) if is_as_found => self.flatten(json),
-            _ => return self.excusable(rule).map(|value| self.keep(value)),
+            _ => return self.cell_or_skip(rule).map(|value| self.push_or_skip(value)),
         }
         Ok(Flow::Next)
     }
@@ -96,7 +96,9 @@ impl<'a> Run<'a, '_> {
     /// With no name there is no column to be NULL, so any `on_error` but a skip adds nothing.
     #[cold]
     fn nameless(&mut self, name: &'a Name, rule: &CellRule) -> Result<Flow, Reject> {
-        if let Some((on_error, probe)) = rule.refinement.as_ref().and_then(|own| own.on_error) {
+        if let Some((on_error, probe)) =
+            rule.refinement.as_ref().and_then(|refinement| refinement.on_error)
+        {
             self.state.findings.count_on_error(probe);
             return Ok(if on_error == OnError::Skip { Flow::SkipRow } else { Flow::Next });
         }
@@ -116,7 +118,7 @@ impl<'a> Run<'a, '_> {
         for &(key, json) in
             self.frame.reading.map_or(&[][..], |reading| reading.sorted_members(arena))
         {
-            if json.is(Kind::Null) || except.iter().any(|own| own == key) {
+            if json.is(Kind::Null) || except.iter().any(|name| name == key) {
                 continue;
             }
             self.state.signature.push(Token::Field as u8);
@@ -145,7 +147,7 @@ impl<'a> Run<'a, '_> {
     fn flatten_object(&mut self, object: Json<'a>) {
         self.state.signature.push(Token::Open as u8);
         for (key, value) in object.members() {
-            layout::sign_key(&mut self.state.signature, key.bytes_and_beyond(self.frame.arena));
+            layout::sign_key(&mut self.state.signature, key.bytes_with_tail(self.frame.arena));
             self.flatten(value);
         }
         self.state.signature.push(Token::Close as u8);

@@ -72,7 +72,9 @@ impl<'a> Run<'a, '_> {
                 // No text holds this byte.
                 identity.push(0xff);
                 let cell = match &rule.refinement {
-                    Some(own) => self.unexcused(rule, own).map_err(|problem| self.worded(problem)),
+                    Some(refinement) => self
+                        .try_refined(rule, refinement)
+                        .map_err(|problem| self.reject_for(problem)),
                     None => self.cell(rule),
                 };
                 match cell {

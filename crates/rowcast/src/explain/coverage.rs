@@ -10,7 +10,7 @@ use crate::json::{Json, Kind};
 use crate::plan::{Hop, InputKind, Readings};
 use crate::syntax::bring::bracketed;
 
-const MOST_PATHS: usize = 1000;
+const MAX_PATHS: usize = 1000;
 
 /// Gathers the paths of messages' values that nothing in a plan reads.
 pub struct Coverage {
@@ -78,19 +78,19 @@ fn walk<'a>(
             *read = &read[read.iter().take_while(|step| *step == Hop::EACH).count()..];
         }
     }
-    if unread.len() >= MOST_PATHS || reads.iter().any(|read| read.is_empty()) {
+    if unread.len() >= MAX_PATHS || reads.iter().any(|read| read.is_empty()) {
         return;
     }
     let is_walked = |read: &[String]| starts(read, Hop::EACH) || starts(read, Hop::EVERY);
     let mut below = |key: &str, value, walked_as: &str| {
-        let own =
+        let rest =
             reads.iter().filter(|read| is_walked(read) || starts(read, key)).map(|read| &read[1..]);
         let step = if reads.iter().any(|read| is_walked(read)) {
             walked_as.to_owned()
         } else {
             bracketed(key)
         };
-        walk(value, own.collect(), &(path.to_owned() + &step), unread, arena);
+        walk(value, rest.collect(), &(path.to_owned() + &step), unread, arena);
     };
     match json.kind() {
         Kind::Object if !reads.is_empty() || path.is_empty() => {

@@ -127,18 +127,18 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
 }
 
 fn gate(gate: &Gate) -> String {
-    let listed = |words: &str, filters: &[TopicFilter]| {
+    let listed = |text: &str, filters: &[TopicFilter]| {
         let all = filters
             .iter()
             .map(|filter| filter.as_str().to_owned())
             .reduce(|a, b| format!("{a} or {b}"));
-        all.map(|all| format!(", {words} {all}"))
+        all.map(|all| format!(", {text} {all}"))
     };
-    let decodes = gate.decodes.iter().map(|own| {
+    let decodes = gate.decodes.iter().map(|decode| {
         format!(
             ", with {} decoded from {}",
-            own.text,
-            if own.is_base64 { "base64" } else { "JSON" }
+            decode.text,
+            if decode.is_base64 { "base64" } else { "JSON" }
         )
     });
     listed("if on", &gate.topics)
@@ -154,13 +154,13 @@ fn built(blueprint: &Blueprint) -> String {
     }
     let copies = |transfers: &[Transfer]| {
         let each =
-            transfers.iter().map(|own| format!("{} from {}", own.to.join("."), own.from.text));
+            transfers.iter().map(|copy| format!("{} from {}", copy.to.join("."), copy.from.text));
         each.reduce(|a, b| format!("{a}, {b}")).unwrap_or_else(|| "nothing".to_owned())
     };
     let by_key: BTreeSet<_> = blueprint
         .by_key
         .iter()
-        .map(|(key, own)| format!("; for {key} also {}", copies(own)))
+        .map(|(key, transfers)| format!("; for {key} also {}", copies(transfers)))
         .collect();
     format!(
         "the message, whose output has {}{}",
@@ -206,11 +206,11 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         Action::Star(Star::Every { .. }) => {
             (None, "a column for each key of the reading".to_owned())
         }
-        Action::Star(Star::Named { name: own, rule }) => (
+        Action::Star(Star::Named { name: column_name, rule }) => (
             rule.column_type.map(|declared| declared.to_string()),
             format!(
                 "a column named {}: {}",
-                name(own),
+                name(column_name),
                 cell(rule, has_readings).trim_end_matches("; required")
             ),
         ),
@@ -247,16 +247,16 @@ fn cell(rule: &CellRule, has_readings: bool) -> String {
         Source::Bring { bring, .. } => bring,
     };
     let is_root = has_readings && bring.reads_only_message() && !bring.text.starts_with('@');
-    let mut words = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
+    let mut text = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
     match (&rule.refinement, rule.apply) {
         (Some(refinement), _) if !refinement.text.is_empty() => {
-            words += &format!(", {}", refinement.text)
+            text += &format!(", {}", refinement.text)
         }
-        (None, Some(apply)) => words += &format!(", through {}", apply.as_str()),
+        (None, Some(apply)) => text += &format!(", through {}", apply.as_str()),
         _ => {}
     }
     if let Some(blob) = &rule.blob {
-        words += match blob.decoding {
+        text += match blob.decoding {
             Decoding::Text => ", stored as a file",
             Decoding::Base64 => ", decoded from base64 into a file",
             #[cfg(feature = "image")]
@@ -264,22 +264,22 @@ fn cell(rule: &CellRule, has_readings: bool) -> String {
         };
     }
     match &rule.missing {
-        Missing::Reject if bring.paths().all(|path| matches!(path.place, Place::Whole(_))) => words,
-        Missing::Reject => words + "; required",
-        Missing::Null => words + "; NULL if absent",
-        Missing::Default(value) => format!("{words}; {} if missing", constant(value)),
+        Missing::Reject if bring.paths().all(|path| matches!(path.place, Place::Whole(_))) => text,
+        Missing::Reject => text + "; required",
+        Missing::Null => text + "; NULL if absent",
+        Missing::Default(value) => format!("{text}; {} if missing", constant(value)),
     }
 }
 
 fn tables(policy: &Policy) -> Vec<TableOutline> {
-    const MOST_TABLES: usize = 100;
+    const MAX_TABLES: usize = 100;
     let columns = || policy.sets.iter().flat_map(|set| &set.columns);
-    let choices = |own: &Name, stated: fn(&Definition) -> &Option<String>| -> Vec<String> {
+    let choices = |destination: &Name, stated: fn(&Definition) -> &Option<String>| -> Vec<String> {
         let stated: BTreeSet<_> = columns()
             .flat_map(|column| &column.alternatives)
             .filter_map(|d| stated(d).clone())
             .collect();
-        match own {
+        match destination {
             Name::Fixed(text) => vec![crate::value::name::lowered(text)],
             other => stated.into_iter().chain([format!("<{}>", name(other))]).collect(),
         }
@@ -302,5 +302,5 @@ fn tables(policy: &Policy) -> Vec<TableOutline> {
         (dbms.clone(), table.clone(), declared.collect())
     };
     let pairs = databases.iter().flat_map(|dbms| tables.iter().map(move |table| (dbms, table)));
-    pairs.take(if policy.has_columns { MOST_TABLES } else { 0 }).map(table).collect()
+    pairs.take(if policy.has_columns { MAX_TABLES } else { 0 }).map(table).collect()
 }

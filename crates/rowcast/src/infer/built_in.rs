@@ -3,12 +3,12 @@
 use crate::explain::Step;
 use crate::{Compiler, Context, Loader, Plan, Timestamp};
 
-const MOST_SAMPLES: usize = 200;
-const MOST_BYTES: usize = 4 << 20;
-/// The signs that a policy must find in a message, on average.
-const FEWEST_SIGNS: f64 = 2.0;
-/// As so many signs counts a topic that a policy asks for, or that starts with its id.
-const TOPIC_SIGNS: usize = 2;
+const MAX_SAMPLES: usize = 200;
+const MAX_BYTES: usize = 4 << 20;
+/// The score that a policy needs: a point for each of its paths in a message, on average.
+const MIN_SCORE: f64 = 2.0;
+/// The points for a topic that a policy asks for, or that starts with its id.
+const TOPIC_SCORE: usize = 2;
 
 /// The first messages, each with its topic.
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Samples {
 
 impl Samples {
     pub fn add(&mut self, payload: &[u8], context: &Context<'_>) {
-        if self.messages.len() < MOST_SAMPLES && self.bytes < MOST_BYTES {
+        if self.messages.len() < MAX_SAMPLES && self.bytes < MAX_BYTES {
             self.bytes += payload.len();
             self.messages.push((
                 payload.to_vec(),
@@ -41,23 +41,23 @@ impl Samples {
             if plan.file_settings().is_some() {
                 return None;
             }
-            Some((self.signs(&plan, id, text)?, id))
+            Some((self.score(&plan, id, text)?, id))
         });
         let variant = |id: &str| {
             policies
                 .iter()
                 .any(|(other, _)| id.strip_prefix(other).is_some_and(|rest| rest.starts_with('-')))
         };
-        let fitting = scored.filter(|(signs, id)| *signs >= FEWEST_SIGNS && !variant(id));
+        let fitting = scored.filter(|(score, id)| *score >= MIN_SCORE && !variant(id));
         fitting.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
     }
 
     /// How many of the paths that a plan names are in a message, on average. `None` if it fails
     /// on many, or stores few.
-    fn signs(&self, plan: &Plan, id: &str, text: &str) -> Option<f64> {
+    fn score(&self, plan: &Plan, id: &str, text: &str) -> Option<f64> {
         let mut mapper = plan.mapper();
         mapper.trace();
-        let mut signs = 0;
+        let mut score = 0;
         let mut stored = 0;
         let mut failed = 0;
         for (payload, topic, received) in &self.messages {
@@ -86,11 +86,11 @@ impl Samples {
                     topic.starts_with(id) && found > 0
                         || mapper.map(payload, &now.with_topic("-")).next().is_none()
                 });
-                signs += found + usize::from(minds_topic) * TOPIC_SIGNS;
+                score += found + usize::from(minds_topic) * TOPIC_SCORE;
                 stored += 1;
             }
         }
         let all = self.messages.len();
-        (2 * stored >= all && 5 * failed <= all).then(|| signs as f64 / all as f64)
+        (2 * stored >= all && 5 * failed <= all).then(|| score as f64 / all as f64)
     }
 }

@@ -9,7 +9,7 @@ use crate::syntax::bring::bracketed;
 use crate::text::shorten;
 
 /// Below the store's limit, past which `*` takes over.
-const MOST_COLUMNS: usize = 900;
+const MAX_COLUMNS: usize = 900;
 const RECEIVE_TIME: &str = r#""timestamp": {"type": "timestamp", "value": "now()"}"#;
 const STAR: &str = r#""*": {"type": "*", "bring": ["*"]}"#;
 
@@ -87,8 +87,8 @@ impl<'p> Draft<'p> {
                 Scope::Reading,
                 list.empty_lists + list.nulls > 0,
             );
-            let beside = message.members.iter().filter(|(own, shape)| {
-                own != key && (list.count == message.count || shape.seen_with >> place & 1 == 1)
+            let beside = message.members.iter().filter(|(other, shape)| {
+                other != key && (list.count == message.count || shape.seen_with >> place & 1 == 1)
             });
             draft.gather(beside, message.objects, &[], Scope::Message, false);
         } else {
@@ -159,7 +159,7 @@ impl<'p> Draft<'p> {
             let may_be_absent = may_be_absent || shape.count < count;
             if shape.is_plain_object() && !shape.members.is_empty() {
                 self.gather(shape.members.iter(), shape.count, &keys, scope, may_be_absent);
-            } else if self.columns.len() < MOST_COLUMNS {
+            } else if self.columns.len() < MAX_COLUMNS {
                 let column_type = shape.scalars.best_type(key);
                 self.columns.push(Column {
                     name: String::new(),

@@ -75,14 +75,16 @@ pub(super) fn assign(columns: &mut [Column<'_>]) {
     for column in order {
         let words: Vec<_> =
             column.keys.iter().map(|key| snake(key)).filter(|word| !word.is_empty()).collect();
-        let own = if words.is_empty() { "column".to_owned() } else { words.join("_") };
+        let base = if words.is_empty() { "column".to_owned() } else { words.join("_") };
         let of_message = match column.scope {
             Scope::Reading => None,
-            Scope::Parent => Some(format!("parent_{own}")),
-            Scope::Message => Some(format!("message_{own}")),
+            Scope::Parent => Some(format!("parent_{base}")),
+            Scope::Message => Some(format!("message_{base}")),
         };
-        let mut candidates =
-            [own.clone()].into_iter().chain(of_message).chain((2..).map(|n| format!("{own}_{n}")));
+        let mut candidates = [base.clone()]
+            .into_iter()
+            .chain(of_message)
+            .chain((2..).map(|n| format!("{base}_{n}")));
         column.name = candidates.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
     }
 }

@@ -30,9 +30,9 @@ pub(super) fn walks(message: &Shape) -> Vec<Walk<'_>> {
 fn best(above: &Shape) -> Option<Walk<'_>> {
     let mut found = Vec::new();
     gather(above, Vec::new(), &mut found);
-    let is_substance = |(walk, own): &(Walk<'_>, u64)| {
+    let is_substance = |(walk, cells): &(Walk<'_>, u64)| {
         walk.keys.last().is_some_and(|key| names::is_readings(key))
-            || weight(walk.element) >= above.values() - own
+            || weight(walk.element) >= above.values() - cells
     };
     found
         .into_iter()
@@ -50,7 +50,7 @@ fn weight(shape: &Shape) -> u64 {
 /// Each walk comes with the cells that it would fill if it were not walked.
 fn gather<'p>(shape: &'p Shape, keys: Vec<&'p str>, found: &mut Vec<(Walk<'p>, u64)>) {
     let is_record =
-        |own: &&Shape| own.is_plain_object() && own.nulls == 0 && !own.members.is_empty();
+        |shape: &&Shape| shape.is_plain_object() && shape.nulls == 0 && !shape.members.is_empty();
     let is_list = shape.lists == shape.count && shape.empty_lists == 0;
     let is_object = shape.objects == shape.count;
     if is_list && let Some(element) = shape.element.as_deref().filter(is_record) {

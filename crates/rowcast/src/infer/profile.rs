@@ -9,8 +9,8 @@ use super::scalars::Scalars;
 use super::topics::Topics;
 
 /// Past these, an object's further keys are only noted as being there.
-const MOST_KEYS: usize = 1000;
-const MOST_SHAPES: usize = 20_000;
+const MAX_KEYS: usize = 1000;
+const MAX_SHAPES: usize = 20_000;
 const LONGEST_KEY: usize = 200;
 /// How deep readings are looked for. Each level of objects doubles the work.
 const DEEPEST_READINGS: usize = 4;
@@ -119,7 +119,7 @@ impl Shape {
         }
 
         let fits =
-            self.members.len() < MOST_KEYS && *shapes < MOST_SHAPES && key.len() <= LONGEST_KEY;
+            self.members.len() < MAX_KEYS && *shapes < MAX_SHAPES && key.len() <= LONGEST_KEY;
         if !fits || !names::is_addressable(key) {
             return None;
         }

@@ -11,7 +11,7 @@ use bumpalo::Bump;
 use super::names;
 
 /// A key with more values than this is no key to route by.
-const FEW: usize = 50;
+const MAX_ROUTING_NAMES: usize = 50;
 /// A float holds every integer up to this.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
 /// The years 2000 to 2099, in microseconds.
@@ -112,7 +112,7 @@ impl Scalars {
         let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
             if let Some(name) = text
-                && self.names.len() < FEW
+                && self.names.len() < MAX_ROUTING_NAMES
                 && name.len() <= 64
                 && destination(name).is_ok()
             {

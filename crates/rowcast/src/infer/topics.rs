@@ -1,7 +1,7 @@
 //! The levels of the samples' topics that tell what their bodies do not.
 
 /// Levels past these are taken together.
-const MOST_LEVELS: usize = 16;
+const MAX_LEVELS: usize = 16;
 
 #[derive(Default)]
 pub struct Topics {
@@ -20,7 +20,7 @@ impl Topics {
     pub fn add(&mut self, topic: &str, payload: &[u8]) {
         self.count += 1;
         let body = String::from_utf8_lossy(payload);
-        for (place, text) in topic.splitn(MOST_LEVELS, '/').enumerate() {
+        for (place, text) in topic.splitn(MAX_LEVELS, '/').enumerate() {
             if place == self.levels.len() {
                 self.levels.push(Level {
                     first: text.to_owned(),
@@ -45,7 +45,7 @@ impl Topics {
             .enumerate()
             .filter(|(_, level)| (level.varies || is_ragged(level)) && level.is_only_here);
         let mut places = telling.map(|(place, _)| place);
-        if self.levels.iter().any(is_ragged) || self.levels.len() == MOST_LEVELS {
+        if self.levels.iter().any(is_ragged) || self.levels.len() == MAX_LEVELS {
             return Vec::from_iter(places.next().map(|first| format!("@topic[{first}:]")));
         }
         places.map(|place| format!("@topic[{place}]")).collect()

@@ -38,7 +38,7 @@ impl<'a> Json<'a> {
 
     fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {
         let make = || self.made(Style { sorts, replaced: None }, arena);
-        if self.is_container() { self.remembered(arena, make) } else { make() }
+        if self.is_container() { self.memoized(arena, make) } else { make() }
     }
 
     fn write_compact(self, out: &mut ArenaVec<'a, u8>, style: Style<'_>, arena: &'a Bump) {
@@ -86,13 +86,13 @@ impl<'a> Json<'a> {
 
     /// An object's members, each key once: in its first place, with its last value.
     pub fn distinct_members(self, arena: &'a Bump) -> &'a [(&'a str, Json<'a>)] {
-        const SEARCHED_IN_TURN: usize = 24;
+        const MAX_LINEAR_SEARCH: usize = 24;
         let count = self.members().count();
         let mut members: ArenaVec<'a, (&str, Json<'a>)> = ArenaVec::with_capacity_in(count, arena);
         let mut places = foldhash::HashMap::default();
         for (key, value) in self.members() {
             let key = key.text(arena);
-            let place = if count <= SEARCHED_IN_TURN {
+            let place = if count <= MAX_LINEAR_SEARCH {
                 members.iter().position(|(seen, _)| *seen == key).unwrap_or(members.len())
             } else {
                 *places.entry(key).or_insert(members.len())

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 use super::tape::{Json, Kind};
 
 /// With no more children than this, looking at each is quicker.
-const FEW: usize = 24;
+const MAX_LINEAR_SEARCH: usize = 24;
 
 /// The children of a container, by their tape indexes.
 #[derive(Debug)]
@@ -18,7 +18,8 @@ pub(super) enum Children<'a> {
 
 impl<'a> Json<'a> {
     fn children(self, arena: &'a Bump) -> Option<&'a Children<'a>> {
-        let is_large = self.elements().nth(FEW).is_some() || self.members().nth(FEW).is_some();
+        let is_large = self.elements().nth(MAX_LINEAR_SEARCH).is_some()
+            || self.members().nth(MAX_LINEAR_SEARCH).is_some();
         if !is_large {
             return None;
         }

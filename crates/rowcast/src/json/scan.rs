@@ -120,7 +120,7 @@ impl<'t> Scanner<'t> {
                     _ => self.value(bytes, at + 1, depth)?,
                 };
                 if bytes.get(at..at + 2) == Some(b",\"") {
-                    at = at + 1;
+                    at += 1;
                     token = b'"';
                     continue;
                 }

@@ -13,11 +13,11 @@ use crate::bytes::is_same;
 
 const SHAPES: usize = 8;
 /// A longer message is not remembered.
-const MOST_NODES: usize = 2048;
-const MOST_BYTES: usize = 64 << 10;
+const MAX_NODES: usize = 2048;
+const MAX_BYTES: usize = 64 << 10;
 /// Credit counts nodes. Wasted work spends it, and with none no shape is tried or learned. So where
 /// shapes do not repeat, they cost about a sixteenth.
-const MOST_CREDIT: isize = 8 * MOST_NODES as isize;
+const MAX_CREDIT: isize = 8 * MAX_NODES as isize;
 const LEARNING_COST: isize = 4;
 const ALLOWANCE_DIVISOR: usize = 16;
 
@@ -34,51 +34,51 @@ struct Shape {
     /// Those past `length` are spare buffers.
     frames: Vec<Frame>,
     length: usize,
-    finds: Finds,
+    selector_cache: SelectorCache,
 }
 
 /// What selectors found in a shape, in the order in which its last message asked.
 #[derive(Debug, Default)]
-pub(crate) struct Finds {
-    all: RefCell<Vec<Find>>,
+pub(crate) struct SelectorCache {
+    all: RefCell<Vec<Selection>>,
     next: Cell<usize>,
 }
 
 #[derive(Debug, Default)]
-struct Find {
+struct Selection {
     /// A selector's address, and the index of its start. The first is 0 for a spare buffer.
-    asker: (usize, u32),
+    cache_key: (usize, u32),
     found: Vec<u32>,
 }
 
-impl Finds {
+impl SelectorCache {
     /// Fills `found` as `search` would.
     #[inline(always)]
     pub fn recall(
         &self,
-        asker: (usize, u32),
+        cache_key: (usize, u32),
         found: &mut Vec<u32>,
         search: impl FnOnce(&mut Vec<u32>),
     ) {
         let place = self.next.replace(self.next.get() + 1);
         let mut all = self.all.borrow_mut();
         match all.get(place) {
-            Some(known) if known.asker == asker => found.clone_from(&known.found),
+            Some(known) if known.cache_key == cache_key => found.clone_from(&known.found),
             _ => {
                 search(found);
-                note(&mut all, place, asker, found);
+                note(&mut all, place, cache_key, found);
             }
         }
     }
 }
 
 #[inline(never)]
-fn note(all: &mut Vec<Find>, place: usize, asker: (usize, u32), found: &Vec<u32>) {
-    const MOST_FINDS: usize = 512;
-    const MOST_SLOTS: usize = 256;
-    if place < MOST_FINDS && found.len() <= MOST_SLOTS {
-        all.resize_with(all.len().max(place + 1), Find::default);
-        all[place].asker = asker;
+fn note(all: &mut Vec<Selection>, place: usize, cache_key: (usize, u32), found: &Vec<u32>) {
+    const MAX_SELECTIONS: usize = 512;
+    const MAX_SLOTS: usize = 256;
+    if place < MAX_SELECTIONS && found.len() <= MAX_SLOTS {
+        all.resize_with(all.len().max(place + 1), Selection::default);
+        all[place].cache_key = cache_key;
         all[place].found.clone_from(found);
     }
 }
@@ -101,8 +101,8 @@ impl Shape {
         let mut start = 0;
         let mut first_node = 0;
         self.length = 0;
-        for find in self.finds.all.get_mut() {
-            find.asker = (0, 0);
+        for find in self.selector_cache.all.get_mut() {
+            find.cache_key = (0, 0);
         }
         let scalar = |(index, node): (usize, &Node)| match node.kind() {
             Kind::List | Kind::Object => None,
@@ -148,25 +148,29 @@ pub(crate) struct Shapes {
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { all: Vec::new(), credit: MOST_CREDIT }
+        Self { all: Vec::new(), credit: MAX_CREDIT }
     }
 }
 
 impl Shapes {
-    /// Does what [`scan`] does. Gives the finds of the text's shape, if that is known.
+    /// Does what [`scan`] does. Gives the selector cache of the text's shape, if that is known.
     #[inline]
-    pub fn scan(&mut self, text: &str, nodes: &mut Vec<Node>) -> Result<Option<&Finds>, ScanError> {
-        let is_tried = self.credit > 0 && text.len() <= MOST_BYTES;
+    pub fn scan(
+        &mut self,
+        text: &str,
+        nodes: &mut Vec<Node>,
+    ) -> Result<Option<&SelectorCache>, ScanError> {
+        let is_tried = self.credit > 0 && text.len() <= MAX_BYTES;
         let candidates = if is_tried { self.all.len() } else { 0 };
         for index in 0..candidates {
             if self.all[index].read(text.as_bytes(), nodes).is_some() {
-                self.credit = MOST_CREDIT.min(self.credit + nodes.len() as isize);
+                self.credit = MAX_CREDIT.min(self.credit + nodes.len() as isize);
                 if index > 0 {
                     self.all.swap(index - 1, index);
                 }
-                let finds = &self.all[index.saturating_sub(1)].finds;
-                finds.next.set(0);
-                return Ok(Some(finds));
+                let selector_cache = &self.all[index.saturating_sub(1)].selector_cache;
+                selector_cache.next.set(0);
+                return Ok(Some(selector_cache));
             }
             self.credit -= 1 + nodes.len() as isize;
         }
@@ -182,8 +186,8 @@ impl Shapes {
     ) -> Result<(), ScanError> {
         scan(text, nodes)?;
         self.credit =
-            MOST_CREDIT.min(self.credit + nodes.len().div_ceil(ALLOWANCE_DIVISOR) as isize);
-        if learns && nodes.len() <= MOST_NODES {
+            MAX_CREDIT.min(self.credit + nodes.len().div_ceil(ALLOWANCE_DIVISOR) as isize);
+        if learns && nodes.len() <= MAX_NODES {
             self.credit -= LEARNING_COST * nodes.len() as isize;
             self.all.resize_with(SHAPES.min(self.all.len() + 1), Shape::default);
             if let Some(shape) = self.all.last_mut() {

@@ -9,7 +9,7 @@ use bumpalo::Bump;
 
 use super::escape::unescape;
 use super::index::Children;
-use super::shape::Finds;
+use super::shape::SelectorCache;
 use crate::limits;
 
 /// A value's JSON type, as far as the scanner tells them apart.
@@ -90,8 +90,8 @@ impl Node {
 pub(crate) struct Document<'a> {
     text: &'a str,
     nodes: &'a [Node],
-    /// Those of its shape, if it was read by one.
-    pub finds: Option<&'a Finds>,
+    /// That of its shape, if it was read by one.
+    pub selector_cache: Option<&'a SelectorCache>,
     /// One for each node, once any is needed.
     memos: Cell<Option<&'a [Memo<'a>]>>,
 }
@@ -106,7 +106,7 @@ pub(super) struct Memo<'a> {
 impl<'a> Document<'a> {
     #[inline(always)]
     pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
-        Self { text, nodes, finds: None, memos: Cell::new(None) }
+        Self { text, nodes, selector_cache: None, memos: Cell::new(None) }
     }
 
     /// Scans JSON that a message holds in a string.
@@ -144,8 +144,8 @@ impl<'a> Json<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn finds(self) -> Option<&'a Finds> {
-        self.document.finds
+    pub(crate) fn selector_cache(self) -> Option<&'a SelectorCache> {
+        self.document.selector_cache
     }
 
     /// What tells it from every other value, of any tape.
@@ -189,7 +189,7 @@ impl<'a> Json<'a> {
     pub fn text(self, arena: &'a Bump) -> &'a str {
         let spelling = self.spelling();
         if self.is(Kind::Escaped) {
-            self.remembered(arena, || unescape(spelling, arena))
+            self.memoized(arena, || unescape(spelling, arena))
         } else {
             spelling
         }
@@ -197,7 +197,7 @@ impl<'a> Json<'a> {
 
     /// This value's text as `make` gives it, which for a long one is done once.
     #[inline(never)]
-    pub(super) fn remembered(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
+    pub(super) fn memoized(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
         if let Some(text) =
             self.document.memos.get().and_then(|memos| memos[self.index as usize].long_text.get())
         {
@@ -229,13 +229,13 @@ impl<'a> Json<'a> {
     /// A key's text, without checking that the span lies between characters.
     #[inline(always)]
     pub(crate) fn bytes(self, arena: &'a Bump) -> &'a [u8] {
-        let (from_start, length) = self.bytes_and_beyond(arena);
+        let (from_start, length) = self.bytes_with_tail(arena);
         &from_start[..length]
     }
 
     /// [`bytes`](Self::bytes) with whatever follows them, and their length.
     #[inline(always)]
-    pub(crate) fn bytes_and_beyond(self, arena: &'a Bump) -> (&'a [u8], usize) {
+    pub(crate) fn bytes_with_tail(self, arena: &'a Bump) -> (&'a [u8], usize) {
         let node = self.node();
         if node.is(Kind::Escaped) {
             let text = unescape(self.spelling(), arena);
@@ -269,7 +269,10 @@ impl<'a> Json<'a> {
         let end = if self.is(Kind::List) { self.after() } else { 0 };
         let mut next = self.index + 1;
         std::iter::from_fn(move || {
-            let element = (next < end).then(|| self.at(next))?;
+            if next >= end {
+                return None;
+            }
+            let element = self.at(next);
             next = element.after();
             Some(element)
         })
@@ -281,7 +284,11 @@ impl<'a> Json<'a> {
         let end = if self.is(Kind::Object) { self.after() } else { 0 };
         let mut next = self.index + 1;
         std::iter::from_fn(move || {
-            let (key, value) = (next < end).then(|| (self.at(next), self.at(next + 1)))?;
+            if next >= end {
+                return None;
+            }
+            let key = self.at(next);
+            let value = self.at(next + 1);
             next = value.after();
             Some((key, value))
         })

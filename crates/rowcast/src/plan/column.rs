@@ -47,18 +47,19 @@ impl Column {
     }
 
     pub fn new(name: &str, alternatives: Vec<Definition>) -> Self {
-        let sure = alternatives.first().filter(|first| {
+        let unconditional = alternatives.first().filter(|first| {
             first.dbms.is_none()
                 && first.table.is_none()
                 && first.condition.is_none()
                 && !first.may_be_ignored()
         });
-        let plain =
-            sure.filter(|sure| sure.script.is_empty()).and_then(|sure| match &sure.action {
+        let plain = unconditional.filter(|unconditional| unconditional.script.is_empty()).and_then(
+            |unconditional| match &unconditional.action {
                 Action::Cell(rule) => rule.plain(),
                 _ => None,
-            });
-        Self { name: name.to_owned(), varies: sure.is_none(), plain, alternatives }
+            },
+        );
+        Self { name: name.to_owned(), varies: unconditional.is_none(), plain, alternatives }
     }
 }
 
@@ -92,7 +93,7 @@ impl CellRule {
     pub fn plain(&self) -> Option<Plain> {
         let Source::Bring { bring, probe } = &self.source else { return None };
         let changes_values =
-            self.refinement.as_ref().is_some_and(|refinement| !refinement.leaves_good_values());
+            self.refinement.as_ref().is_some_and(|refinement| !refinement.preserves_valid_values());
         if self.blob.is_some() || changes_values {
             return None;
         }

@@ -8,7 +8,7 @@ use crate::value::token::Token;
 pub(crate) struct Formula {
     pub value: Expr,
     /// What makes the value fit its column.
-    pub fit: Option<Lens>,
+    pub fit: Option<Function>,
     /// For people.
     pub text: String,
     /// Also counts the values that did not fit.
@@ -26,12 +26,12 @@ pub(crate) enum Expr {
     Received,
     /// The first that is neither absent nor null.
     First(Vec<Expr>),
-    Through(Box<Expr>, Lens),
+    Through(Box<Expr>, Function),
 }
 
 /// A function of a value. But for `TokenName`, it leaves absent and null alone.
 #[derive(Clone, Debug)]
-pub(crate) enum Lens {
+pub(crate) enum Function {
     /// A value of another type is null.
     Only(JsonType),
     OnlyToken(Token),
@@ -57,8 +57,8 @@ pub(crate) enum Lens {
 }
 
 impl Expr {
-    pub fn through(self, lens: Lens) -> Self {
-        Self::Through(Box::new(self), lens)
+    pub fn through(self, function: Function) -> Self {
+        Self::Through(Box::new(self), function)
     }
 
     pub fn paths(&self) -> Vec<&Path> {

@@ -19,7 +19,7 @@ pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
     StarNames,
 };
-pub(crate) use formula::{Blueprint, Expr, Formula, Lens, Transfer};
+pub(crate) use formula::{Blueprint, Expr, Formula, Function, Transfer};
 pub use key::{Key, OnConflict};
 pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
 pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Step};
@@ -116,7 +116,7 @@ pub(crate) struct Policy {
     pub has_columns: bool,
     /// The MD5 of what numbers a message's rows: the readings and the parameters.
     pub shape: String,
-    pub form: &'static RecordSchema,
+    pub record_schema: &'static RecordSchema,
     pub gate: Option<Box<Gate>>,
     pub key: Option<Key>,
 }

@@ -52,8 +52,8 @@ pub(crate) enum Hop {
     /// A key of an object; and with a place, also that element of a list.
     Key(String, Option<i64>),
     /// By the reading's own key, and its own position.
-    OwnKey,
-    OwnIndex,
+    ReadingKey,
+    ReadingIndex,
     /// Each element or value. Only readings take this, and the next.
     Every,
     /// Each element of a list, or else the value itself.

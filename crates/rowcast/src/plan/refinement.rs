@@ -23,7 +23,7 @@ pub(crate) struct Refinement {
 
 impl Refinement {
     /// Whether a value that suits its column is stored as it is.
-    pub fn leaves_good_values(&self) -> bool {
+    pub fn preserves_valid_values(&self) -> bool {
         self.null_if.is_empty()
             && self.steps.is_empty()
             && self.clock.is_none()

@@ -9,7 +9,7 @@ use crate::bytes::is_same;
 use crate::json::{Json, Kind};
 
 /// Above this many keys in one object, hashing beats comparing each.
-const COMPARED_IN_TURN: usize = 8;
+const MAX_LINEAR_SEARCH: usize = 8;
 const FEW_SLOTS: usize = 16;
 
 /// Slot 0 is the start. No path has it, so it also takes the writes that nothing needs.
@@ -76,10 +76,10 @@ impl Selector {
         if self.branches.len() == 1 {
             return;
         }
-        match start.and_then(|start| Some((start.finds()?, start.index()))) {
-            Some((finds, index)) => {
-                let asker = (std::ptr::from_ref(self).addr(), index);
-                finds.recall(asker, found, |found| self.search(start, found, arena));
+        match start.and_then(|start| Some((start.selector_cache()?, start.index()))) {
+            Some((selector_cache, index)) => {
+                let cache_key = (std::ptr::from_ref(self).addr(), index);
+                selector_cache.recall(cache_key, found, |found| self.search(start, found, arena));
             }
             None => self.search(start, found, arena),
         }
@@ -152,7 +152,7 @@ impl Branch {
 
     #[inline(always)]
     fn find(&self, key: &[u8]) -> Option<&Key> {
-        if self.keys.len() <= COMPARED_IN_TURN {
+        if self.keys.len() <= MAX_LINEAR_SEARCH {
             self.keys.iter().find(|known| is_same(&known.bytes, key))
         } else {
             self.by_key.get(key).map(|&place| &self.keys[place])

@@ -41,6 +41,11 @@ impl TopicFilter {
     }
 }
 
+/// An MQTT filter as a broker takes it. `None` if it is malformed.
+pub fn topic_filter(text: &str) -> Option<String> {
+    Some(TopicFilter::parse(text)?.as_str().to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::TopicFilter;
@@ -54,9 +59,4 @@ mod tests {
         assert!(matches("a/#", "a") && matches("a/+", "a/") && matches("$share/g/a/+", "a/b"));
         assert!(!matches("a/+", "a") && !matches("a/+", "a/b/c") && !matches("a", "A"));
     }
-}
-
-/// An MQTT filter as a broker takes it. `None` if it is malformed.
-pub fn topic_filter(text: &str) -> Option<String> {
-    Some(TopicFilter::parse(text)?.as_str().to_owned())
 }

@@ -35,9 +35,9 @@ pub(crate) enum Step<'a> {
     /// `-1`: from the end of a list, or a key of an object.
     Back(&'a str),
     /// `[@key]`
-    OwnKey,
+    ReadingKey,
     /// `[@index]`
-    OwnIndex,
+    ReadingIndex,
     /// `[*]`
     Every,
     /// `[]`
@@ -172,8 +172,8 @@ fn step(input: &str) -> Parsed<'_, Step<'_>> {
         let unquoted = |key| match key {
             "" => Step::Each,
             "*" => Step::Every,
-            "@key" => Step::OwnKey,
-            "@index" => Step::OwnIndex,
+            "@key" => Step::ReadingKey,
+            "@index" => Step::ReadingIndex,
             _ if is_back(key) => Step::Back(key),
             _ if str::bytes(key).all(|byte| byte.is_ascii_digit()) => Step::Digits(key),
             _ => Step::Key(key),

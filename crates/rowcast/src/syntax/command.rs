@@ -55,7 +55,7 @@ pub(crate) fn is_command(value: &str) -> bool {
 }
 
 /// A no-break space before any quote of a command, which keeps it from being known.
-pub(crate) fn odd_space(line: &str) -> Option<&str> {
+pub(crate) fn no_break_space(line: &str) -> Option<&str> {
     let words = line
         .split(['"', '\''])
         .next()
@@ -65,10 +65,10 @@ pub(crate) fn odd_space(line: &str) -> Option<&str> {
 
 pub(crate) struct Setting<'a> {
     pub key: &'a str,
-    pub value: Given<'a>,
+    pub value: SettingValue<'a>,
 }
 
-pub(crate) enum Given<'a> {
+pub(crate) enum SettingValue<'a> {
     /// With its quotes, if it has any.
     Text(&'a str),
     Group(Vec<Setting<'a>>),
@@ -181,7 +181,9 @@ fn inserted(options: &str) -> Line<'_> {
     let policy =
         settings(options).unwrap_or_default().into_iter().find(|setting| setting.key == "policy");
     match policy.map(|setting| setting.value) {
-        Some(Given::Text(value)) => value.strip_prefix('!').map_or(Line::Other, Line::Insert),
+        Some(SettingValue::Text(value)) => {
+            value.strip_prefix('!').map_or(Line::Other, Line::Insert)
+        }
         _ => Line::Other,
     }
 }
@@ -272,13 +274,13 @@ fn group(mut input: &str, depth: usize) -> Parsed<'_, Vec<Setting<'_>>> {
                     return SyntaxError::new(&rest[..1], "this `(` is never closed", "add `)`")
                         .fail();
                 }
-                (after, inner) => (&after[1..], Given::Group(inner)),
+                (after, inner) => (&after[1..], SettingValue::Group(inner)),
             },
             _ => {
                 let ends = |next: &str| {
                     next.starts_with(')') || alt((keyword("and"), self::key)).parse(next).is_ok()
                 };
-                value(rest, ends).map(|(rest, text)| (rest, Given::Text(text)))?
+                value(rest, ends).map(|(rest, text)| (rest, SettingValue::Text(text)))?
             }
         };
         settings.push(Setting { key, value });

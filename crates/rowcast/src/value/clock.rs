@@ -64,7 +64,7 @@ impl Clock {
             (Some(power), Some(number)) => {
                 (Timestamp::from_epoch(number, power)?, Written::Instant)
             }
-            _ if self.formats.is_empty() => usual(calendar::unwrapped(text), class)?,
+            _ if self.formats.is_empty() => without_format(calendar::unwrapped(text), class)?,
             _ => self
                 .formats
                 .iter()
@@ -83,7 +83,7 @@ impl Clock {
     }
 }
 
-fn usual(text: &str, class: Class) -> Result<(Timestamp, Written), Fault> {
+fn without_format(text: &str, class: Class) -> Result<(Timestamp, Written), Fault> {
     if let Some(number) = Decimal::parse(text) {
         let written = match number.whole_digits() {
             8 => Written::Date,

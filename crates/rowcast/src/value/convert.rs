@@ -28,7 +28,7 @@ pub(crate) fn convert<'a>(raw: Raw<'a>, class: Class, arena: &'a Bump) -> Result
 
 /// What [`convert`] gives, for the few pairs of value and class that nearly all cells are.
 #[inline(always)]
-pub(crate) fn convert_usual(json: Json<'_>, class: Class, is_epoch: bool) -> Option<Value<'_>> {
+pub(crate) fn convert_fast(json: Json<'_>, class: Class, is_epoch: bool) -> Option<Value<'_>> {
     let kind = json.kind();
     let text = json.spelling();
     match (class, kind, is_epoch) {
@@ -197,7 +197,7 @@ pub(crate) fn spelled(text: &str) -> Value<'_> {
 }
 
 /// A value in the type that it would have as a key that is not listed.
-pub(crate) fn own<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
+pub(crate) fn inferred_unlisted<'a>(raw: Raw<'a>, arena: &'a Bump) -> Value<'a> {
     if let Raw::Text(text) = raw { Value::Text(text) } else { inferred(raw, arena) }
 }
 

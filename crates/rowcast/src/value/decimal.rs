@@ -69,11 +69,12 @@ impl<'a> Decimal<'a> {
     /// `None` beyond 38 digits.
     pub fn floor_scaled(self, power: i64) -> Option<(i128, bool)> {
         let Some((mut digits, before_point)) = self.significant() else { return Some((0, true)) };
-        let kept = before_point + power;
-        if kept > 38 {
+        let whole_digits = before_point + power;
+        if whole_digits > 38 {
             return None;
         }
-        let size = (0..kept).fold(0, |n, _| n * 10 + i128::from(digits.next().unwrap_or(0)));
+        let size =
+            (0..whole_digits).fold(0, |n, _| n * 10 + i128::from(digits.next().unwrap_or(0)));
         let exact = digits.all(|digit| digit == 0);
         Some((if self.negative { -size - i128::from(!exact) } else { size }, exact))
     }

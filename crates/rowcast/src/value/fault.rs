@@ -41,7 +41,7 @@ impl Fault {
         const AS_TEXT: &str =
             "to keep such values as they are, make the column \"type\": \"varchar\"";
         const AS_NULL: &str = "if it stands for no value, list it in the column's \"null_if\"; to keep such values, make the column \"type\": \"varchar\"";
-        const EXCUSE: &str = "list such values in \"null_if\"; or to keep the rest of the row, add \"on_error\": \"null\"";
+        const NULL_IF_OR_ON_ERROR: &str = "list such values in \"null_if\"; or to keep the rest of the row, add \"on_error\": \"null\"";
         match self {
             Fault::NotInteger => (TypeMismatch, "is not an integer", AS_NULL),
             Fault::Fraction => (
@@ -111,17 +111,23 @@ impl Fault {
                 "moves the time outside the years 1 to 9999",
                 "check the \"unit\" and \"times\" of \"add\"",
             ),
-            Fault::StepNeedsNumber => (TypeMismatch, "is no number to calculate with", EXCUSE),
-            Fault::StepNeedsInteger => (TypeMismatch, "is no integer of up to 64 bits", EXCUSE),
+            Fault::StepNeedsNumber => {
+                (TypeMismatch, "is no number to calculate with", NULL_IF_OR_ON_ERROR)
+            }
+            Fault::StepNeedsInteger => {
+                (TypeMismatch, "is no integer of up to 64 bits", NULL_IF_OR_ON_ERROR)
+            }
             Fault::ArithmeticRange => {
-                (OutOfRange, "is too large or too small to calculate with", EXCUSE)
+                (OutOfRange, "is too large or too small to calculate with", NULL_IF_OR_ON_ERROR)
             }
             Fault::TooWide => (
                 TypeMismatch,
                 "has more bits than `signed` says",
                 "give \"signed\" the width of the register: 8, 16, 32 or 64",
             ),
-            Fault::NotJsonText => (TypeMismatch, "is no string that holds JSON", EXCUSE),
+            Fault::NotJsonText => {
+                (TypeMismatch, "is no string that holds JSON", NULL_IF_OR_ON_ERROR)
+            }
             Fault::NoMatch => (
                 TypeMismatch,
                 "does not match the pattern of `regex`",

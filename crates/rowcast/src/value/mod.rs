@@ -22,7 +22,7 @@ use std::fmt;
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
 pub(crate) use convert::{
-    convert, convert_usual, epoch_to_datetime, infer, inferred, own, spelled,
+    convert, convert_fast, epoch_to_datetime, infer, inferred, inferred_unlisted, spelled,
 };
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;

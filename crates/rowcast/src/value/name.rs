@@ -54,10 +54,10 @@ pub(crate) fn source<'a>(text: &'a str, arena: &'a bumpalo::Bump) -> &'a str {
 /// An id as one level of a path. Readers of data lakes pass over a name that starts with `.` or
 /// `_`, so none does.
 pub fn segment(id: &str) -> String {
-    let is_kept = |c: char| is_letter_or_digit(c) || matches!(c, '-' | '.');
+    let is_allowed = |c: char| is_letter_or_digit(c) || matches!(c, '-' | '.');
     let short = id[..id.floor_char_boundary(limits::NAME_BYTES)].chars();
     let safe =
-        short.map(|c| if is_kept(c) { c } else { '_' }).collect::<String>().replace("..", "__");
+        short.map(|c| if is_allowed(c) { c } else { '_' }).collect::<String>().replace("..", "__");
     if safe.starts_with(is_letter_or_digit) { safe } else { format!("x{safe}") }
 }
 

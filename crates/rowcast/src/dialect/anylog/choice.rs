@@ -92,7 +92,7 @@ impl Lowering<'_, '_> {
                 || path
                     .steps
                     .iter()
-                    .any(|&(_, step)| matches!(hop(step), Hop::OwnKey | Hop::OwnIndex))
+                    .any(|&(_, step)| matches!(hop(step), Hop::ReadingKey | Hop::ReadingIndex))
         };
         if let Some(path) = paths.iter().find(needs_reading) {
             let message = format!("`{attribute}` takes a path of keys from the top");
@@ -197,9 +197,9 @@ impl Lowering<'_, '_> {
         let written = self.build.text(item, "key", "\"key\": [\"device\", \"ts\"]")?;
         let is_declared = |action: &Action| !matches!(action, Action::Nothing | Action::Star(_));
         let declared = || {
-            sets.iter()
-                .flat_map(|set| &set.columns)
-                .filter(|column| column.alternatives.iter().all(|own| is_declared(&own.action)))
+            sets.iter().flat_map(|set| &set.columns).filter(|column| {
+                column.alternatives.iter().all(|definition| is_declared(&definition.action))
+            })
         };
         let wanted = name::lowered(written);
         let mut same = declared().filter(|column| column.name.to_lowercase() == wanted).peekable();
@@ -223,7 +223,10 @@ impl Lowering<'_, '_> {
                 _ => false,
             }
         };
-        if same.flat_map(|column| &column.alternatives).any(|own| uses_now(&own.action)) {
+        if same
+            .flat_map(|column| &column.alternatives)
+            .any(|definition| uses_now(&definition.action))
+        {
             let message = format!("the key column `{}` uses the receive time", shorten(&name));
             self.build.warn(Code::UnstableKey, item.span, message, "a message that is sent again then gets another key: take the time from the message");
         }

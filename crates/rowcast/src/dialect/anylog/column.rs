@@ -1,6 +1,6 @@
 //! Lowers one definition of a schema entry.
 
-use super::constant::Use;
+use super::constant::ConstantRole;
 use super::path::{self, Origin};
 use super::{Lowering, refinement, star};
 use crate::code::Code;
@@ -150,7 +150,7 @@ impl<'l> Lowering<'l, '_> {
         let missing = match node.member("default") {
             Some(member) => self
                 .with_param(&member.value)
-                .and_then(|n| self.constant(n, constant_type, apply, Use::Default))
+                .and_then(|n| self.constant(n, constant_type, apply, ConstantRole::Default))
                 .map(Missing::Default),
             None => Some(if is_optional { Missing::Null } else { Missing::Reject }),
         };
@@ -211,12 +211,12 @@ impl<'l> Lowering<'l, '_> {
             return Some(Some(column_type));
         }
 
-        let slip = if text.eq_ignore_ascii_case("number") {
+        let typo = if text.eq_ignore_ascii_case("number") {
             Some("float")
         } else {
             nearest(text, ColumnType::names())
         };
-        let help = slip.map_or(COMMON.to_owned(), |name| format!("did you mean `{name}`?"));
+        let help = typo.map_or(COMMON.to_owned(), |name| format!("did you mean `{name}`?"));
         self.build.error(
             Code::UnknownType,
             written.span,
@@ -242,7 +242,7 @@ impl<'l> Lowering<'l, '_> {
         apply: Option<Apply>,
         refinement: Option<&Refinement>,
     ) -> Option<Source> {
-        let is_changed = refinement.is_some_and(|own| !own.leaves_good_values());
+        let is_changed = refinement.is_some_and(|refinement| !refinement.preserves_valid_values());
         let written = self.written_bring(node)?;
         let (bring, written) = match (written, node.member("value")) {
             (Some(written), _) => {
@@ -261,7 +261,7 @@ impl<'l> Lowering<'l, '_> {
                         return Some(Source::Bring { bring, probe: None });
                     }
                     return self
-                        .constant(value, column_type, apply, Use::Value)
+                        .constant(value, column_type, apply, ConstantRole::Value)
                         .map(Source::Constant);
                 }
                 (self.bring(value, origin)?, value)
@@ -285,7 +285,8 @@ impl<'l> Lowering<'l, '_> {
         match path::constant_text(&bring) {
             Some(text) if !is_changed => {
                 let constant = Node { span: written.span, data: Data::String(text) };
-                self.constant(&constant, column_type, apply, Use::Bring).map(Source::Constant)
+                self.constant(&constant, column_type, apply, ConstantRole::Bring)
+                    .map(Source::Constant)
             }
             _ => Some(Source::Bring {
                 probe: Some(self.build.probe(written.span, &bring.text)),

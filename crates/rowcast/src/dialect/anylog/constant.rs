@@ -11,7 +11,7 @@ use crate::value::{self, Class, ColumnType, Raw, Value};
 
 /// The attribute that a constant is written in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Use {
+pub(super) enum ConstantRole {
     Default,
     Value,
     Bring,
@@ -24,19 +24,19 @@ impl Lowering<'_, '_> {
         node: &Node,
         column_type: Option<ColumnType>,
         apply: Option<Apply>,
-        written_in: Use,
+        written_in: ConstantRole,
     ) -> Option<Constant> {
         if self.build.unbound_in(node) {
             return None;
         }
         let (code, noun) = match written_in {
-            Use::Default => (Code::BadDefault, "default"),
-            Use::Bound => (Code::BadAttribute, "bound"),
-            Use::Value | Use::Bring => (Code::BadAttribute, "constant"),
+            ConstantRole::Default => (Code::BadDefault, "default"),
+            ConstantRole::Bound => (Code::BadAttribute, "bound"),
+            ConstantRole::Value | ConstantRole::Bring => (Code::BadAttribute, "constant"),
         };
         let class = column_type.map(|declared| declared.class);
         let word = match node.as_str() {
-            Some(text) if written_in != Use::Bring => text.trim(),
+            Some(text) if written_in != ConstantRole::Bring => text.trim(),
             _ => "",
         };
         let is_temporal = class.is_some_and(Class::is_temporal);
@@ -59,7 +59,9 @@ impl Lowering<'_, '_> {
             Data::Null => Raw::Null,
             Data::Bool(flag) => Raw::Bool(*flag),
             Data::Number(spelling) => Raw::Number(spelling),
-            Data::String(text) if text == "''" && written_in == Use::Default => Raw::Text(""),
+            Data::String(text) if text == "''" && written_in == ConstantRole::Default => {
+                Raw::Text("")
+            }
             Data::String(text) => Raw::Text(text),
             Data::List(_) | Data::Object(_) | Data::Unbound(_) => Raw::Text(&compact),
         };
@@ -78,7 +80,7 @@ impl Lowering<'_, '_> {
                 let message = format!("the {noun} {} {}", shorten(&compact), fault.explain().1);
                 let declared = column_type.unwrap_or(ColumnType::VARCHAR);
                 let help = match written_in {
-                    Use::Default | Use::Bound => {
+                    ConstantRole::Default | ConstantRole::Bound => {
                         format!("give a value that suits the type {declared}, or null")
                     }
                     _ => format!(

@@ -86,8 +86,9 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn lint_cell(&mut self, node: &Node, rule: &CellRule) {
-        let holds_time =
-            rule.column_type.is_none_or(|own| own.class.is_temporal() || own.class == Class::Text);
+        let holds_time = rule
+            .column_type
+            .is_none_or(|declared| declared.class.is_temporal() || declared.class == Class::Text);
         if rule.apply == Some(Apply::EpochToDatetime)
             && !holds_time
             && let Some(apply) = node.get("apply")
@@ -151,7 +152,7 @@ impl Lowering<'_, '_> {
             self.only_name("dbms", self.instance.dbms),
             self.only_name("table", self.instance.table),
         ];
-        let mut sure = HashSet::default();
+        let mut unconditional = HashSet::default();
         for (node, definition) in nodes.iter().zip(alternatives) {
             let [dbms, table] = [&definition.dbms, &definition.table].map(Option::as_deref);
             let is_root = node.get("root").and_then(Node::as_flag) == Some(true);
@@ -159,13 +160,13 @@ impl Lowering<'_, '_> {
                 definition.condition.as_ref().map(|condition| (condition.text.as_str(), is_root));
             let is_shadowed = [None, dbms].into_iter().any(|dbms| {
                 [None, table].into_iter().any(|table| {
-                    [None, condition].iter().any(|c| sure.contains(&(dbms, table, *c)))
+                    [None, condition].iter().any(|c| unconditional.contains(&(dbms, table, *c)))
                 })
             });
             let is_elsewhere = only
                 .iter()
                 .zip([dbms, table])
-                .any(|(only, own)| only.as_deref().zip(own).is_some_and(|(a, b)| a != b));
+                .any(|(only, stated)| only.as_deref().zip(stated).is_some_and(|(a, b)| a != b));
             let help = match (is_shadowed, is_elsewhere) {
                 (true, _) => Some(
                     "the first that applies is used, and an earlier one always does: put this \
@@ -188,7 +189,7 @@ impl Lowering<'_, '_> {
             if !definition.may_be_ignored()
                 && !condition.is_some_and(|(text, _)| text.contains('!'))
             {
-                sure.insert((dbms, table, condition));
+                unconditional.insert((dbms, table, condition));
             }
         }
     }

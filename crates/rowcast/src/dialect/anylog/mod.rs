@@ -93,7 +93,7 @@ struct Lowering<'l, 'c> {
     reading_patterns: Vec<Vec<String>>,
     /// Some path needs a reading's place in its list.
     needs_walk: bool,
-    usual_on_error: Option<OnError>,
+    default_on_error: Option<OnError>,
     /// How many groups a transform's pattern has, the whole match too.
     groups: Option<usize>,
     /// The parameter set being lowered, and the places that any set is read at.
@@ -124,7 +124,7 @@ pub(super) fn lower(
         readings: None,
         reading_patterns: Vec::new(),
         needs_walk: false,
-        usual_on_error: None,
+        default_on_error: None,
         groups: None,
         params: None,
         used_params: HashSet::default(),
@@ -146,7 +146,7 @@ impl<'l> Lowering<'l, '_> {
         let body = &declared.body;
         self.check_outline();
         self.note_extensions(body, choice::ATTRIBUTES);
-        self.usual_on_error = self.on_error(body).flatten();
+        self.default_on_error = self.on_error(body).flatten();
         let gate = self.gate(body);
         let readings = match declared.kind {
             Kind::Inline(_) => self.inline_readings(),
@@ -209,7 +209,7 @@ impl<'l> Lowering<'l, '_> {
             sets,
             has_columns,
             shape,
-            form: &RecordSchema::PLAIN,
+            record_schema: &RecordSchema::PLAIN,
             gate,
             key,
         }

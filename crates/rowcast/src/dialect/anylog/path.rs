@@ -33,8 +33,8 @@ pub(super) fn hop(step: Step<'_>) -> Hop {
     match step {
         Step::Key(key) => Hop::Key(key.to_owned(), None),
         Step::Digits(key) | Step::Back(key) => Hop::Key(key.to_owned(), key.parse().ok()),
-        Step::OwnKey => Hop::OwnKey,
-        Step::OwnIndex => Hop::OwnIndex,
+        Step::ReadingKey => Hop::ReadingKey,
+        Step::ReadingIndex => Hop::ReadingIndex,
         Step::Every => Hop::Every,
         Step::Each => Hop::Each,
     }
@@ -179,7 +179,7 @@ impl Lowering<'_, '_> {
     ) -> Option<Path> {
         let is_inline = self.inline().is_some();
         let is_extended = |&(_, step): &(&str, Step<'_>)| {
-            matches!(step, Step::Back(_) | Step::OwnKey | Step::OwnIndex)
+            matches!(step, Step::Back(_) | Step::ReadingKey | Step::ReadingIndex)
         };
         if path.anchor.is_some() || path.steps.iter().any(is_extended) {
             self.not_portable(self.build.span_inside(node, path.text), "this path");
@@ -232,7 +232,8 @@ impl Lowering<'_, '_> {
             Base::Parent => {}
         }
         let hops: Vec<_> = steps.iter().map(|&(_, step)| hop(step)).collect();
-        self.needs_walk |= hops.iter().any(|hop| matches!(hop, Hop::OwnKey | Hop::OwnIndex));
+        self.needs_walk |=
+            hops.iter().any(|hop| matches!(hop, Hop::ReadingKey | Hop::ReadingIndex));
         let keys: Vec<_> = hops.iter().map(Hop::pattern).collect();
         self.note_read(&keys, base);
         let base = if self.readings.is_none() { Base::Message } else { base };

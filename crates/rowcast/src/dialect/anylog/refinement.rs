@@ -1,6 +1,6 @@
 //! Lowers what a column does beyond its type: `null_if`, times, bounds and `on_error`.
 
-use super::constant::Use;
+use super::constant::ConstantRole;
 use super::path::{self, Origin};
 use super::{Lowering, step};
 use crate::code::Code;
@@ -43,15 +43,15 @@ impl Lowering<'_, '_> {
         origin: Origin,
     ) -> Option<Box<Refinement>> {
         self.note_extensions(node, ATTRIBUTES);
-        let on_error = self.on_error(node).unwrap_or(self.usual_on_error);
+        let on_error = self.on_error(node).unwrap_or(self.default_on_error);
         let stated = |attribute: &&str| {
             Some(format!("{attribute} {}", shorten(&node.get(attribute)?.compact())))
         };
-        let mut words: Vec<_> =
+        let mut clauses: Vec<_> =
             [&["null_if", "apply"], &ATTRIBUTES[1..7]].concat().iter().filter_map(stated).collect();
         if on_error.is_none()
             && steps.is_empty()
-            && words.len() == usize::from(node.get("apply").is_some())
+            && clauses.len() == usize::from(node.get("apply").is_some())
         {
             return None;
         }
@@ -61,7 +61,7 @@ impl Lowering<'_, '_> {
                 OnError::Default if node.member("default").is_some() => "stored as the default",
                 _ => "stored as NULL",
             };
-            words.push(format!("on an error, {fate}"));
+            clauses.push(format!("on an error, {fate}"));
             (on_error, self.build.counter(node.span, fate))
         });
         let null_if = match node.get("null_if") {
@@ -84,7 +84,7 @@ impl Lowering<'_, '_> {
             min,
             max,
             on_error,
-            text: words.join(", "),
+            text: clauses.join(", "),
         }))
     }
 
@@ -121,7 +121,7 @@ impl Lowering<'_, '_> {
         let ordered = [Class::Integer, Class::Float, Class::Timestamp, Class::Date];
         let value =
             self.suited(node, attribute, column_type, &ordered, "a number, timestamp or date")?;
-        self.constant(value, column_type, None, Use::Bound)
+        self.constant(value, column_type, None, ConstantRole::Bound)
     }
 
     fn clock(&mut self, node: &Node, column_type: Option<ColumnType>) -> Option<Clock> {
@@ -219,5 +219,5 @@ impl Lowering<'_, '_> {
 }
 
 pub(super) fn has_unit(node: &Node) -> bool {
-    node.get("unit").is_some_and(|unit| UNITS.iter().any(|(own, _)| unit.as_str() == Some(own)))
+    node.get("unit").is_some_and(|unit| UNITS.iter().any(|(name, _)| unit.as_str() == Some(name)))
 }

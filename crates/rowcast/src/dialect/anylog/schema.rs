@@ -227,7 +227,7 @@ fn stamp_scalars(columns: &mut Vec<Column>) {
 /// Whether some column reads the message, and none needs the reading.
 fn keeps_empty(columns: &[Column]) -> bool {
     let at = |place: Place, start| match place {
-        Place::At(Slot { start: own, .. }) | Place::Whole(own) => own == start,
+        Place::At(Slot { start: found, .. }) | Place::Whole(found) => found == start,
         Place::Followed(Base::Message | Base::Parent) => start == Start::Message,
         Place::Followed(_) | Place::Key | Place::Index | Place::ParentKey => {
             start == Start::Reading
@@ -238,7 +238,7 @@ fn keeps_empty(columns: &[Column]) -> bool {
         Action::Cell(CellRule { source: Source::Bring { bring, .. }, .. }) => {
             bring.paths().any(|p| at(p.place, start))
         }
-        Action::Star(Star::Every { start: own, .. }) => *own == start,
+        Action::Star(Star::Every { start: found, .. }) => *found == start,
         Action::Star(Star::Listed { paths, .. }) => paths.iter().any(|path| at(path.place, start)),
         _ => false,
     };

@@ -67,7 +67,7 @@ impl<'l> Lowering<'l, '_> {
         }
         let typed = node
             .member("type")
-            .filter(|own| own.value.as_str().is_some_and(|name| name.trim() != "*"));
+            .filter(|member| member.value.as_str().is_some_and(|name| name.trim() != "*"));
         let idle = ["apply", "value", "blob"].iter().chain(refinement::ATTRIBUTES);
         for member in idle.filter_map(|attribute| node.member(attribute)).chain(typed) {
             let message = format!("`{}` has no effect on `*`", member.key);

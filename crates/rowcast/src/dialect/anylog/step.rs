@@ -11,7 +11,7 @@ use crate::text::{nearest, shorten};
 use crate::value::Raw;
 use crate::value::arithmetic::Number;
 
-const WORDS: [&str; 9] = [
+const PLAIN_STEPS: [&str; 9] = [
     "epoch_to_datetime",
     "json_dump",
     "base64decoding",
@@ -23,7 +23,7 @@ const WORDS: [&str; 9] = [
     "trim",
 ];
 /// Each step that is an object, with a value for an example.
-const OBJECTS: [(&str, &str); 9] = [
+const OBJECT_STEPS: [(&str, &str); 9] = [
     ("scale", "0.1"),
     ("divide", "1.8"),
     ("offset", "-40"),
@@ -79,14 +79,16 @@ impl Lowering<'_, '_> {
     }
 
     fn unknown_step(&mut self, name: &str, span: Span) -> Option<Step> {
-        let names = WORDS.into_iter().chain(OBJECTS.map(|(name, _)| name));
-        let slip = nearest(name, names).map(|near| {
+        let names = PLAIN_STEPS.into_iter().chain(OBJECT_STEPS.map(|(name, _)| name));
+        let typo = nearest(name, names).map(|near| {
             (
                 near,
-                OBJECTS.iter().find(|(own, _)| *own == near && (near != "round" || name == near)),
+                OBJECT_STEPS
+                    .iter()
+                    .find(|(step, _)| *step == near && (near != "round" || name == near)),
             )
         });
-        let (code, help) = match slip {
+        let (code, help) = match typo {
             Some((near, None)) if near == name => {
                 (Code::BadAttribute, format!("it takes no value: write \"{near}\" alone"))
             }
@@ -98,10 +100,13 @@ impl Lowering<'_, '_> {
             }
             Some((near, None)) => (Code::UnknownApply, format!("did you mean `{near}`?")),
             None => {
-                let objects = OBJECTS.map(|(name, _)| name).join(", ");
+                let objects = OBJECT_STEPS.map(|(name, _)| name).join(", ");
                 (
                     Code::UnknownApply,
-                    format!("the functions are {}; and as objects, {objects}", WORDS.join(", ")),
+                    format!(
+                        "the functions are {}; and as objects, {objects}",
+                        PLAIN_STEPS.join(", ")
+                    ),
                 )
             }
         };
@@ -129,7 +134,7 @@ impl Lowering<'_, '_> {
         };
         let name = member.key.as_str();
         let value = &member.value;
-        let Some((_, example)) = OBJECTS.iter().find(|(known, _)| *known == name) else {
+        let Some((_, example)) = OBJECT_STEPS.iter().find(|(known, _)| *known == name) else {
             return self.unknown_step(name, member.key_span);
         };
         if self.build.unbound_in(value) {

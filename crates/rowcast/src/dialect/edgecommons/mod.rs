@@ -7,7 +7,7 @@ use super::load::Declared;
 use super::projection::{Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Command, Expr, Hop, InputKind, Lens, Operand, Path, Policy, Readings, RecordSchema,
+    Bring, Command, Expr, Function, Hop, InputKind, Operand, Path, Policy, Readings, RecordSchema,
     Start, Statement, Test,
 };
 use crate::syntax::tree::Node;
@@ -17,7 +17,7 @@ use crate::value::token::Token;
 const DBMS: &str = "telemetry";
 const SAMPLES: &str = "body.samples";
 
-const SAMPLE_FORM: RecordSchema = RecordSchema {
+const SAMPLE_SCHEMA: RecordSchema = RecordSchema {
     record: "edgestreamlog.SignalSample",
     required: &["valueType", "tsMs", "offset"],
     blank_in_avro: &[
@@ -33,21 +33,21 @@ const SAMPLE_FORM: RecordSchema = RecordSchema {
     avro_union: Some(("value", &["valueDouble", "valueLong", "valueBool", "valueString"])),
     ..RecordSchema::PLAIN
 };
-const RAW_FORM: RecordSchema = RecordSchema {
+const RAW_SCHEMA: RecordSchema = RecordSchema {
     record: "edgestreamlog.RawMessage",
     required: &["offset", "partitionKey", "tsMs", "payload"],
     ..RecordSchema::PLAIN
 };
-const UNMAPPED_FORM: RecordSchema = RecordSchema { mark: "_unmapped", ..RAW_FORM };
-const PROJECTION_FORM: RecordSchema =
+const UNMAPPED_SCHEMA: RecordSchema = RecordSchema { mark: "_unmapped", ..RAW_SCHEMA };
+const PROJECTION_SCHEMA: RecordSchema =
     RecordSchema { record: "edgestreamlog.Projection", ..RecordSchema::PLAIN };
 
 const KINDS: [Kind; 5] = [
-    ("string", "varchar", Some(Lens::SortedText)),
-    ("long", "bigint", Some(Lens::Long)),
-    ("double", "float", Some(Lens::Only(JsonType::Number))),
-    ("bool", "bool", Some(Lens::Only(JsonType::Bool))),
-    ("json", "varchar", Some(Lens::SortedJson)),
+    ("string", "varchar", Some(Function::SortedText)),
+    ("long", "bigint", Some(Function::Long)),
+    ("double", "float", Some(Function::Only(JsonType::Number))),
+    ("bool", "bool", Some(Function::Only(JsonType::Bool))),
+    ("json", "varchar", Some(Function::SortedJson)),
 ];
 
 /// The sink's object, in a policy that may be just that.
@@ -81,11 +81,11 @@ pub(super) fn lower(
         projection.build.options.table.as_deref().unwrap_or(if is_raw { "raw" } else { "rows" });
     if is_raw {
         raw(&mut projection, key);
-        return projection.finish(&declared.id, DBMS, table, Readings::Message, &RAW_FORM);
+        return projection.finish(&declared.id, DBMS, table, Readings::Message, &RAW_SCHEMA);
     }
     if let Some(rows) = projection.build.object(sink(body), "rows", &["explode", "columns"]) {
         let readings = declared_columns(&mut projection, rows);
-        return projection.finish(&declared.id, DBMS, table, readings, &PROJECTION_FORM);
+        return projection.finish(&declared.id, DBMS, table, readings, &PROJECTION_SCHEMA);
     }
     let samples = projection.path(Start::Message, SAMPLES);
     projection.readings = Some(elements_of(&samples));
@@ -98,7 +98,13 @@ pub(super) fn lower(
     }];
     Policy {
         script,
-        ..projection.finish(&declared.id, DBMS, table, Readings::ListOrNone(samples), &SAMPLE_FORM)
+        ..projection.finish(
+            &declared.id,
+            DBMS,
+            table,
+            Readings::ListOrNone(samples),
+            &SAMPLE_SCHEMA,
+        )
     }
 }
 
@@ -115,7 +121,7 @@ pub(super) fn lower_unmapped(build: &mut Build<'_>, declared: &Declared) -> Poli
         DBMS,
         "unmapped",
         Readings::Message,
-        &UNMAPPED_FORM,
+        &UNMAPPED_SCHEMA,
     )
 }
 
@@ -127,7 +133,7 @@ fn add_time(projection: &mut Projection<'_, '_>) {
     projection.add(
         "tsMs",
         "bigint",
-        Expr::Received.through(Lens::Millis),
+        Expr::Received.through(Function::Millis),
         "the receive time in milliseconds",
     );
 }
@@ -138,7 +144,7 @@ fn add_offset(projection: &mut Projection<'_, '_>) {
 
 fn raw(projection: &mut Projection<'_, '_>, key: &str) {
     add_offset(projection);
-    let found = projection.read(Start::Message, key).through(Lens::SortedText);
+    let found = projection.read(Start::Message, key).through(Function::SortedText);
     projection.add(
         "partitionKey",
         "varchar",
@@ -151,9 +157,9 @@ fn raw(projection: &mut Projection<'_, '_>, key: &str) {
 }
 
 fn sample_columns(projection: &mut Projection<'_, '_>) {
-    let string = |found: Expr| found.through(Lens::Only(JsonType::String));
-    let tags = projection.read(Start::Message, "tags").through(Lens::Only(JsonType::Object));
-    projection.add("tags", "varchar", tags.through(Lens::SortedText), "tags");
+    let string = |found: Expr| found.through(Function::Only(JsonType::String));
+    let tags = projection.read(Start::Message, "tags").through(Function::Only(JsonType::Object));
+    projection.add("tags", "varchar", tags.through(Function::SortedText), "tags");
     for (name, path) in [
         ("signalId", "body.signal.id"),
         ("signalName", "body.signal.name"),
@@ -164,22 +170,22 @@ fn sample_columns(projection: &mut Projection<'_, '_>) {
         projection.add(name, "varchar", string(found), path);
     }
     let value = projection.read(Start::Reading, "value");
-    let only = |token| value.clone().through(Lens::OnlyToken(token));
+    let only = |token| value.clone().through(Function::OnlyToken(token));
     projection.add("valueDouble", "float", only(Token::Double), "value, if a double");
     projection.add(
         "valueLong",
         "bigint",
-        only(Token::Long).through(Lens::Long),
+        only(Token::Long).through(Function::Long),
         "value, if a long",
     );
     projection.add("valueBool", "bool", only(Token::Boolean), "value, if a boolean");
     projection.add(
         "valueString",
         "varchar",
-        only(Token::String).through(Lens::SortedText),
+        only(Token::String).through(Function::SortedText),
         "value, if anything else",
     );
-    projection.add("valueType", "varchar", value.through(Lens::TokenName), "the type of value");
+    projection.add("valueType", "varchar", value.through(Function::TokenName), "the type of value");
     for spellings in [
         &["quality"][..],
         &["qualityRaw", "quality_raw"],

@@ -77,11 +77,11 @@ pub(super) fn file_settings(build: &mut Build<'_>, sink: &Node) -> FileSettings 
 fn folder(build: &mut Build<'_>, sink: &Node) -> Option<Vec<PathPart>> {
     let template = build.sub_path(sink, "partitionBy")?.replace("{yyyy-MM-dd}", "{yyyy}-{MM}-{dd}");
     let is_fixed = |key: &&str| {
-        let forms = [&super::SAMPLE_FORM, &super::RAW_FORM];
-        let union = super::SAMPLE_FORM.avro_union.map_or(&[][..], |(_, members)| members);
-        forms
+        let schemas = [&super::SAMPLE_SCHEMA, &super::RAW_SCHEMA];
+        let union = super::SAMPLE_SCHEMA.avro_union.map_or(&[][..], |(_, members)| members);
+        schemas
             .iter()
-            .flat_map(|form| form.required)
+            .flat_map(|schema| schema.required)
             .chain(union)
             .any(|name| name.eq_ignore_ascii_case(key))
     };

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::PROTECTED;
 use crate::dialect::projection::Projection;
-use crate::plan::{Expr, Lens, Start};
+use crate::plan::{Expr, Function, Start};
 
 pub(super) const CANONICAL: [&str; 16] = [
     "message_id",
@@ -39,25 +39,28 @@ fn first(projection: &mut Projection<'_, '_>, paths: &[&str]) -> Expr {
 
 pub(super) fn source_name(projection: &mut Projection<'_, '_>) -> Expr {
     Expr::First(vec![
-        first(projection, &["event"]).through(Lens::Filled),
+        first(projection, &["event"]).through(Function::Filled),
         first(projection, &["type"]),
     ])
 }
 
 pub(super) fn message_id(projection: &mut Projection<'_, '_>) -> Expr {
-    let digest = Expr::Path(projection.path(Start::Message, "")).through(Lens::Md5);
-    Expr::First(vec![first(projection, &["messageId", "message_id"]).through(Lens::Filled), digest])
+    let digest = Expr::Path(projection.path(Start::Message, "")).through(Function::Md5);
+    Expr::First(vec![
+        first(projection, &["messageId", "message_id"]).through(Function::Filled),
+        digest,
+    ])
 }
 
 fn received(projection: &mut Projection<'_, '_>) -> Expr {
-    let [camel, snake] =
-        ["receivedAt", "received_at"].map(|key| first(projection, &[key]).through(Lens::Instant));
+    let [camel, snake] = ["receivedAt", "received_at"]
+        .map(|key| first(projection, &[key]).through(Function::Instant));
     Expr::First(vec![camel, snake, Expr::Received])
 }
 
 pub(super) fn event_time(projection: &mut Projection<'_, '_>) -> Expr {
     Expr::First(vec![
-        first(projection, &["timestamp"]).through(Lens::Instant),
+        first(projection, &["timestamp"]).through(Function::Instant),
         received(projection),
     ])
 }
@@ -82,13 +85,13 @@ impl Fields<'_> {
             "page_url" => at(&["context.page.url"]),
             "page_path" => at(&["context.page.path"]),
             "page_referrer" => at(&["context.page.referrer"]),
-            "context_json" => (at(&["context"]).0.through(Lens::Json), "context as JSON"),
+            "context_json" => (at(&["context"]).0.through(Function::Json), "context as JSON"),
             "properties_json" => {
-                (projection.read(Start::Reading, "").through(Lens::Json), "the output as JSON")
+                (projection.read(Start::Reading, "").through(Function::Json), "the output as JSON")
             }
             "message_id" => (message_id(projection), "messageId, else the event's MD5"),
             "event_name" if !self.is_canonical && !self.vendor_names.is_empty() => (
-                source_name(projection).through(Lens::Lookup(self.vendor_names.clone())),
+                source_name(projection).through(Function::Lookup(self.vendor_names.clone())),
                 "the vendor's name, else event, else type",
             ),
             "event_name" | "source_event_name" => (source_name(projection), "event, else type"),
@@ -98,7 +101,7 @@ impl Fields<'_> {
             "event_timestamp" => (event_time(projection), "timestamp, else received_at"),
             _ => return None,
         };
-        Some((value.through(Lens::Text), text))
+        Some((value.through(Function::Text), text))
     }
 
     fn outranked(&self, projection: &mut Projection<'_, '_>, name: &str, built_in: Expr) -> Expr {

@@ -10,7 +10,7 @@ use super::load::Declared;
 use super::projection::{self, CODECS, Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Action, Bring, Column, Condition, Expr, FileFormat, FileSettings, Formula, InputKind, Lens,
+    Action, Bring, Column, Condition, Expr, FileFormat, FileSettings, Formula, Function, InputKind,
     Naming, Operand, PathPart, Policy, Readings, RecordSchema, Star, Start, Test,
 };
 use crate::syntax::Span;
@@ -34,14 +34,14 @@ const ATTRIBUTES: &[&str] = &[
 /// The built-in fields that no output field replaces.
 const PROTECTED: &[&str] = &["event_name", "source_event_name"];
 const FIXED: [&str; 3] = ["message_id", "event_name", "event_timestamp"];
-const INFERRED_FORM: RecordSchema =
+const INFERRED_SCHEMA: RecordSchema =
     RecordSchema { sorted_after: Some(FIXED.len()), ..RecordSchema::PLAIN };
 
 const KINDS: [Kind; 5] = [
     ("string", "varchar", None),
-    ("int64", "bigint", Some(Lens::Only(JsonType::Number))),
-    ("double", "float", Some(Lens::Only(JsonType::Number))),
-    ("boolean", "bool", Some(Lens::Only(JsonType::Bool))),
+    ("int64", "bigint", Some(Function::Only(JsonType::Number))),
+    ("double", "float", Some(Function::Only(JsonType::Number))),
+    ("boolean", "bool", Some(Function::Only(JsonType::Bool))),
     ("timestamp", "timestamp", None),
 ];
 
@@ -86,7 +86,7 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
     ];
     projection.columns.extend(notes.map(|(name, action)| Column::only(&name, action)));
 
-    let mut form = &RecordSchema::PLAIN;
+    let mut record_schema = &RecordSchema::PLAIN;
     if is_canonical {
         if body.get("schema_mode").is_none()
             && let Some(ignored) = body.get("schema_columns")
@@ -104,10 +104,16 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
         }
     } else if !declared_columns(&mut projection, body, &fields) {
         inferred_columns(&mut projection, &fields);
-        form = &INFERRED_FORM;
+        record_schema = &INFERRED_SCHEMA;
     }
     let table = projection.build.options.table.as_deref().unwrap_or("events");
-    projection.finish(&declared.id, "signal", table, Readings::Built(Box::new(blueprint)), form)
+    projection.finish(
+        &declared.id,
+        "signal",
+        table,
+        Readings::Built(Box::new(blueprint)),
+        record_schema,
+    )
 }
 
 fn file_settings(build: &mut Build<'_>, body: &Node, pipeline: &str) -> FileSettings {
