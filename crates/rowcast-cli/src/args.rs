@@ -73,6 +73,12 @@ pub struct Global {
         value_name = "DIR"
     )]
     pub registry: Option<PathBuf>,
+    /// The project file [default: rowcast.toml, if no POLICY is given]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Do not look for rowcast.toml
+    #[arg(long, global = true, conflicts_with = "config")]
+    pub no_config: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

@@ -6,6 +6,7 @@ mod destination;
 mod failure;
 mod live;
 mod policies;
+mod project;
 mod quantity;
 mod registry;
 mod render;
@@ -14,19 +15,36 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use clap::Parser;
-
-use crate::args::Cli;
+use crate::failure::Status;
+use crate::project::{CommandLine, Refusal};
 use crate::render::Reporter;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let line =
+        CommandLine::parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    let (cli, settings) = match line.resolve() {
+        Ok(resolved) => resolved,
+        Err(refusal) => {
+            return refuse(refusal, Reporter::new(line.global.diagnostics, line.global.quiet));
+        }
+    };
     // With this signal caught, a file-size limit is an error that can be explained.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default());
     let mut reporter = Reporter::new(cli.global.diagnostics, cli.global.quiet);
-    let status = commands::dispatch(cli.command, &cli.global, &mut reporter);
+    let status = commands::dispatch(cli.command, &settings, &cli.global, &mut reporter);
     let status = status.unwrap_or_else(|failure| reporter.failure(&failure));
     reporter.flush();
     ExitCode::from(status as u8)
+}
+
+fn refuse(refusal: Refusal, mut reporter: Reporter) -> ExitCode {
+    match refusal {
+        Refusal::Usage(error) => error.exit(),
+        Refusal::Project(errors) => reporter.diagnostics(&errors),
+        Refusal::Job(error) => reporter.error(&error),
+    }
+    reporter.summary(&[]);
+    reporter.flush();
+    ExitCode::from(Status::Unable as u8)
 }

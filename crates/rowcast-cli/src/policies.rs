@@ -5,36 +5,78 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rowcast::text::nearest;
-use rowcast::{Compiler, Loader, Plan, limits};
+use rowcast::{Compiler, Loader, Plan, SourceSettings, limits};
 use rowcast_io::internal::Input;
 
 use crate::args::{Global, PolicyFlags};
 use crate::failure::{Error, Failure};
+use crate::project::Settings;
 use crate::registry::Registry;
 use crate::render::Reporter;
 
-/// In a folder of policies, these are notes, messages or a store.
+/// In a folder of policies, these are notes, settings, messages or a store.
 const OTHER_FILES: &[&str] =
-    &["md", "jsonl", "ndjson", "gz", "zst", "db", "db-wal", "db-shm", "db-journal"];
+    &["md", "toml", "jsonl", "ndjson", "gz", "zst", "db", "db-wal", "db-shm", "db-journal"];
+
+/// A POLICY, with the settings that are for it alone.
+#[derive(Clone)]
+pub struct PolicySource {
+    /// A path or an id.
+    pub reference: PathBuf,
+    /// Where a relative path starts, if a project file names it.
+    pub project_folder: Option<PathBuf>,
+    pub settings: SourceSettings,
+}
+
+impl PolicySource {
+    pub fn argument(reference: PathBuf) -> Self {
+        Self { reference, project_folder: None, settings: SourceSettings::new() }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.project_folder.as_deref().unwrap_or(Path::new("")).join(&self.reference)
+    }
+
+    fn is_standard_input(&self) -> bool {
+        self.project_folder.is_none() && self.reference == Path::new("-")
+    }
+}
+
+pub struct PolicyText {
+    pub name: String,
+    pub bytes: Vec<u8>,
+    pub settings: SourceSettings,
+}
 
 /// Policy texts, and all that compiling them may reach.
 pub struct Policies {
     pub registry: Registry,
-    /// Each text with its name.
-    pub texts: Vec<(String, Vec<u8>)>,
-    /// The files that they came from.
-    pub files: Vec<PathBuf>,
+    pub texts: Vec<PolicyText>,
+    /// For each text, its real path or its name in the registry.
+    origins: Vec<PathBuf>,
+    project_folder: Option<PathBuf>,
 }
 
 /// Reads just enough of a file for the compiler to see whether it is too large.
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
     source.take(limits::POLICY_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// The file beside a missing one whose name is most like its own.
+/// The files below a folder that may be policies.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let may_be_policy = |path: &PathBuf| {
+        !path
+            .extension()
+            .is_some_and(|extension| OTHER_FILES.iter().any(|other| extension == *other))
+    };
+    let files = Input::list(&[folder.to_owned()], &[])?.into_iter().filter_map(|input| input.path);
+    Ok(files.filter(may_be_policy).collect())
+}
+
+/// The file beside a missing one that has the most similar name.
 fn similar_file(missing: &Path) -> Option<PathBuf> {
     let name = missing.extension().and(missing.file_name())?.to_str()?;
     let entries = Path::new(".").join(missing.parent()?).read_dir().ok()?.flatten();
@@ -49,93 +91,114 @@ impl Policies {
         Self {
             registry: Registry::new(global.registry.as_deref()),
             texts: Vec::new(),
-            files: Vec::new(),
+            origins: Vec::new(),
+            project_folder: None,
         }
     }
 
-    pub fn read<'p>(
+    pub fn read(
         global: &Global,
-        arguments: impl IntoIterator<Item = &'p PathBuf>,
+        sources: impl IntoIterator<Item = PolicySource>,
     ) -> Result<Self, Error> {
         let mut policies = Self::new(global);
-        arguments.into_iter().try_for_each(|argument| policies.add(argument)).map(|()| policies)
+        for source in sources {
+            policies.add(&source)?;
+            policies.project_folder = policies.project_folder.or(source.project_folder);
+        }
+        Ok(policies)
     }
 
-    fn add(&mut self, argument: &Path) -> Result<(), Error> {
+    /// A command's POLICY or its project's policies, and those of `--policy`.
+    pub fn of_command(
+        settings: &Settings,
+        flags: &PolicyFlags,
+        global: &Global,
+    ) -> Result<Self, Error> {
+        let more = flags.more.iter().cloned().map(PolicySource::argument);
+        Self::read(global, settings.policies.iter().cloned().chain(more))
+    }
+
+    fn add(&mut self, source: &PolicySource) -> Result<(), Error> {
         let read = |path: &Path| read(path).map_err(|error| Error::io("read", path, error));
+        let path = source.path();
         let mut found = Vec::new();
-        if argument.is_dir() {
-            for path in
-                Input::list(&[argument.to_owned()], &[])?.into_iter().filter_map(|input| input.path)
-            {
-                if !path
-                    .extension()
-                    .is_some_and(|extension| OTHER_FILES.iter().any(|other| extension == *other))
-                {
-                    found.extend(
-                        Some(read(&path)?)
-                            .filter(|text| !rowcast_conformance::is_case_file(text))
-                            .map(|text| (path, text)),
-                    );
+        if path.is_dir() {
+            for file in files_in(&path)? {
+                let bytes = read(&file)?;
+                if !rowcast_conformance::is_case_file(&bytes) {
+                    found.push((file, bytes));
                 }
             }
-        } else if argument.exists() || argument == Path::new("-") {
-            found.push((argument.to_owned(), read(argument)?));
+        } else if path.exists() || source.is_standard_input() {
+            found.push((path.clone(), read(&path)?));
         }
         if found.is_empty() {
-            let noun = if argument.is_dir() {
-                "policy in the folder"
-            } else {
-                "policy file, folder or id"
-            };
-            let text = self.registry.get(&argument.to_string_lossy(), noun).map_err(|error| {
-                match similar_file(argument) {
-                    Some(other) => Error::new(
-                        error.to_string(),
-                        format!("did you mean `{}`?", other.display()),
-                    ),
-                    None => error,
+            let noun =
+                if path.is_dir() { "policy in the folder" } else { "policy file, folder or id" };
+            let suggest = |error: Error| match similar_file(&path) {
+                Some(other) => {
+                    Error::new(error.to_string(), format!("did you mean `{}`?", other.display()))
                 }
-            })?;
-            self.texts.extend(Some(text).filter(|text| !self.texts.contains(text)));
+                None => error,
+            };
+            let (name, bytes) =
+                self.registry.get(&source.reference.to_string_lossy(), noun).map_err(suggest)?;
+            self.add_text(source, PathBuf::from(&name), name, bytes);
         }
-        for (path, text) in found {
-            // A file that is named twice would double its rows.
-            let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-            if !self.files.contains(&real) {
-                self.texts.push((path.display().to_string(), text));
-                self.files.push(real);
-            }
+        for (file, bytes) in found {
+            let name = file.display().to_string();
+            self.add_text(source, file.canonicalize().unwrap_or(file), name, bytes);
         }
         Ok(())
     }
 
+    /// A policy that is named twice would double its rows. Only a project may repeat one, with other
+    /// settings.
+    fn add_text(&mut self, source: &PolicySource, origin: PathBuf, name: String, bytes: Vec<u8>) {
+        let is_repeat = self.origins.iter().zip(&self.texts).any(|(earlier, text)| {
+            *earlier == origin
+                && (source.project_folder.is_none() || text.settings == source.settings)
+        });
+        if !is_repeat {
+            self.texts.push(PolicyText { name, bytes, settings: source.settings.clone() });
+            self.origins.push(origin);
+        }
+    }
+
     pub fn compiler(&self, flags: &PolicyFlags) -> Compiler<'_> {
-        let compiler = Compiler::new().loader(self);
-        let compiler =
-            self.texts.iter().fold(compiler, |compiler, (name, text)| compiler.source(name, text));
-        let compiler = flags.dbms.iter().fold(compiler, Compiler::dbms);
-        let compiler = flags.table.iter().fold(compiler, Compiler::table);
+        let mut compiler = Compiler::new().loader(self);
+        for text in &self.texts {
+            compiler = compiler.source_with(&text.name, &text.bytes, text.settings.clone());
+        }
+        if let Some(dbms) = &flags.dbms {
+            compiler = compiler.dbms(dbms);
+        }
+        if let Some(table) = &flags.table {
+            compiler = compiler.table(table);
+        }
         flags.variables.iter().fold(compiler, |compiler, (name, value)| compiler.var(name, value))
     }
 
-    /// Compiles a command's policies, and reports their warnings. Gives their files too.
+    /// Compiles a command's policies, and reports their warnings. Also gives the paths that are no
+    /// input: their files, and the project's.
     pub fn plan(
-        first: &PathBuf,
+        settings: &Settings,
         flags: &PolicyFlags,
         global: &Global,
         reporter: &mut Reporter,
     ) -> Result<(Plan, Vec<PathBuf>), Failure> {
-        let policies = Self::read(global, [first].into_iter().chain(&flags.more))?;
+        let policies = Self::of_command(settings, flags, global)?;
         let plan = policies.compiler(flags).compile()?;
         reporter.diagnostics(plan.warnings());
-        Ok((plan, policies.files))
+        Ok((plan, [policies.origins, settings.excluded.clone()].concat()))
     }
 }
 
 impl Loader for Policies {
     fn file(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        Some(Path::new(path)).filter(|path| path.is_file()).map(read).transpose()
+        let in_project = self.project_folder.as_ref().map(|folder| folder.join(path));
+        let mut candidates = in_project.into_iter().chain([PathBuf::from(path)]);
+        candidates.find(|path| path.is_file()).map(|path| read(&path)).transpose()
     }
 
     fn environment(&self, name: &str) -> Option<String> {

@@ -1,14 +1,17 @@
 //! Compiles policies into a plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::{fmt, io};
+
+use serde_json::json;
 
 use crate::diagnostic::{CompileError, Diagnostic};
 use crate::dialect::{self, Build, Loaded};
 use crate::mapper::Mapper;
 use crate::plan::{Action, Client, FileSettings, InputKind, Program, Star, TopicFilter};
 use crate::session::{Session, Stage};
+use crate::source::{self, Source, SourceRecord, SourceSettings};
 use crate::text::shorten;
 use crate::{Code, Findings};
 
@@ -67,7 +70,8 @@ impl Plan {
         &self.program.identity
     }
 
-    /// The entries' keys as `policies`, and the compiler's `dbms`, `table` and `vars`.
+    /// The entries' keys as `policies`, and the compiler's `dbms`, `table` and `vars`. Where a text
+    /// has settings, `sources` has those of each. [`Compiler::defaults_from`] reads it.
     pub fn flags(&self) -> &serde_json::Value {
         &self.program.flags
     }
@@ -188,7 +192,7 @@ impl Loader for NoLoader {}
 #[derive(Clone)]
 #[must_use]
 pub struct Compiler<'l> {
-    sources: Vec<(String, Vec<u8>)>,
+    pub(crate) sources: Vec<Source>,
     pub(crate) dbms: Option<String>,
     pub(crate) table: Option<String>,
     pub(crate) variables: BTreeMap<String, String>,
@@ -202,13 +206,41 @@ pub struct Compiler<'l> {
 impl<'l> Compiler<'l> {
     /// A compiler with no texts and no settings.
     pub fn new() -> Self {
-        let (sources, dbms, table, variables, is_for_registry, compiles_all) = Default::default();
-        Self { sources, dbms, table, variables, loader: &NoLoader, is_for_registry, compiles_all }
+        Self {
+            sources: Vec::new(),
+            dbms: None,
+            table: None,
+            variables: BTreeMap::new(),
+            loader: &NoLoader,
+            is_for_registry: false,
+            compiles_all: false,
+        }
     }
 
     /// Adds a text, as [`Plan::compile`] takes it, in UTF-8 or UTF-16. Diagnostics call it `name`.
-    pub fn source(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
-        self.sources.push((name.into(), text.as_ref().to_vec()));
+    pub fn source(self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
+        self.source_with(name, text, SourceSettings::new())
+    }
+
+    /// Adds a text, with settings that no other text sees.
+    ///
+    /// ```
+    /// use rowcast::{Compiler, SourceSettings};
+    ///
+    /// let policy = r#"{"mapping": {"id": "m", "dbms": "plant", "table": !line, "topic": "meter",
+    ///     "schema": {"v": {"type": "int"}}}}"#;
+    /// let north = SourceSettings::new().topic("north/#").var("line", "north");
+    /// let plan = Compiler::new().source_with("meter.json", policy, north).compile()?;
+    /// assert_eq!(plan.topics(), ["north/#"]);
+    /// # Ok::<(), rowcast::CompileError>(())
+    /// ```
+    pub fn source_with(
+        mut self,
+        name: impl Into<String>,
+        text: impl AsRef<[u8]>,
+        settings: SourceSettings,
+    ) -> Self {
+        self.sources.push(Source { name: name.into(), text: text.as_ref().to_vec(), settings });
         self
     }
 
@@ -231,6 +263,54 @@ impl<'l> Compiler<'l> {
     /// Lets the texts reach files, the environment and other policies.
     pub fn loader(self, loader: &'l dyn Loader) -> Self {
         Self { loader, ..self }
+    }
+
+    /// Takes each setting that it has not been given from the [`flags`](Plan::flags) of an earlier
+    /// plan, so that a message can be mapped again as it was. Call it last: a text gets the settings
+    /// of the earlier text that had one of its policies' ids.
+    pub fn defaults_from(mut self, flags: &serde_json::Value) -> Self {
+        let given = self.variables.clone();
+        self.dbms = self.dbms.or_else(|| flags["dbms"].as_str().map(str::to_owned));
+        self.table = self.table.or_else(|| flags["table"].as_str().map(str::to_owned));
+        self.variables = source::variables(&flags["vars"]);
+        self.variables.extend(given.clone());
+
+        let records = flags["sources"].as_array().into_iter().flatten();
+        let mut records: Vec<_> = records.map(SourceRecord::from_json).collect();
+        for record in &mut records {
+            record.settings.variables.retain(|name, _| !given.contains_key(name));
+        }
+        self.restore(&records);
+        self
+    }
+
+    /// Puts the settings of each record under those of its text.
+    fn restore(&mut self, records: &[SourceRecord]) {
+        let given = self.sources.clone();
+        // With one text then and one now, its id may have changed.
+        let is_sole = records.len() == 1 && given.len() == 1;
+        let mut taken = BTreeMap::<usize, &SourceRecord>::new();
+        for record in records {
+            let free = given.iter().enumerate().find(|(index, source)| {
+                !taken.contains_key(index) && (is_sole || self.is_recorded_as(source, record))
+            });
+            if let Some((index, source)) = free {
+                self.sources[index] = source.over(&record.settings);
+                taken.insert(index, record);
+            } else if let Some((&index, _)) = taken.iter().find(|(_, twin)| twin.ids == record.ids)
+            {
+                // The text was given more than once then, each time with other settings.
+                let source = Source { settings: SourceSettings::new(), ..given[index].clone() };
+                self.sources.push(source.over(&record.settings));
+            }
+        }
+    }
+
+    fn is_recorded_as(&self, source: &Source, record: &SourceRecord) -> bool {
+        // An id can be a variable, so the text is read with the record's.
+        let trial = Self { sources: vec![source.over(&record.settings)], ..self.clone() };
+        let loaded = trial.load(&mut Build::new(&trial));
+        record.ids.iter().any(|id| loaded.names(id))
     }
 
     /// Compiles the texts together. Every policy in them sees every message.
@@ -267,29 +347,66 @@ impl<'l> Compiler<'l> {
         &self,
         look: impl FnOnce(&Loaded) -> T,
     ) -> Result<(Plan, T), CompileError> {
-        let (mut build, mut loaded) = (Build::new(self), Loaded::default());
-        for (name, text) in &self.sources {
-            loaded.read(&mut build, name, text);
-        }
-        if self.sources.is_empty() {
-            loaded.read(&mut build, "policy", b"");
-        }
+        let mut build = Build::new(self);
+        let loaded = self.load(&mut build);
         let seen = look(&loaded);
-        dialect::link(&mut build, loaded);
+        let policy_sources = dialect::link(&mut build, loaded);
         let mut program = build.finish()?;
         program.entry_sets = program
             .entries
             .iter()
             .map(|entry| program.policies[entry.policy as usize].sets.len())
             .sum();
-        let mut ids: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
-        ids.sort();
-        program.identity =
-            serde_json::json!([ids, self.dbms, self.table, self.variables]).to_string();
-        program.flags = serde_json::json!({
-            "policies": ids, "dbms": self.dbms, "table": self.table, "vars": self.variables,
-        });
+        self.record_settings(&mut program, &policy_sources);
         Ok((Plan { program: Arc::new(program) }, seen))
+    }
+
+    fn load(&self, build: &mut Build<'_>) -> Loaded {
+        let mut loaded = Loaded::default();
+        for (index, source) in self.sources.iter().enumerate() {
+            build.source = index;
+            loaded.read(build, &source.name, &source.text);
+        }
+        if self.sources.is_empty() {
+            loaded.read(build, "policy", b"");
+        }
+        loaded
+    }
+
+    pub(crate) fn settings_of(&self, source: usize) -> &SourceSettings {
+        static NONE: SourceSettings = SourceSettings::new();
+        self.sources.get(source).map_or(&NONE, |source| &source.settings)
+    }
+
+    /// Sets the identity and the flags. Stores keep both, so neither may change for a compilation
+    /// whose texts have no settings.
+    fn record_settings(&self, program: &mut Program, policy_sources: &[usize]) {
+        let mut keys: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
+        keys.sort();
+        let mut identity =
+            vec![json!(keys), json!(self.dbms), json!(self.table), json!(self.variables)];
+        let mut flags = json!({
+            "policies": keys, "dbms": self.dbms, "table": self.table, "vars": self.variables,
+        });
+        if self.sources.iter().any(|source| !source.settings.is_empty()) {
+            let of_entries = program.entries.iter().map(|entry| {
+                let policy = entry.policy as usize;
+                let settings = self.settings_of(policy_sources[policy]);
+                (&program.policies[policy].id, &settings.topics, &settings.variables)
+            });
+            // A set, since the order of the texts does not make another load.
+            identity.push(json!(of_entries.collect::<BTreeSet<_>>()));
+            let records = self.sources.iter().enumerate().map(|(index, source)| {
+                let policies = program.policies.iter().zip(policy_sources);
+                let ids = policies
+                    .filter(|(_, from)| **from == index)
+                    .map(|(policy, _)| policy.id.clone());
+                SourceRecord { ids: ids.collect(), settings: source.settings.clone() }.to_json()
+            });
+            flags["sources"] = records.collect();
+        }
+        program.identity = json!(identity).to_string();
+        program.flags = flags;
     }
 }
 
@@ -301,7 +418,7 @@ impl Default for Compiler<'_> {
 
 impl fmt::Debug for Compiler<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.sources.iter().map(|(name, _)| name).collect();
+        let names: Vec<_> = self.sources.iter().map(|source| &source.name).collect();
         f.debug_struct("Compiler").field("sources", &names).finish_non_exhaustive()
     }
 }

@@ -46,7 +46,15 @@ impl Diagnostic {
         }
     }
 
-    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+    /// An error in a text that the caller reads, such as a file of settings, so that it can be shown
+    /// as those of policies are.
+    pub fn error_at(code: Code, message: impl Into<String>, location: Location) -> Self {
+        Self { is_error: true, location: Some(location), ..Self::warning(code, message) }
+    }
+
+    /// Says how to mend it.
+    #[must_use]
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
@@ -95,6 +103,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// The bytes `span` of a text whose lines end with `\n`.
+    pub fn new(file: impl Into<String>, text: impl Into<String>, span: Range<usize>) -> Self {
+        Self { file: Arc::new(SourceFile { name: file.into(), text: text.into() }), span }
+    }
+
     /// The name under which the text was given.
     pub fn file(&self) -> &str {
         &self.file.name

@@ -56,6 +56,7 @@ mod plan;
 mod reject;
 mod row;
 mod session;
+mod source;
 mod syntax;
 mod value;
 
@@ -70,4 +71,5 @@ pub use plan::{Client, topic_filter};
 pub use reject::{Position, Reject};
 pub use row::{Blob, Row};
 pub use session::{Mapped, Session, Stage, StateError};
+pub use source::SourceSettings;
 pub use value::{ParseTimestampError, Timestamp, Value};

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use crate::args::{Global, PolicyFlags, UnusedFlags};
 use crate::failure::{Outcome, Status};
 use crate::policies::Policies;
+use crate::project::Settings;
 use crate::render::{Reporter, counted};
 
 /// Compile policies, and report their errors and all that is doubtful
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast check policies/ --strict")]
 pub struct Args {
-    /// Policy files, folders of them, or ids
-    #[arg(required = true)]
-    policy: Vec<PathBuf>,
+    /// Policy files, folders of them, or ids [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Vec<PathBuf>,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -26,8 +27,8 @@ pub struct Args {
     _unused: UnusedFlags,
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let policies = Policies::read(global, args.policy.iter().chain(&args.policy_flags.more))?;
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let policies = Policies::of_command(settings, &args.policy_flags, global)?;
     let diagnostics = match policies.compiler(&args.policy_flags).check() {
         Ok(plan) => {
             let lints =

@@ -22,20 +22,26 @@ use rowcast_io::internal::{Envelope, Input, Opener, Splitter, each_message};
 
 use crate::args::{Cli, Command, Global, InputFlags};
 use crate::failure::{Error, Outcome, Status};
+use crate::project::Settings;
 use crate::render::{Reporter, print};
 
-pub fn dispatch(command: Command, global: &Global, reporter: &mut Reporter) -> Outcome {
+pub fn dispatch(
+    command: Command,
+    settings: &Settings,
+    global: &Global,
+    reporter: &mut Reporter,
+) -> Outcome {
     let text = match command {
-        Command::Map(args) => return map::run(&args, global, reporter),
-        Command::Run(args) => return run::run(&args, global, reporter),
-        Command::Serve(args) => return serve::run(&args, global, reporter),
-        Command::Check(args) => return check::run(&args, global, reporter),
-        Command::Explain(args) => return explain::run(&args, global, reporter),
+        Command::Map(args) => return map::run(&args, settings, global, reporter),
+        Command::Run(args) => return run::run(&args, settings, global, reporter),
+        Command::Serve(args) => return serve::run(&args, settings, global, reporter),
+        Command::Check(args) => return check::run(&args, settings, global, reporter),
+        Command::Explain(args) => return explain::run(&args, settings, global, reporter),
         Command::Infer(args) => return infer::run(&args, global, reporter),
-        Command::Test(args) => return test::run(&args, global),
+        Command::Test(args) => return test::run(&args, settings, global),
         Command::Policy(args) => return policy::run(&args, global, reporter),
-        Command::Rejects(args) => return rejects::run(&args, global, reporter),
-        Command::Query(args) => return query::run(&args),
+        Command::Rejects(args) => return rejects::run(&args, settings, global, reporter),
+        Command::Query(args) => return query::run(&args, settings),
         Command::Schema => include_str!("../policy.schema.json").into(),
         Command::Reference => reference::markdown().into_bytes(),
         Command::Completions { shell } => {

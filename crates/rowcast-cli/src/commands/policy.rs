@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::rejects::ListFormat;
 use crate::args::{Global, PolicyFlags, variable};
 use crate::failure::{Error, Failure, Outcome, Status};
-use crate::policies::Policies;
+use crate::policies::{Policies, PolicySource, PolicyText};
 use crate::registry::Registry;
 use crate::render::{Cell, Reporter, Table, print, print_json};
 
@@ -74,18 +74,23 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let mut policies = Policies::new(global);
     let registry = &policies.registry;
     match &args.action {
-        Action::Add { policy, replace, variables } => {
-            add(&Policies::read(global, policy)?, variables, *replace, reporter)?
-        }
+        Action::Add { policy, replace, variables } => add(
+            &Policies::read(global, policy.iter().cloned().map(PolicySource::argument))?,
+            variables,
+            *replace,
+            reporter,
+        )?,
         Action::List { format } => list(registry, ListFormat::is_table(*format))?,
         Action::Show { id } => print_json(&registry.get(id, "policy")?.1)?,
         Action::Set { id, path, value, append } => {
             let _lock = registry.lock()?;
             let (name, text) = registry.get(id, "policy")?;
-            policies.texts.push((
-                format!("{id}, as edited"),
-                rowcast::edited(&name, &text, path, value, *append)?.into(),
-            ));
+            let edited = rowcast::edited(&name, &text, path, value, *append)?;
+            policies.texts.push(PolicyText {
+                name: format!("{id}, as edited"),
+                bytes: edited.into(),
+                settings: Default::default(),
+            });
             match validated(&policies, &[], reporter)?.as_slice() {
                 [(same, json)] if same == id => policies.registry.put(id, json)?,
                 _ => {

@@ -6,8 +6,8 @@ use rowcast::Value;
 use rowcast::text::write_string;
 use rowcast_io::internal::{Answer, catalog, query};
 
-use crate::destination::DEFAULT_STORE;
 use crate::failure::{Error, Outcome, Status};
+use crate::project::Settings;
 use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
 
 /// Read a store with SQL, or list its tables and loads
@@ -16,11 +16,12 @@ use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
     after_help = "Example:\n  rowcast query plant-data 'select * from plant.boiler limit 10'"
 )]
 pub struct Args {
-    /// The store
-    #[arg(default_value = DEFAULT_STORE)]
-    dest: PathBuf,
+    /// The store [default: the project's, else rowcast-data]
+    #[arg(id = "dest", value_name = "DEST")]
+    _dest: Option<PathBuf>,
     /// One SQLite statement that only reads. A table is dbms.table
-    sql: Option<String>,
+    #[arg(id = "sql", value_name = "SQL")]
+    _sql: Option<String>,
     /// How rows are printed [default: table on a terminal, else jsonl]
     #[arg(short, long, value_enum)]
     format: Option<RowFormat>,
@@ -28,11 +29,22 @@ pub struct Args {
     csv: CsvFlags,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub fn run(args: &Args, settings: &Settings) -> Outcome {
+    let no_store = || {
+        Error::new(
+            "`query` reads a folder of SQLite files, and the destination is none",
+            "name such a folder: rowcast query DEST",
+        )
+    };
+    let store = settings
+        .outputs
+        .iter()
+        .find_map(|output| output.store.sqlite_folder())
+        .ok_or_else(no_store)?;
     let mut printer = Printer::new(RowFormat::or_default(args.format), args.csv);
-    match &args.sql {
-        Some(sql) => query(&args.dest, sql, &mut printer)?,
-        None => list(&args.dest, &mut printer)?,
+    match &settings.sql {
+        Some(sql) => query(store, sql, &mut printer)?,
+        None => list(store, &mut printer)?,
     }
     Ok(printer.flush().map(|()| Status::Done)?)
 }

@@ -15,6 +15,7 @@ use crate::args::{Global, PolicyFlags, UnusedFlags};
 use crate::destination::{StoreFlags, Whereabouts};
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::policies::Policies;
+use crate::project::Settings;
 use crate::quantity::duration;
 use crate::render::{Cell, Reporter, RowFormat, Table, counted, print, print_json};
 
@@ -39,7 +40,7 @@ enum Action {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
-        store: Whereabouts,
+        _store: Whereabouts,
     },
     Replay(Box<ReplayArgs>),
     /// Drop rejected messages for good
@@ -48,7 +49,7 @@ enum Action {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
-        store: Whereabouts,
+        _store: Whereabouts,
     },
 }
 
@@ -71,8 +72,9 @@ impl ListFormat {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast rejects replay policy.json --out plant-data")]
 struct ReplayArgs {
-    /// The mended policy: a file, a folder or an id
-    policy: PathBuf,
+    /// The mended policy: a file, a folder or an id [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Option<PathBuf>,
     /// Where `readings` or `params` have changed, map all of a partly stored message
     #[arg(long)]
     whole: bool,
@@ -88,7 +90,7 @@ struct ReplayArgs {
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    store: StoreFlags,
+    _store: StoreFlags,
     #[command(flatten)]
     policy_flags: PolicyFlags,
     #[command(flatten)]
@@ -126,10 +128,11 @@ impl Filter {
     }
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let store = &settings.sole_output()?.store.whereabouts;
     match &args.action {
-        Action::Replay(args) => return replay(args, global, reporter),
-        Action::List { store, format, filter } => {
+        Action::Replay(args) => return replay(args, settings, global, reporter),
+        Action::List { format, filter, .. } => {
             let mut table = ListFormat::is_table(*format)
                 .then(|| Table::new(&["id", "from", "code", "column", "message", "payload"]));
             let mut count = 0;
@@ -145,7 +148,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
                 reporter.note("There are no such rejects.");
             }
         }
-        Action::Clear { store, filter } => {
+        Action::Clear { filter, .. } => {
             reporter.note(format!(
                 "Dropped {}",
                 counted(store.clear_rejects(&filter.resolved())? as u64, "reject")
@@ -225,29 +228,20 @@ fn print_record(kept: &Kept) -> Result<(), Error> {
     print_json((serde_json::to_string(&record).unwrap_or_default() + "\n").as_bytes())
 }
 
-/// The flags that a reject was first mapped with, under those that are given now.
-fn merged(stored: &serde_json::Value, given: &PolicyFlags) -> PolicyFlags {
-    let name = |key: &str| stored[key].as_str().map(str::to_owned);
-    let variables = stored["vars"].as_object().into_iter().flatten();
-    let variables =
-        variables.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
-    PolicyFlags {
-        more: Vec::new(),
-        dbms: given.dbms.clone().or_else(|| name("dbms")),
-        table: given.table.clone().or_else(|| name("table")),
-        variables: variables.chain(given.variables.iter().cloned()).collect(),
-    }
-}
-
-fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let policies =
-        Policies::read(global, [&args.policy].into_iter().chain(&args.policy_flags.more))?;
+fn replay(
+    args: &ReplayArgs,
+    settings: &Settings,
+    global: &Global,
+    reporter: &mut Reporter,
+) -> Outcome {
+    let output = settings.sole_output()?;
+    let policies = Policies::of_command(settings, &args.policy_flags, global)?;
     let filter = args.filter.resolved();
     // Every plan is compiled first, so that a faulty policy changes nothing.
     let mut plans = Vec::<(serde_json::Value, _)>::new();
-    args.store.whereabouts.list_rejects(&filter, |kept| {
+    output.store.whereabouts.list_rejects(&filter, |kept| {
         if plans.iter().all(|(flags, _)| *flags != kept.flags) {
-            let plan = policies.compiler(&merged(&kept.flags, &args.policy_flags)).compile();
+            let plan = policies.compiler(&args.policy_flags).defaults_from(&kept.flags).compile();
             plans.push((kept.flags, plan));
         }
         Ok(())
@@ -258,7 +252,7 @@ fn replay(args: &ReplayArgs, global: &Global, reporter: &mut Reporter) -> Outcom
         .collect::<Result<Vec<_>, Failure>>()?;
     reporter.diagnostics(plans.first().map_or(&[], |(_, plan)| plan.warnings()));
 
-    let mut store = args.store.resolve(
+    let mut store = output.store.resolve(
         plans.first().and_then(|(_, plan)| plan.file_settings()),
         Role::Replay,
         (global, reporter),

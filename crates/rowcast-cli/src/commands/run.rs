@@ -10,6 +10,7 @@ use crate::args::{Global, InputFlags, PolicyFlags};
 use crate::destination::{Destination, StoreFlags};
 use crate::failure::{Error, Outcome, Status};
 use crate::policies::Policies;
+use crate::project::Settings;
 use crate::render::{Reporter, counted, shell_word};
 
 const LISTED_TABLES: usize = 30;
@@ -21,34 +22,37 @@ const LISTED_TABLES: usize = 30;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast run policy.json logs/ --out plant-data")]
 pub struct Args {
-    /// A policy file, a folder of them, or the id of a registered or built-in policy
-    policy: PathBuf,
+    /// A policy file, a folder of them, or the id of a registered or built-in policy [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Option<PathBuf>,
     /// Files or folders of messages [default: standard input]
-    input: Vec<PathBuf>,
+    #[arg(id = "input", value_name = "INPUT")]
+    _input: Vec<PathBuf>,
     /// Load each file from its start, even if the store already has its rows
     #[arg(long)]
     again: bool,
     #[command(flatten)]
-    store: StoreFlags,
+    _store: StoreFlags,
     #[command(flatten)]
     policy_flags: PolicyFlags,
     #[command(flatten)]
     input_flags: InputFlags,
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
     let started = Instant::now();
-    let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
-    let is_live = Input::has_pipe(&args.input);
-    let store = args.store.resolve(
+    let output = settings.sole_output()?;
+    let (plan, mut excluded) = Policies::plan(settings, &args.policy_flags, global, reporter)?;
+    let is_live = Input::has_pipe(&settings.inputs);
+    let store = output.store.resolve(
         plan.file_settings(),
         if is_live { Role::Stream } else { Role::Load },
         (global, reporter),
     )?;
-    refuse_own_output(&args.input, &store)?;
+    refuse_own_output(&settings.inputs, &store)?;
     store.check(&plan, reporter)?;
     excluded.extend(store.folders.iter().cloned());
-    let inputs = super::inputs(&args.input, &excluded, reporter)?;
+    let inputs = super::inputs(&settings.inputs, &excluded, reporter)?;
     let mut writer = Writer::open(&store.state, plan.identity(), store.settings.clone())?;
     reporter.catch_interrupts();
     // Rows of a pipe that wait for their file cannot be read again.
@@ -67,7 +71,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         now: flags.now,
         threads,
         is_again: args.again,
-        retry_for: args.store.retry_for(),
+        retry_for: output.store.retry_for(),
         bytes_read,
     };
     let mut loader = Loader::new(&plan, &mut writer, loading.clone());

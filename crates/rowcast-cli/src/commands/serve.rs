@@ -11,11 +11,11 @@ use rowcast::text::printable;
 use rowcast_io::internal::{self as io, Keeping, Role, Service, Sources};
 
 use crate::args::{Global, PolicyFlags, message_size};
-use crate::destination::StoreFlags;
 use crate::failure::{Error, Failure, Outcome, Status};
 use crate::live::{HttpFlags, KafkaFlags, LiveLog, MqttFlags, listen};
 use crate::policies::Policies;
-use crate::quantity::{lifetime, size};
+use crate::project::{Output, Settings};
+use crate::quantity::size;
 use crate::render::{Reporter, print};
 
 /// How often signals are looked at.
@@ -29,8 +29,12 @@ const TICK: Duration = Duration::from_millis(50);
     after_help = "Example:\n  rowcast serve policy.json --mqtt mqtt://localhost --out plant-data"
 )]
 pub struct Args {
-    /// A policy file, a folder of them, or the id of a registered or built-in policy
-    policy: PathBuf,
+    /// A policy file, a folder of them, or the id of a registered or built-in policy [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Option<PathBuf>,
+    /// Which service this is, where several write to one destination
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
     /// Share the messages with the other services of this group
     #[arg(long, value_name = "NAME", value_parser = group)]
     group: Option<String>,
@@ -40,9 +44,6 @@ pub struct Args {
     /// Serve /metrics and /healthz on a port of this machine alone, or on HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
-    /// From a local store, delete rows, files, rejects and blobs that are older than this, such as 30d
-    #[arg(long, value_name = "TIME", value_parser = lifetime)]
-    keep: Option<Duration>,
     /// Also append what arrives to this file, as --input-format mqtt reads it
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -59,7 +60,7 @@ pub struct Args {
     #[command(flatten)]
     kafka: KafkaFlags,
     #[command(flatten)]
-    store: StoreFlags,
+    _output: Output,
     #[command(flatten)]
     policy_flags: PolicyFlags,
 }
@@ -73,11 +74,12 @@ fn group(text: &str) -> Result<String, &'static str> {
 /// A plan, and the way to another for a request's routing headers.
 fn compiled(
     args: &Args,
+    settings: &Settings,
     global: &Global,
     reporter: &mut Reporter,
 ) -> Result<io::Policies, Failure> {
     let flags = args.policy_flags.clone();
-    let policies = Policies::read(global, [&args.policy].into_iter().chain(&flags.more))?;
+    let policies = Policies::of_command(settings, &flags, global)?;
     let plan = policies.compiler(&flags).compile()?;
     reporter.diagnostics(plan.warnings());
     let routed = move |[dbms, table]: &io::Routing| {
@@ -144,7 +146,7 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
 }
 
 /// Says what may lose or double messages, and what is about to be deleted.
-fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
+fn warn_of(sources: &Sources, args: &Args, output: &Output, reporter: &mut Reporter) {
     let mut warn = |message: String, help| reporter.setback(&Error::new(printable(&message), help));
     for (_, filters) in &sources.brokers {
         if let Some((a, b)) = crate::live::overlap(filters) {
@@ -167,7 +169,8 @@ fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
             "put a load balancer in front of the services",
         );
     }
-    if let Some(since) = args.keep.and_then(|keep| std::time::SystemTime::now().checked_sub(keep)) {
+    if let Some(since) = output.keep.and_then(|keep| std::time::SystemTime::now().checked_sub(keep))
+    {
         reporter.note(format!(
             "--keep deletes what is from before {}",
             rowcast::Timestamp::from(since)
@@ -193,18 +196,19 @@ fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String
     )) + "\n"
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let output = settings.sole_output()?;
     let is_reloading = Arc::<AtomicBool>::default();
     #[cfg(unix)]
     {
         use signal_hook::consts::SIGHUP;
         _ = signal_hook::flag::register(SIGHUP, Arc::clone(&is_reloading));
     }
-    let policies = compiled(args, global, reporter)?;
+    let policies = compiled(args, settings, global, reporter)?;
     let store =
-        args.store.resolve(policies.plan.file_settings(), Role::Service, (global, reporter))?;
+        output.store.resolve(policies.plan.file_settings(), Role::Service, (global, reporter))?;
     store.check(&policies.plan, reporter)?;
-    if args.keep.is_some() && store.is_remote {
+    if output.keep.is_some() && store.is_remote {
         return Err(Error::new(
             "--keep is for a local store",
             "give a bucket a lifecycle rule, or PostgreSQL a job that deletes",
@@ -214,15 +218,15 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let sources = sources(args, &policies.plan)?;
     let (mut ready, named) =
         (Some(ready_line(&sources)), fixed_names(&sources.brokers, sources.kafka.as_ref()));
-    warn_of(&sources, args, reporter);
+    warn_of(&sources, args, output, reporter);
     let keeping = Keeping {
         may_number_state: store.is_remote
-            && !args.store.whereabouts.has_state()
+            && !output.store.whereabouts.has_state()
             && (args.group.is_some() || sources.brokers.is_empty()),
         state: store.state,
         settings: store.settings,
         spool_bytes: args.spool_size,
-        keep: args.keep,
+        keep: output.keep,
         record: args.record.clone(),
     };
     let log = Arc::new(LiveLog::new(global));
@@ -232,7 +236,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         // A service does not end for want of a reader.
         ready.take_if(|_| service.is_ready()).into_iter().for_each(|line| _ = print(line));
         if is_reloading.swap(false, Ordering::Relaxed) {
-            match reload(args, global, reporter, service, &named) {
+            match reload(args, settings, global, reporter, service, &named) {
                 Ok(()) => return reporter.note("reloaded the policies"),
                 Err(Failure::Policy(error)) => reporter.diagnostics(error.diagnostics()),
                 Err(Failure::Job(error)) => reporter.error(&error),
@@ -249,12 +253,13 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
 
 fn reload(
     args: &Args,
+    settings: &Settings,
     global: &Global,
     reporter: &mut Reporter,
     service: &Service,
     named: &[String],
 ) -> Result<(), Failure> {
-    let policies = compiled(args, global, reporter)?;
+    let policies = compiled(args, settings, global, reporter)?;
     let kafka = cluster(args, &policies.plan)?;
     let brokers = if kafka.is_some() { Vec::new() } else { brokers(args, &policies.plan)? };
     if !named.is_empty() && fixed_names(&brokers, kafka.as_ref()) != named {

@@ -9,6 +9,7 @@ use rowcast_io::internal::{Input, write_atomically};
 
 use crate::args::Global;
 use crate::failure::{Error, Outcome, Status};
+use crate::project::Settings;
 use crate::render::print;
 
 const FORMAT: &str =
@@ -19,9 +20,9 @@ const SHOWN_DIFFERENCES: usize = 30;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast test tests/ --filter boiler")]
 pub struct Args {
-    /// Case files, or folders that hold some
-    #[arg(required = true)]
-    path: Vec<PathBuf>,
+    /// Case files, or folders that hold some [default: the project's]
+    #[arg(id = "path", value_name = "PATH")]
+    _path: Vec<PathBuf>,
     /// Run only the cases whose names hold this text, in any letter case
     #[arg(short = 'k', long, visible_alias = "name", value_name = "TEXT")]
     filter: Option<String>,
@@ -40,9 +41,14 @@ struct Counts {
     updated: u64,
 }
 
-pub fn run(args: &Args, global: &Global) -> Outcome {
-    let (program, mut counts) = (program(args, global)?, Counts::default());
-    for path in case_files(&args.path)? {
+pub fn run(args: &Args, settings: &Settings, global: &Global) -> Outcome {
+    if settings.inputs.is_empty() {
+        let message = "no PATH is given, and no rowcast.toml is read from this folder";
+        return Err(Error::new(message, "name case files, or folders that hold some").into());
+    }
+    let program = program(args, global)?;
+    let mut counts = Counts::default();
+    for path in case_files(&settings.inputs, &settings.excluded)? {
         run_file(&path, args, &program, &mut counts)?;
     }
     let Counts { passed, failed, updated } = counts;
@@ -64,19 +70,20 @@ fn program(args: &Args, global: &Global) -> Result<Program, Error> {
         Some(path) if Path::new(path).is_file() => vec![Path::new(".").join(path).into()],
         Some(words) => words.split_whitespace().map(OsString::from).collect(),
         None => {
-            let own = std::env::current_exe()
+            let rowcast = std::env::current_exe()
                 .map_err(|error| Error::io("find", "rowcast itself", error))?;
             let registry =
                 global.registry.iter().flat_map(|folder| ["--registry".into(), folder.into()]);
-            [own.into()].into_iter().chain(registry).collect()
+            // A case says all that it needs, and its policy may be too broken to pass for one.
+            [rowcast.into(), "--no-config".into()].into_iter().chain(registry).collect()
         }
     }))
 }
 
-fn case_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+fn case_files(paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     for argument in paths {
-        for path in Input::list(std::slice::from_ref(argument), &[])?
+        for path in Input::list(std::slice::from_ref(argument), excluded)?
             .into_iter()
             .filter_map(|input| input.path)
         {

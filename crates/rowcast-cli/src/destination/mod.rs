@@ -18,7 +18,7 @@ use crate::args::{Global, cores};
 use crate::failure::Error;
 use crate::quantity::{seconds, size};
 use crate::render::{Reporter, shell_word};
-pub use whereabouts::Whereabouts;
+pub use whereabouts::{PlaceKind, Whereabouts};
 
 pub const DEFAULT_STORE: &str = "rowcast-data";
 const LIVE_ROLL: Duration = Duration::from_secs(60);
@@ -144,6 +144,13 @@ impl Destination {
 impl StoreFlags {
     pub fn retry_for(&self) -> Duration {
         self.retry_for
+    }
+
+    /// The destination, unless it is a URL or is said to hold files.
+    pub fn sqlite_folder(&self) -> Option<&Path> {
+        let out = self.whereabouts.out();
+        let is_folder = matches!(Whereabouts::kind_of(out), Ok(PlaceKind::Folder));
+        (is_folder && self.format.is_none_or(|format| format == Format::Sqlite)).then_some(out)
     }
 
     /// `own` is what the policy says about files.

@@ -14,15 +14,43 @@ use crate::registry::data_folder;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Store")]
 pub struct Whereabouts {
-    /// A folder, or a URL: postgres://, s3://, gs://, az:// or abfss:// [default: rowcast-data]
-    #[arg(short, long, value_name = "DEST")]
+    /// A folder, or a URL: postgres://, s3://, gs://, az:// or abfss://. It may be repeated [default: rowcast-data]
+    #[arg(short, long, value_name = "DEST", action = clap::ArgAction::Append)]
     pub(super) out: Option<PathBuf>,
     /// Where a service's spool is kept, and for files also rejects and checkpoints [default: DEST, or for a URL a folder in your data folder]
     #[arg(long, value_name = "DIR")]
     pub(super) state: Option<PathBuf>,
+    /// The default store of a project, which is beside its file.
+    #[arg(skip)]
+    pub default_out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PlaceKind {
+    Folder,
+    Postgres,
+    Bucket,
+}
+
+impl PlaceKind {
+    pub fn is_url(self) -> bool {
+        self != Self::Folder
+    }
 }
 
 impl Whereabouts {
+    /// Fails for a URL that cannot be used.
+    pub fn kind_of(out: &Path) -> Result<PlaceKind, Error> {
+        let place = Self { out: Some(out.to_owned()), state: None, default_out: None };
+        Ok(if place.server()?.is_some() {
+            PlaceKind::Postgres
+        } else if place.address()?.is_some() {
+            PlaceKind::Bucket
+        } else {
+            PlaceKind::Folder
+        })
+    }
+
     pub fn has_state(&self) -> bool {
         self.state.is_some()
     }
@@ -60,7 +88,7 @@ impl Whereabouts {
     }
 
     pub(super) fn out(&self) -> &Path {
-        self.out.as_deref().unwrap_or(Path::new(DEFAULT_STORE))
+        self.out.as_deref().or(self.default_out.as_deref()).unwrap_or(Path::new(DEFAULT_STORE))
     }
 
     pub(super) fn address(&self) -> Result<Option<Address>, Error> {

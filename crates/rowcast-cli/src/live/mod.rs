@@ -10,7 +10,7 @@ pub use filters::overlap;
 pub use http::{HttpFlags, listen};
 pub use kafka::KafkaFlags;
 pub use log::LiveLog;
-pub use mqtt::MqttFlags;
+pub use mqtt::{MqttFlags, check_broker_url};
 
 use std::path::Path;
 

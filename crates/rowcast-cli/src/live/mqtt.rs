@@ -115,6 +115,10 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
     })
 }
 
+pub fn check_broker_url(url: &str) -> Result<(), Error> {
+    parse(url, None).map(drop)
+}
+
 impl MqttFlags {
     /// Flags win over the environment, and that over the URL and the script.
     fn broker(&self, client: Option<&Client>) -> Result<Broker, Error> {

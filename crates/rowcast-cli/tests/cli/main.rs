@@ -21,6 +21,7 @@ mod kills;
 mod limits;
 mod loads;
 mod output;
+mod project;
 mod query;
 mod readers;
 mod registry;

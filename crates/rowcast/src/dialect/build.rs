@@ -8,6 +8,7 @@ use crate::code::Code;
 use crate::compiler::Compiler;
 use crate::diagnostic::{CompileError, Diagnostic, Location, SourceFile};
 use crate::plan::{Probe, Program, Variable};
+use crate::source::SourceSettings;
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, SyntaxError, range_in, token};
 use crate::text::{nearest, shorten};
@@ -33,6 +34,10 @@ const WITHOUT_EFFECT: &[&str] = &[
 pub(crate) struct Build<'c> {
     pub(super) options: &'c Compiler<'c>,
     pub(super) files: Vec<Arc<SourceFile>>,
+    /// For each file, the compiler's text that it is, or that it was fetched for.
+    pub(super) file_sources: Vec<usize>,
+    /// The compiler's text whose settings hold for what is being read or lowered.
+    pub source: usize,
     pub(super) program: Program,
     /// The policy and the column that diagnostics are about.
     pub(super) policy: Option<String>,
@@ -45,7 +50,8 @@ pub(crate) struct Build<'c> {
     errors: usize,
     /// A definition is lowered once per parameter set, and reported on once.
     seen: HashSet<(Span, Code, String)>,
-    variables: HashMap<String, u32>,
+    /// A text that sets a variable for itself does not share it with the others.
+    variables: HashMap<(Option<&'c SourceSettings>, String), u32>,
     probes: HashMap<(Span, String), u32>,
 }
 
@@ -54,6 +60,8 @@ impl<'c> Build<'c> {
         Self {
             options,
             files: Vec::new(),
+            file_sources: Vec::new(),
+            source: 0,
             program: Program::default(),
             policy: None,
             field: None,
@@ -79,6 +87,20 @@ impl<'c> Build<'c> {
         }
         (self.program.warnings, self.program.lints) = (diagnostics, in_order(self.lints));
         Ok(self.program)
+    }
+
+    pub(super) fn source_of(&self, span: Span) -> usize {
+        self.file_sources.get(span.file as usize).copied().unwrap_or_default()
+    }
+
+    pub(super) fn settings(&self) -> &'c SourceSettings {
+        self.options.settings_of(self.source)
+    }
+
+    /// The value that the caller gives `!name` in the current text.
+    pub(super) fn given_variable(&self, name: &str) -> Option<&'c str> {
+        let value = self.settings().variables.get(name).or(self.options.variables.get(name));
+        value.map(String::as_str)
     }
 
     pub(super) fn has_errors(&self) -> bool {
@@ -266,8 +288,9 @@ impl<'c> Build<'c> {
 
     /// The index of a script's variable.
     pub(super) fn variable(&mut self, name: &str) -> u32 {
-        *self.variables.entry(name.to_owned()).or_insert_with(|| {
-            let initial = self.options.variables.get(name).cloned().unwrap_or_default();
+        let scope = Some(self.settings()).filter(|settings| settings.variables.contains_key(name));
+        let initial = self.given_variable(name).unwrap_or_default().to_owned();
+        *self.variables.entry((scope, name.to_owned())).or_insert_with(|| {
             self.program.variables.push(Variable { name: name.to_owned(), initial });
             self.program.variables.len() as u32 - 1
         })

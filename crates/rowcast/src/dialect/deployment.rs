@@ -170,7 +170,7 @@ impl Script<'_, '_> {
         if self.copied.get() > COPIED_BYTES {
             return Data::Null;
         }
-        let data = match (self.build.options.variables.get(name), self.variables.get(name)) {
+        let data = match (self.build.given_variable(name), self.variables.get(name)) {
             (Some(given), _) => load::bound(name, Some(given), cast),
             (None, Some(Node { data: Data::String(text), .. })) => {
                 load::bound(name, Some(text), cast)
@@ -214,8 +214,8 @@ impl Script<'_, '_> {
     }
 
     fn environment(&self, name: &str) -> Option<String> {
-        let options = self.build.options;
-        options.variables.get(name).cloned().or_else(|| options.loader.environment(name))
+        let given = self.build.given_variable(name).map(str::to_owned);
+        given.or_else(|| self.build.options.loader.environment(name))
     }
 
     /// The JSON object or list that `input` starts with.

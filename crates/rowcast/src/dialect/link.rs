@@ -9,29 +9,30 @@ use super::load::{Declared, Kind, Loaded};
 use super::{edgecommons, signal};
 use crate::code::Code;
 use crate::limits;
-use crate::plan::Entry;
+use crate::plan::{Entry, Gate, Policy, TopicFilter};
+use crate::source::SourceSettings;
 use crate::syntax::tree::Node;
 use crate::text::{nearest, shorten};
 use crate::value::name;
 
 /// The given policies, then those that the loader found.
-struct Library {
+struct Library<'c> {
     policies: Vec<Declared>,
+    /// The settings of each policy's text.
+    settings: Vec<&'c SourceSettings>,
     given: usize,
-    by_id: HashMap<String, usize>,
+    given_by_id: HashMap<String, usize>,
+    /// Settings are bound as a text is read, so an id is first looked for among those with the same.
+    by_settings_and_id: HashMap<(&'c SourceSettings, String), usize>,
 }
 
 /// A policy that is given messages, and the subscription that it runs for.
 type Root<'s> = (usize, Option<&'s Subscription>);
 
-pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) {
+/// Lowers the policies that take part, and gives for each the compiler's text that it is from.
+pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) -> Vec<usize> {
     let Loaded { policies, subscriptions } = loaded;
-    let mut library = Library { given: policies.len(), policies, by_id: HashMap::default() };
-    let mut by_precedence: Vec<_> = library.policies.iter().enumerate().collect();
-    by_precedence.sort_by_key(|(_, policy)| !policy.in_script);
-    for (index, policy) in by_precedence {
-        library.by_id.entry(policy.id.clone()).or_insert(index);
-    }
+    let mut library = Library::new(build, policies);
     let mut roots = match subscriptions.is_empty() || build.options.is_for_registry {
         true => library.unimported().into_iter().map(|index| (index, None)).collect(),
         false => library.subscribed(build, &subscriptions),
@@ -68,16 +69,45 @@ pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) {
             build.fail(Code::BadAttribute, policy.head, message, "give it a command of its own");
         }
     }
-    instantiate(build, &library, &roots);
+    instantiate(build, &library, &roots)
 }
 
 fn imports(policy: &Declared) -> impl Iterator<Item = &Node> {
     policy.body.get("import").map_or(&[][..], Node::members).iter().map(|member| &member.value)
 }
 
-impl Library {
-    fn known(&self, id: &Node) -> Option<usize> {
-        self.by_id.get(id.as_text()?).copied()
+impl<'c> Library<'c> {
+    fn new(build: &Build<'c>, policies: Vec<Declared>) -> Self {
+        let settings_of =
+            |policy: &Declared| build.options.settings_of(build.source_of(policy.head));
+        let settings: Vec<_> = policies.iter().map(settings_of).collect();
+        let mut given_by_id = HashMap::default();
+        let mut by_settings_and_id = HashMap::default();
+        let mut by_precedence: Vec<_> = policies.iter().enumerate().collect();
+        by_precedence.sort_by_key(|(_, policy)| !policy.in_script);
+        for (index, policy) in by_precedence {
+            given_by_id.entry(policy.id.clone()).or_insert(index);
+            by_settings_and_id.entry((settings[index], policy.id.clone())).or_insert(index);
+        }
+        Self { given: policies.len(), policies, settings, given_by_id, by_settings_and_id }
+    }
+
+    fn push(&mut self, policy: Declared, settings: &'c SourceSettings) {
+        self.policies.push(policy);
+        self.settings.push(settings);
+    }
+
+    /// The policy that `id` names in a text with these settings.
+    fn known(&self, id: &Node, settings: &'c SourceSettings) -> Option<usize> {
+        let id = id.as_text()?;
+        let with_same_settings = self.by_settings_and_id.get(&(settings, id.to_owned()));
+        with_same_settings.or(self.given_by_id.get(id)).copied()
+    }
+
+    /// The known policies that one imports.
+    fn imported_by(&self, importer: usize) -> impl Iterator<Item = usize> {
+        imports(&self.policies[importer])
+            .filter_map(move |id| self.known(id, self.settings[importer]))
     }
 
     /// The policies that none imports; and of those that only import each other, the first.
@@ -88,7 +118,7 @@ impl Library {
                 let (is_new, mut open) = (!is_reached[start], vec![start]);
                 while let Some(index) = open.pop() {
                     if !std::mem::replace(&mut is_reached[index], true) {
-                        open.extend(imports(&self.policies[index]).filter_map(|id| self.known(id)));
+                        open.extend(self.imported_by(index));
                     }
                 }
                 is_new
@@ -103,13 +133,22 @@ impl Library {
 
     fn subscribed<'s>(
         &mut self,
-        build: &mut Build<'_>,
+        build: &mut Build<'c>,
         subscriptions: &'s [Subscription],
     ) -> Vec<Root<'s>> {
-        let (mut roots, mut seen) = (Vec::new(), HashSet::default());
-        for subscription in
-            subscriptions.iter().filter(|subscription| seen.insert(&subscription.identity))
-        {
+        let mut roots = Vec::new();
+        let mut seen = HashSet::default();
+        for subscription in subscriptions {
+            let span = subscription.options.span;
+            build.source = build.source_of(span);
+            if !build.settings().topics.is_empty() {
+                let message =
+                    "a topic is set for this script, which subscribes to its topics itself";
+                build.fail(Code::BadAttribute, span, message, "change the topic here instead");
+            }
+            if !seen.insert((&subscription.identity, build.settings())) {
+                continue;
+            }
             match &subscription.target {
                 Target::Named(ids) => {
                     roots.extend(
@@ -119,7 +158,7 @@ impl Library {
                 }
                 Target::Own(policy) => {
                     roots.push((self.policies.len(), Some(subscription)));
-                    self.policies.push(policy.clone());
+                    self.push(policy.clone(), build.settings());
                 }
             }
         }
@@ -127,11 +166,12 @@ impl Library {
     }
 
     /// Finds all that the roots import, and gives every policy that takes part.
-    fn load_imports(&mut self, build: &mut Build<'_>, roots: &[Root<'_>]) -> HashSet<usize> {
+    fn load_imports(&mut self, build: &mut Build<'c>, roots: &[Root<'_>]) -> HashSet<usize> {
         let (mut used, mut open) =
             (HashSet::default(), roots.iter().map(|root| root.0).collect::<Vec<_>>());
         while let Some(index) = open.pop() {
             if used.insert(index) {
+                build.source = build.source_of(self.policies[index].head);
                 let ids: Vec<_> = imports(&self.policies[index]).cloned().collect();
                 open.extend(ids.iter().filter_map(|id| self.find(build, id)));
             }
@@ -139,11 +179,12 @@ impl Library {
         used
     }
 
-    fn find(&mut self, build: &mut Build<'_>, node: &Node) -> Option<usize> {
+    fn find(&mut self, build: &mut Build<'c>, node: &Node) -> Option<usize> {
         let id = node
             .as_text()
             .or_else(|| build.wrong_type(node, "policy", "a policy's id", "\"scale-v2\""))?;
-        if let Some(index) = self.known(node) {
+        let settings = build.settings();
+        if let Some(index) = self.known(node, settings) {
             return Some(index);
         }
         let mut fetched = Loaded::default();
@@ -155,10 +196,11 @@ impl Library {
             Err(error) => format!("cannot read the policy `{}`: {error}", shorten(id)),
         };
         for policy in fetched.policies {
-            self.by_id.entry(policy.id.clone()).or_insert(self.policies.len());
-            self.policies.push(policy);
+            let key = (settings, policy.id.clone());
+            self.by_settings_and_id.entry(key).or_insert(self.policies.len());
+            self.push(policy, settings);
         }
-        self.known(node).or_else(|| {
+        self.known(node, settings).or_else(|| {
             let help = match nearest(id, self.policies.iter().take(1000).map(|policy| &policy.id)) {
                 Some(other) => format!("did you mean `{}`?", shorten(other)),
                 None => "give its file with --policy, or register it with `rowcast policy add`"
@@ -191,21 +233,18 @@ impl<'d> Instances<'d> {
     }
 }
 
-fn instantiate(build: &mut Build<'_>, library: &Library, roots: &[Root<'_>]) {
-    let given = &library.policies[..library.given];
-    let imported: HashSet<_> = (given.iter().enumerate())
-        .flat_map(|(importer, policy)| {
-            imports(policy).map(move |id| library.known(id).filter(|&i| i != importer))
-        })
+fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'_>]) -> Vec<usize> {
+    let imported: HashSet<_> = (0..library.given)
+        .flat_map(|importer| library.imported_by(importer).filter(move |&index| index != importer))
         .collect();
+    let mut policy_sources = Vec::new();
     let mut instances = Instances::default();
     let mut texts = String::new();
     let (mut earlier, mut keys) = (HashMap::<_, Vec<u32>>::default(), HashMap::default());
     for (&(index, subscription), entry) in roots.iter().zip(0..) {
         let declared = &library.policies[index];
         let mut instance = Instance::of(declared, None);
-        instance.needs_destination =
-            !imported.contains(&Some(index)) && !build.options.is_for_registry;
+        instance.needs_destination = !imported.contains(&index) && !build.options.is_for_registry;
         if let Some(Subscription { options, target: Target::Named(_), .. }) = subscription {
             instance.dbms = options.get("dbms").or(instance.dbms);
             instance.table = options.get("table").or(instance.table);
@@ -217,7 +256,8 @@ fn instantiate(build: &mut Build<'_>, library: &Library, roots: &[Root<'_>]) {
         let rivals = earlier.entry(index).or_default();
         build.definitions += rivals.len();
         if build.definitions > limits::DEFINITIONS {
-            return anylog::too_large(build, declared.head);
+            anylog::too_large(build, declared.head);
+            return policy_sources;
         }
         build.program.entries.push(Entry {
             policy: instances.index(instance),
@@ -228,16 +268,19 @@ fn instantiate(build: &mut Build<'_>, library: &Library, roots: &[Root<'_>]) {
         rivals.push(entry);
     }
     while let Some(&instance) = instances.all.get(build.program.policies.len()) {
+        build.source = build.source_of(instance.declared.head);
         let members = instance.declared.body.get("import").map_or(&[][..], Node::members);
         let targets = members.iter().map(|member| {
-            let imported = library.known(&member.value).map(|index| &library.policies[index]);
+            let imported = library
+                .known(&member.value, build.settings())
+                .map(|index| &library.policies[index]);
             let index =
                 imported.map(|declared| instances.index(Instance::of(declared, Some(&instance))));
             // An id that was not found is reported already.
             (member.key.as_str(), index.unwrap_or_default())
         });
         let (targets, declared) = (targets.collect(), instance.declared);
-        let policy = match declared.kind {
+        let mut policy = match declared.kind {
             Kind::Signal => signal::lower(build, declared),
             Kind::EdgeCommons if instance.is_fallback => {
                 edgecommons::lower_unmapped(build, declared)
@@ -247,12 +290,40 @@ fn instantiate(build: &mut Build<'_>, library: &Library, roots: &[Root<'_>]) {
             }),
             _ => anylog::lower(build, instance, &targets),
         };
+        replace_topics(build, declared, &mut policy);
         build.program.policies.push(policy);
+        policy_sources.push(build.source);
         texts += &name::md5_hex(instance.declared.body.compact().as_bytes());
         build.definitions += 1 + members.len();
         if build.definitions > limits::DEFINITIONS {
-            return anylog::too_large(build, instance.declared.head);
+            anylog::too_large(build, instance.declared.head);
+            return policy_sources;
         }
     }
     build.program.fingerprint = name::md5_hex(texts.as_bytes());
+    policy_sources
+}
+
+/// Gives a policy the topics that are set for its text, if there are any.
+fn replace_topics(build: &mut Build<'_>, declared: &Declared, policy: &mut Policy) {
+    let filters = &build.settings().topics;
+    if filters.is_empty() {
+        return;
+    }
+    if build.program.aggregate.is_some() {
+        let message =
+            "a topic is set for this policy, whose windows take the messages of every topic";
+        return build.fail(Code::BadAttribute, declared.head, message, "use --subscribe instead");
+    }
+    let parse = |filter: &String| {
+        TopicFilter::parse(filter).or_else(|| {
+            let message =
+                format!("the topic `{}` that is set for this policy is no filter", shorten(filter));
+            let help = "`+` and `#` must be whole levels, and `#` the last";
+            build.error(Code::BadAttribute, declared.head, message, help)
+        })
+    };
+    let open_gate =
+        || Box::new(Gate { topics: Vec::new(), excluded: Vec::new(), decodes: Vec::new() });
+    policy.gate.get_or_insert_with(open_gate).topics = filters.iter().filter_map(parse).collect();
 }

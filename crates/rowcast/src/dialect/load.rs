@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::build::Build;
 use super::deployment;
-use super::inline::{Inline, Subscription};
+use super::inline::{Inline, Subscription, Target};
 use crate::code::Code;
 use crate::diagnostic::SourceFile;
 use crate::limits;
@@ -70,6 +70,16 @@ impl Loaded {
         } else {
             deployment::read(build, self, file, &source);
         }
+    }
+
+    /// Whether the texts declare a policy with this id, or subscribe to one.
+    pub fn names(&self, id: &str) -> bool {
+        let is_target = |subscription: &Subscription| match &subscription.target {
+            Target::Named(ids) => ids.iter().any(|named| named.as_text() == Some(id)),
+            Target::Own(policy) => policy.id == id,
+        };
+        self.policies.iter().any(|policy| policy.id == id)
+            || self.subscriptions.iter().any(is_target)
     }
 
     fn read_json(&mut self, build: &mut Build<'_>, text: Text<'_>) {
@@ -211,6 +221,7 @@ impl Build<'_> {
         let (text, is_whole) = if is_too_large { (String::new(), true) } else { decoded(bytes) };
         let source = Arc::new(SourceFile { name: name.to_owned(), text });
         self.files.push(Arc::clone(&source));
+        self.file_sources.push(self.source);
         let end = source.text.len() as u32;
         let at_end = Span { file, start: end, end };
         if is_too_large {
@@ -230,9 +241,7 @@ impl Build<'_> {
 
     /// Parses a text that is one relaxed JSON value.
     pub(super) fn document(&mut self, text: Text<'_>) -> Option<Node> {
-        let variables = &self.options.variables;
-        let variable =
-            |name: &str, cast| bound(name, variables.get(name).map(String::as_str), cast);
+        let variable = |name: &str, cast| bound(name, self.given_variable(name), cast);
         let mut reader = Reader::new(text, &variable);
         let parsed = finish(reader.document(text.whole));
         self.warn_of_repeats(reader.repeated);

@@ -12,16 +12,19 @@ use rowcast_io::internal::{Input, Preview, Tally, create_table_sql, database_nam
 use crate::args::{Global, InputFlags, PolicyFlags};
 use crate::failure::{Error, Outcome};
 use crate::policies::Policies;
+use crate::project::Settings;
 use crate::render::Reporter;
 
 /// Show what a policy does and, with messages, where each value came from
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast explain policy.json messages.jsonl")]
 pub struct Args {
-    /// A policy file, a folder of them, or the id of a registered or built-in policy
-    policy: PathBuf,
+    /// A policy file, a folder of them, or the id of a registered or built-in policy [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Option<PathBuf>,
     /// Messages to trace; - is standard input
-    input: Vec<PathBuf>,
+    #[arg(id = "input", value_name = "INPUT")]
+    _input: Vec<PathBuf>,
     /// How it is printed
     #[arg(short, long, value_enum, default_value_t)]
     format: Format,
@@ -57,8 +60,8 @@ trait Style {
     fn end(&mut self, ending: &Ending) -> Result<(), Error>;
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let (plan, excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let (plan, excluded) = Policies::plan(settings, &args.policy_flags, global, reporter)?;
     reporter.diagnostics(
         &plan
             .lints()
@@ -67,10 +70,10 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             .cloned()
             .collect::<Vec<_>>(),
     );
-    let inputs = if args.input.is_empty() {
+    let inputs = if settings.inputs.is_empty() {
         Vec::new()
     } else {
-        super::inputs(&args.input, &excluded, reporter)?
+        super::inputs(&settings.inputs, &excluded, reporter)?
     };
     let style: &mut dyn Style = match args.format {
         Format::Text => &mut text::Text,

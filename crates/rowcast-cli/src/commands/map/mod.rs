@@ -15,17 +15,19 @@ use crate::args::{Global, InputFlags, PolicyFlags};
 use crate::failure::{Error, Outcome, Status};
 use crate::live::{LiveLog, MqttFlags};
 use crate::policies::Policies;
+use crate::project::Settings;
 use crate::render::{CsvFlags, Reporter, RowFormat, print_json};
 
 /// Print the rows that messages give, and store nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rowcast map policy.json messages.jsonl --format table")]
 pub struct Args {
-    /// A policy file, a folder of them, or the id of a registered or built-in policy
-    policy: PathBuf,
+    /// A policy file, a folder of them, or the id of a registered or built-in policy [default: the project's]
+    #[arg(id = "policy", value_name = "POLICY")]
+    _policy: Option<PathBuf>,
     /// Files or folders of messages [default: standard input]
-    #[arg(conflicts_with = "mqtt")]
-    input: Vec<PathBuf>,
+    #[arg(id = "input", value_name = "INPUT", conflicts_with = "mqtt")]
+    _input: Vec<PathBuf>,
     /// How rows are printed [default: table on a terminal, else jsonl]
     #[arg(short, long, value_enum)]
     format: Option<RowFormat>,
@@ -42,8 +44,8 @@ pub struct Args {
     mqtt: MqttFlags,
 }
 
-pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let (plan, mut excluded) = Policies::plan(&args.policy, &args.policy_flags, global, reporter)?;
+pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
+    let (plan, mut excluded) = Policies::plan(settings, &args.policy_flags, global, reporter)?;
     if args.mqtt.mqtt.is_some() {
         return match RowFormat::or_default(args.format) {
             format @ (RowFormat::Jsonl | RowFormat::Rows) => preview(
@@ -69,7 +71,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
         .into());
     }
     excluded.extend(args.blobs.iter().cloned().chain([crate::destination::DEFAULT_STORE.into()]));
-    let inputs = super::inputs(&args.input, &excluded, reporter)?;
+    let inputs = super::inputs(&settings.inputs, &excluded, reporter)?;
     let mut job = Job { args, plan: &plan, inputs: &inputs, reporter };
     let status = match RowFormat::or_default(args.format) {
         format @ (RowFormat::Jsonl | RowFormat::Rows) => job
