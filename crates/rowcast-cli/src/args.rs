@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use rowcast::decode::InputKind;
-use rowcast::{Timestamp, limits};
-use rowcast_io::internal::{Charset, Format, Reading};
+use rowcast::decode::Format;
+use rowcast::{Plan, Timestamp, limits};
+use rowcast_io::Load;
+use rowcast_io::input::{Charset, Reading};
 
 use crate::commands::{check, explain, infer, map, policy, query, rejects, run, serve, test};
 use crate::quantity::size;
@@ -127,7 +128,7 @@ pub struct InputFlags {
     topic: Option<String>,
     /// The receive time of messages that carry none [default: the clock]
     #[arg(long, value_name = "TIMESTAMP")]
-    pub now: Option<Timestamp>,
+    now: Option<Timestamp>,
     /// Reject a message over this size, in bytes or with KiB, MiB or GiB
     #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
     pub max_message_size: usize,
@@ -144,22 +145,25 @@ enum InputFormat {
 }
 
 impl InputFlags {
-    pub fn reading(&self, input_kind: InputKind) -> Reading {
-        let format = match self.input_format {
+    pub fn reading(&self) -> Reading {
+        let mut reading = Reading::default();
+        reading.format = match self.input_format {
             InputFormat::Json => Format::Json,
-            InputFormat::Mqtt => Format::Mqtt,
+            InputFormat::Mqtt => Format::Recording,
         };
-        Reading {
-            format,
-            input_kind,
-            charset: self.encoding,
-            max_message_bytes: self.max_message_size,
-            topic: self.topic.clone(),
-        }
+        reading.charset = self.encoding;
+        reading.max_message_bytes = self.max_message_size;
+        reading.topic = self.topic.clone();
+        reading.now = self.now;
+        reading
     }
 
-    pub fn threads(&self) -> usize {
-        self.threads.map_or_else(cores, |threads| threads.get().min(256))
+    pub fn load(&self, plan: &Plan, paths: &[PathBuf], excluded: Vec<PathBuf>) -> Load {
+        let mut load = Load::new(plan, paths);
+        load.excluded = excluded;
+        load.reading = self.reading();
+        load.threads = self.threads.map_or(load.threads, |threads| threads.get().min(256));
+        load
     }
 }
 
@@ -182,9 +186,4 @@ pub fn message_size(text: &str) -> Result<usize, &'static str> {
         .filter(|&bytes| bytes <= 1 << 30)
         .ok_or("give a size up to 1GiB, such as 128MiB")?;
     Ok((bytes as usize).min(limits::MESSAGE_BYTES))
-}
-
-/// How many threads are worth having.
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
 }

@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicBool;
 
 use crate::failure::Status;
 use crate::project::{CommandLine, Refusal};
-use crate::render::Reporter;
+use crate::render::{Log, Reporter};
 
 fn main() -> ExitCode {
     let line =
@@ -31,6 +31,7 @@ fn main() -> ExitCode {
     // With this signal caught, a file-size limit is an error that can be explained.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default());
+    Log::install(&cli.global);
     let mut reporter = Reporter::new(cli.global.diagnostics, cli.global.quiet);
     let status = commands::dispatch(cli.command, &settings, &cli.global, &mut reporter);
     let status = status.unwrap_or_else(|failure| reporter.failure(&failure));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rowcast::text::nearest;
 use rowcast::{Compiler, Loader, Plan, SourceSettings, limits};
-use rowcast_io::internal::Input;
+use rowcast_io::input::Input;
 
 use crate::args::{Global, PolicyFlags};
 use crate::failure::{Error, Failure};

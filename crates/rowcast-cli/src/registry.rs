@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use rowcast::text::{nearest, shorten};
-use rowcast_io::internal::write_atomically;
+use rowcast_io::output::write_atomically;
 
 use crate::failure::Error;
 
@@ -37,21 +37,12 @@ fn id_of(file: &str) -> Option<String> {
     String::from_utf8(bytes).ok().filter(|id| file_name(id) == file)
 }
 
-pub fn data_folder() -> Option<PathBuf> {
-    let named =
-        |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let below_home =
-        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
-    named(if cfg!(windows) { "APPDATA" } else { "XDG_DATA_HOME" })
-        .or_else(|| Some(env::home_dir()?.join(below_home)))
-}
-
 impl Registry {
     pub fn new(folder: Option<&Path>) -> Self {
         Self {
             folder: folder
                 .map(Path::to_owned)
-                .or_else(|| Some(data_folder()?.join("rowcast").join("policies"))),
+                .or_else(|| Some(rowcast_io::data_folder()?.join("policies"))),
         }
     }
 

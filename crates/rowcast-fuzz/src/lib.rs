@@ -99,7 +99,7 @@ pub fn scanner(bytes: &[u8]) {
 pub fn splitter(bytes: &[u8]) {
     if let [step, text @ ..] = bytes {
         // Only the very first value of a pipe is passed on before the end of its line is seen.
-        rowcast_io::internal::check_splitting(&[b"{}\n", text].concat(), usize::from(*step).max(1));
+        rowcast_io::input::check_splitting(&[b"{}\n", text].concat(), usize::from(*step).max(1));
     }
 }
 

@@ -1,65 +1,100 @@
-//! Keeps the rows that [`rowcast`] maps in SQLite.
+//! Takes messages from files, pipes, MQTT, HTTP and Kafka, maps them with [`rowcast`], and keeps the
+//! rows in SQLite, PostgreSQL or files. It does all that the `rowcast` command does with them.
+//!
+//! | To | Use |
+//! |---|---|
+//! | load files into any [`Destination`], each exactly once | [`Load`] |
+//! | store messages as they come | `Service`, with the `live` feature |
+//! | list, drop and replay what was rejected | [`Rejects`] |
+//! | store messages that your program has in hand | [`Store`] |
+//! | read a SQLite store | [`query`] |
 //!
 //! ```
-//! use rowcast::{Context, Plan};
-//! use rowcast_io::Store;
+//! use rowcast::Plan;
+//! use rowcast_io::{Destination, Error, Load, Rejects, Replay};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! let plan = Plan::compile(
-//!     r#"{"mapping": {"id": "all", "dbms": "plant", "table": "log", "schema": {"*": {}}}}"#,
-//! )?;
-//! let mut store = Store::open(&folder, &plan)?;
-//! let rejects = store.add(r#"{"pump": 7, "bar": 2.5}"#, &Context::at(std::time::SystemTime::now()))?;
-//! assert!(rejects.is_empty());
-//! store.commit()?;
-//! assert!(folder.path().join("plant.db").exists());
+//! # let folder = folder.path();
+//! let policy = |kind: &str| {
+//!     Plan::compile(format!(
+//!         r#"{{"mapping": {{"id": "pumps", "dbms": "plant", "table": "pumps",
+//!             "schema": {{"bar": {{"type": "{kind}"}}}}}}}}"#
+//!     ))
+//! };
+//! let log = folder.join("pumps.jsonl");
+//! std::fs::write(&log, "{\"bar\": 2}\n{\"bar\": \"high\"}\n")?;
+//! let destination = Destination::new(folder.join("data"));
+//!
+//! let load = Load::new(&policy("int")?, [&log]);
+//! let tally = load.run(&destination, &())?.tally;
+//! assert_eq!((tally.rows, tally.rejected()), (1, 1));
+//! assert_eq!(load.run(&destination, &())?.tally.rows, 0);
+//!
+//! let mended = policy("string")?;
+//! let compile = |_: &_| Ok::<_, Error>(mended.clone());
+//! let report = Rejects::of(&destination).replay(&Replay::default(), compile, &())?;
+//! assert_eq!(report.tally.mended, 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! SQLite, CSV and JSON Lines need no feature. The features are `parquet`, `avro`, `postgres`, `cloud`
+//! for buckets, `live` for MQTT and HTTP, and `kafka`.
 
 #![warn(missing_docs)]
-// The store has steps that only a service, or only its Kafka consumer, takes.
-#![cfg_attr(not(feature = "kafka"), allow(dead_code, unused_imports))]
 
-mod error;
-mod job;
-mod pipeline;
-mod sink;
+// Each of these folders imports only those before it.
+mod model;
+
+mod system;
+
 mod source;
-mod store;
-#[cfg(any(feature = "live", feature = "postgres"))]
-mod tls;
 
-pub use error::Error;
-pub use store::Store;
+mod sink;
 
-/// What the `rowcast` command needs beyond the public API. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    #[cfg(feature = "live")]
-    pub use crate::job::{Keeping, Policies, Service, Sources};
-    pub use crate::job::{Loader, Loading, Replay, Replayed, Stay};
-    pub use crate::pipeline::{Encoder, Mapped, Observer, Origin, Pipeline, Tally};
-    pub use crate::sink::bucket::{Access, Address, Bucket};
-    pub use crate::sink::lake::{FileCounts, Files, Place};
-    #[cfg(feature = "postgres")]
-    pub use crate::sink::postgres::Server;
-    pub use crate::sink::sqlite::{
-        Answer, LoadInfo, Preview, TableInfo, catalog, create_table_sql, database_name,
-        has_databases, query,
-    };
-    pub use crate::sink::state::meta::last_choice;
-    pub use crate::sink::state::{
-        Failure, Kept, Outcome, RejectFilter, clear_rejects, list_rejects,
-    };
-    pub use crate::sink::writer::{Role, Settings, Writer};
-    pub use crate::sink::{Blobs, JsonLines, write_atomically, write_csv_text};
-    #[cfg(any(test, feature = "fuzzing"))]
-    pub use crate::source::checks::check_splitting;
-    #[cfg(feature = "live")]
-    pub use crate::source::live::{Broker, Cluster, Filter, Http, Log, Routing};
-    pub use crate::source::{
-        Charset, Envelope, Format, Input, Opener, Reading, Splitter, each_message,
-    };
-    #[cfg(feature = "live")]
-    pub use crate::tls::Trust;
+mod driver;
+
+mod job;
+
+pub use driver::Observer;
+pub use job::{
+    Destination, Load, Location, Partition, PlaceKind, Rejects, Report, Store, StoreFormat,
+    data_folder,
+};
+#[cfg(feature = "live")]
+pub use job::{Service, Sources};
+pub use model::{
+    Error, ErrorKind, Failure, Origin, Outcome, RejectFilter, Replay, Stay, StoredReject, Tally,
+};
+
+/// Files and pipes, and how they are read.
+pub mod input {
+    pub use crate::model::Charset;
+    #[cfg(feature = "fuzzing")]
+    pub use crate::source::text::checks::check_splitting;
+    pub use crate::source::text::{Input, Reading};
+}
+
+/// The settings of a [`Service`]'s sources.
+#[cfg(feature = "live")]
+pub mod live {
+    pub use crate::driver::Policies;
+    pub use crate::model::Routing;
+    pub use crate::source::cluster::Cluster;
+    pub use crate::source::http::Http;
+    pub use crate::source::mqtt::{Broker, Filter};
+    pub use crate::system::tls::Trust;
+}
+
+/// For rows that are shown, and not stored.
+pub mod output {
+    pub use crate::sink::csv::write_csv_text;
+    pub use crate::sink::print::{JsonLines, Printer};
+    pub use crate::sink::sqlite::TablePreview;
+    pub use crate::sink::{Encoder, Slot};
+    pub use crate::system::disk::write_atomically;
+}
+
+/// Reads a folder of SQLite files.
+pub mod query {
+    pub use crate::sink::sqlite::query::{Answer, LoadInfo, TableInfo, describe, query};
 }

@@ -40,9 +40,6 @@ pub mod limits;
 pub mod schema;
 pub mod text;
 
-#[doc(hidden)]
-pub mod internal;
-
 mod bytes;
 mod cache;
 mod code;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use rowcast::decode::InputKind;
 use rowcast::infer::Sampler;
-use rowcast_io::internal::{Input, Observer, Origin};
+use rowcast_io::Origin;
+use rowcast_io::input::Input;
 
 use crate::args::{Global, InputFlags};
 use crate::destination::DEFAULT_STORE;
@@ -45,19 +46,24 @@ fn name_after(input: &Input) -> Option<String> {
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
     let mut sampler = Sampler::default();
-    super::for_messages(&inputs, &args.input_flags, InputKind::Values, |file, line, message| {
-        let added = message.and_then(|message| match message.payload {
-            [] => Ok(()),
-            payload => sampler.add(payload, &message.context()),
-        });
-        if let Err(reject) = added {
-            reporter.tally.messages += 1;
-            reporter.tally.count(&reject);
-            reporter.reject(&reject, Origin { file, line: Some(line), column: None, topic: None });
-            reporter.flush();
-        }
-        Ok(())
-    })?;
+    let reading = args.input_flags.reading();
+    for input in &inputs {
+        let file = &input.name();
+        reading.for_each_document(input, InputKind::Values, |line, document| {
+            let added = document.and_then(|document| match document.text {
+                [] => Ok(()),
+                text => sampler.add(text, &document.context),
+            });
+            if let Err(reject) = added {
+                reporter.tally.messages += 1;
+                reporter.tally.count(&reject);
+                reporter
+                    .reject(&reject, Origin { file, line: Some(line), column: None, topic: None });
+                reporter.flush();
+            }
+            Ok(())
+        })?;
+    }
     reporter.tally.messages += sampler.messages();
     if sampler.messages() == 0 {
         return Err(Error::new(

@@ -16,14 +16,15 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::CommandFactory;
-use rowcast::Reject;
-use rowcast::decode::InputKind;
-use rowcast_io::internal::{Envelope, Input, Opener, Splitter, each_message};
+use rowcast_io::Report;
+use rowcast_io::input::Input;
 
-use crate::args::{Cli, Command, Global, InputFlags};
+use crate::args::{Cli, Command, Global};
 use crate::failure::{Error, Outcome, Status};
 use crate::project::Settings;
 use crate::render::{Reporter, print};
+
+const NO_INPUT: &str = "There is no file to read in that folder.";
 
 pub fn dispatch(
     command: Command,
@@ -60,25 +61,24 @@ fn inputs(
     reporter: &mut Reporter,
 ) -> Result<Vec<Input>, Error> {
     let inputs = Input::list(paths, excluded)?;
-    if paths.is_empty() && std::io::stdin().is_terminal() {
-        reporter.note("Reading messages from the terminal. End with Ctrl-D, or name a file.");
-    } else if inputs.is_empty() {
-        reporter.note("There is no file to read in that folder.");
+    note_terminal(paths, reporter);
+    if inputs.is_empty() {
+        reporter.note(NO_INPUT);
     }
     Ok(inputs)
 }
 
-/// Gives `each` the file, the line and the content of every message, on this thread.
-fn for_messages(
-    inputs: &[Input],
-    flags: &InputFlags,
-    input_kind: InputKind,
-    mut each: impl FnMut(&str, u64, Result<Envelope<'_>, Reject>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let reading = flags.reading(input_kind);
-    inputs.iter().try_for_each(|input| {
-        let (file, splitter) = (input.name(), Splitter::open(input, &reading, Default::default())?);
-        let mut opener = Opener::new(&reading, &splitter, flags.now);
-        each_message(splitter, &mut opener, |line, message| each(&file, line, message))
-    })
+fn note_terminal(paths: &[PathBuf], reporter: &mut Reporter) {
+    if paths.is_empty() && std::io::stdin().is_terminal() {
+        reporter.note("Reading messages from the terminal. End with Ctrl-D, or name a file.");
+    }
+}
+
+/// The status that a load's inputs call for.
+fn input_status(report: &Report, reporter: &mut Reporter) -> Status {
+    if report.inputs.is_empty() && !report.was_stopped {
+        reporter.note(NO_INPUT);
+    }
+    let is_unreadable = |(_, outcome): &(_, _)| *outcome == rowcast_io::Outcome::Unreadable;
+    if report.inputs.iter().any(is_unreadable) { Status::Unable } else { Status::Done }
 }

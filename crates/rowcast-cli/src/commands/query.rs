@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use rowcast::Value;
 use rowcast::text::write_string;
-use rowcast_io::internal::{Answer, catalog, query};
+use rowcast_io::query::{Answer, describe, query};
 
+use crate::destination::sqlite_folder;
 use crate::failure::{Error, Outcome, Status};
 use crate::project::Settings;
 use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
@@ -36,11 +37,7 @@ pub fn run(args: &Args, settings: &Settings) -> Outcome {
             "name such a folder: rowcast query DEST",
         )
     };
-    let store = settings
-        .outputs
-        .iter()
-        .find_map(|output| output.store.sqlite_folder())
-        .ok_or_else(no_store)?;
+    let store = settings.destinations.iter().find_map(sqlite_folder).ok_or_else(no_store)?;
     let mut printer = Printer::new(RowFormat::or_default(args.format), args.csv);
     match &settings.sql {
         Some(sql) => query(store, sql, &mut printer)?,
@@ -50,7 +47,7 @@ pub fn run(args: &Args, settings: &Settings) -> Outcome {
 }
 
 fn list(store: &Path, printer: &mut Printer) -> Result<(), Error> {
-    let (tables, loads) = catalog(store)?;
+    let (tables, loads) = describe(store)?;
     printer.columns(&["dbms", "table", "rows", "columns"])?;
     for table in tables {
         let columns = table.columns.join(", ");

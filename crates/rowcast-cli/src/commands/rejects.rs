@@ -1,23 +1,23 @@
 //! `rowcast rejects`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
-use rowcast::text::{nearest, shorten};
+use rowcast::text::{nearest, printable, shorten};
 use rowcast::{Code, Timestamp};
-use rowcast_io::internal::{
-    Charset, Failure as FailedRow, Kept, RejectFilter, Replay, Role, Stay, Writer,
-};
+use rowcast_io::input::Charset;
+use rowcast_io::{Destination, Failure as FailedRow, Rejects, Replay, Stay, StoredReject};
 use serde::Serialize;
 
 use crate::args::{Global, PolicyFlags, UnusedFlags};
-use crate::destination::{StoreFlags, Whereabouts};
-use crate::failure::{Error, Failure, Outcome, Status};
+use crate::destination::{PlaceFlags, StoreFlags};
+use crate::failure::{Error, Failure, Outcome, Status, is_closed_pipe};
 use crate::policies::Policies;
 use crate::project::Settings;
 use crate::quantity::duration;
-use crate::render::{Cell, Reporter, RowFormat, Table, counted, print, print_json};
+use crate::render::{Cell, Log, Reporter, RowFormat, Table, counted, print, print_json, summary};
 
 /// Show, map again, or drop what a store rejected
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ enum Action {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
-        _store: Whereabouts,
+        _store: PlaceFlags,
     },
     Replay(Box<ReplayArgs>),
     /// Drop rejected messages for good
@@ -49,7 +49,7 @@ enum Action {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
-        _store: Whereabouts,
+        _store: PlaceFlags,
     },
 }
 
@@ -117,59 +117,97 @@ fn code(text: &str) -> Result<String, String> {
 }
 
 impl Filter {
-    fn resolved(&self) -> RejectFilter {
+    fn rejects_of(&self, destination: &Destination) -> Rejects {
         let now = Timestamp::from(std::time::SystemTime::now()).as_micros();
-        RejectFilter {
-            codes: self.codes.clone(),
-            before: self
-                .older_than
-                .map(|age| Timestamp::from_micros(now.saturating_sub(age.as_micros() as i64))),
-        }
+        let before =
+            |age: Duration| Timestamp::from_micros(now.saturating_sub(age.as_micros() as i64));
+        let mut rejects = Rejects::of(destination);
+        rejects.filter.codes.clone_from(&self.codes);
+        rejects.filter.before = self.older_than.map(before);
+        rejects
     }
 }
 
 pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let store = &settings.sole_output()?.store.whereabouts;
     match &args.action {
-        Action::Replay(args) => return replay(args, settings, global, reporter),
+        Action::Replay(args) => replay(args, settings, global, reporter),
         Action::List { format, filter, .. } => {
-            let mut table = ListFormat::is_table(*format)
-                .then(|| Table::new(&["id", "from", "code", "column", "message", "payload"]));
-            let mut count = 0;
-            store.list_rejects(&filter.resolved(), |kept| {
-                count += 1;
-                table.as_mut().map_or_else(|| print_record(&kept), |table| add_row(table, &kept))
-            })?;
-            table
-                .iter_mut()
-                .filter(|table| !table.rows.is_empty())
-                .try_for_each(|table| print(table.draw()))?;
-            if count == 0 && table.is_some() {
-                reporter.note("There are no such rejects.");
-            }
+            each_destination(settings, reporter, |destination, name, reporter| {
+                list(&filter.rejects_of(destination), name, ListFormat::is_table(*format), reporter)
+            })
         }
         Action::Clear { filter, .. } => {
-            reporter.note(format!(
-                "Dropped {}",
-                counted(store.clear_rejects(&filter.resolved())? as u64, "reject")
-            ));
+            each_destination(settings, reporter, |destination, name, reporter| {
+                let count = counted(filter.rejects_of(destination).clear()? as u64, "reject");
+                let place = name.map(|name| format!(" from {name}")).unwrap_or_default();
+                reporter.note(format!("Dropped {count}{place}"));
+                Ok(Status::Done)
+            })
         }
+    }
+}
+
+/// Where there are several, `work` also gets each one's name, and one that fails stops no other.
+fn each_destination(
+    settings: &Settings,
+    reporter: &mut Reporter,
+    mut work: impl FnMut(&Destination, Option<&str>, &mut Reporter) -> Outcome,
+) -> Outcome {
+    if let [only] = settings.destinations.as_slice() {
+        return work(only, None, reporter);
+    }
+    let mut status = Status::Done;
+    for destination in &settings.destinations {
+        status = status.max(match work(destination, Some(&destination.name()?), reporter) {
+            Err(Failure::Job(error)) if !is_closed_pipe(&error) => {
+                reporter.error(&error);
+                Status::Unable
+            }
+            other => other?,
+        });
+    }
+    Ok(status)
+}
+
+fn list(
+    rejects: &Rejects,
+    destination: Option<&str>,
+    is_table: bool,
+    reporter: &mut Reporter,
+) -> Outcome {
+    if !is_table {
+        rejects.list(|stored| print_record(&stored, destination))?;
+        return Ok(Status::Done);
+    }
+    if let Some(name) = destination {
+        print(printable(name) + "\n")?;
+    }
+    let mut table = Table::new(&["id", "from", "code", "column", "message", "payload"]);
+    let mut is_empty = true;
+    rejects.list(|stored| {
+        is_empty = false;
+        add_row(&mut table, &stored)
+    })?;
+    if is_empty {
+        reporter.note("There are no such rejects.");
+    } else if !table.rows.is_empty() {
+        print(table.draw())?;
     }
     Ok(Status::Done)
 }
 
-fn add_row(table: &mut Table, kept: &Kept) -> Result<(), Error> {
-    let from = kept.line.map_or(kept.file.clone(), |line| format!("{}:{line}", kept.file));
-    let payload = shorten(&String::from_utf8_lossy(&kept.payload));
-    for FailedRow { code, field, message, .. } in &kept.failures {
+fn add_row(table: &mut Table, stored: &StoredReject) -> Result<(), Error> {
+    let from = stored.line.map_or(stored.file.clone(), |line| format!("{}:{line}", stored.file));
+    let payload = shorten(&String::from_utf8_lossy(&stored.payload));
+    for FailedRow { code, field, message, .. } in &stored.failures {
         let texts =
             [&from, code, field.as_deref().unwrap_or_default(), message, &payload].map(Cell::from);
-        table.rows.push([Cell::Number(kept.id.to_string())].into_iter().chain(texts).collect());
+        table.rows.push([Cell::Number(stored.id.to_string())].into_iter().chain(texts).collect());
     }
     if table.rows.len() >= Table::PAGE_ROWS { print(table.draw()) } else { Ok(()) }
 }
 
-fn print_record(kept: &Kept) -> Result<(), Error> {
+fn print_record(stored: &StoredReject, destination: Option<&str>) -> Result<(), Error> {
     #[derive(Serialize)]
     struct Record<'k> {
         id: i64,
@@ -189,8 +227,11 @@ fn print_record(kept: &Kept) -> Result<(), Error> {
         /// The exact bytes, where they are not text.
         #[serde(skip_serializing_if = "Option::is_none")]
         payload_base64: Option<String>,
+        /// Only where there are several.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        destination: Option<&'k str>,
     }
-    let Some(FailedRow { code, message, help, field, .. }) = kept.failures.first() else {
+    let Some(FailedRow { code, message, help, field, .. }) = stored.failures.first() else {
         return Ok(());
     };
     let failure = |FailedRow { code, message, field, element, set, reading, .. }: &FailedRow| {
@@ -199,14 +240,14 @@ fn print_record(kept: &Kept) -> Result<(), Error> {
             "element": element, "set": set, "reading": reading,
         })
     };
-    let Kept { id, file, line, topic, policy, flags, .. } = kept;
-    let payload = &*String::from_utf8_lossy(&kept.payload);
-    let payload_base64 = (payload.as_bytes() != kept.payload)
-        .then(|| base64::engine::general_purpose::STANDARD.encode(&kept.payload));
+    let StoredReject { id, file, line, topic, policy, flags, .. } = stored;
+    let payload = &*String::from_utf8_lossy(&stored.payload);
+    let payload_base64 = (payload.as_bytes() != stored.payload)
+        .then(|| base64::engine::general_purpose::STANDARD.encode(&stored.payload));
     let (received, partly_stored, failures) = (
-        kept.received.to_string(),
-        kept.is_partly_stored,
-        kept.failures.iter().map(failure).collect(),
+        stored.received.to_string(),
+        stored.is_partly_stored,
+        stored.failures.iter().map(failure).collect(),
     );
     let record = Record {
         id: *id,
@@ -224,6 +265,7 @@ fn print_record(kept: &Kept) -> Result<(), Error> {
         failures,
         payload,
         payload_base64,
+        destination,
     };
     print_json((serde_json::to_string(&record).unwrap_or_default() + "\n").as_bytes())
 }
@@ -234,50 +276,43 @@ fn replay(
     global: &Global,
     reporter: &mut Reporter,
 ) -> Outcome {
-    let output = settings.sole_output()?;
     let policies = Policies::of_command(settings, &args.policy_flags, global)?;
-    let filter = args.filter.resolved();
-    // Every plan is compiled first, so that a faulty policy changes nothing.
-    let mut plans = Vec::<(serde_json::Value, _)>::new();
-    output.store.whereabouts.list_rejects(&filter, |kept| {
-        if plans.iter().all(|(flags, _)| *flags != kept.flags) {
-            let plan = policies.compiler(&args.policy_flags).defaults_from(&kept.flags).compile();
-            plans.push((kept.flags, plan));
-        }
-        Ok(())
-    })?;
-    let plans = plans
-        .into_iter()
-        .map(|(flags, plan)| Ok((flags, plan?)))
-        .collect::<Result<Vec<_>, Failure>>()?;
-    reporter.diagnostics(plans.first().map_or(&[], |(_, plan)| plan.warnings()));
-
-    let mut store = output.store.resolve(
-        plans.first().and_then(|(_, plan)| plan.file_settings()),
-        Role::Replay,
-        (global, reporter),
-    )?;
-    plans.iter().take(1).try_for_each(|(_, plan)| store.check(plan, reporter))?;
-    let mut writer = Writer::open(&store.state, "", std::mem::take(&mut store.settings))?;
+    let mut replay = Replay::default();
+    replay.whole = args.whole;
+    replay.drop_skipped = args.drop_skipped;
+    replay.for_policy.clone_from(&args.for_policy);
+    replay.charset = args.encoding;
     reporter.catch_interrupts();
-    let ReplayArgs { whole, drop_skipped, encoding: charset, .. } = *args;
-    let replay =
-        Replay { filter, whole, drop_skipped, for_policy: args.for_policy.clone(), charset };
-    let replayed = replay.run(&mut writer, &plans, reporter)?;
-    let mut lines = super::run::tables(&writer);
-    writer.close(true)?;
-    reporter.conflicts = writer.conflicts();
-
-    lines.extend(reporter.totals());
-    lines.push(format!("{} mended", counted(replayed.mended, "rejected message")));
-    lines.extend(
-        replayed
-            .staying
-            .iter()
-            .map(|(stay, count)| format!("{count} still kept: {}", reason(stay))),
-    );
+    let mut has_warned = false;
+    let mut tallies = Vec::new();
+    let mut lines = Vec::new();
+    let status = each_destination(settings, reporter, |destination, name, reporter| {
+        let mut rejects = args.filter.rejects_of(destination);
+        rejects.stop = Arc::clone(&reporter.is_interrupted);
+        let report = Log::during(reporter, |log| {
+            let compile = |flags: &serde_json::Value| {
+                let plan = policies.compiler(&args.policy_flags).defaults_from(flags).compile()?;
+                for warning in plan.warnings().iter().filter(|_| !has_warned) {
+                    log.warning(warning, None);
+                }
+                has_warned = true;
+                Ok::<_, Failure>(plan)
+            };
+            rejects.replay(&replay, compile, log)
+        });
+        let tally = tallies.push_mut(report?.tally);
+        lines.extend(name.map(|name| format!("In {name}:")));
+        lines.extend(summary::tables(tally));
+        lines.extend(summary::totals(tally));
+        lines.push(format!("{} mended", counted(tally.mended, "rejected message")));
+        for (stay, count) in &tally.staying {
+            lines.push(format!("{count} still kept: {}", reason(stay)));
+        }
+        Ok(Status::faults_if(!tally.staying.is_empty()))
+    })?;
+    reporter.tally = summary::combined(tallies.iter());
     reporter.summary(&lines);
-    Ok(reporter.status().max(Status::faults_if(!replayed.staying.is_empty())))
+    Ok(status.max(reporter.status()))
 }
 
 fn reason(stay: &Stay) -> String {

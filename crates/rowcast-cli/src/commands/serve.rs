@@ -4,22 +4,25 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use rowcast::Plan;
 use rowcast::text::printable;
-use rowcast_io::internal::{self as io, Keeping, Role, Service, Sources};
+use rowcast_io::live;
+use rowcast_io::{Service, Sources};
 
 use crate::args::{Global, PolicyFlags, message_size};
 use crate::failure::{Error, Failure, Outcome, Status};
-use crate::live::{HttpFlags, KafkaFlags, LiveLog, MqttFlags, listen};
+use crate::live::{HttpFlags, KafkaFlags, MqttFlags, listen};
 use crate::policies::Policies;
 use crate::project::{Output, Settings};
 use crate::quantity::size;
-use crate::render::{Reporter, print};
+use crate::render::{Log, Reporter, print, summary};
 
 /// How often signals are looked at.
 const TICK: Duration = Duration::from_millis(50);
+/// The log shows a few of each kind in this time.
+const LOG_PERIOD: Duration = Duration::from_secs(60);
 
 /// Store messages as they come from MQTT, HTTP or Kafka, and acknowledge each once it is durable
 ///
@@ -34,7 +37,7 @@ pub struct Args {
     _policy: Option<PathBuf>,
     /// Which service this is, where several write to one destination
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub name: Option<String>,
+    name: Option<String>,
     /// Share the messages with the other services of this group
     #[arg(long, value_name = "NAME", value_parser = group)]
     group: Option<String>,
@@ -77,12 +80,12 @@ fn compiled(
     settings: &Settings,
     global: &Global,
     reporter: &mut Reporter,
-) -> Result<io::Policies, Failure> {
+) -> Result<live::Policies, Failure> {
     let flags = args.policy_flags.clone();
     let policies = Policies::of_command(settings, &flags, global)?;
     let plan = policies.compiler(&flags).compile()?;
     reporter.diagnostics(plan.warnings());
-    let routed = move |[dbms, table]: &io::Routing| {
+    let routed = move |live::Routing { dbms, table }: &live::Routing| {
         let flags = PolicyFlags {
             dbms: dbms.clone().or(flags.dbms.clone()),
             table: table.clone().or(flags.table.clone()),
@@ -90,10 +93,10 @@ fn compiled(
         };
         policies.compiler(&flags).compile().map_err(|error| error.to_string())
     };
-    Ok(io::Policies { plan, routed: Box::new(routed) })
+    Ok(live::Policies::with_routing(plan, routed))
 }
 
-fn brokers(args: &Args, plan: &Plan) -> Result<Vec<(io::Broker, Vec<io::Filter>)>, Error> {
+fn brokers(args: &Args, plan: &Plan) -> Result<Vec<(live::Broker, Vec<live::Filter>)>, Error> {
     args.mqtt.brokers(plan, args.group.as_deref(), args.client_id.as_deref())
 }
 
@@ -103,7 +106,7 @@ impl Args {
     }
 }
 
-fn cluster(args: &Args, plan: &Plan) -> Result<Option<io::Cluster>, Error> {
+fn cluster(args: &Args, plan: &Plan) -> Result<Option<live::Cluster>, Error> {
     args.kafka.cluster(
         plan,
         args.mqtt.subscriptions(),
@@ -114,8 +117,8 @@ fn cluster(args: &Args, plan: &Plan) -> Result<Option<io::Cluster>, Error> {
 
 /// What a reload cannot change.
 fn fixed_names(
-    brokers: &[(io::Broker, Vec<io::Filter>)],
-    kafka: Option<&io::Cluster>,
+    brokers: &[(live::Broker, Vec<live::Filter>)],
+    kafka: Option<&live::Cluster>,
 ) -> Vec<String> {
     let of_kafka =
         kafka.into_iter().flat_map(|own| own.topics.iter().chain([&own.servers])).cloned();
@@ -123,30 +126,37 @@ fn fixed_names(
 }
 
 fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
-    let (metrics, max_message_bytes) =
-        (args.metrics.as_deref().map(listen).transpose()?, args.max_message_size);
-    if let kafka @ Some(_) = cluster(args, plan)? {
+    let mut sources = Sources::default();
+    sources.metrics = args.metrics.as_deref().map(listen).transpose()?;
+    sources.max_message_bytes = args.max_message_size;
+    sources.spool_bytes = args.spool_size;
+    sources.record.clone_from(&args.record);
+    sources.name.clone_from(&args.name);
+    sources.kafka = cluster(args, plan)?;
+    if sources.kafka.is_some() {
         if args.has_other_than_kafka() || args.kafka.is_scripted_beside_others(plan) {
             return Err(Error::new(
                 "one service cannot read Kafka and another source",
                 "run one for each, and name its source with --kafka, --mqtt or --http",
             ));
         }
-        return Ok(Sources { kafka, metrics, max_message_bytes, ..Sources::default() });
+        return Ok(sources);
     }
-    let brokers = brokers(args, plan)?;
-    let http = args.http.open(plan, args.mqtt.mqtt.is_some())?;
-    if brokers.is_empty() && (http.is_none() || !args.mqtt.subscriptions().is_empty()) {
+    sources.brokers = brokers(args, plan)?;
+    sources.http = args.http.open(plan, args.mqtt.mqtt.is_some())?;
+    if sources.brokers.is_empty()
+        && (sources.http.is_none() || !args.mqtt.subscriptions().is_empty())
+    {
         return Err(Error::new(
             "there is no source to subscribe to or listen on",
             "pass --mqtt mqtt://HOST:PORT, --http PORT or --kafka HOST:PORT",
         ));
     }
-    Ok(Sources { brokers, kafka: None, http, metrics, max_message_bytes })
+    Ok(sources)
 }
 
 /// Says what may lose or double messages, and what is about to be deleted.
-fn warn_of(sources: &Sources, args: &Args, output: &Output, reporter: &mut Reporter) {
+fn warn_of(sources: &Sources, args: &Args, settings: &Settings, reporter: &mut Reporter) {
     let mut warn = |message: String, help| reporter.setback(&Error::new(printable(&message), help));
     for (_, filters) in &sources.brokers {
         if let Some((a, b)) = crate::live::overlap(filters) {
@@ -169,10 +179,15 @@ fn warn_of(sources: &Sources, args: &Args, output: &Output, reporter: &mut Repor
             "put a load balancer in front of the services",
         );
     }
-    if let Some(since) = output.keep.and_then(|keep| std::time::SystemTime::now().checked_sub(keep))
-    {
+    for destination in &settings.destinations {
+        let Some(since) = destination.keep.and_then(|keep| SystemTime::now().checked_sub(keep))
+        else {
+            continue;
+        };
+        let place = destination.name().ok().filter(|_| settings.destinations.len() > 1);
+        let place = place.map(|name| format!(" in {name}")).unwrap_or_default();
         reporter.note(format!(
-            "--keep deletes what is from before {}",
+            "--keep deletes what is from before {}{place}",
             rowcast::Timestamp::from(since)
         ));
     }
@@ -197,7 +212,6 @@ fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String
 }
 
 pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
-    let output = settings.sole_output()?;
     let is_reloading = Arc::<AtomicBool>::default();
     #[cfg(unix)]
     {
@@ -205,36 +219,18 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
         _ = signal_hook::flag::register(SIGHUP, Arc::clone(&is_reloading));
     }
     let policies = compiled(args, settings, global, reporter)?;
-    let store =
-        output.store.resolve(policies.plan.file_settings(), Role::Service, (global, reporter))?;
-    store.check(&policies.plan, reporter)?;
-    if output.keep.is_some() && store.is_remote {
-        return Err(Error::new(
-            "--keep is for a local store",
-            "give a bucket a lifecycle rule, or PostgreSQL a job that deletes",
-        )
-        .into());
-    }
-    let sources = sources(args, &policies.plan)?;
-    let (mut ready, named) =
-        (Some(ready_line(&sources)), fixed_names(&sources.brokers, sources.kafka.as_ref()));
-    warn_of(&sources, args, output, reporter);
-    let keeping = Keeping {
-        may_number_state: store.is_remote
-            && !output.store.whereabouts.has_state()
-            && (args.group.is_some() || sources.brokers.is_empty()),
-        state: store.state,
-        settings: store.settings,
-        spool_bytes: args.spool_size,
-        keep: output.keep,
-        record: args.record.clone(),
-    };
-    let log = Arc::new(LiveLog::new(global));
+    let sources = sources(args, policies.plan())?;
+    let mut ready = Some(ready_line(&sources));
+    let named = fixed_names(&sources.brokers, sources.kafka.as_ref());
+    warn_of(&sources, args, settings, reporter);
+    let log = Log::rationed();
     reporter.catch_interrupts();
-    let service = Service::start(policies, sources, keeping, log.clone())?;
+    let service = Service::start(policies, sources, &settings.destinations, log.clone())?;
     attend(service, &log, reporter, |service, reporter| {
-        // A service does not end for want of a reader.
-        ready.take_if(|_| service.is_ready()).into_iter().for_each(|line| _ = print(line));
+        if let Some(line) = ready.take_if(|_| service.is_ready()) {
+            // A service does not end for want of a reader.
+            _ = print(line);
+        }
         if is_reloading.swap(false, Ordering::Relaxed) {
             match reload(args, settings, global, reporter, service, &named) {
                 Ok(()) => return reporter.note("reloaded the policies"),
@@ -247,7 +243,6 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
             ));
         }
     })?;
-    reporter.summary(&reporter.totals());
     Ok(Status::Done)
 }
 
@@ -260,8 +255,8 @@ fn reload(
     named: &[String],
 ) -> Result<(), Failure> {
     let policies = compiled(args, settings, global, reporter)?;
-    let kafka = cluster(args, &policies.plan)?;
-    let brokers = if kafka.is_some() { Vec::new() } else { brokers(args, &policies.plan)? };
+    let kafka = cluster(args, policies.plan())?;
+    let brokers = if kafka.is_some() { Vec::new() } else { brokers(args, policies.plan())? };
     if !named.is_empty() && fixed_names(&brokers, kafka.as_ref()) != named {
         return Err(Error::new(
             "the policies now name other brokers, or other Kafka topics",
@@ -270,24 +265,38 @@ fn reload(
         .into());
     }
     let filters = brokers.into_iter().map(|(_, filters)| filters).collect();
-    service.reload(policies, filters);
-    Ok(())
+    Ok(service.reload(policies, filters)?)
 }
 
-/// Calls `tick` now and then, until a signal or a failure ends the service.
+/// Calls `tick` now and then, until a signal or a failure ends the service. Then it sums up.
 pub fn attend(
     service: Service,
-    log: &LiveLog,
+    log: &Log,
     reporter: &mut Reporter,
     mut tick: impl FnMut(&Service, &mut Reporter),
 ) -> Result<(), Error> {
+    let mut period_start = Instant::now();
     while !reporter.is_interrupted.load(Ordering::Relaxed) && !service.has_failed() {
-        log.flush(false);
+        if period_start.elapsed() >= LOG_PERIOD {
+            log.reporter().end_period();
+            period_start = Instant::now();
+        }
         tick(&service, reporter);
         std::thread::sleep(if service.is_ready() { TICK } else { TICK / 10 });
     }
     let ended = service.stop();
-    log.flush(true);
-    (reporter.tally, reporter.conflicts) = ended?;
+    log.reporter().end_period();
+    log.reporter().flush();
+    let reports = ended?;
+    let mut lines = Vec::new();
+    for report in &reports {
+        let mut totals = summary::totals(&report.tally);
+        if let Some(location) = report.location.as_ref().filter(|_| reports.len() > 1) {
+            totals[0] += &format!(" into {}", location.name);
+        }
+        lines.extend(totals);
+    }
+    reporter.tally = summary::combined(reports.iter().map(|report| &report.tally));
+    reporter.summary(&lines);
     Ok(())
 }

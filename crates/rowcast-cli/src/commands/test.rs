@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rowcast::text::printable;
 use rowcast_conformance::{CaseFile, Program, differences, is_case_file, updated};
-use rowcast_io::internal::{Input, write_atomically};
+use rowcast_io::input::Input;
+use rowcast_io::output::write_atomically;
 
 use crate::args::Global;
 use crate::failure::{Error, Outcome, Status};

@@ -1,6 +1,6 @@
 //! Subscriptions that do not overlap, since a broker may send a message once for each that it meets.
 
-use rowcast_io::internal::Filter;
+use rowcast_io::live::Filter;
 
 /// A filter that takes all that two do, where some topic meets both.
 fn union(a: &str, b: &str) -> Option<String> {

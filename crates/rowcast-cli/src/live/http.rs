@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rowcast::Plan;
 use rowcast::text::shorten;
-use rowcast_io::internal::Http;
+use rowcast_io::live::Http;
 
 use super::{mqtt, secret};
 use crate::failure::Error;

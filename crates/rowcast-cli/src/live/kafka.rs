@@ -1,7 +1,7 @@
 //! Which Kafka cluster is read, and which of its topics.
 
 use rowcast::Plan;
-use rowcast_io::internal::Cluster;
+use rowcast_io::live::Cluster;
 
 use super::mqtt::option;
 use crate::failure::Error;

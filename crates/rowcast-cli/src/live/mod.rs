@@ -3,13 +3,11 @@
 mod filters;
 mod http;
 mod kafka;
-mod log;
 mod mqtt;
 
 pub use filters::overlap;
 pub use http::{HttpFlags, listen};
 pub use kafka::KafkaFlags;
-pub use log::LiveLog;
 pub use mqtt::{MqttFlags, check_broker_url};
 
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rowcast::text::shorten;
 use rowcast::{Client, Plan, topic_filter};
-use rowcast_io::internal::{Broker, Filter, Trust};
+use rowcast_io::live::{Broker, Filter, Trust};
 
 use super::{filters, secret};
 use crate::failure::Error;

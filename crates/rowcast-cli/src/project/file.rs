@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::Refusal;
 use super::document::{Document, Span};
 use super::flags::{self, Key};
-use crate::destination::{DEFAULT_STORE, Whereabouts};
+use crate::destination::DEFAULT_STORE;
 use crate::live::check_broker_url;
 use crate::policies::PolicySource;
 
@@ -524,8 +524,8 @@ impl<'r> Reader<'r> {
 
     fn destination(&mut self, value: &Value<'_>) -> Option<PathBuf> {
         let text = self.text("to", value)?;
-        let to = match Whereabouts::kind_of(Path::new(&text)) {
-            Ok(kind) if kind.is_url() => PathBuf::from(text),
+        let to = match rowcast_io::Destination::new(&text).kind() {
+            Ok(kind) if kind != rowcast_io::PlaceKind::Folder => PathBuf::from(text),
             Ok(_) => self.path(&text),
             Err(error) => {
                 self.errors.push(self.document.refused_value(value.span(), "to", &error));

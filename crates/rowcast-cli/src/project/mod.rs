@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use rowcast::Diagnostic;
+use rowcast_io::Destination;
 
 use crate::args::{Cli, Global};
 use crate::failure::Error;
@@ -33,25 +34,12 @@ pub struct Settings {
     pub policies: Vec<PolicySource>,
     /// INPUT, or for `test` the paths of case files.
     pub inputs: Vec<PathBuf>,
-    /// The destinations, in order. There is at least one.
-    pub outputs: Vec<Output>,
+    /// In order. There is at least one.
+    pub destinations: Vec<Destination>,
     /// The project's files and folders, which a folder of input may hold but which are no input.
     pub excluded: Vec<PathBuf>,
     /// The statement of `query`.
     pub sql: Option<String>,
-}
-
-impl Settings {
-    /// The destination of a command that cannot yet serve several, or some tables only.
-    pub fn sole_output(&self) -> Result<&Output, Error> {
-        match self.outputs.as_slice() {
-            [output] if output.tables.is_empty() => Ok(output),
-            _ => Err(Error::new(
-                "several destinations, and `tables`, are not supported yet",
-                "name one destination with --out",
-            )),
-        }
-    }
 }
 
 /// Why no command can start.
@@ -101,7 +89,7 @@ impl CommandLine {
         let mut settings = Settings {
             policies: operands.policies.into_iter().map(PolicySource::argument).collect(),
             inputs: operands.inputs,
-            outputs: outputs::resolve(&invocation, operands.store, project.as_ref())?,
+            destinations: outputs::resolve(&invocation, operands.store, project.as_ref())?,
             excluded: Vec::new(),
             sql: operands.sql,
         };

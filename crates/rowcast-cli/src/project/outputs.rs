@@ -5,11 +5,12 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use clap::FromArgMatches;
+use rowcast_io::{Destination, PlaceKind};
 
 use super::Refusal;
 use super::file::{OutputEntry, Project};
 use super::flags::{self, Invocation, Key};
-use crate::destination::{PlaceKind, StoreFlags, Whereabouts};
+use crate::destination::StoreFlags;
 use crate::failure::Error;
 use crate::quantity::lifetime;
 
@@ -17,13 +18,10 @@ use crate::quantity::lifetime;
 #[derive(clap::Args)]
 pub struct Output {
     #[command(flatten)]
-    pub store: StoreFlags,
+    store: StoreFlags,
     /// From a local store, delete rows, files, rejects and blobs that are older than this, such as 30d
     #[arg(long, value_name = "TIME", value_parser = lifetime, help_heading = "Store")]
-    pub keep: Option<Duration>,
-    /// Patterns on `dbms.table`, where `*` is any text. With none, it gets every table.
-    #[arg(skip)]
-    pub tables: Vec<String>,
+    keep: Option<Duration>,
 }
 
 pub fn is_same_place(first: &Path, second: &Path) -> bool {
@@ -68,7 +66,7 @@ pub fn resolve(
     invocation: &Invocation<'_>,
     store: Option<PathBuf>,
     project: Option<&Project>,
-) -> Result<Vec<Output>, Refusal> {
+) -> Result<Vec<Destination>, Refusal> {
     let listed = project.map_or(&[][..], |project| &project.outputs);
     let named: Vec<_> = store.into_iter().chain(invocation.paths("out")).collect();
     let mut drafts = drafts(&named, listed)?;
@@ -106,10 +104,13 @@ pub fn resolve(
             word.push(to);
             words.push(word);
         }
-        let mut output = Output::from_arg_matches(&command.clone().try_get_matches_from(words)?)?;
-        output.tables = entry.tables;
-        output.store.whereabouts.default_out = project.map(Project::default_store);
-        outputs.push(output);
+        let output = Output::from_arg_matches(&command.clone().try_get_matches_from(words)?)?;
+        let destination = outputs.push_mut(Destination::from(output.store));
+        destination.keep = output.keep;
+        destination.tables = entry.tables;
+        if let Some(project) = project {
+            destination.fallback = project.default_store();
+        }
     }
     Ok(outputs)
 }
@@ -118,14 +119,18 @@ fn drafts(named: &[PathBuf], listed: &[OutputEntry]) -> Result<Vec<Draft>, Error
     let mut entries = if named.is_empty() { listed.to_vec() } else { Vec::new() };
     for (index, place) in named.iter().enumerate() {
         if !named[..index].iter().any(|earlier| is_same_place(earlier, place)) {
-            entries.push(OutputEntry { to: Some(place.clone()), ..OutputEntry::default() });
+            let is_it =
+                |entry: &&OutputEntry| entry.to.as_ref().is_some_and(|to| is_same_place(to, place));
+            let bare = || OutputEntry { to: Some(place.clone()), ..OutputEntry::default() };
+            entries.push(listed.iter().find(is_it).map_or_else(bare, OutputEntry::clone));
         }
     }
     if entries.is_empty() {
         entries.push(OutputEntry::default());
     }
     let draft = |entry: OutputEntry| {
-        let kind = entry.to.as_deref().map_or(Ok(PlaceKind::Folder), Whereabouts::kind_of)?;
+        let kind =
+            entry.to.as_deref().map_or(Ok(PlaceKind::Folder), |to| Destination::new(to).kind())?;
         Ok(Draft { entry, kind })
     };
     entries.into_iter().map(draft).collect()
@@ -184,11 +189,11 @@ mod tests {
         let line = format!("rowcast serve --config {} {flags}", file.path().display());
         let line = CommandLine::parse(line.split_whitespace().map(Into::into).collect()).unwrap();
         let Ok((_, settings)) = line.resolve() else { panic!("it was refused") };
-        let summary = |output: super::Output| {
+        let summary = |output: rowcast_io::Destination| {
             let days = output.keep.map(|keep| keep.as_secs() / 86_400);
-            (output.tables, days, output.store.whereabouts.has_state())
+            (output.tables, days, output.state.is_some())
         };
-        settings.outputs.into_iter().map(summary).collect()
+        settings.destinations.into_iter().map(summary).collect()
     }
 
     #[test]
@@ -202,6 +207,8 @@ mod tests {
             resolved("--keep 7d --state s"),
             [(tables, Some(7), true), (vec![], None, true), (vec![], Some(7), false)]
         );
+        assert_eq!(resolved("--out s3://lake/raw"), [(vec![], None, false)]);
+        assert_eq!(resolved("--out postgres://ingest@db/plant"), resolved("")[..1]);
         assert_eq!(
             resolved("--out a --out b --out ./a"),
             [(vec![], Some(1), false), (vec![], Some(1), false)]

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
 
 use rowcast::text::printable;
-use rowcast_io::internal::write_csv_text;
+use rowcast_io::output::write_csv_text;
 use tempfile::SpooledTempFile;
 
 use super::{Cell, print};

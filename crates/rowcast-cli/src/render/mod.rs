@@ -2,10 +2,13 @@
 
 mod csv;
 mod drawing;
+mod log;
 mod reporter;
+pub mod summary;
 mod table;
 
 pub use csv::{CsvFlags, Spool};
+pub use log::Log;
 pub use reporter::Reporter;
 pub use table::{Cell, Table};
 

@@ -8,8 +8,9 @@ use anstream::AutoStream;
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowcast::text::{printable, shorten};
-use rowcast::{Diagnostic, OnErrorCount, Reject};
-use rowcast_io::internal::{Input, Observer, Origin, Tally};
+use rowcast::{Diagnostic, Reject};
+use rowcast_io::input::Input;
+use rowcast_io::{Origin, Tally};
 use serde::Serialize;
 
 use super::{counted, drawing, safe_json};
@@ -98,9 +99,6 @@ pub struct Reporter {
     pub is_endless: bool,
     pending: Vec<u8>,
     pub tally: Tally,
-    pub on_error_counts: Vec<OnErrorCount>,
-    /// The rows whose key their table already had.
-    pub conflicts: u64,
     /// How often each kind has come: its code, policy and column.
     kinds: HashMap<String, u64>,
     shown: u64,
@@ -121,8 +119,6 @@ impl Reporter {
             is_endless: false,
             pending,
             tally,
-            on_error_counts: Vec::new(),
-            conflicts: 0,
             kinds,
             shown,
             hidden,
@@ -146,7 +142,6 @@ impl Reporter {
 
     /// Shows a bar on a terminal while an input is read.
     pub fn track(&mut self, input: &Input, bytes_read: &Arc<AtomicU64>) {
-        bytes_read.store(0, Ordering::Relaxed);
         self.untrack();
         if self.is_json || self.is_quiet || !std::io::stderr().is_terminal() {
             return;
@@ -294,34 +289,6 @@ impl Reporter {
         }
     }
 
-    /// The counts, and those of skips and rejects by reason.
-    pub fn totals(&self) -> Vec<String> {
-        let Tally { messages, rows, skips, rejects } = &self.tally;
-        let mut lines =
-            vec![format!("{} from {}", counted(*rows, "row"), counted(*messages, "message"))];
-        let count = indicatif::HumanCount;
-        lines.extend(
-            skips
-                .by_reason()
-                .map(|(reason, n)| format!("{} skipped: {}", count(n), reason.as_str())),
-        );
-        lines.extend((self.conflicts > 0).then(|| {
-            format!("{} had a key that was already there, and added no row", count(self.conflicts))
-        }));
-        lines.extend(rejects.iter().map(|(code, n)| format!("{} rejected: {code}", count(*n))));
-        lines.extend(self.on_error_counts.iter().map(
-            |OnErrorCount { policy, column, fate, count }| {
-                format!(
-                    "{} did not suit `{}` of `{}`: {fate}",
-                    counted(*count, "value"),
-                    shorten(column),
-                    shorten(policy)
-                )
-            },
-        ));
-        lines
-    }
-
     /// Ends the report: with `lines` for people, and with the counts as JSON.
     pub fn summary(&mut self, lines: &[String]) {
         #[derive(Serialize)]
@@ -345,7 +312,7 @@ impl Reporter {
                 rows,
                 skipped: skips.total(),
                 rejected: self.tally.rejected(),
-                on_error: self.on_error_counts.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.conflicts).filter(|&count| count > 0),
+                on_error: self.tally.on_error.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.tally.conflicts).filter(|&count| count > 0),
             });
         } else if self.hidden > 0 {
             let hidden = indicatif::HumanCount(self.hidden);
@@ -364,10 +331,8 @@ impl Reporter {
             false => Status::faults_if(self.tally.rejected() > 0),
         }
     }
-}
 
-impl Observer for Reporter {
-    fn reject(&mut self, reject: &Reject, origin: Origin<'_>) {
+    pub fn reject(&mut self, reject: &Reject, origin: Origin<'_>) {
         let (code, message, help) = (reject.code(), reject.message(), Some(reject.help()));
         let (policy, field) = (reject.policy(), reject.field());
         let entry =
@@ -376,7 +341,7 @@ impl Observer for Reporter {
         self.emit(&entry, || entry.words());
     }
 
-    fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>) {
+    pub fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>) {
         // Each thread finds a clash of names for itself.
         let is_repeat = warning.field().is_some()
             && (self.warned.len() >= REMEMBERED_WARNINGS
@@ -387,28 +352,12 @@ impl Observer for Reporter {
         }
     }
 
-    fn setback(&mut self, error: &Error) {
-        self.trouble(
-            "warning",
-            &Error::new(error.to_string(), "it is tried again, and nothing is lost meanwhile"),
-        );
-    }
-
-    fn take_back(&mut self, lost: &Tally) {
-        (self.tally.messages, self.tally.rows) =
-            (self.tally.messages - lost.messages, self.tally.rows - lost.rows);
-        lost.rejects
-            .iter()
-            .for_each(|(code, count)| *self.tally.rejects.entry(code).or_default() -= count);
-    }
-
-    fn advance(&mut self, more: &Tally) -> bool {
+    pub fn advance(&mut self, more: &Tally) {
         self.tally.add(more);
         self.flush();
         if let Some((bar, bytes_read)) = &self.progress {
             bar.set_position(bytes_read.load(Ordering::Relaxed));
             bar.set_message(counted(self.tally.rows, "row"));
         }
-        !self.is_interrupted.load(Ordering::Relaxed)
     }
 }

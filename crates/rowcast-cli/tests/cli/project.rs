@@ -185,8 +185,7 @@ fn variables_reach_the_conditions_and_the_imports_of_their_policy() {
             { use = "a.json", vars = { place = "three" } },
         ]"#,
     );
-    let importer =
-        r#""import": {"next": "b"}, "script": ["if !mode == on then streaming data change policy next"]"#;
+    let importer = r#""import": {"next": "b"}, "script": ["if !mode == on then streaming data change policy next"]"#;
     sandbox.write("a.json", policy(COLUMN, importer)).write("registry/b.json", placed("b", ""));
     sandbox.write("in.jsonl", numbered(1..2));
     assert_eq!(tables(&sandbox, "map in.jsonl"), json!(["one", "two", "t"]));

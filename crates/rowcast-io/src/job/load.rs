@@ -1,252 +1,276 @@
-//! Loads inputs into a store.
+//! Files and pipes, into destinations or onto a printer.
 
-use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
 
-use rowcast::{Findings, Plan, Timestamp};
+use rowcast::{Diagnostic, Plan};
 
-use super::refill;
-use crate::error::{Error, Result};
-use crate::pipeline::{Mapped, Observer, Origin, Pipeline, Rejected, Tally};
-use crate::sink::state::{Kept, Outcome};
-use crate::sink::writer::{Standing, Writer};
-use crate::sink::{Batch, BatchEncoder, RowCounts};
-use crate::source::{Charset, Chunk, Format, Input, Opener, Reading, Splitter};
+use super::destination::Target;
+use super::{Destination, Location};
+use crate::driver::{Driver, Ending, Observer, Options};
+use crate::model::{ChunkSize, Error, ErrorKind, Outcome, Result, Tally};
+use crate::sink::Role;
+use crate::sink::blobs::Blobs;
+use crate::sink::print::{PrintSink, Printer};
+use crate::source::file::{FileSource, Reader};
+use crate::source::pipe::Pipe;
+use crate::source::text::{Input, Reading};
+use crate::system::{cores, now};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
-
-/// How inputs are loaded.
+/// Maps files and pipes, as `rowcast run` and `rowcast map` do.
+///
+/// A destination takes a file once. After a kill, a full disk or a power cut, the same load goes on
+/// from its last checkpoint.
 #[derive(Clone, Debug)]
-pub struct Loading {
+#[non_exhaustive]
+pub struct Load {
+    /// What maps the messages.
+    pub plan: Plan,
+    /// Files, folders and pipes. None at all, or `-`, is standard input.
+    pub paths: Vec<PathBuf>,
+    /// Paths in those folders that are no input. The destinations never are.
+    pub excluded: Vec<PathBuf>,
     /// How they are read.
     pub reading: Reading,
-    /// The receive time of messages that carry none. With `None`, the clock is read.
-    pub now: Option<Timestamp>,
-    /// How many threads map.
+    /// How many threads map for each destination.
     pub threads: usize,
-    /// Load each file from its start, even if it is known.
-    pub is_again: bool,
-    /// How long a database that went away is waited for.
-    pub retry_for: Duration,
-    /// Grows by what is read of the current input.
-    pub bytes_read: Arc<AtomicU64>,
+    /// Load each file from its start, even if the destination has its rows.
+    pub again: bool,
+    /// Set it, from any thread, to commit what was read and stop.
+    pub stop: Arc<AtomicBool>,
 }
 
-/// Loads inputs into a store, one after another.
-pub struct Loader<'w> {
-    plan: Plan,
-    writer: &'w mut Writer,
-    loading: Loading,
-    pipeline: Pipeline<BatchEncoder>,
-    /// What the observer has heard of since the last commit.
-    uncommitted: Tally,
+/// What a job has done for one destination.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// `None` if the rows were printed.
+    pub location: Option<Location>,
+    /// What it has committed.
+    pub tally: Tally,
+    /// The name of each input of a load, and what became of it.
+    pub inputs: Vec<(String, Outcome)>,
+    /// A warning for each column that found nothing in any message that was mapped.
+    pub never_found: Vec<Diagnostic>,
+    /// It was asked to stop before its end.
+    pub was_stopped: bool,
 }
 
-impl<'w> Loader<'w> {
-    /// For a writer that was opened with the plan's identity.
-    pub fn new(plan: &Plan, writer: &'w mut Writer, loading: Loading) -> Self {
-        let pipeline =
-            Pipeline::new(plan, &writer.encoder(), Some(&writer.blobs()), loading.threads);
-        Self { plan: plan.clone(), writer, loading, pipeline, uncommitted: Tally::default() }
+impl Report {
+    pub(super) fn new(location: Option<Location>, tally: Tally) -> Self {
+        Self { location, tally, inputs: Vec::new(), never_found: Vec::new(), was_stopped: false }
+    }
+}
+
+/// One destination's part of a load.
+struct Lane<'s> {
+    driver: Driver<'s>,
+    chunk_size: ChunkSize,
+    /// After an error, it takes no more input.
+    report: Result<Report>,
+}
+
+impl<'s> Lane<'s> {
+    fn open(mut driver: Driver<'s>, location: Option<Location>) -> Result<Self> {
+        let chunk_size = driver.open()?;
+        Ok(Self { driver, chunk_size, report: Ok(Report::new(location, Tally::default())) })
     }
 
-    /// Loads what the store lacks of an input. `None` if the observer broke off.
-    /// A file goes on from its checkpoint if a database that went away comes back in time.
-    pub fn load(&mut self, input: &Input, observer: &mut dyn Observer) -> Result<Option<Outcome>> {
-        let (mut result, mut failing_since) = (self.attempt(input, observer), None);
-        while let Err(error) = &result
-            && error.is_passing
-            && input.size.is_some()
-            && failing_since
-                .get_or_insert_with(|| {
-                    observer.setback(error);
-                    Instant::now()
-                })
-                .elapsed()
-                < self.loading.retry_for
-            && observer.advance(&Tally::default())
-        {
-            std::thread::sleep(RETRY_PAUSE);
-            result = self.writer.reopen().and_then(|()| {
-                observer.take_back(&std::mem::take(&mut self.uncommitted));
-                failing_since = None;
-                self.attempt(input, observer)
+    /// Gives the error of an input that cannot be read.
+    fn load(
+        &mut self,
+        reader: &Reader,
+        pipe: Option<Pipe>,
+        again: bool,
+        observer: &dyn Observer,
+    ) -> Option<Error> {
+        let report = self.report.as_mut().ok()?;
+        let result = match pipe {
+            Some(mut pipe) => self.driver.run(&mut pipe, observer).map(|end| (end, Outcome::New)),
+            None => {
+                let reader = Reader { chunk_size: self.chunk_size, ..reader.clone() };
+                let mut file = FileSource::new(reader, again);
+                self.driver.run(&mut file, observer).map(|end| (end, file.outcome()))
+            }
+        };
+        match result {
+            Ok((Ending::Stopped, _)) => report.was_stopped = true,
+            Ok((Ending::Complete, outcome)) => report.inputs.push((reader.input.name(), outcome)),
+            Err(error) if error.kind() == ErrorKind::Input => {
+                report.inputs.push((reader.input.name(), Outcome::Unreadable));
+                return Some(error);
+            }
+            Err(error) => self.report = Err(error),
+        }
+        None
+    }
+
+    fn is_open(&self) -> bool {
+        self.report.as_ref().is_ok_and(|report| !report.was_stopped)
+    }
+
+    fn close(mut self, plan: &Plan, is_done: bool) -> Result<Report> {
+        let report = self.report?;
+        self.driver.close(is_done && !report.was_stopped)?;
+        let never_found = plan.never_found(&self.driver.findings());
+        Ok(Report { tally: self.driver.totals, never_found, ..report })
+    }
+}
+
+impl Load {
+    /// With the defaults of `rowcast run`.
+    pub fn new(plan: &Plan, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self {
+            plan: plan.clone(),
+            paths: paths.into_iter().map(Into::into).collect(),
+            excluded: Vec::new(),
+            reading: Reading::default(),
+            threads: cores(),
+            again: false,
+            stop: Arc::default(),
+        }
+    }
+
+    /// Stores what a destination lacks of the inputs.
+    ///
+    /// # Errors
+    /// If the destination cannot be written, or an input cannot be [read](Observer::unreadable).
+    pub fn run(&self, destination: &Destination, observer: &dyn Observer) -> Result<Report> {
+        self.run_all(std::slice::from_ref(destination), observer)?.remove(0)
+    }
+
+    /// Likewise for several destinations at once, each from its own checkpoints. One that fails on
+    /// the way holds back no other. The observer hears of the first one's rejects and progress.
+    ///
+    /// # Errors
+    /// If a destination cannot be opened, or an input cannot be [read](Observer::unreadable).
+    pub fn run_all(
+        &self,
+        destinations: &[Destination],
+        observer: &dyn Observer,
+    ) -> Result<Vec<Result<Report>>> {
+        let role = if Input::has_pipe(&self.paths) { Role::Stream } else { Role::Load };
+        // What a pipe has given cannot be read again, so a stop does not end an upload's retries.
+        let targets =
+            Target::resolve_all(destinations, &self.plan, role, &Arc::default(), observer)?;
+        let mut excluded = self.excluded.clone();
+        for target in &targets {
+            self.refuse_own_output(target)?;
+            excluded.extend(target.folders());
+        }
+        let inputs = Input::list(&self.paths, &excluded)?;
+        let options = self.options();
+        let open = |target: &Target| {
+            Lane::open(target.driver(target.options(&options)), Some(target.location.clone()))
+        };
+        self.drive(&inputs, targets.iter().map(open).collect::<Result<_>>()?, observer)
+    }
+
+    /// Gives a printer the rows, and stores nothing but any blobs, in the folder `blobs`.
+    ///
+    /// # Errors
+    /// If the printer fails, or an input cannot be [read](Observer::unreadable).
+    pub fn print(
+        &self,
+        printer: impl Printer,
+        blobs: Option<PathBuf>,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
+        let excluded: Vec<_> = self.excluded.iter().chain(&blobs).cloned().collect();
+        let inputs = Input::list(&self.paths, &excluded)?;
+        let options = Options { blobs: blobs.map(Blobs::Folder), ..self.options() };
+        let lane = Lane::open(Driver::once(PrintSink(printer), options), None)?;
+        self.drive(&inputs, vec![lane], observer)?.remove(0)
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            threads: self.threads,
+            is_stopping: Arc::clone(&self.stop),
+            ..Options::new(self.plan.clone().into())
+        }
+    }
+
+    fn drive(
+        &self,
+        inputs: &[Input],
+        mut lanes: Vec<Lane<'_>>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Result<Report>>> {
+        let mut ended = Ok(());
+        for input in inputs {
+            let open: Vec<_> = lanes.iter_mut().filter(|lane| lane.is_open()).collect();
+            if open.is_empty() || ended.is_err() {
+                break;
+            }
+            ended = self.load(input, open, observer).or_else(|error| match error.kind() {
+                ErrorKind::Input => observer.unreadable(error),
+                _ => Err(error),
             });
         }
-        result
+        let reports = lanes.into_iter().map(|lane| lane.close(&self.plan, ended.is_ok())).collect();
+        ended.map(|()| reports)
     }
 
-    fn attempt(&mut self, input: &Input, observer: &mut dyn Observer) -> Result<Option<Outcome>> {
-        let (file, Loading { reading, now, is_again, bytes_read, .. }) =
-            (input.name(), &self.loading);
-        let open = || Splitter::open(input, reading, Arc::clone(bytes_read));
-        let (load, mut splitter, received, outcome) = if input.size.is_some() {
-            self.check_encoding(input)?;
-            let now = now.unwrap_or_else(|| std::time::SystemTime::now().into());
-            let start =
-                self.writer.start(&file, &open, (self.plan.fingerprint(), now, *is_again))?;
-            let Some(start) = start else { return Ok(Some(Outcome::Known)) };
-            (Some(start.load), start.splitter, Some(start.received), start.outcome)
-        } else {
-            (None, open()?, *now, Outcome::New)
+    /// Gives an input to each lane: to the first on this thread, and to the others on their own.
+    fn load(
+        &self,
+        input: &Input,
+        lanes: Vec<&mut Lane<'_>>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let mut reader = Reader {
+            input: input.clone(),
+            reading: self.reading.clone(),
+            plan: self.plan.clone(),
+            chunk_size: lanes
+                .iter()
+                .map(|lane| lane.chunk_size)
+                .min()
+                .unwrap_or(ChunkSize::Times(1)),
+            bytes_read: Arc::default(),
+            is_stopping: Arc::clone(&self.stop),
         };
-
-        let began = load.map(|load| (load, self.writer.standing(load)));
-        let stream = began.as_ref().map(|(_, standing)| standing.id.as_str());
-        if let Some(stage) = self.pipeline.stage() {
-            self.writer.resume_stage(stage, stream.filter(|_| splitter.position() > 0))?;
+        observer.input(input, &reader.bytes_read);
+        let mut pipes = Vec::new().into_iter();
+        if input.size.is_some() {
+            reader.reading.now.get_or_insert_with(now);
+        } else {
+            pipes = Pipe::tee(&reader, lanes.len())?.into_iter();
         }
-        self.writer.size_chunks(&mut splitter);
-        let mut opener = Opener::new(reading, &splitter, received);
-        let (plan, writer, mut has_chunks, mut is_settled) =
-            (&self.plan, &mut *self.writer, false, false);
-        let ended = self.pipeline.run(splitter, &opener.clone(), |mapped, stage| {
-            let goes_on = match mapped {
-                Some(mut mapped) => {
-                    has_chunks = true;
-                    writer.make_way(&mapped.batch)?;
-                    if writer.is_clean() {
-                        self.uncommitted = Tally::default();
-                    }
-                    let is_past = |(_, began): &&(usize, Standing)| {
-                        mapped.chunk.frames.last().is_some_and(|last| last.is_unfinished)
-                            || mapped.chunk.checkpoint.offset > began.floor
-                    };
-                    if let Some((load, began)) = began
-                        .as_ref()
-                        .filter(is_past)
-                        .filter(|_| !std::mem::replace(&mut is_settled, true))
-                    {
-                        writer.settle_unfinished(*load, |end| {
-                            Some(goes_on_with(&mapped.chunk, began.floor, end))
-                        })?;
-                    }
-                    store(writer, &mut mapped, load, (plan, &file, &mut opener))?;
-                    let goes_on = mapped.report(&file, observer);
-                    self.uncommitted.add(&mapped.tally);
-                    goes_on
-                }
-                None => observer.advance(&Tally::default()),
-            };
-            let is_due = writer.is_due();
-            if let Some(stage) = stage.filter(|_| is_due || writer.may_commit_early()) {
-                writer.note_stage(stage, stream)?;
+        let mut lanes = lanes.into_iter().map(|lane| (lane, pipes.next()));
+        let first = lanes.next();
+        let unseen = &Reader { bytes_read: Arc::default(), ..reader.clone() };
+        std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for (lane, pipe) in lanes {
+                let load = move || lane.load(unseen, pipe, self.again, &());
+                threads.push(
+                    std::thread::Builder::new()
+                        .spawn_scoped(scope, load)
+                        .map_err(Error::no_thread)?,
+                );
             }
-            if is_due {
-                writer.commit()?;
-                self.uncommitted = Tally::default();
+            let mut failure =
+                first.and_then(|(lane, pipe)| lane.load(&reader, pipe, self.again, observer));
+            for thread in threads {
+                let other = thread.join().map_err(|_| Error::thread_died())?;
+                failure = failure.or(other);
             }
-            Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        });
-        if let Some(stage) = self.pipeline.stage().filter(|_| !self.writer.is_broken()) {
-            self.writer.note_stage(stage, stream)?;
-        }
-        let Some(mut splitter) = ended? else { return Ok(None) };
-        if let Some((load, began)) = began {
-            if !is_settled {
-                // What was unfinished, such as a list's `]`, may now be nothing at all.
-                self.writer.settle_unfinished(load, |end| end.is_empty().then_some(true))?;
-            }
-            if has_chunks || matches!(outcome, Outcome::Resumed(_) | Outcome::Refilled) {
-                self.writer.finish_load(load, splitter.skip_to(u64::MAX)?, &began.lagging)?;
-            }
-        }
-        if self.writer.is_shared() {
-            self.writer.commit()?;
-            self.uncommitted = Tally::default();
-        }
-        Ok(Some(if has_chunks || outcome == Outcome::New { outcome } else { Outcome::Known }))
+            failure.map_or(Ok(()), Err)
+        })
     }
 
-    /// Refuses a file that was loaded as UTF-8 before: in a multi-byte encoding the same bytes are
-    /// another text, and so would be another load.
-    fn check_encoding(&self, input: &Input) -> Result<()> {
-        let Loading { reading, is_again, bytes_read, .. } = &self.loading;
-        if *is_again || !reading.charset.is_some_and(Charset::is_decoded_as_a_stream) {
-            return Ok(());
-        }
-        let as_utf8 = Reading { charset: None, ..reading.clone() };
-        let as_utf8 = Splitter::open(input, &as_utf8, Default::default());
-        if as_utf8.is_ok_and(|text| self.writer.knows(text).unwrap_or(false))
-            && !self.writer.knows(Splitter::open(input, reading, Arc::clone(bytes_read))?)?
-        {
-            let help = "to add the messages that were rejected then, pass this --encoding to \
-                        `rowcast rejects replay`";
-            return Err(Error::new(format!("{} was already loaded as UTF-8", input.name()), help));
+    /// Files that are written into a folder of input could not be told from input the next time.
+    fn refuse_own_output(&self, target: &Target) -> Result<()> {
+        let is_target =
+            |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *target.address);
+        if target.location.has_files && self.paths.iter().any(is_target) {
+            let message = format!("{} is both the input and the destination", target.location.name);
+            let help = "write into another folder; it may be one below the input";
+            return Err(Error::new(message, help));
         }
         Ok(())
     }
-
-    /// Whether a failure was the store's, so that no other input can be loaded.
-    pub fn is_broken(&self) -> bool {
-        self.writer.is_broken()
-    }
-
-    /// What the plan's columns have found in all that was loaded.
-    pub fn findings(self) -> Findings {
-        self.pipeline.findings()
-    }
-}
-
-/// Whether the text from `offset` on starts with what was an unfinished end there. That may have
-/// been decoded, so only its first ASCII is compared.
-fn goes_on_with(chunk: &Chunk, offset: u64, end: &[u8]) -> bool {
-    let start = &end[..end.iter().take(4096).take_while(|byte| byte.is_ascii()).count()];
-    let first = (0..chunk.frames.len() as u32).find(|&frame| chunk.end_of(frame) > offset);
-    let until = first.map_or(0, |frame| chunk.frames[frame as usize].range.start + start.len());
-    let text =
-        chunk.text.get(offset.saturating_sub(chunk.offset) as usize..until.min(chunk.text.len()));
-    memchr::memmem::find(text.unwrap_or_default(), start).is_some()
-}
-
-/// Writes a chunk's rows and rejects, and leaves in it only what was new.
-fn store(
-    writer: &mut Writer,
-    mapped: &mut Mapped<Batch>,
-    load: Option<usize>,
-    (plan, file, opener): (&Plan, &str, &mut Opener),
-) -> Result<()> {
-    let Mapped { chunk, batch, rejects, tally, received, .. } = mapped;
-    let standing = load.map(|load| writer.standing(load));
-    let refused;
-    (tally.rows, refused) = writer.write(batch, load.map(|load| (load, &*chunk)))?;
-
-    if rejects.is_empty()
-        && refused.is_empty()
-        && standing.as_ref().is_none_or(|load| load.lagging.is_empty())
-    {
-        return Ok(());
-    }
-    opener.received = *received;
-    let is_bare = opener.format() == Format::Json;
-    let mut stored = RowCounts::of(batch);
-    for (index, reject) in refused {
-        stored.remove(index, reject.position());
-        let frame = &chunk.frames[index as usize];
-        let message = opener.open(&chunk.text, frame).unwrap_or_else(|(_, kept)| kept);
-        rejects.push(Rejected::new(reject, index, frame, &message, is_bare));
-    }
-    rejects.sort_by_key(|rejected| rejected.frame);
-    if let Some(standing) = &standing {
-        refill::reconcile(writer, standing, (chunk, batch), rejects, plan)?;
-    }
-
-    for of_frame in rejects.chunk_by(|a, b| a.frame == b.frame) {
-        let (index, frame) = (of_frame[0].frame, &chunk.frames[of_frame[0].frame as usize]);
-        let opened = opener.open(&chunk.text, frame).map_err(|(_, kept)| kept);
-        let origin = Origin { file, line: Some(frame.line), column: None, topic: None };
-        let whole = Kept {
-            load: standing.as_ref().map(|load| load.id.clone()),
-            offset: chunk.end_of(index),
-            is_unfinished: frame.is_unfinished,
-            is_replayable: opened.is_ok(),
-            ..Kept::new(&opened.unwrap_or_else(|kept| kept), origin, plan)
-        };
-        let records =
-            whole.split(of_frame.iter().map(|r| &r.reject), plan, |entry| stored.has(index, entry));
-        writer.keep(&records, None)?;
-    }
-    Ok(())
 }

@@ -1,14 +1,15 @@
-//! What the commands do with a source and a store.
+//! What a program does with sources and sinks. Each job chooses some, and gives them to a driver.
 
+mod destination;
 mod load;
-mod refill;
-mod replay;
+mod rejects;
 #[cfg(feature = "live")]
-mod serve;
+mod service;
+mod store;
 
-pub use load::{Loader, Loading};
-pub use replay::{Replay, Replayed, Stay};
+pub use destination::{Destination, Location, Partition, PlaceKind, StoreFormat, data_folder};
+pub use load::{Load, Report};
+pub use rejects::Rejects;
 #[cfg(feature = "live")]
-pub(crate) use serve::Metrics;
-#[cfg(feature = "live")]
-pub use serve::{Keeping, Policies, Service, Sources};
+pub use service::{Service, Sources};
+pub use store::Store;

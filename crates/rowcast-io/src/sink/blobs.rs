@@ -9,12 +9,12 @@ use std::time::SystemTime;
 use rowcast::{Blob, Code, Reject, Row};
 
 use super::bucket::Bucket;
-use super::disk::{make_folder, sync_folder, write_atomically};
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
+use crate::system::disk::{make_folder, sync_folder, write_atomically};
 
 /// Where blobs go.
 #[derive(Clone, Debug)]
-pub enum Blobs {
+pub(crate) enum Blobs {
     /// Into this folder, which is made when the first one comes.
     Folder(PathBuf),
     /// Into this bucket's `blobs`.
@@ -30,6 +30,7 @@ fn open_as_used(path: &Path) -> io::Result<File> {
     File::open(path).inspect(|file| _ = file.set_modified(SystemTime::now()))
 }
 
+#[cfg(feature = "live")]
 pub(crate) fn remove_blob_unless_used(path: &Path, since: SystemTime) -> Result<()> {
     let _held = USE.lock();
     match std::fs::metadata(path).and_then(|metadata| metadata.modified()) {
@@ -47,11 +48,12 @@ pub(crate) struct BlobWriter {
     /// The rows that share a `root` blob share those bytes.
     stored: foldhash::HashSet<(String, usize)>,
     needs_sync: bool,
+    has_given_up: bool,
 }
 
 impl BlobWriter {
     pub fn new(folder: Option<Blobs>) -> Self {
-        Self { folder, stored: Default::default(), needs_sync: false }
+        Self { folder, stored: Default::default(), needs_sync: false, has_given_up: false }
     }
 
     #[inline(always)]
@@ -78,7 +80,9 @@ impl BlobWriter {
     }
 
     fn put(&mut self, blob: &Blob<'_>) -> Result<bool> {
-        let Some(place) = &self.folder else { return Ok(true) };
+        let Some(place) = self.folder.as_ref().filter(|_| !self.has_given_up) else {
+            return Ok(true);
+        };
         let key = (blob.name().to_owned(), blob.bytes().as_ptr().addr());
         if self.stored.contains(&key) {
             return Ok(true);
@@ -87,11 +91,8 @@ impl BlobWriter {
             Blobs::Folder(folder) => folder,
             // A bucket may not be read, so a taken name is trusted.
             Blobs::Bucket(bucket) => {
-                bucket.create(
-                    &format!("blobs/{}", blob.name()),
-                    &Arc::new(blob.bytes().to_vec()),
-                    true,
-                )?;
+                let bytes = blob.bytes().to_vec().into();
+                bucket.create(&format!("blobs/{}", blob.name()), &bytes, true, false)?;
                 self.stored.insert(key);
                 return Ok(true);
             }
@@ -110,8 +111,14 @@ impl BlobWriter {
         Ok(is_same)
     }
 
+    /// Drops the blobs that come before the next [`sync`](Self::sync).
+    pub fn give_up(&mut self) {
+        self.has_given_up = true;
+    }
+
     /// Makes all that was stored durable. This comes before their rows are handed on.
     pub fn sync(&mut self) -> Result<()> {
+        self.has_given_up = false;
         match &self.folder {
             Some(Blobs::Folder(folder)) if std::mem::take(&mut self.needs_sync) => {
                 sync_folder(folder).map_err(|error| Error::io("write", folder, error))

@@ -1,27 +1,151 @@
-//! Where rows and blobs go.
-//!
-//! A `writer` gives rows to `sqlite` or to a `lake` of files, with its `state` beside them; or both
-//! to `postgres`.
+//! Where rows go. A sink owns its tables, and knows nothing of sources, retries or limits.
 
-mod batch;
-mod blobs;
+pub(crate) mod blobs;
 pub(crate) mod bucket;
-mod csv;
-pub(crate) mod disk;
-pub(crate) mod lake;
-mod lines;
-pub(crate) mod lock;
-mod names;
+pub(crate) mod catalog;
+mod classes;
+pub(crate) mod csv;
+mod encoder;
+pub(crate) mod files;
+pub(crate) mod names;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
+pub(crate) mod print;
+mod rows;
+#[cfg(feature = "live")]
+pub(crate) mod spool;
 pub(crate) mod sqlite;
-pub(crate) mod state;
-pub(crate) mod writer;
 
-pub(crate) use batch::{Batch, BatchEncoder, RowCounts};
-pub use blobs::Blobs;
-pub(crate) use blobs::{BlobWriter, remove_blob_unless_used};
-pub use csv::write_csv_text;
-pub use disk::write_atomically;
-pub(crate) use disk::write_durably;
-pub use lines::JsonLines;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcast::schema::Route;
+
+pub(crate) use encoder::{AnyEncoder, Batch};
+pub use encoder::{Encoder, Slot};
+
+use crate::model::{Chunk, ChunkSize, Commit, DatabaseRecords, Result, TableName, Tally};
+use catalog::Catalog;
+
+/// An open destination. Dropping it rolls back what is not committed, and the driver does so after
+/// any failure, so a method that fails may leave it in any state.
+pub(crate) trait Sink: Send {
+    /// What keeps its rejects and positions. A sink that stores nothing has none.
+    fn catalog(&mut self) -> Option<&mut dyn Catalog>;
+
+    /// What it held when it was opened. This is called once, first.
+    fn recover(&mut self) -> Result<Recovered> {
+        Ok(Recovered::default())
+    }
+
+    /// One for each worker.
+    fn encoder(&self) -> Box<dyn AnyEncoder>;
+
+    /// Takes the rows that an encoder has made of a chunk. Gives those that their tables refuse.
+    fn write(&mut self, batch: Batch, chunk: &Chunk) -> Result<Vec<Refusal>>;
+
+    /// Makes the rows and the catalog's changes durable, both or neither. Each step that makes
+    /// something durable runs in a [`failpoint::step`](crate::system::failpoint::step).
+    fn commit(&mut self, commit: &Commit, tally: &mut Tally) -> Result<()>;
+
+    /// Makes what is committed visible, where the commit itself does not. It follows each commit
+    /// and each opening, so it must finish what a killed run began.
+    fn publish(&mut self, _: &mut Tally) -> Result<()> {
+        Ok(())
+    }
+
+    fn table_name(&self, route: &Route) -> TableName {
+        (names::database_name(&route.dbms).into(), names::table_name(&route.table).into())
+    }
+
+    fn backlog(&self) -> Backlog {
+        Backlog::Cheap
+    }
+
+    /// Whether what is written has to be committed before this batch. It is asked only if its
+    /// [`Traits`] say so.
+    fn must_commit_before(&mut self, _: &Batch) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    /// Hears that no message comes for now.
+    fn idle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Follows the last commit. Unless the job `is_done`, work that can wait, such as an index, does.
+    fn close(&mut self, _is_done: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Recovered {
+    /// The tables that count against the limits, by database.
+    pub tables: BTreeMap<String, BTreeSet<String>>,
+    /// Only if its databases commit one by one, before the catalog.
+    pub databases: Option<DatabaseRecords>,
+}
+
+/// What committing now would mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Backlog {
+    Cheap,
+    /// It would make files that are smaller than they should be.
+    Gathering,
+    /// It holds all that it should.
+    Due,
+}
+
+/// What the driver must know of a sink.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    pub chunk_size: ChunkSize,
+    /// Other writers may have it at once, so nothing stays uncommitted from one input to the next.
+    pub is_shared: bool,
+    pub may_commit_early: bool,
+    /// If not, it keeps messages as they are, and only those whose senders wait for counts are mapped.
+    pub takes_rows: bool,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        let chunk_size = ChunkSize::Times(1);
+        Self { chunk_size, is_shared: false, may_commit_early: false, takes_rows: true }
+    }
+}
+
+/// A row that its table does not take.
+pub(crate) struct Refusal {
+    /// Its [`Slot::index`].
+    pub row: u32,
+    pub cause: String,
+    pub help: String,
+}
+
+/// What a store is opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Input that has an end, so new databases and indexes may be made the quick way.
+    Load,
+    /// Input that may pause.
+    Stream,
+    /// Live sources. Nobody is there to mend a failure, so a row that a table refuses is a reject.
+    #[cfg_attr(not(feature = "live"), expect(dead_code))]
+    Service,
+    /// Rows go where the others went, and a service lends the store.
+    Replay,
+}
+
+/// How tables are made.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub role: Role,
+    /// Whether each new table's first timestamp column is indexed.
+    pub indexes: bool,
+    /// Past this many columns, a table's further `*` values go into `_extra`.
+    pub max_columns: usize,
+}

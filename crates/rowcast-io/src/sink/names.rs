@@ -1,10 +1,31 @@
-//! The names that a row's columns get in a destination.
+//! The names that databases, tables and columns get in a destination.
+
+use std::borrow::Cow;
 
 use foldhash::HashSet;
 use rowcast::schema::suffixed;
 
 pub(super) const SOURCE: &str = "_source";
 pub(super) const EXTRA: &str = "_extra";
+
+/// A table's name in a store, clear of the names that SQLite and rowcast reserve.
+pub(crate) fn table_name(name: &str) -> Cow<'_, str> {
+    if name.starts_with("sqlite_") || name.starts_with("_rowcast") {
+        format!("t_{name}").into()
+    } else {
+        name.into()
+    }
+}
+
+/// A database's name in a folder.
+pub(crate) fn database_name(name: &str) -> Cow<'_, str> {
+    if name == "blobs" { "t_blobs".into() } else { table_name(name) }
+}
+
+/// A name as SQL spells it.
+pub(super) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
 
 /// Each name as it is, or with a suffix if it is one of ours, is among `reserved`, or is empty.
 /// With `ignores_case`, also if an earlier one differs from it only in letter case.

@@ -1,28 +1,130 @@
-//! From files, pipes and `live` sources to messages.
-//!
-//! A `stream` gives a file's text, the `splitter` cuts it into frames with the `framer`'s help, and
-//! an `envelope` opens each frame. They only cut and unwrap: the mapper judges what is JSON.
+//! Where messages come from. A source only cuts and orders them: the session judges what they are.
 
-#[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod checks;
-mod envelope;
-mod framer;
-mod input;
 #[cfg(feature = "live")]
-pub(crate) mod live;
-mod splitter;
-mod stream;
-mod window;
+pub(crate) mod cluster;
+#[cfg(feature = "live")]
+pub(crate) mod http;
+#[cfg(feature = "live")]
+pub(crate) mod inbox;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
+#[cfg(feature = "live")]
+pub(crate) mod mqtt;
+#[cfg(feature = "live")]
+pub(crate) mod recorder;
+#[cfg(feature = "live")]
+pub(crate) mod spool;
 
-pub(crate) use envelope::payload_as_json;
-pub use envelope::{Envelope, Format, Opener, Reading, each_message};
-pub use input::Input;
-pub use splitter::{Frame, FrameKind, Splitter};
-pub use stream::Charset;
-pub use window::{Checkpoint, Chunk, HEAD_BYTES};
+pub(crate) mod file;
+pub(crate) mod pipe;
+pub(crate) mod replay;
+pub(crate) mod text;
 
-/// What is kept of a message that is over the size limit.
-const KEPT_BYTES: usize = 64 << 10;
+use std::sync::Arc;
+use std::time::Duration;
 
-#[cfg(test)]
-mod tests;
+use foldhash::HashSet;
+
+use crate::model::{Chunk, Error, Ledger, RejectFilter, Result, StoredReject, Stream};
+
+/// Gives messages in order, and can give them again until it hears that they are committed.
+pub(crate) trait Source: Send {
+    /// Goes to the first message that the store may lack. This comes first, and again after a failure.
+    fn seek(&mut self, store: &mut dyn Recovery) -> Result<Start>;
+
+    /// It waits no longer than a [`TICK`](crate::system::TICK) for a message.
+    fn next(&mut self) -> Result<Next<Chunk>>;
+
+    /// Hears that all before these offsets is committed.
+    fn ack(&mut self, _offsets: &[(Stream, u64)]) {}
+
+    /// Passes a short time after a failure. It is called once or more before the next `seek`.
+    fn pause(&mut self, _failure: &Error, time: Duration) {
+        std::thread::sleep(time);
+    }
+
+    /// If not, a failure ends the job.
+    fn can_seek_again(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) enum Next<T> {
+    Chunk(T),
+    /// Nothing has come for now.
+    Idle,
+    /// What it has given may now be another reader's, and must not be committed.
+    #[cfg(feature = "kafka")]
+    Moved,
+    End,
+    /// It was asked to stop before its end.
+    Stopped,
+}
+
+/// How a source is to be driven.
+#[derive(Default)]
+pub(crate) struct Start {
+    /// The name under which the session's open windows are kept, if a later run can go on with them.
+    pub stream: Option<String>,
+    /// It starts at its first message, so any windows of that name are void.
+    pub is_fresh: bool,
+    /// Its chunks are worth several threads. It then hears no `ack`.
+    pub is_parallel: bool,
+    /// Its senders wait, so each chunk is committed as soon as that is cheap.
+    pub is_live: bool,
+    /// The clock gives its messages their receive time, and so closes windows while none comes.
+    pub follows_clock: bool,
+    /// A load of which no row is left, so that its rejects are made anew with them.
+    pub reset_load: Option<usize>,
+}
+
+/// What a store has committed, as a source may ask it.
+pub(crate) trait Recovery {
+    /// The catalog's offset in a stream.
+    #[cfg(feature = "live")]
+    fn offset(&mut self, stream: &Stream) -> Result<Option<u64>>;
+
+    /// Notes where a stream is read from, and tells what databases have of it beyond that.
+    #[cfg(feature = "live")]
+    fn floor(&mut self, stream: &Stream, start: Option<u64>) -> Option<Arc<crate::model::Floor>>;
+
+    /// What tells the store from any other.
+    #[cfg(feature = "kafka")]
+    fn store_id(&mut self) -> Result<String>;
+
+    /// The loads, once no other writer loads a file with this start. `None` if nothing is stored.
+    fn ledger(&mut self, head: &[u8]) -> Result<Option<&mut Ledger>>;
+
+    /// The rejects of a load's messages that end after `span.0`, and by `span.1`.
+    fn rejects_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<StoredReject>>;
+
+    /// The first rejects whose ids are above `ids.0` and at most `ids.1`.
+    fn rejects(&mut self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<StoredReject>>;
+
+    fn last_reject(&mut self) -> Result<i64>;
+
+    /// Those of the replayed rows whose rejects may still be kept.
+    fn marks(&self) -> Arc<HashSet<String>>;
+}
+
+#[cfg(feature = "live")]
+impl Start {
+    /// That of a source of the service with this name.
+    pub fn live(service: &str) -> Self {
+        let stream = Some(service.to_owned());
+        Self { stream, is_live: true, follows_clock: true, ..Self::default() }
+    }
+}
+
+impl<T> Next<T> {
+    pub fn try_map<U>(self, convert: impl FnOnce(T) -> Result<U>) -> Result<Next<U>> {
+        Ok(match self {
+            Self::Chunk(chunk) => Next::Chunk(convert(chunk)?),
+            Self::Idle => Next::Idle,
+            #[cfg(feature = "kafka")]
+            Self::Moved => Next::Moved,
+            Self::End => Next::End,
+            Self::Stopped => Next::Stopped,
+        })
+    }
+}

@@ -27,7 +27,7 @@ struct Finding {
 }
 
 /// How many values of a column did not suit it, and were not rejected.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OnErrorCount {
     /// The policy's id.
     pub policy: String,

@@ -112,7 +112,7 @@ impl Session {
         mut each: impl FnMut(Mapped<'_>),
     ) {
         let payload = payload.into();
-        if format == Format::Json && self.stage.is_none() && !payload.bytes().is_empty() {
+        if format == Format::Json && self.stage.is_none() {
             each(map(&mut self.mapper, payload, context, false));
         } else {
             self.decode(payload.bytes(), format, context, &mut each);
@@ -131,7 +131,7 @@ impl Session {
             }
         };
         let mut context = document.context;
-        if document.text.is_empty() {
+        if document.text.is_empty() && format != Format::Json {
             let outcomes = mapper.unmapped(None, Some(Skip::EmptyPayload));
             return each(Mapped { document, is_window: false, outcomes });
         }

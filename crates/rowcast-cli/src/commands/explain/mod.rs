@@ -6,14 +6,16 @@ mod text;
 use std::path::PathBuf;
 
 use rowcast::explain::{Coverage, Outline, Step};
-use rowcast::{Diagnostic, Mapped, Plan};
-use rowcast_io::internal::{Input, Preview, Tally, create_table_sql, database_name};
+use rowcast::{Diagnostic, Mapped, Plan, decode};
+use rowcast_io::Tally;
+use rowcast_io::input::Input;
+use rowcast_io::output::TablePreview;
 
 use crate::args::{Global, InputFlags, PolicyFlags};
 use crate::failure::{Error, Outcome};
 use crate::policies::Policies;
 use crate::project::Settings;
-use crate::render::Reporter;
+use crate::render::{Reporter, summary};
 
 /// Show what a policy does and, with messages, where each value came from
 #[derive(clap::Args)]
@@ -83,25 +85,14 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     style.plan(&outlines)?;
     let mut ending = trace(args, &plan, &inputs, style, &mut reporter.tally)?;
     if ending.tables.is_empty() {
-        for outline in &outlines {
-            let table = |(dbms, table, columns): &(String, String, Vec<_>)| {
-                (
-                    database_name(dbms).into_owned(),
-                    create_table_sql(
-                        table,
-                        columns,
-                        outline.source.is_some(),
-                        outline.key.as_deref(),
-                    ),
-                )
-            };
-            ending.tables.extend(
-                outline.tables.iter().filter(|(_, _, columns)| !columns.is_empty()).map(table),
-            );
-        }
+        ending.tables = outlines.iter().flat_map(TablePreview::declared).collect();
     }
     style.end(&ending)?;
-    reporter.summary(&if inputs.is_empty() { Vec::new() } else { reporter.totals() });
+    reporter.summary(&if inputs.is_empty() {
+        Vec::new()
+    } else {
+        summary::totals(&reporter.tally)
+    });
     Ok(reporter.status())
 }
 
@@ -116,24 +107,24 @@ fn trace(
     session.trace();
     let mut tracer = Tracer {
         coverage: Coverage::new(plan),
-        preview: Preview::default(),
+        preview: TablePreview::default(),
         style,
         tally,
         limit: args.limit,
         place: (String::new(), 0),
         failure: None,
     };
-    for input in inputs.chunks(1) {
-        super::for_messages(input, &args.input_flags, plan.input_kind(), |file, line, message| {
-            tracer.place = (file.to_owned(), line);
-            match message {
-                Ok(message) => {
-                    session.push(
-                        message.payload,
-                        rowcast::decode::Format::Json,
-                        &message.context(),
-                        |mapped| tracer.add(mapped),
-                    );
+    let reading = args.input_flags.reading();
+    for input in inputs {
+        tracer.place.0 = input.name();
+        reading.for_each_document(input, plan.input_kind(), |line, document| {
+            tracer.place.1 = line;
+            match document {
+                Ok(decode::Document { text, context }) => {
+                    // Only a broker's message can be empty, and then it is skipped.
+                    let format =
+                        if text.is_empty() { decode::Format::Mqtt } else { decode::Format::Json };
+                    session.push(text, format, &context, |mapped| tracer.add(mapped));
                 }
                 Err(reject) => {
                     tracer.tally.count(&reject);
@@ -155,7 +146,7 @@ fn trace(
 
 struct Tracer<'t> {
     coverage: Coverage,
-    preview: Preview,
+    preview: TablePreview,
     style: &'t mut dyn Style,
     tally: &'t mut Tally,
     limit: Option<u64>,

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rowcast::Row;
 use rowcast::schema::{Layout, Route, suffixed};
-use rowcast::{Row, Timestamp};
-use rowcast_io::internal::Encoder;
+use rowcast_io::output::{Encoder, Printer, Slot};
 
 use crate::failure::Error;
 use crate::render::{Cell, CsvFlags, Spool, Table, print};
@@ -15,13 +15,13 @@ const SOURCE: &str = "_source";
 type Rows = Vec<(Arc<Route>, Arc<Layout>, Vec<Cell>)>;
 
 /// Turns each row into text. Its source comes last.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Cells(Rows);
 
 impl Encoder for Cells {
     type Batch = Rows;
 
-    fn row(&mut self, row: &Row<'_>, _: u32, _: Timestamp) {
+    fn row(&mut self, row: &Row<'_>, _: Slot) {
         let source = row.layout().has_source.then(|| row.source().map_or(Cell::Null, Cell::from));
         let cells = row.values().iter().map(Cell::from).chain(source).collect();
         self.0.push((Arc::clone(row.route()), Arc::clone(row.layout()), cells));
@@ -75,10 +75,16 @@ impl Grid {
         let (destinations, places, waiting, lines) = Default::default();
         Self { csv, destinations, places, waiting, spool: Some(Spool::new()), lines }
     }
+}
 
-    /// Takes a batch; or with `None`, prints what waits.
-    pub fn take(&mut self, rows: Option<Rows>) -> Result<(), Error> {
-        let Some(rows) = rows else { return self.flush() };
+impl Printer for Grid {
+    type Encoder = Cells;
+
+    fn encoder(&self) -> Cells {
+        Cells::default()
+    }
+
+    fn print(&mut self, rows: Rows) -> Result<(), Error> {
         for (route, layout, cells) in rows {
             let place = *self
                 .places
@@ -124,7 +130,7 @@ impl Grid {
         CsvFlags::print(&mut self.lines)
     }
 
-    pub fn flush(&mut self) -> Result<(), Error> {
+    fn flush(&mut self) -> Result<(), Error> {
         self.waiting = 0;
         let Some(csv) = self.csv else {
             self.places.clear();

@@ -2,10 +2,10 @@
 
 use std::error::Error as _;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 use object_store::{Error as Refusal, ObjectStore, ObjectStoreExt, PutMode};
@@ -13,27 +13,19 @@ use rowcast::text::shorten_to;
 use tokio::runtime::Runtime;
 
 use super::{Access, Address, credentials};
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
+use crate::system::backoff;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// A folder in cloud storage.
-pub struct Bucket {
+pub(crate) struct Bucket {
     address: Address,
     access: Access,
     store: Box<dyn ObjectStore>,
     runtime: Runtime,
     is_failing: AtomicBool,
-}
-
-/// Lends a shared buffer to a request.
-struct Shared(Arc<Vec<u8>>);
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
 }
 
 impl Bucket {
@@ -43,9 +35,13 @@ impl Bucket {
         #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let store = credentials::store(address, access.instance_credentials)?;
+        Self::over(store, address, access)
+    }
+
+    pub fn over(store: Box<dyn ObjectStore>, address: &Address, access: Access) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = runtime.map_err(|error| Error::io("start", "a thread", error))?;
+        let runtime = runtime.map_err(Error::no_thread)?;
         Ok(Self { address: address.clone(), access, store, runtime, is_failing: false.into() })
     }
 
@@ -55,9 +51,13 @@ impl Bucket {
 
     /// Creates an object, or tells that its name is taken. After a put that may have got through, a
     /// name that `is_unique` was taken by that; any other only if it is seen to hold the same bytes.
-    pub(crate) fn create(&self, name: &str, bytes: &Arc<Vec<u8>>, is_unique: bool) -> Result<bool> {
-        let (payload, mut may_be_ours) =
-            (bytes::Bytes::from_owner(Shared(Arc::clone(bytes))), false);
+    pub(crate) fn create(
+        &self,
+        name: &str,
+        payload: &Bytes,
+        is_unique: bool,
+        mut may_be_ours: bool,
+    ) -> Result<bool> {
         self.request("write", name, |path| {
             match self.runtime.block_on(self.store.put_opts(
                 path,
@@ -106,7 +106,8 @@ impl Bucket {
         };
         let path = Path::parse(format!("{}/{name}", self.address.prefix));
         let path = path.map_err(|error| failed(&error.to_string(), "choose another folder"))?;
-        let (started, mut wait) = (Instant::now(), FIRST_WAIT);
+        let started = Instant::now();
+        let mut waits = backoff(FIRST_WAIT, LONGEST_WAIT);
         loop {
             let refusal = match send(&path) {
                 Ok(answer) => {
@@ -125,19 +126,12 @@ impl Bucket {
                 .checked_sub(started.elapsed())
                 .filter(|_| !self.access.is_stopping.load(Ordering::Relaxed))
             else {
-                return Err(failed(
-                    &reason,
-                    "check the endpoint and the network, and run the same command again",
-                ));
+                return Err(failed(&reason, "check the endpoint and the network").then_rerun());
             };
             if !self.is_failing.swap(true, Ordering::Relaxed) {
-                (self.access.on_retry)(&failed(
-                    &reason,
-                    "it is tried again, and nothing is lost meanwhile",
-                ));
+                failed(&reason, "").warn("it is tried again, and nothing is lost meanwhile");
             }
-            std::thread::sleep(wait.min(left));
-            wait = (wait * 2).min(LONGEST_WAIT);
+            std::thread::sleep(waits.next().unwrap_or(LONGEST_WAIT).min(left));
         }
     }
 }

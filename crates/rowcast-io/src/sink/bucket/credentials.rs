@@ -12,7 +12,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Google};
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::Address;
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 
 /// For one request. The default of 30 s is too short for a file on a slow link.
 const TIMEOUT: &str = "5m";

@@ -9,13 +9,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 #[cfg(feature = "cloud")]
-pub use client::Bucket;
+pub(crate) use client::Bucket;
 
 /// The URL of a folder in a bucket, with no `/` at its end.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
+pub(crate) struct Address {
     scheme: String,
     /// The bucket; for Azure, maybe with `@` and the account's host.
     authority: String,
@@ -82,21 +82,20 @@ impl fmt::Display for Address {
 
 /// How a bucket is reached.
 #[derive(Clone)]
-pub struct Access {
+#[cfg_attr(not(feature = "cloud"), expect(dead_code))]
+pub(crate) struct Access {
     /// With no credentials in the environment, ask the cloud's instance metadata service.
     pub instance_credentials: bool,
     /// How long a failing request is tried again.
     pub retry_for: Duration,
     /// Once this is set, a failing request is not tried again.
     pub is_stopping: Arc<std::sync::atomic::AtomicBool>,
-    /// Hears that requests have begun to fail, once until one succeeds.
-    pub on_retry: Arc<dyn Fn(&Error) + Send + Sync>,
 }
 
 /// In a build without the `cloud` feature, there is none.
 #[cfg(not(feature = "cloud"))]
 #[derive(Debug)]
-pub enum Bucket {}
+pub(crate) enum Bucket {}
 
 #[cfg(not(feature = "cloud"))]
 impl Bucket {
@@ -112,7 +111,7 @@ impl Bucket {
         match *self {}
     }
 
-    pub(crate) fn create(&self, _: &str, _: &Arc<Vec<u8>>, _: bool) -> Result<bool> {
+    pub(crate) fn create(&self, _: &str, _: &bytes::Bytes, _: bool, _: bool) -> Result<bool> {
         match *self {}
     }
 

@@ -2,8 +2,8 @@
 
 use rowcast::schema::Class;
 
-use crate::sink::batch::{Classes, WIDE, bit};
-use crate::sink::sqlite::quoted;
+use crate::sink::classes::{Classes, WIDE, bit};
+use crate::sink::names::quoted;
 
 pub(super) const TIMESTAMP: &str = "timestamp with time zone";
 

@@ -3,7 +3,7 @@
 use rowcast::{Timestamp, Value};
 
 use super::column::TIMESTAMP;
-use crate::sink::sqlite::Cell;
+use crate::sink::rows::Cell;
 
 pub(super) const BINARY_START: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub(super) const BINARY_END: &[u8] = b"\xff\xff";

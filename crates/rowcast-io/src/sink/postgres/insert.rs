@@ -9,14 +9,15 @@ use foldhash::HashMap;
 use rowcast::schema::{Layout, OnConflict};
 use serde_json::Map;
 
+use super::connection::{Connection, Fault};
 use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
-use super::link::{Fault, Link};
 use super::rounding::Rounding;
 use super::table::{Table, key_of, listed};
 use super::waiting::PIECE_BYTES;
-use crate::error::Result;
-use crate::sink::names::EXTRA;
-use crate::sink::sqlite::{Cell, Group, extra_json, quoted};
+use crate::model::Result;
+use crate::sink::names::{EXTRA, quoted};
+use crate::sink::rows::{Cell, Group};
+use crate::sink::sqlite::extra_json;
 
 const MISFIT: &str = "a value is not of its column's type";
 
@@ -50,7 +51,7 @@ pub(super) struct Insertion<'g> {
 impl<'g> Insertion<'g> {
     /// `names` has those of each run.
     pub fn run(
-        link: &mut Link,
+        connection: &mut Connection,
         table: &'g Table,
         (group, text): (&'g Group, &'g [u8]),
         names: &[Arc<[String]>],
@@ -75,7 +76,7 @@ impl<'g> Insertion<'g> {
             cause.map(|cause| insertion.refused.push((row.place, cause))).is_none()
         });
         if let Some(types) = insertion.binary_types().filter(|_| table.takes_any_row) {
-            insertion.leave_waiting(link, &rows, &types);
+            insertion.leave_waiting(connection, &rows, &types);
             return Ok(insertion);
         }
         let same_rule: Vec<_> = rows
@@ -83,7 +84,7 @@ impl<'g> Insertion<'g> {
                 a.aim == b.aim || insertion.aims[a.aim].rule == insertion.aims[b.aim].rule
             })
             .collect();
-        same_rule.into_iter().try_for_each(|rows| insertion.send(link, rows))?;
+        same_rule.into_iter().try_for_each(|rows| insertion.send(connection, rows))?;
         Ok(insertion)
     }
 
@@ -149,22 +150,22 @@ impl<'g> Insertion<'g> {
     }
 
     /// Halves the rows until those that fail are alone.
-    fn send(&mut self, link: &mut Link, rows: &[Row<'_>]) -> Result<()> {
+    fn send(&mut self, connection: &mut Connection, rows: &[Row<'_>]) -> Result<()> {
         let Some(first) = rows.first() else { return Ok(()) };
-        link.mark()?;
+        connection.mark()?;
         let sent = match &self.aims[first.aim].rule {
-            Some((key, on_conflict)) => self.upsert(link, rows, key, *on_conflict),
-            None => self.copy(link, rows).map(|()| 0),
+            Some((key, on_conflict)) => self.upsert(connection, rows, key, *on_conflict),
+            None => self.copy(connection, rows).map(|()| 0),
         };
         match sent {
             Ok(conflicts) => self.conflicts += conflicts,
             Err(Fault::Failed(error)) => return Err(error),
             Err(Fault::Refused(cause)) => {
-                link.run("ROLLBACK TO attempt")?;
+                connection.run("ROLLBACK TO attempt")?;
                 match rows.split_at(rows.len() / 2) {
                     ([], _) => self.refused.push((first.place, cause)),
                     (before, after) => {
-                        self.send(link, before).and_then(|()| self.send(link, after))?
+                        self.send(connection, before).and_then(|()| self.send(connection, after))?
                     }
                 }
             }
@@ -222,9 +223,9 @@ impl<'g> Insertion<'g> {
         )
     }
 
-    fn leave_waiting(&mut self, link: &mut Link, rows: &[Row<'_>], types: &[Binary]) {
-        link.has_changes = true;
-        let waiting = link.waiting.of(self.copy_sql("binary"));
+    fn leave_waiting(&mut self, connection: &mut Connection, rows: &[Row<'_>], types: &[Binary]) {
+        connection.has_changes = true;
+        let waiting = connection.waiting.of(self.copy_sql("binary"));
         for row in rows {
             let start = waiting.bytes.len();
             if self.write_binary_row(&mut waiting.bytes, row, types).is_some() {
@@ -236,13 +237,17 @@ impl<'g> Insertion<'g> {
         }
     }
 
-    fn copy(&self, link: &mut Link, rows: &[Row<'_>]) -> std::result::Result<(), Fault> {
+    fn copy(
+        &self,
+        connection: &mut Connection,
+        rows: &[Row<'_>],
+    ) -> std::result::Result<(), Fault> {
         let types = self.binary_types();
         let (format, start, end): (_, &[u8], &[u8]) =
             if types.is_some() { ("binary", BINARY_START, BINARY_END) } else { ("text", b"", b"") };
         let sql = self.copy_sql(format);
-        let sent = link.prepared(&sql).and_then(|statement| {
-            let (mut stream, mut piece) = (link.client.copy_in(&statement)?, start.to_vec());
+        let sent = connection.prepared(&sql).and_then(|statement| {
+            let (mut stream, mut piece) = (connection.client.copy_in(&statement)?, start.to_vec());
             for row in rows {
                 match &types {
                     Some(types) if self.write_binary_row(&mut piece, row, types).is_none() => {
@@ -260,7 +265,7 @@ impl<'g> Insertion<'g> {
             _ = stream.write_all(&[&piece, end].concat());
             stream.finish().map(Some)
         });
-        let sent = sent.map_err(|error| link.fault(&error))?;
+        let sent = sent.map_err(|error| connection.fault(&error))?;
         sent.map(drop).ok_or_else(|| Fault::Refused(MISFIT.to_owned()))
     }
 
@@ -268,7 +273,7 @@ impl<'g> Insertion<'g> {
     /// order. Gives the number of conflicts.
     fn upsert(
         &self,
-        link: &mut Link,
+        connection: &mut Connection,
         rows: &[Row<'_>],
         key: &[String],
         on_conflict: OnConflict,
@@ -341,9 +346,11 @@ impl<'g> Insertion<'g> {
              SELECT count(*) FROM {count}"
         );
         let json = serde_json::Value::from_iter(by_key.into_values()).to_string();
-        let new =
-            link.prepared(&sql).and_then(|statement| link.client.query_one(&statement, &[&json]));
-        Ok(rows.len() as u64 - new.map_err(|error| link.fault(&error))?.get::<_, i64>(0) as u64)
+        let new = connection
+            .prepared(&sql)
+            .and_then(|statement| connection.client.query_one(&statement, &[&json]));
+        Ok(rows.len() as u64
+            - new.map_err(|error| connection.fault(&error))?.get::<_, i64>(0) as u64)
     }
 }
 

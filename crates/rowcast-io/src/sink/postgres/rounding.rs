@@ -2,8 +2,8 @@
 
 use super::column::kept_by;
 use super::field::as_text;
-use crate::sink::batch::Classes;
-use crate::sink::sqlite::Cell;
+use crate::sink::classes::Classes;
+use crate::sink::rows::Cell;
 
 #[derive(Clone, Copy)]
 pub(super) enum Rounding {

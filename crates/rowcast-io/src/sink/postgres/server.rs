@@ -9,12 +9,15 @@ use postgres::config::{Host, SslMode};
 use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::error::{Error, Result};
-use crate::tls::Trust;
+use crate::model::{Error, ErrorKind, Result};
+use crate::system::tls::Trust;
+
+pub(super) const CHANGE_TABLE: &str =
+    "change the table, declare the column's type in the policy, or pass --table";
 
 /// A database, and how to get in. It shows no secret.
 #[derive(Clone)]
-pub struct Server {
+pub(crate) struct Server {
     config: Arc<Config>,
     trust: Trust,
 }
@@ -122,45 +125,53 @@ impl Server {
     }
 
     pub(super) fn failure(&self, error: &postgres::Error) -> Error {
-        let (state, cause) = (error.code().map_or("", |code| code.code()), cause(error));
-        let (help, is_passing) = match state {
-            "3D000" => ("make the database first, or check its name", false),
-            "42501" => ("grant the user CREATE on the database, and the use of its tables", false),
-            "53100" => ("make room on the server, and run the same command again", false),
-            "55P03" | "40P01" | "40001" | "25P03" => {
-                ("end what holds the table, and run the same command again", true)
-            }
-            _ if state.starts_with("28") || cause.contains("password") => {
-                ("check the user, and the password in PGPASSWORD", false)
-            }
-            _ if cause.contains("TLS") => ("check `sslmode` and `sslrootcert` in the URL", false),
-            _ if state.is_empty()
-                || state.starts_with("08")
-                || state.starts_with("57P")
-                || state == "53300" =>
-            {
-                ("check that the server is up, and run the same command again", true)
-            }
-            _ => ("see the server's log, and run the same command again", false),
+        let failure = Error::unusable(self, &cause(error));
+        let blocked = |failure: Error, fix| failure.with_help(fix);
+        let transient = |failure: Error, fix| {
+            failure.with_help(fix).then_rerun().with_kind(ErrorKind::Transient)
         };
-        // Unsupported, cardinality, data, constraints, dependents, definitions and rights, limits, and triggers.
-        let is_of_rows = matches!(
-            state.get(..2),
-            Some("0A" | "21" | "22" | "23" | "2B" | "42" | "44" | "54" | "P0")
-        );
-        Error::new(format!("cannot use {self}: {cause}"), help)
-            .passing_if(is_passing)
-            .of_rows_if(is_of_rows)
+        let Some(state) = error.code().map(|code| code.code()) else {
+            return match std::error::Error::source(error) {
+                Some(cause) if !is_of_network(cause) => blocked(
+                    failure,
+                    "check the password in PGPASSWORD, and `sslmode` and `sslrootcert` in the URL",
+                ),
+                _ => transient(failure, "check that the server is up"),
+            };
+        };
+        match (state, state.get(..2).unwrap_or_default()) {
+            ("3D000", _) => blocked(failure, "make the database first, or check its name"),
+            ("42501", _) => failure
+                .with_help("grant the user CREATE on the database, and the use of its tables")
+                .with_kind(ErrorKind::Refused),
+            ("53100", _) => blocked(failure, "make room on the server").then_rerun(),
+            ("55P03" | "40P01" | "40001" | "25P03", _) => {
+                transient(failure, "end what holds the table")
+            }
+            (_, "28") => blocked(failure, "check the user, and the password in PGPASSWORD"),
+            ("53300" | "57P01" | "57P02" | "57P03" | "57P04" | "57P05", _) | (_, "08") => {
+                transient(failure, "check that the server is up")
+            }
+            // Unsupported, cardinality, data, constraints, dependents, definitions, limits and triggers.
+            (_, "0A" | "21" | "22" | "23" | "2B" | "42" | "44" | "54" | "P0") => {
+                failure.with_help(CHANGE_TABLE).with_kind(ErrorKind::Refused)
+            }
+            _ => blocked(failure, "see the server's log").then_rerun(),
+        }
     }
+}
+
+/// Not of TLS, whose failures come wrapped as the socket's, nor of the settings.
+fn is_of_network(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let is_of_tls =
+        |error: &std::io::Error| error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
+    cause.downcast_ref().is_some_and(|error| !is_of_tls(error))
 }
 
 pub(super) fn cause(error: &postgres::Error) -> String {
     match (error.as_db_error(), std::error::Error::source(error)) {
         (Some(refusal), _) => refusal.message().to_owned(),
-        (None, Some(source)) => format!(
-            "{error}: {}",
-            source.to_string().split(" (os error").next().unwrap_or_default()
-        ),
+        (None, Some(source)) => format!("{error}: {}", Error::reason(source)),
         (None, None) => error.to_string(),
     }
 }

@@ -4,13 +4,13 @@ use foldhash::HashMap;
 use rowcast::schema::{Class, Layout, suffixed};
 
 use super::column::{self, TIMESTAMP};
+use super::connection::Connection;
 use super::field::Binary;
-use super::link::Link;
-use crate::error::{Error, Result};
-use crate::sink::batch::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
-use crate::sink::names::{EXTRA, SOURCE, stored_names};
-use crate::sink::sqlite::{Cell, Group, quoted, table_name};
-use crate::sink::writer::{Role, Settings};
+use crate::model::{Error, ErrorKind, Result};
+use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
+use crate::sink::names::{EXTRA, SOURCE, quoted, stored_names, table_name};
+use crate::sink::rows::{Cell, Group};
+use crate::sink::{Role, Settings};
 
 /// The comment on each table that rowcast made, and so may widen.
 const OWN_MARK: &str = "rowcast";
@@ -154,7 +154,7 @@ impl Table {
         format!("{}.{}", quoted(&self.schema), quoted(&self.name))
     }
 
-    fn read(&mut self, link: &mut Link) -> Result<()> {
+    fn read(&mut self, connection: &mut Connection) -> Result<()> {
         let sql = "SELECT obj_description(c.oid, 'pg_class'), \
               ARRAY(SELECT json_build_array(attname, format_type(atttypid, atttypmod), attidentity <> '' OR attgenerated <> '' OR \
                   EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey)))::text \
@@ -167,7 +167,7 @@ impl Table {
                 NOT EXISTS (SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND i.relname !~ '^_rowcast_index_') AND \
                 has_table_privilege(c.oid, 'INSERT') \
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
-        let rows = link.query(sql, &[&self.schema, &self.name])?;
+        let rows = connection.query(sql, &[&self.schema, &self.name])?;
         let texts = |index: usize| rows.iter().flat_map(move |row| row.get::<_, Vec<&str>>(index));
         let columns: Vec<(String, String, bool)> =
             texts(1).filter_map(|text| serde_json::from_str(text).ok()).collect();
@@ -191,17 +191,17 @@ impl Table {
     }
 
     /// Reads it, and keeps it from changing until the transaction ends.
-    pub fn hold(&mut self, link: &mut Link) -> Result<()> {
-        link.begin()?;
+    pub fn hold(&mut self, connection: &mut Connection) -> Result<()> {
+        connection.begin()?;
         if !self.exists {
-            self.read(link)?;
+            self.read(connection)?;
         }
         if self.exists && !self.is_held {
-            link.undoably(|link| {
-                link.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))
+            connection.undoably(|connection| {
+                connection.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))
             })?;
             self.is_held = true;
-            self.read(link)?;
+            self.read(connection)?;
         }
         Ok(())
     }
@@ -257,20 +257,26 @@ impl Table {
     }
 
     /// Makes it keep these rows. No other writer of rowcast changes a definition meanwhile.
-    pub fn fit(&mut self, link: &mut Link, needs: &Needs, settings: &Settings) -> Result<()> {
-        self.read(link)?;
+    pub fn fit(
+        &mut self,
+        connection: &mut Connection,
+        needs: &Needs,
+        settings: &Settings,
+    ) -> Result<()> {
+        self.read(connection)?;
         let (changes, path) = (self.changes(needs, settings), self.path());
         if !self.exists {
-            if link
+            if connection
                 .query("SELECT FROM pg_namespace WHERE nspname = $1", &[&self.schema])?
                 .is_empty()
             {
-                link.run(&format!("CREATE SCHEMA {}", quoted(&self.schema)))?;
+                connection.run(&format!("CREATE SCHEMA {}", quoted(&self.schema)))?;
             }
-            link.run(&format!("CREATE TABLE {path} (); COMMENT ON TABLE {path} IS '{OWN_MARK}'"))?;
+            connection
+                .run(&format!("CREATE TABLE {path} (); COMMENT ON TABLE {path} IS '{OWN_MARK}'"))?;
         } else if !changes.is_empty() {
             // Before the search for wide integers, so that none comes after it.
-            link.run(&format!("LOCK TABLE {path}"))?;
+            connection.run(&format!("LOCK TABLE {path}"))?;
         }
         let (mut steps, mut keys, mut timestamp) = (Vec::new(), Vec::new(), None);
         for change in changes {
@@ -279,49 +285,63 @@ impl Table {
                     timestamp = timestamp.or((type_name == TIMESTAMP).then_some(name));
                     steps.push(format!("ADD COLUMN {} {type_name}", quoted(name)));
                 }
-                Change::Widen(name, classes) => steps.push(self.widening(link, name, classes)?),
+                Change::Widen(name, classes) => {
+                    steps.push(self.widening(connection, name, classes)?)
+                }
                 Change::Key(key) => keys.push(key),
             }
         }
         if !steps.is_empty() {
-            link.run(&format!("ALTER TABLE {path} {}", steps.join(", ")))?;
+            connection.run(&format!("ALTER TABLE {path} {}", steps.join(", ")))?;
         }
         let is_first =
             settings.indexes && self.is_own && self.types.values().all(|own| own != TIMESTAMP);
         if let Some(name) = timestamp.filter(|_| is_first) {
             // Sorting once is far quicker than keeping order.
             match settings.role {
-                Role::Load => link
+                Role::Load => connection
                     .query(
                         "INSERT INTO _rowcast.indexes_owed VALUES ($1, $2, $3)",
                         &[&self.schema, &self.name, &name],
                     )
                     .map(drop)?,
-                _ => link.run(&index_sql(&self.schema, &self.name, name))?,
+                _ => connection.run(&index_sql(&self.schema, &self.name, name))?,
             }
         }
-        keys.into_iter().try_for_each(|key| self.add_key(link, key, needs))?;
-        self.read(link)
+        keys.into_iter().try_for_each(|key| self.add_key(connection, key, needs))?;
+        self.read(connection)
     }
 
-    fn widening(&self, link: &mut Link, name: &str, classes: Classes) -> Result<String> {
+    fn widening(
+        &self,
+        connection: &mut Connection,
+        name: &str,
+        classes: Classes,
+    ) -> Result<String> {
         let (old, column) = (&self.types[name], quoted(name));
         let mut held = column::kept_by(old);
         let sql = format!(
             "SELECT FROM {} WHERE {column} NOT BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE} LIMIT 1",
             self.path()
         );
-        if old == "bigint" && link.query(&sql, &[])?.is_empty() {
+        if old == "bigint" && connection.query(&sql, &[])?.is_empty() {
             held &= !WIDE;
         }
         let new = column::type_for(held | classes);
         Ok(format!("ALTER COLUMN {column} TYPE {new} USING {}::{new}", column::as_text(name, old)))
     }
 
-    fn add_key(&mut self, link: &mut Link, key: &[String], needs: &Needs) -> Result<()> {
+    fn add_key(
+        &mut self,
+        connection: &mut Connection,
+        key: &[String],
+        needs: &Needs,
+    ) -> Result<()> {
         let (path, own) = (self.path(), shortened(&format!("_rowcast_key_{}", self.name)));
         let refusal = |(message, help): (String, String)| {
-            Error::new(format!("cannot use {}: {message}", link.server), help).of_rows_if(true)
+            Error::unusable(&connection.server, &message)
+                .with_help(help)
+                .with_kind(ErrorKind::Refused)
         };
         let is_filled = |column: &String| needs.columns.iter().any(|need| need.name == *column);
         let in_the_way = self.keys.iter().find(|(name, columns)| {
@@ -332,7 +352,7 @@ impl Table {
             return Err(refusal(crate::sink::sqlite::other_key(&path, (&index, columns), key)));
         }
         let repeats = refusal(crate::sink::sqlite::repeats(&path, key));
-        match link.client.batch_execute(&format!(
+        match connection.client.batch_execute(&format!(
             "CREATE UNIQUE INDEX {} ON {path} ({})",
             quoted(&own),
             listed(key)
@@ -342,7 +362,7 @@ impl Table {
             }
             other => other
                 .map(|()| self.keys.push((own, key.to_vec())))
-                .map_err(|error| link.server.failure(&error)),
+                .map_err(|error| connection.server.failure(&error)),
         }
     }
 }
@@ -358,15 +378,15 @@ fn index_sql(schema: &str, table: &str, column: &str) -> String {
 }
 
 /// Builds the indexes that loads put off.
-pub(super) fn build_indexes(link: &mut Link) -> Result<()> {
+pub(super) fn build_indexes(connection: &mut Connection) -> Result<()> {
     let next = "WITH owed AS (DELETE FROM _rowcast.indexes_owed WHERE ctid = (SELECT ctid FROM _rowcast.indexes_owed LIMIT 1) RETURNING *) \
                 SELECT *, EXISTS (SELECT FROM information_schema.columns WHERE (table_schema, table_name, column_name) = (dbms, tbl, col)) FROM owed";
-    while !link.query("SELECT FROM _rowcast.indexes_owed LIMIT 1", &[])?.is_empty() {
-        link.define(|link| {
-            let owed = link.query(next, &[])?;
+    while !connection.query("SELECT FROM _rowcast.indexes_owed LIMIT 1", &[])?.is_empty() {
+        connection.define(|connection| {
+            let owed = connection.query(next, &[])?;
             owed.iter()
                 .filter(|row| row.get(3))
-                .try_for_each(|row| link.run(&index_sql(row.get(0), row.get(1), row.get(2))))
+                .try_for_each(|row| connection.run(&index_sql(row.get(0), row.get(1), row.get(2))))
         })?;
     }
     Ok(())

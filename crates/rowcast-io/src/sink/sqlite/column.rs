@@ -2,7 +2,7 @@
 
 use rowcast::schema::{Class, ColumnType};
 
-use crate::sink::batch::{Classes, bit};
+use crate::sink::classes::{Classes, bit};
 
 /// Each class that has values, with the type that a `*` column gets for it.
 const TYPES: [(Class, &str); 8] = [

@@ -9,11 +9,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
-use super::batch::Group;
 use super::insert::Inserter;
 use super::table::Table;
 use super::{Role, Settings, quoted, table_name};
-use crate::error::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
+use crate::sink::Refusal;
+use crate::sink::rows::Group;
 
 /// The version of the store's format that this release writes.
 const FORMAT: i64 = 1;
@@ -25,13 +26,13 @@ const BOOKKEEPING: &str = "
                            NULL);";
 
 /// What goes wrong inside a database, before it is given the file's name.
-pub(super) enum Trouble {
+pub(super) enum Fault {
     Sqlite(rusqlite::Error),
     /// With the fix.
     Refused(String, String),
 }
 
-impl From<rusqlite::Error> for Trouble {
+impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
     }
@@ -96,8 +97,8 @@ impl Database {
         let is_foreign =
             |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase);
         match Self::connect(path, &reading_uri(path)) {
-            Err(Trouble::Sqlite(error)) if is_foreign(&error) => Ok(None),
-            other => other.map(Some).map_err(|trouble| named(path, trouble)),
+            Err(Fault::Sqlite(error)) if is_foreign(&error) => Ok(None),
+            other => other.map(Some).map_err(|fault| named(path, fault)),
         }
     }
 
@@ -105,7 +106,7 @@ impl Database {
     /// writes each page once, but keeps readers waiting.
     pub fn open(path: &Path, is_bulk: bool) -> Result<Self> {
         let database =
-            Self::connect(path, &uri(path, "mode=rwc")).map_err(|trouble| named(path, trouble))?;
+            Self::connect(path, &uri(path, "mode=rwc")).map_err(|fault| named(path, fault))?;
         database.with(|connection| {
             connection.set_prepared_statement_cache_capacity(64);
             connection.execute_batch(
@@ -116,7 +117,7 @@ impl Database {
         Ok(database)
     }
 
-    fn connect(path: &Path, uri: &str) -> std::result::Result<Self, Trouble> {
+    fn connect(path: &Path, uri: &str) -> std::result::Result<Self, Fault> {
         let connection = connect(uri)?;
         let is_marked = has_table(&connection, "_rowcast_meta")?;
         let sql = "SELECT CAST(value AS INTEGER) FROM _rowcast_meta WHERE key = 'format'";
@@ -127,10 +128,7 @@ impl Database {
             let message = format!(
                 "it has format version {newer}, and this rowcast knows versions up to {FORMAT}"
             );
-            return Err(Trouble::Refused(
-                message,
-                "use the newer rowcast that wrote it".to_owned(),
-            ));
+            return Err(Fault::Refused(message, "use the newer rowcast that wrote it".to_owned()));
         }
         let conflicts = super::key::counter(&connection)?;
         Ok(Self {
@@ -149,7 +147,7 @@ impl Database {
 
     /// Runs SQL, and gives its error the file's name.
     pub fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.connection).map_err(|error| Error::sqlite(&self.path, error))
+        work(&self.connection).map_err(|error| failure(&self.path, error))
     }
 
     /// Like [`with`](Self::with), inside the transaction that the next commit ends.
@@ -169,58 +167,61 @@ impl Database {
         self.with(work)
     }
 
-    pub fn commit(&mut self) -> Result<()> {
+    /// Tells whether there was a transaction to commit.
+    pub fn commit(&mut self) -> Result<bool> {
         if self.connection.is_autocommit() {
-            Ok(())
-        } else {
-            self.with(|connection| connection.execute_batch("COMMIT"))
+            return Ok(false);
         }
+        self.with(|connection| connection.execute_batch("COMMIT")).map(|()| true)
     }
 
-    /// Inserts a group's rows, but for the first `skipped`. Tells whether an index is now owed.
+    /// Inserts a group's rows. Tells whether an index is now owed.
     pub(super) fn insert(
         &mut self,
-        rows: (&Group, &[u8]),
-        skipped: usize,
+        group: &Group,
+        text: &[u8],
         settings: &Settings,
     ) -> Result<bool> {
         self.change(|_| Ok(()))?;
-        self.insert_rows(rows, skipped, settings).map_err(|trouble| named(&self.path, trouble))
+        self.insert_rows(group, text, settings).map_err(|fault| named(&self.path, fault))
     }
 
-    /// Inserts those of a group's rows that the table takes. Gives the place of each other row, with
-    /// the cause and the fix.
+    /// Inserts those of a group's rows that the table takes.
     pub(super) fn insert_what_fits(
         &mut self,
-        (group, text): (&Group, &[u8]),
+        group: &Group,
+        text: &[u8],
         settings: &Settings,
-    ) -> Result<Vec<(usize, String, String)>> {
+    ) -> Result<Vec<Refusal>> {
         self.change(|_| Ok(()))?;
-        let mut refused = Vec::new();
-        if self.attempt((group, text), settings)?.is_some() {
-            for (place, row) in group.parts(1).enumerate() {
-                refused.extend(
-                    self.attempt((&row, text), settings)?.map(|(cause, fix)| (place, cause, fix)),
-                );
+        let mut refusals = Vec::new();
+        if self.attempt(group, text, settings)?.is_none() {
+            return Ok(refusals);
+        }
+        for single in group.parts(1) {
+            if let Some((cause, fix)) = self.attempt(&single, text, settings)? {
+                let help = fix + "; then replay the rejects";
+                refusals.push(Refusal { row: single.rows[0], cause, help });
             }
         }
-        Ok(refused)
+        Ok(refusals)
     }
 
     /// Inserts all of some rows; or none, and gives the cause and the fix.
     fn attempt(
         &mut self,
-        rows: (&Group, &[u8]),
+        group: &Group,
+        text: &[u8],
         settings: &Settings,
     ) -> Result<Option<(String, String)>> {
         let run =
             |connection: &Connection, sql| connection.prepare_cached(sql)?.execute([]).map(drop);
         self.with(|connection| run(connection, "SAVEPOINT attempt"))?;
         let conflicts = self.conflicts.load(Ordering::Relaxed);
-        let refusal = match self.insert_rows(rows, 0, settings) {
+        let refusal = match self.insert_rows(group, text, settings) {
             Ok(_) => None,
-            Err(Trouble::Refused(cause, fix)) => Some((cause, fix)),
-            Err(Trouble::Sqlite(error))
+            Err(Fault::Refused(cause, fix)) => Some((cause, fix)),
+            Err(Fault::Sqlite(error))
                 if matches!(
                     error.sqlite_error_code(),
                     Some(
@@ -239,7 +240,7 @@ impl Database {
         };
         if refusal.is_some() {
             self.with(|connection| run(connection, "ROLLBACK TO attempt"))?;
-            self.tables.remove(&*table_name(&rows.0.route.table));
+            self.tables.remove(&*table_name(&group.route.table));
             self.conflicts.store(conflicts, Ordering::Relaxed);
         }
         self.with(|connection| run(connection, "RELEASE attempt")).map(|()| refusal)
@@ -247,16 +248,17 @@ impl Database {
 
     fn insert_rows(
         &mut self,
-        rows: (&Group, &[u8]),
-        skipped: usize,
+        group: &Group,
+        text: &[u8],
         settings: &Settings,
-    ) -> std::result::Result<bool, Trouble> {
-        let (connection, name) = (&self.connection, table_name(&rows.0.route.table));
+    ) -> std::result::Result<bool, Fault> {
+        let connection = &self.connection;
+        let name = table_name(&group.route.table);
         let inserter = match self.tables.entry(name.to_string()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Inserter::new(Table::read(connection, &name)?)),
         };
-        inserter.insert(connection, rows, skipped, settings)?;
+        inserter.insert(connection, group, text, settings)?;
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
         if settings.role == Role::Load {
             connection.execute_batch(
@@ -320,11 +322,34 @@ fn create_index(connection: &Connection, table: &str, column: &str) -> rusqlite:
     ))
 }
 
-fn named(path: &Path, trouble: Trouble) -> Error {
-    match trouble {
-        Trouble::Sqlite(error) => Error::sqlite(path, error),
-        Trouble::Refused(message, help) => {
-            Error::new(format!("cannot use {}: {message}", path.display()), help)
+fn named(path: &Path, fault: Fault) -> Error {
+    match fault {
+        Fault::Sqlite(error) => failure(path, error),
+        Fault::Refused(message, help) => {
+            Error::unusable(path.display(), &message).with_help(help).with_kind(ErrorKind::Refused)
         }
+    }
+}
+
+fn failure(path: &Path, cause: rusqlite::Error) -> Error {
+    use ErrorCode::*;
+    let code = cause.sqlite_error_code();
+    let error = Error::caused(format!("cannot use {}: {cause}", path.display()), cause);
+    match code {
+        Some(DiskFull) => error.with_help(Error::MAKE_ROOM).then_rerun(),
+        Some(SystemIoFailure) => {
+            error.with_help("the disk may be full or failing: mend that").then_rerun()
+        }
+        Some(DatabaseBusy | DatabaseLocked) => {
+            error.with_help("another program is in a transaction on it: end that").then_rerun()
+        }
+        Some(ReadOnly | CannotOpen | PermissionDenied) => error.with_help(Error::PERMIT),
+        Some(NotADatabase | DatabaseCorrupt) => {
+            error.with_help("move the file away; running the same command again refills it")
+        }
+        Some(ConstraintViolation) => error
+            .with_help("the table has a constraint of its own: drop it, or choose another table")
+            .with_kind(ErrorKind::Refused),
+        _ => error,
     }
 }

@@ -9,12 +9,12 @@ use rowcast::text::write_string;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::batch::{Cell, Group};
-use super::database::Trouble;
+use super::database::Fault;
 use super::table::{Table, Target};
 use super::{Settings, quoted};
-use crate::sink::batch::Classes;
+use crate::sink::classes::Classes;
 use crate::sink::names::EXTRA;
+use crate::sink::rows::{Cell, Group};
 
 /// Rows per statement. Each size takes what is left over by the one before.
 const STATEMENT_ROWS: [usize; 3] = [64, 8, 1];
@@ -51,24 +51,21 @@ impl Inserter {
         Self { table, bindings: HashMap::default(), cached_fields: 0 }
     }
 
-    /// Inserts a group's rows, but for the first `skipped`.
+    /// Inserts a group's rows.
     pub fn insert(
         &mut self,
         connection: &Connection,
-        (group, text): (&Group, &[u8]),
-        mut skipped: usize,
+        group: &Group,
+        text: &[u8],
         settings: &Settings,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Fault> {
         let (mut cells, mut classes) = (group.cells.as_slice(), group.classes.as_slice());
         for run in &group.runs {
             let width = run.layout.fields.len() + usize::from(run.layout.has_source);
             let own_cells = cells.split_off(..run.rows * width).unwrap_or_default();
             let own_classes = classes.split_off(..run.layout.fields.len()).unwrap_or_default();
-            if skipped < run.rows {
-                let binding = self.binding(connection, &run.layout, own_classes, settings)?;
-                binding.insert(connection, &own_cells[skipped * width..], width, text)?;
-            }
-            skipped = skipped.saturating_sub(run.rows);
+            let binding = self.binding(connection, &run.layout, own_classes, settings)?;
+            binding.insert(connection, own_cells, width, text)?;
         }
         Ok(())
     }
@@ -79,7 +76,7 @@ impl Inserter {
         layout: &Arc<Layout>,
         classes: &[Classes],
         settings: &Settings,
-    ) -> Result<&mut Binding, Trouble> {
+    ) -> Result<&mut Binding, Fault> {
         if self.cached_fields > CACHED_FIELDS + layout.fields.len() {
             (self.bindings, self.cached_fields) = Default::default();
         }
@@ -140,7 +137,7 @@ impl Binding {
         mut cells: &[Cell],
         width: usize,
         text: &[u8],
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Fault> {
         let values = self.bound.len() + usize::from(!self.extra.is_empty());
         for (size, sql) in STATEMENT_ROWS.into_iter().zip(&mut self.statements) {
             let size = size.min(STATEMENT_VALUES.checked_div(values).unwrap_or(0)).max(1);

@@ -7,7 +7,7 @@ use rowcast::schema::OnConflict;
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
-use super::database::Trouble;
+use super::database::Fault;
 use super::quoted;
 use crate::sink::names::EXTRA;
 
@@ -105,7 +105,7 @@ pub(super) fn establish(
     table: &str,
     indexes: &mut Vec<(String, Vec<String>)>,
     (key, filled): (&[String], &[&String]),
-) -> Result<(), Trouble> {
+) -> Result<(), Fault> {
     let is_key = |columns: &[String]| {
         columns.len() == key.len()
             && key.iter().all(|own| columns.iter().any(|other| own.eq_ignore_ascii_case(other)))
@@ -117,7 +117,7 @@ pub(super) fn establish(
     });
     if let Some((name, columns)) = in_the_way {
         let (cause, fix) = other_key(&quoted(table), (&quoted(name), columns), key);
-        return Err(Trouble::Refused(cause, fix));
+        return Err(Fault::Refused(cause, fix));
     }
     if key.is_empty() || indexes.iter().any(|(_, columns)| is_key(columns)) {
         return Ok(());
@@ -127,7 +127,7 @@ pub(super) fn establish(
             if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) =>
         {
             let (cause, fix) = repeats(&quoted(table), key);
-            Err(Trouble::Refused(cause, fix))
+            Err(Fault::Refused(cause, fix))
         }
         made => Ok(made.map(|()| indexes.push((index_name(table), key.to_vec())))?),
     }

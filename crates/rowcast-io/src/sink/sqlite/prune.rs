@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::database::{Database, table_names};
 use super::table::OWN_MARK;
 use super::{database_names, database_path, quoted};
-use crate::error::Result;
+use crate::model::Result;
 
 const DELETED_ROWS: usize = 2000;
 const SCANNED_ROWS: usize = 20_000;

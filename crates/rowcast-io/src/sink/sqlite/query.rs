@@ -11,12 +11,12 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 
 use super::database::{Database, connect, reading_uri, table_names};
-use super::{STATE, database_names, database_path, quoted};
-use crate::error::{Error, Result};
-use crate::sink::state::{self, ledger, meta};
+use super::{CATALOG, LocalCatalog, database_names, database_path, quoted, records};
+use crate::model::{Error, Result, StoredLoad};
 
 /// A table of a store.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct TableInfo {
     /// Its database.
     pub dbms: String,
@@ -30,6 +30,7 @@ pub struct TableInfo {
 
 /// A file that was loaded.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LoadInfo {
     /// Its name when it was last read.
     pub file: String,
@@ -56,7 +57,7 @@ fn visit(
 ) -> Result<()> {
     let names = if folder.is_dir() { database_names(folder)? } else { Vec::new() };
     if names.is_empty()
-        && state::inspect(folder)?.with(|state| meta::get(state, meta::FILES))?.is_some()
+        && LocalCatalog::inspect(folder).and(LocalCatalog::file_choice(folder))?.is_some()
     {
         let message = format!("{} holds files, and `query` reads SQLite", folder.display());
         return Err(Error::new(message, "read them with DuckDB or a like tool"));
@@ -70,7 +71,10 @@ fn visit(
 }
 
 /// A store's tables and loads.
-pub fn catalog(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
+///
+/// # Errors
+/// If the folder is no SQLite store, or cannot be read.
+pub fn describe(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
     let mut tables = Vec::new();
     visit(folder, |dbms, connection| {
         for table in table_names(connection)? {
@@ -86,10 +90,13 @@ pub fn catalog(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
         }
         Ok(())
     })?;
-    let has_state = database_path(folder, STATE).exists();
-    let records =
-        if has_state { state::inspect(folder)?.with(ledger::records)? } else { Vec::new() };
-    let info = |(_, _, record): (_, _, ledger::Record)| LoadInfo {
+    let has_catalog = database_path(folder, CATALOG).exists();
+    let records = if has_catalog {
+        LocalCatalog::inspect(folder)?.database.with(records::loads)?
+    } else {
+        Vec::new()
+    };
+    let info = |StoredLoad { record, .. }| LoadInfo {
         file: record.file,
         bytes: record.checkpoint.offset,
         received: Timestamp::from_micros(record.received),
@@ -99,6 +106,9 @@ pub fn catalog(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
 }
 
 /// Runs one statement that only reads.
+///
+/// # Errors
+/// If the store cannot be read, the statement is wrong or would write, or `answer` fails.
 pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
     let mut tables = Vec::new();
     visit(folder, |dbms, connection| {
@@ -110,7 +120,7 @@ pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
         Ok(())
     })?;
     tables.extend(
-        ["_rowcast_rejects", "_rowcast_loads"].map(|table| (STATE.to_owned(), table.to_owned())),
+        ["_rowcast_rejects", "_rowcast_loads"].map(|table| (CATALOG.to_owned(), table.to_owned())),
     );
     let failed = |error| sql_error(&error, &tables);
     let mut names = needed(sql, &tables)?;

@@ -4,9 +4,9 @@ use foldhash::HashMap;
 use rowcast::schema::{Class, ColumnType, Layout, suffixed};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::database::Trouble;
+use super::database::Fault;
 use super::{Settings, column, key, quoted};
-use crate::sink::batch::{Classes, bit};
+use crate::sink::classes::{Classes, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
 /// In the definition of each table that rowcast made, and so may relax.
@@ -55,7 +55,7 @@ fn create(table: &str, columns: impl Iterator<Item = String>) -> String {
 
 /// The statements that create a table with these declared columns, and its key. Those with no type
 /// are left for their first value.
-pub fn create_table_sql(
+pub(super) fn create_table_sql(
     table: &str,
     columns: &[(String, ColumnType)],
     has_source: bool,
@@ -74,7 +74,7 @@ pub fn create_table_sql(
 
 impl Table {
     /// The table as the database has it, which may be not at all.
-    pub fn read(connection: &Connection, name: &str) -> Result<Self, Trouble> {
+    pub fn read(connection: &Connection, name: &str) -> Result<Self, Fault> {
         let sql = "SELECT type, ifnull(sql, '') FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE \
                    AND type <> 'trigger'";
         let found = connection
@@ -83,7 +83,7 @@ impl Table {
         let (kind, sql) = found.unwrap_or(("table".to_owned(), OWN_MARK.to_owned()));
         if kind != "table" {
             let help = format!("drop or rename the {kind}, or send the rows to another table");
-            return Err(Trouble::Refused(
+            return Err(Fault::Refused(
                 format!("`{name}` is not a table, but of the kind `{kind}`"),
                 help,
             ));
@@ -149,7 +149,7 @@ impl Table {
         connection: &Connection,
         layout: &Layout,
         targets: &[Target],
-    ) -> Result<String, Trouble> {
+    ) -> Result<String, Fault> {
         if layout.key.is_none() && self.unique_indexes.is_empty() {
             return Ok(String::new());
         }
@@ -182,7 +182,7 @@ impl Table {
         layout: &Layout,
         classes: &[Classes],
         settings: &Settings,
-    ) -> Result<Vec<Target>, Trouble> {
+    ) -> Result<Vec<Target>, Fault> {
         let (is_new, mut added, mut targets) = (self.columns.is_empty(), Vec::new(), Vec::new());
         let ours = [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
         for ((field, name), &classes) in layout.fields.iter().zip(self.names(layout)).zip(classes) {
@@ -245,7 +245,7 @@ impl Table {
         connection: &Connection,
         name: &str,
         classes: Classes,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Fault> {
         let column = &self.columns[&name.to_ascii_lowercase()];
         if classes & !column.keeps == 0 {
             return Ok(());
@@ -253,7 +253,7 @@ impl Table {
         if !column.is_own {
             let (table, declared) = (&self.name, &column.declared);
             let brought = column::described(classes & !column.keeps);
-            return Err(Trouble::Refused(
+            return Err(Fault::Refused(
                 format!(
                     "`{table}.{name}` is {declared}, which would change a {brought} value, and \
                      rowcast did not make it"

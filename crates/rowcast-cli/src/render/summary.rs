@@ -1,0 +1,60 @@
+//! What a job has done, in lines for people.
+
+use indicatif::HumanCount;
+use rowcast::OnErrorCount;
+use rowcast::text::shorten;
+use rowcast_io::Tally;
+
+use super::counted;
+
+const LISTED_TABLES: usize = 30;
+
+/// A line for each table that got rows.
+pub fn tables(tally: &Tally) -> Vec<String> {
+    let listed = tally.tables.iter().take(LISTED_TABLES);
+    let named: Vec<_> =
+        listed.map(|((dbms, table), rows)| (format!("{dbms}.{table}"), *rows)).collect();
+    let width = named.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let more = Some(tally.tables.len() - named.len()).filter(|&more| more > 0);
+    let lines =
+        named.iter().map(|(name, rows)| format!("{name:width$}  {}", counted(*rows, "row")));
+    lines.chain(more.map(|more| format!("and {}", counted(more as u64, "more table")))).collect()
+}
+
+/// The counts, and those of skips and rejects by reason.
+pub fn totals(tally: &Tally) -> Vec<String> {
+    let mut lines =
+        vec![format!("{} from {}", counted(tally.rows, "row"), counted(tally.messages, "message"))];
+    for (reason, count) in tally.skips.by_reason() {
+        lines.push(format!("{} skipped: {}", HumanCount(count), reason.as_str()));
+    }
+    if tally.conflicts > 0 {
+        let count = HumanCount(tally.conflicts);
+        lines.push(format!("{count} had a key that was already there, and added no row"));
+    }
+    for (code, count) in &tally.rejects {
+        lines.push(format!("{} rejected: {code}", HumanCount(*count)));
+    }
+    for OnErrorCount { policy, column, fate, count } in &tally.on_error {
+        let values = counted(*count, "value");
+        lines.push(format!(
+            "{values} did not suit `{}` of `{}`: {fate}",
+            shorten(column),
+            shorten(policy)
+        ));
+    }
+    lines
+}
+
+/// One count for several destinations. They read the same messages, so only their rows add up.
+pub fn combined<'t>(tallies: impl Iterator<Item = &'t Tally> + Clone) -> Tally {
+    let furthest = tallies.clone().max_by_key(|tally| tally.messages);
+    let mut all = furthest.cloned().unwrap_or_default();
+    all.rows = tallies.clone().map(|tally| tally.rows).sum();
+    all.conflicts = tallies.clone().map(|tally| tally.conflicts).sum();
+    for (code, count) in tallies.flat_map(|tally| &tally.rejects) {
+        let most = all.rejects.entry(code).or_default();
+        *most = (*most).max(*count);
+    }
+    all
+}

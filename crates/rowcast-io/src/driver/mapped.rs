@@ -1,0 +1,104 @@
+//! What a worker has made of a chunk, with the way back from each row to its message.
+
+use std::sync::Arc;
+
+use rowcast::schema::Route;
+use rowcast::{Diagnostic, Plan, Position, Reject, Timestamp};
+
+use super::replay::Attempt;
+use crate::model::{Chunk, Frame, Message, Tally};
+use crate::sink::Batch;
+
+pub(super) struct Mapped {
+    pub chunk: Chunk,
+    pub batch: Batch,
+    pub log: Log,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    /// That of each message.
+    pub plans: Vec<Plan>,
+    /// Only those that the rest refers to.
+    pub units: Vec<Unit>,
+    /// In order. For a sink that stores nothing, none is noted.
+    pub rows: Vec<RowNote>,
+    pub tables: Vec<TableNote>,
+    /// Each of these three starts with the place of its unit.
+    pub rejects: Vec<(u32, Reject)>,
+    pub warnings: Vec<(u32, Diagnostic)>,
+    pub replays: Vec<(u32, Attempt)>,
+    /// Rejects are not counted yet.
+    pub tally: Tally,
+}
+
+/// One document that the policies were given: a frame of a message, or a window that this closed.
+pub(super) struct Unit {
+    pub message: u32,
+    pub frame: Frame,
+    pub window: Option<Box<Window>>,
+}
+
+pub(super) struct Window {
+    pub text: Vec<u8>,
+    pub received: Timestamp,
+}
+
+pub(super) struct RowNote {
+    pub unit: u32,
+    pub table: u32,
+    pub position: Position,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// It is in the batch.
+    New,
+    /// Its database has it from an earlier commit.
+    Stored,
+    Refused,
+}
+
+pub(super) struct TableNote {
+    pub route: Arc<Route>,
+    /// Whether it is one that the destination is for.
+    pub is_selected: bool,
+    pub new_rows: u64,
+}
+
+impl Log {
+    /// The rows of a unit that the store has, or has just taken.
+    pub fn stored_rows(&self, unit: u32) -> impl Iterator<Item = &RowNote> {
+        let rest = &self.rows[self.rows.partition_point(|row| row.unit < unit)..];
+        let of_unit = rest.iter().take_while(move |row| row.unit == unit);
+        of_unit.filter(|row| row.fate != Fate::Refused)
+    }
+
+    pub fn route(&self, row: &RowNote) -> &Route {
+        &self.tables[row.table as usize].route
+    }
+
+    pub fn plan(&self, unit: u32) -> &Plan {
+        &self.plans[self.units[unit as usize].message as usize]
+    }
+
+    pub fn message<'c>(&self, chunk: &'c Chunk, unit: u32) -> &'c Message {
+        &chunk.messages[self.units[unit as usize].message as usize]
+    }
+
+    /// The offset in its stream at which a unit ends.
+    pub fn end(&self, chunk: &Chunk, unit: u32) -> u64 {
+        self.message(chunk, unit).end_of(&self.units[unit as usize].frame)
+    }
+
+    /// Turns a row of the batch into a reject.
+    pub fn refuse(&mut self, row: usize, reject: Reject) {
+        let row = &mut self.rows[row];
+        let table = &mut self.tables[row.table as usize];
+        row.fate = Fate::Refused;
+        table.new_rows -= 1;
+        self.tally.rows -= 1;
+        self.rejects.push((row.unit, reject.of_row(row.position, &table.route.dbms)));
+    }
+}

@@ -1,0 +1,189 @@
+//! The one place that keeps rejects: each with its message, which is found again from its unit.
+
+use std::sync::Arc;
+
+use rowcast::decode::{Decoder, Document, Format};
+use rowcast::{Diagnostic, Reject};
+
+use super::mapped::{Fate, Log, Unit};
+use super::progress::Progress;
+use super::{Observer, refill, replay};
+use crate::model::{Chunk, Content, Frame, Origin, Position, Result, StoredReject};
+use crate::sink::catalog::Catalog;
+use crate::system::locked;
+
+/// What stands for a file's name in the rejects of a window that the clock has closed.
+pub(super) const WINDOW: &str = "<window>";
+
+/// A chunk's rejects and warnings, each with its place.
+#[derive(Default)]
+pub(super) struct Notices {
+    pub rejects: Vec<(Reject, Location)>,
+    warnings: Vec<(Diagnostic, Location)>,
+}
+
+pub(super) struct Location {
+    file: Arc<str>,
+    line: Option<u64>,
+    column: Option<usize>,
+    topic: Option<String>,
+}
+
+impl Location {
+    fn of(file: &Arc<str>, frame: &Frame) -> Self {
+        let line = Some(frame.line).filter(|&line| line > 0);
+        Self { file: Arc::clone(file), line, column: None, topic: None }
+    }
+
+    /// Moves from the start of a frame past some of its text.
+    fn pass(&mut self, frame: &Frame, text: &[u8], length: usize) {
+        let Some((line, before)) = self.line.as_mut().zip(text.get(..length)) else { return };
+        let column = self.column.insert(frame.column + 1);
+        for (at, &byte) in before.iter().enumerate() {
+            match byte {
+                b'\r' if text.get(at + 1) == Some(&b'\n') => {}
+                b'\r' | b'\n' => {
+                    *line += 1;
+                    *column = 1;
+                }
+                0x80..0xc0 => {}
+                _ => *column += 1,
+            }
+        }
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        let topic = self.topic.as_deref();
+        Origin { file: &self.file, line: self.line, column: self.column, topic }
+    }
+}
+
+impl Notices {
+    pub fn tell(&self, observer: &dyn Observer) {
+        for (warning, location) in &self.warnings {
+            observer.warning(warning, Some(location.origin()));
+        }
+        for (reject, location) in &self.rejects {
+            observer.reject(reject, location.origin());
+        }
+    }
+}
+
+/// Puts a chunk's rejects into the catalog's transaction, if there is one. It also counts them, and
+/// adds them to the receipts.
+pub(super) fn keep(
+    chunk: &Chunk,
+    log: &mut Log,
+    mut catalog: Option<&mut dyn Catalog>,
+    progress: &mut Progress,
+    decoder: &mut Decoder,
+) -> Result<Notices> {
+    let load = match &chunk.position {
+        Position::File(position) => Some(progress.ledger.loads[position.load].id.clone()),
+        _ => None,
+    };
+    let mut replaced = chunk.settled.clone();
+    let mut new = Vec::new();
+    log.rejects.sort_by_key(|(unit, _)| *unit);
+    if let Some((load, catalog)) = load.as_ref().zip(catalog.as_mut()) {
+        replaced.extend(refill::reconcile(load, chunk, log, *catalog, progress)?);
+    }
+    let mut notices = Notices::default();
+    for (unit, warning) in std::mem::take(&mut log.warnings) {
+        let frame = &log.units[unit as usize].frame;
+        notices.warnings.push((warning, Location::of(&log.message(chunk, unit).origin, frame)));
+    }
+    for of_unit in log.rejects.chunk_by(|a, b| a.0 == b.0) {
+        let unit = of_unit[0].0;
+        let rejects = of_unit.iter().map(|(_, reject)| reject);
+        let message = log.message(chunk, unit);
+        let frame = &log.units[unit as usize].frame;
+        let (mut whole, is_frame) = whole_message(chunk, log, unit, decoder);
+        for reject in rejects.clone() {
+            let mut location = Location::of(&message.origin, frame);
+            location.topic.clone_from(&whole.topic);
+            if let Some(length) = reject.offset().filter(|_| is_frame) {
+                location.pass(frame, &whole.payload, length);
+            }
+            notices.rejects.push((reject.clone(), location));
+        }
+        if let Some(reply) = &message.reply {
+            locked(reply).rejects.extend(rejects.clone().cloned());
+        }
+        if catalog.is_some() && !matches!(message.content, Content::Replayed(_)) {
+            whole.load.clone_from(&load);
+            whole.offset = if load.is_some() { message.end_of(frame) } else { 0 };
+            let has_rows = |entry: Option<u32>| {
+                let mut entries = log.stored_rows(unit).map(|row| row.position.policy);
+                entries.any(|of_row| entry.is_none() || of_row.map(|(entry, _)| entry) == entry)
+            };
+            new.extend(whole.for_each_policy(rejects, log.plan(unit), has_rows));
+        }
+    }
+    if !log.rejects.is_empty() {
+        for row in log.rows.iter().filter(|row| row.fate == Fate::Refused) {
+            if let Some(reply) = &log.message(chunk, row.unit).reply {
+                locked(reply).rows -= 1;
+            }
+        }
+    }
+    for (reject, _) in &notices.rejects {
+        log.tally.count(reject);
+    }
+    let Some(catalog) = catalog else { return Ok(notices) };
+    let (mended, failing) = replay::settle(chunk, log, catalog, progress)?;
+    progress.has_catalog_changes |= !new.is_empty();
+    for id in replaced.iter().map(|(id, _)| *id).chain(mended) {
+        catalog.delete_reject(id)?;
+    }
+    let successors = replaced.iter().filter_map(|(_, successor)| successor.as_ref());
+    for record in successors.chain(&failing).chain(&new) {
+        catalog.insert_reject(record)?;
+    }
+    Ok(notices)
+}
+
+/// A record of a unit with no policy and no failures yet. Also tells whether its payload is the text
+/// of its frame, so that a place in one is a place in the other.
+fn whole_message(
+    chunk: &Chunk,
+    log: &Log,
+    unit: u32,
+    decoder: &mut Decoder,
+) -> (StoredReject, bool) {
+    let Unit { frame, window, .. } = &log.units[unit as usize];
+    let message = log.message(chunk, unit);
+    let plan = log.plan(unit);
+    let record = |document: Document<'_>, is_replayable| StoredReject {
+        id: 0,
+        token: String::new(),
+        load: None,
+        offset: 0,
+        is_unfinished: frame.is_unfinished,
+        file: message.origin.to_string(),
+        line: Some(frame.line).filter(|&line| line > 0),
+        topic: document.context.topic().map(str::to_owned),
+        received: document.context.received(),
+        policy: None,
+        flags: plan.flags().clone(),
+        failures: Vec::new(),
+        is_partly_stored: false,
+        is_replayable,
+        payload: document.text.to_vec(),
+    };
+    if let Some(window) = window {
+        let context = rowcast::Context::at(window.received);
+        return (record(Document { text: &window.text, context }, true), false);
+    }
+    let context = message.context();
+    let payload = match message.payload(frame, plan.input_kind()) {
+        Ok(payload) => payload,
+        Err((_, text)) => return (record(Document { text, context }, false), true),
+    };
+    let is_frame =
+        message.format() == Format::Json && !matches!(message.content, Content::Replayed(_));
+    match decoder.decode(&payload, message.format(), &context) {
+        Ok(document) => (record(document, true), is_frame),
+        Err(_) => (record(Document { text: &payload, context }, false), true),
+    }
+}

@@ -1,0 +1,201 @@
+//! Which outcomes of a rejected message a replay is after, and what is left of the reject then.
+
+use foldhash::{HashMap, HashSet};
+use rowcast::{Outcomes, Position, Reject, Row};
+
+use super::mapped::{Fate, Log};
+use super::progress::Progress;
+use crate::model::{
+    Chunk, Content, Failure, Replayed, Result, Scope, Stay, StoredReject, row_name,
+};
+use crate::sink::catalog::{Catalog, ReplayedRow};
+use crate::sink::names::database_name;
+
+type Outcome<'a> = std::result::Result<Row<'a>, Reject>;
+
+/// One reject's replay.
+pub(super) struct Attempt {
+    /// The place of its policy in the plan.
+    entry: Option<u32>,
+    /// Why it is left as it is.
+    obstacle: Option<Stay>,
+    /// The scopes that have given a row or a reject.
+    answered: HashSet<Scope>,
+}
+
+fn position(outcome: &Outcome<'_>) -> Position {
+    outcome.as_ref().map_or_else(Reject::position, Row::position)
+}
+
+impl Attempt {
+    pub fn new(Replayed { stored, plan, settings, .. }: &Replayed) -> Self {
+        let mut entries = 0..plan.ids().count() as u32;
+        let entry = entries.find(|&entry| Some(plan.entry_key(entry)) == stored.policy.as_deref());
+        let obstacle = match &stored.policy {
+            _ if !stored.is_replayable => Some(Stay::Incomplete),
+            Some(id) if entry.is_none() && stored.policy != settings.for_policy => {
+                Some(Stay::OtherPolicy(id.clone()))
+            }
+            _ => None,
+        };
+        Self { entry, obstacle, answered: HashSet::default() }
+    }
+
+    pub fn can_map(&self) -> bool {
+        self.obstacle.is_none()
+    }
+
+    /// The outcomes that stand where the failures stood.
+    pub fn select<'a>(&mut self, replayed: &Replayed, outcomes: Outcomes<'a>) -> Vec<Outcome<'a>> {
+        let failures = replayed.stored.failures.iter();
+        let elements: HashSet<_> = failures.map(|failure| failure.element).collect();
+        let entry = self.entry;
+        let outcomes = outcomes.filter(|outcome| {
+            let Position { element, policy, .. } = position(outcome);
+            entry.zip(policy).is_none_or(|(entry, (given_to, _))| entry == given_to)
+                && (elements.contains(&None) || elements.contains(&Some(element)))
+        });
+        let Some(wanted) = wanted(replayed, outcomes.clone().map(|outcome| position(&outcome)))
+        else {
+            self.obstacle = Some(Stay::Renumbered);
+            return Vec::new();
+        };
+        let is_wanted = |outcome: &Outcome<'_>| {
+            let scopes = Failure::scopes(position(outcome));
+            let scope = scopes.into_iter().find(|scope| wanted.contains(scope));
+            self.answered.extend(scope);
+            scope.is_some()
+        };
+        outcomes.filter(is_wanted).collect()
+    }
+
+    /// What is left of the reject, and why anything is.
+    fn remains<'r>(
+        &self,
+        replayed: &Replayed,
+        base: StoredReject,
+        rejects: impl Iterator<Item = &'r Reject>,
+    ) -> (Vec<StoredReject>, Option<Stay>) {
+        let Replayed { stored, plan, settings, .. } = replayed;
+        let is_silent = |failure: &&Failure| {
+            let scopes = [failure.scope(), (failure.element, None), (None, None)];
+            !settings.drop_skipped && !scopes.iter().any(|scope| self.answered.contains(scope))
+        };
+        let silent: Vec<_> = stored.failures.iter().filter(is_silent).cloned().collect();
+        let mut records = base.for_each_policy(rejects, plan, |_| false);
+        let mut stay = (!records.is_empty()).then_some(Stay::Fails);
+        stay = stay.or((!silent.is_empty()).then_some(Stay::Skipped));
+        // A message that could not be read is owed to each policy that it was first given to.
+        if stored.policy.is_none() && records.iter().all(|record| record.policy.is_some()) {
+            for id in missing_policies(replayed) {
+                stay.get_or_insert_with(|| Stay::OtherPolicy(id.to_owned()));
+                records.push(StoredReject { policy: Some(id.to_owned()), ..base.clone() });
+            }
+        }
+        match records.iter_mut().find(|record| record.policy == stored.policy) {
+            Some(same) => same.failures.extend(silent),
+            None if silent.is_empty() => {}
+            None => records.push(StoredReject { failures: silent, ..base }),
+        }
+        if let Some(first) = records.first_mut() {
+            first.id = stored.id;
+        }
+        (records, stay)
+    }
+}
+
+/// The scopes to map. `None` if the rows that failed can no longer be told from those stored.
+fn wanted(
+    Replayed { stored, plan, settings, .. }: &Replayed,
+    positions: impl Iterator<Item = Position>,
+) -> Option<HashSet<Scope>> {
+    let of_rows = stored.failures.iter().filter(|failure| failure.reading.is_some());
+    let shapes: HashMap<_, _> =
+        of_rows.map(|failure| (failure.element, failure.shape.as_deref())).collect();
+    let is_renumbered = |position: &Position| {
+        let policy = position.policy.filter(|_| position.row.is_some());
+        let shape = policy.map(|(_, policy)| plan.shape(policy));
+        shapes.get(&Some(position.element)).is_some_and(|old| *old != shape)
+    };
+    let renumbered: HashSet<Scope> =
+        positions.filter(is_renumbered).map(|position| (Some(position.element), None)).collect();
+    let is_safe = renumbered.is_empty() || !stored.is_partly_stored || settings.whole;
+    let is_same = |failure: &&Failure| !renumbered.contains(&(failure.element, None));
+    let same = stored.failures.iter().filter(is_same).map(Failure::scope);
+    is_safe.then(|| same.chain(renumbered.iter().copied()).collect())
+}
+
+fn missing_policies(
+    Replayed { stored, plan, settings, .. }: &Replayed,
+) -> impl Iterator<Item = &str> {
+    let now = plan.flags()["policies"].as_array();
+    let first = stored.flags["policies"].as_array().into_iter().flatten();
+    let missing = first.filter(move |id| !now.is_some_and(|now| now.contains(id)));
+    missing.filter_map(|id| id.as_str()).filter(|id| settings.for_policy.as_deref() != Some(id))
+}
+
+/// Counts a chunk's replays, and has their rows marked. Gives the ids of the rejects that were
+/// mapped, and the records that take their place.
+pub(super) fn settle(
+    chunk: &Chunk,
+    log: &mut Log,
+    catalog: &mut dyn Catalog,
+    progress: &mut Progress,
+) -> Result<(Vec<i64>, Vec<StoredReject>)> {
+    let mut mapped = Vec::new();
+    let mut successors = Vec::new();
+    for (unit, attempt) in std::mem::take(&mut log.replays) {
+        let message = log.message(chunk, unit);
+        let Content::Replayed(replayed) = &message.content else { continue };
+        let mut stay = attempt.obstacle.clone();
+        if stay.is_none() {
+            if progress.commits_databases_apart() {
+                mark_rows(replayed, log, unit, catalog, progress)?;
+            }
+            let stored = &replayed.stored;
+            let base = StoredReject {
+                id: 0,
+                token: String::new(),
+                payload: message.bytes.to_vec(),
+                is_partly_stored: stored.is_partly_stored || log.stored_rows(unit).next().is_some(),
+                ..stored.clone()
+            };
+            let rest = &log.rejects[log.rejects.partition_point(|(of, _)| *of < unit)..];
+            let rejects = rest.iter().take_while(|(of, _)| *of == unit).map(|(_, reject)| reject);
+            let (records, reason) = attempt.remains(replayed, base, rejects);
+            mapped.push(stored.id);
+            successors.extend(records);
+            stay = reason;
+        }
+        match stay {
+            Some(stay) => *log.tally.staying.entry(stay).or_default() += 1,
+            None => log.tally.mended += 1,
+        }
+    }
+    Ok((mapped, successors))
+}
+
+/// A database commits a mark with each replayed row, since the reject goes only with the catalog's
+/// commit. The catalog logs where the row went, so that deleting that database is noticed.
+fn mark_rows(
+    Replayed { stored, plan, .. }: &Replayed,
+    log: &Log,
+    unit: u32,
+    catalog: &mut dyn Catalog,
+    progress: &mut Progress,
+) -> Result<()> {
+    for row in log.stored_rows(unit) {
+        let database = database_name(&log.route(row).dbms).into_owned();
+        let commit = progress.database(&database);
+        if row.fate == Fate::New {
+            commit.marks.push(stored.mark(row.position, plan));
+        }
+        if let Some((load, replays)) = stored.load.as_ref().zip(catalog.replay_log()) {
+            let name = row_name(row.position, plan);
+            let identity =
+                replays.add(load, &ReplayedRow { database, offset: stored.offset, name })?;
+            commit.replayed_loads.insert((load.clone(), identity));
+        }
+    }
+    Ok(())
+}

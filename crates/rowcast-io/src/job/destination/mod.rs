@@ -1,0 +1,275 @@
+//! Where rows go, as a user says it.
+
+mod layout;
+mod target;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rowcast::files::{Codec, FileFormat};
+use rowcast::schema::{segment, suffixed};
+use serde::{Deserialize, Serialize};
+
+pub(super) use target::Target;
+
+use crate::driver::Limits;
+use crate::model::{Error, Result};
+use crate::sink::bucket::Address;
+use crate::sink::catalog::Catalog;
+#[cfg(feature = "postgres")]
+use crate::sink::postgres::Server;
+use crate::sink::sqlite::LocalCatalog;
+use crate::sink::{Role, Settings};
+
+/// Where rows go, and how they are written. Each field is a flag of `rowcast run`, with its default.
+///
+/// What is left as `None` is as the policy says, or else as the place was last written.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Destination {
+    /// A folder, or a URL: `postgres://`, `s3://`, `gs://`, `az://` or `abfss://`. With `None`, it is
+    /// the `dir` of the policy's own sink, or else [`fallback`](Self::fallback).
+    pub to: Option<PathBuf>,
+    /// `rowcast-data`.
+    pub fallback: PathBuf,
+    /// The folder of a service's spool, and for files also of rejects and checkpoints. It is the
+    /// destination itself, or for a URL one below the [`data_folder`].
+    pub state: Option<PathBuf>,
+    /// SQLite for a folder, and Parquet for a bucket.
+    pub format: Option<StoreFormat>,
+    /// Patterns on `dbms.table`, where `*` is any text. With none, it gets every table.
+    pub tables: Vec<String>,
+    /// The folder of blobs. It is `blobs` in the destination; PostgreSQL has none.
+    pub blobs: Option<PathBuf>,
+    /// Whether each new table's first timestamp column is indexed.
+    pub indexes: bool,
+    /// Past this many columns, a table's further `*` values go into the JSON column `_extra`.
+    pub max_columns: usize,
+    /// Past this many tables, rows for a new one are rejected.
+    pub max_tables: usize,
+    /// Likewise for databases.
+    pub max_databases: usize,
+    /// How long a failing upload, or a load's database that went away, is tried again.
+    pub retry_for: Duration,
+    /// A service deletes what is older than this from a local store.
+    pub keep: Option<Duration>,
+    /// How files are compressed.
+    pub compression: Option<Codec>,
+    /// The span of time that a folder of files holds.
+    pub partition: Option<Partition>,
+    /// A file ends at about this many bytes.
+    pub roll_size: Option<u64>,
+    /// Rows that have waited this long are written to their files.
+    pub roll_every: Option<Duration>,
+    /// CSV leaves text alone that a spreadsheet would take for a formula.
+    pub raw_csv: bool,
+    /// With no credentials in the environment, the cloud's instance metadata service is asked.
+    pub instance_credentials: bool,
+}
+
+/// What a folder's rows are stored as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreFormat {
+    /// A SQLite file for each database.
+    Sqlite,
+    /// Folders of files for each table.
+    Files(FileFormat),
+}
+
+/// The span of time that a folder of files holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Partition {
+    /// One day, in UTC.
+    Day,
+    /// One hour.
+    Hour,
+    /// All of a table.
+    None,
+}
+
+/// What [`Destination::to`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PlaceKind {
+    /// A folder on a local disk.
+    Folder,
+    /// A PostgreSQL database.
+    Postgres,
+    /// Cloud storage.
+    Bucket,
+}
+
+/// Where a job has put its rows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Location {
+    /// The folder, or the URL with no secret in it.
+    pub name: String,
+    /// What that is.
+    pub kind: PlaceKind,
+    /// Whether the rows are in files, and not in a database.
+    pub has_files: bool,
+}
+
+/// [`Destination::to`], parsed.
+enum Site {
+    Folder(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(Server),
+    Bucket(Address),
+}
+
+impl Site {
+    fn parse(to: &Path) -> Result<Self> {
+        let text = to.to_str().unwrap_or_default();
+        #[cfg(feature = "postgres")]
+        if let Some(server) = Server::parse(text)? {
+            return Ok(Self::Postgres(server));
+        }
+        Ok(Address::parse(text)?.map_or_else(|| Self::Folder(to.to_owned()), Self::Bucket))
+    }
+
+    fn kind(&self) -> PlaceKind {
+        match self {
+            Self::Folder(_) => PlaceKind::Folder,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => PlaceKind::Postgres,
+            Self::Bucket(_) => PlaceKind::Bucket,
+        }
+    }
+
+    /// With no secret in it.
+    fn name(&self) -> String {
+        match self {
+            Self::Folder(folder) => folder.display().to_string(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => server.to_string(),
+            Self::Bucket(address) => address.to_string(),
+        }
+    }
+
+    /// What tells it from other places, whoever the user is and however a path is spelled.
+    fn address(&self) -> String {
+        match self {
+            Self::Folder(folder) => real_path(folder).display().to_string(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(server) => format!("postgres://{}", server.address()),
+            Self::Bucket(address) => address.to_string(),
+        }
+    }
+
+    fn usual_state(&self) -> Result<PathBuf> {
+        if let Self::Folder(folder) = self {
+            return Ok(folder.clone());
+        }
+        let url = self.address();
+        let name =
+            suffixed(&suffixed(&segment(&url.replace("://", "-")), &url), &format!("{url}/"));
+        let no_home = || Error::new("there is no data folder for the state", "pass --state DIR");
+        Ok(data_folder().ok_or_else(no_home)?.join("state").join(name))
+    }
+}
+
+/// With its links followed, as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real = |above: &Path| {
+        let below = path.strip_prefix(above).ok()?;
+        Some(above.canonicalize().ok()?.components().chain(below.components()).collect())
+    };
+    path.ancestors().find_map(real).unwrap_or_else(|| path.clone())
+}
+
+/// The user's folder for rowcast's own data, such as `~/.local/share/rowcast`.
+pub fn data_folder() -> Option<PathBuf> {
+    let variable = if cfg!(windows) { "APPDATA" } else { "XDG_DATA_HOME" };
+    let below_home =
+        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(below_home)))?.join("rowcast"))
+}
+
+impl Default for Destination {
+    fn default() -> Self {
+        Self {
+            to: None,
+            fallback: "rowcast-data".into(),
+            state: None,
+            format: None,
+            tables: Vec::new(),
+            blobs: None,
+            indexes: true,
+            max_columns: 1000,
+            max_tables: 2000,
+            max_databases: 256,
+            retry_for: Duration::from_secs(120),
+            keep: None,
+            compression: None,
+            partition: None,
+            roll_size: None,
+            roll_every: None,
+            raw_csv: false,
+            instance_credentials: false,
+        }
+    }
+}
+
+impl Destination {
+    /// A folder or a URL, with all else at its default.
+    pub fn new(to: impl Into<PathBuf>) -> Self {
+        Self { to: Some(to.into()), ..Self::default() }
+    }
+
+    /// What kind of place it names.
+    ///
+    /// # Errors
+    /// If it is a URL that cannot be used.
+    pub fn kind(&self) -> std::result::Result<PlaceKind, Error> {
+        self.site().map(|site| site.kind())
+    }
+
+    /// Its folder, or its URL with no secret in it.
+    ///
+    /// # Errors
+    /// If it is a URL that cannot be used.
+    pub fn name(&self) -> std::result::Result<String, Error> {
+        self.site().map(|site| site.name())
+    }
+
+    fn site(&self) -> Result<Site> {
+        Site::parse(self.to.as_ref().unwrap_or(&self.fallback))
+    }
+
+    fn state_of(&self, site: &Site) -> Result<PathBuf> {
+        self.state.clone().map_or_else(|| site.usual_state(), Ok)
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits { databases: self.max_databases, tables: self.max_tables }
+    }
+
+    pub(super) fn settings(&self, role: Role) -> Settings {
+        Settings { role, indexes: self.indexes, max_columns: self.max_columns }
+    }
+
+    /// The catalog of a store that is there. To change it, a service has to lend it.
+    pub(super) fn catalog(&self, to_change: bool) -> Result<Box<dyn Catalog>> {
+        let site = self.site()?;
+        #[cfg(feature = "postgres")]
+        if let Site::Postgres(server) = &site {
+            return server.catalog();
+        }
+        let state = self.state_of(&site)?;
+        let catalog = LocalCatalog::inspect(&state)?;
+        Ok(Box::new(if to_change { LocalCatalog::locked(&state, true)? } else { catalog }))
+    }
+}
+
+/// Its URL may hold a password.
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Destination").field("to", &self.name().ok()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,167 @@
+//! From what a driver tells, to the service's metrics and health.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rowcast::{Code, Diagnostic, Reject};
+
+use crate::driver::Observer;
+use crate::model::{Error, Origin, Tally};
+use crate::source::spool::Spool;
+use crate::system::TICK;
+use crate::system::metrics::{Labels, Metrics};
+
+const SILENCE: Duration = Duration::from_secs(30);
+
+/// Observes one driver.
+pub(super) struct Monitor {
+    metrics: Arc<Metrics>,
+    /// `None` for the spool, whose messages are counted when they are stored.
+    observer: Option<Arc<dyn Observer>>,
+    /// Where there are several destinations, each has its name.
+    destination: Option<String>,
+    /// All destinations meet the same faults in messages, and the observer needs them once.
+    is_first: bool,
+}
+
+impl Monitor {
+    pub fn new(
+        metrics: &Arc<Metrics>,
+        observer: &Arc<dyn Observer>,
+        destination: Option<String>,
+        is_first: bool,
+    ) -> Self {
+        let observer = Some(Arc::clone(observer));
+        let monitor = Self { metrics: Arc::clone(metrics), observer, destination, is_first };
+        // These are there from the start, with 0.
+        let labels = monitor.labels([]);
+        drop(metrics.messages.get_or_create(&labels));
+        drop(metrics.conflicts.get_or_create(&labels));
+        drop(metrics.commit_seconds.get_or_create(&labels));
+        monitor
+    }
+
+    pub fn of_spool(metrics: &Arc<Metrics>) -> Self {
+        Self { metrics: Arc::clone(metrics), observer: None, destination: None, is_first: false }
+    }
+
+    /// What the log calls its sink.
+    pub fn subject(&self) -> String {
+        let usual = if self.observer.is_some() { "the store" } else { "the spool" };
+        self.destination.as_deref().unwrap_or(usual).to_owned()
+    }
+
+    fn labels<const N: usize>(&self, pairs: [(&'static str, &str); N]) -> Labels {
+        let destination = self.destination.as_deref().map(|name| ("destination", name));
+        destination.into_iter().chain(pairs).map(|(key, value)| (key, value.to_owned())).collect()
+    }
+
+    fn first_observer(&self) -> Option<&dyn Observer> {
+        self.observer.as_deref().filter(|_| self.is_first)
+    }
+
+    pub fn silence_watch(&self, spool: &Arc<Spool>, reader: usize) -> SilenceWatch {
+        SilenceWatch {
+            metrics: Arc::clone(&self.metrics),
+            subject: self.subject(),
+            database: self.destination.as_deref().unwrap_or("the database").to_owned(),
+            spool: Arc::clone(spool),
+            reader,
+        }
+    }
+}
+
+impl Observer for Monitor {
+    fn reject(&self, reject: &Reject, origin: Origin<'_>) {
+        let Some(observer) = &self.observer else { return };
+        let policy = reject.policy().unwrap_or_default();
+        let labels = self.labels([("policy", policy), ("code", reject.code())]);
+        self.metrics.rejects.get_or_create(&labels).inc();
+        let of_store = [Code::RefusedRow, Code::TooManyTables].map(Code::as_str);
+        if self.is_first || of_store.contains(&reject.code()) {
+            observer.reject(reject, origin);
+        }
+    }
+
+    fn warning(&self, warning: &Diagnostic, origin: Option<Origin<'_>>) {
+        if let Some(observer) = self.first_observer() {
+            observer.warning(warning, origin);
+        }
+    }
+
+    fn progress(&self, more: &Tally) {
+        if self.observer.is_none() {
+            return;
+        }
+        let Metrics { messages, rows, skips, on_error, .. } = &*self.metrics;
+        messages.get_or_create(&self.labels([])).inc_by(more.messages);
+        for (policy, count) in &more.policies {
+            rows.get_or_create(&self.labels([("policy", policy)])).inc_by(*count);
+        }
+        for (reason, count) in more.skips.by_reason() {
+            skips.get_or_create(&self.labels([("reason", reason.as_str())])).inc_by(count);
+        }
+        for values in &more.on_error {
+            let labels = self.labels([("policy", &values.policy), ("column", &values.column)]);
+            on_error.get_or_create(&labels).inc_by(values.count);
+        }
+        if let Some(observer) = self.first_observer() {
+            observer.progress(more);
+        }
+    }
+
+    fn committed(&self, took: Duration, conflicts: u64) {
+        if self.observer.is_some() {
+            let labels = self.labels([]);
+            self.metrics.commit_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+            self.metrics.conflicts.get_or_create(&labels).inc_by(conflicts);
+        }
+        if let Some(observer) = self.first_observer() {
+            observer.committed(took, conflicts);
+        }
+    }
+
+    fn health(&self, failure: Option<&Error>) {
+        self.metrics.set_failure(&self.subject(), failure.map(ToString::to_string));
+        if let Some(observer) = self.first_observer() {
+            observer.health(failure);
+        }
+    }
+}
+
+/// Notices a database that has stopped answering, which the thread that waits for it cannot.
+pub(super) struct SilenceWatch {
+    metrics: Arc<Metrics>,
+    /// What its driver reports failures as.
+    subject: String,
+    database: String,
+    spool: Arc<Spool>,
+    reader: usize,
+}
+
+impl SilenceWatch {
+    pub fn run(self, is_stopping: &AtomicBool) {
+        let part = format!("the silence of {}", self.database);
+        let mut waiting_at = None;
+        let mut since = Instant::now();
+        while !is_stopping.load(Ordering::Relaxed) {
+            let before = std::mem::replace(&mut waiting_at, self.spool.waiting_at(self.reader));
+            if waiting_at.is_none()
+                || waiting_at != before
+                || self.metrics.is_failing(&self.subject)
+            {
+                since = Instant::now();
+                self.metrics.set_failure(&part, None);
+            } else if since.elapsed() > SILENCE && !self.metrics.is_failing(&part) {
+                let seconds = SILENCE.as_secs();
+                let message =
+                    format!("{} has committed nothing for {seconds} seconds", self.database);
+                let help = "see what its sessions wait for; nothing that was acknowledged is lost";
+                tracing::warn!(help, "{message}");
+                self.metrics.set_failure(&part, Some(message));
+            }
+            std::thread::sleep(TICK);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Messages, as sources give them.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use rowcast::decode::{Format, InputKind};
+use rowcast::{Code, Context, Plan, Reject, Timestamp};
+
+use super::{Charset, Floor, Frame, FrameKind, Position, Receipt, Replay, StoredReject};
+
+/// What a source gives at once. It is mapped by one worker, and committed whole.
+#[derive(Clone, Default)]
+pub(crate) struct Chunk {
+    pub messages: Vec<Message>,
+    pub position: Position,
+    /// Rejects that these messages settle: each one's id, and what takes its place.
+    pub settled: Vec<(i64, Option<StoredReject>)>,
+    /// The source cannot hold more until what it has given is committed.
+    pub needs_commit: bool,
+}
+
+/// How large a sink wants the chunks of a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ChunkSize {
+    /// No more messages than this.
+    AtMost(usize),
+    /// So many times the usual size.
+    Times(usize),
+}
+
+impl From<Message> for Chunk {
+    fn from(message: Message) -> Self {
+        Self { messages: vec![message], ..Self::default() }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Message {
+    pub bytes: Bytes,
+    pub content: Content,
+    /// A file's name, or what stands for one.
+    pub origin: Arc<str>,
+    pub topic: Option<Arc<str>>,
+    pub received: Timestamp,
+    pub routing: Routing,
+    /// In its stream, the offset after it; for a text, that of its first byte.
+    pub offset: u64,
+    /// What the store has of that stream already.
+    pub floor: Option<Arc<Floor>>,
+    /// Gets what became of it, if its sender waits to hear that.
+    pub reply: Option<Arc<Mutex<Receipt>>>,
+}
+
+/// How a message's bytes are read.
+#[derive(Clone)]
+pub(crate) enum Content {
+    Payload(Format),
+    /// The start of a payload that was over the size limit.
+    #[cfg(feature = "live")]
+    Truncated,
+    /// Any number of messages, as in a file.
+    #[cfg(feature = "live")]
+    Body,
+    /// A part of a file or a pipe.
+    Text(Box<Text>),
+    Replayed(Box<Replayed>),
+    /// No message: the windows that are over at the receive time close.
+    Tick,
+    /// No message: all windows close.
+    Finish,
+}
+
+#[derive(Clone)]
+pub(crate) struct Text {
+    pub frames: Vec<Frame>,
+    pub format: Format,
+    /// A single-byte encoding, which is left for each frame to be decoded from.
+    pub charset: Option<Charset>,
+    pub max_message_bytes: usize,
+    /// A list of messages had a comment or a trailing comma.
+    pub is_repaired: bool,
+}
+
+/// A reject that is mapped again.
+#[derive(Clone)]
+pub(crate) struct Replayed {
+    pub stored: StoredReject,
+    pub plan: Plan,
+    pub settings: Arc<Replay>,
+    /// Those of the rows that a killed replay has stored.
+    pub marks: Arc<HashSet<String>>,
+}
+
+/// Where a request asks its rows to go.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Routing {
+    /// In place of the policies' database.
+    pub dbms: Option<String>,
+    /// In place of their table.
+    pub table: Option<String>,
+}
+
+/// Where a message came from.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// The input's name.
+    pub file: &'a str,
+    /// From 1.
+    pub line: Option<u64>,
+    /// From 1, where a fault has one.
+    pub column: Option<usize>,
+    /// The message's topic.
+    pub topic: Option<&'a str>,
+}
+
+impl Message {
+    pub fn new(origin: &Arc<str>, content: Content, bytes: Bytes, received: Timestamp) -> Self {
+        Self {
+            bytes,
+            content,
+            origin: Arc::clone(origin),
+            topic: None,
+            received,
+            routing: Routing::default(),
+            offset: 0,
+            floor: None,
+            reply: None,
+        }
+    }
+
+    #[inline]
+    pub fn context(&self) -> Context<'_> {
+        let context = Context::at(self.received);
+        self.topic.as_deref().map_or(context, |topic| context.with_topic(topic))
+    }
+
+    /// How much input it stands for.
+    pub fn size(&self) -> usize {
+        match &self.content {
+            Content::Text(text) => text.frames.last().map_or(0, |last| last.range.end),
+            _ => self.bytes.len(),
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        match &self.content {
+            Content::Payload(format) => *format,
+            Content::Text(text) => text.format,
+            _ => Format::Json,
+        }
+    }
+
+    /// The offset in its stream at which one of its frames ends.
+    #[inline]
+    pub fn end_of(&self, frame: &Frame) -> u64 {
+        match self.content {
+            Content::Text(_) => self.offset + frame.range.end as u64,
+            _ => self.offset,
+        }
+    }
+
+    /// The payload in one of its frames; or why there is none, with what there is to keep.
+    pub fn payload<'m>(
+        &'m self,
+        frame: &'m Frame,
+        input_kind: InputKind,
+    ) -> Result<Cow<'m, [u8]>, (Reject, &'m [u8])> {
+        let bytes = &self.bytes[frame.range.clone()];
+        let is_any_payload =
+            input_kind == InputKind::Bytes && !bytes.is_empty() && !frame.is_unfinished;
+        match (&frame.kind, &self.content) {
+            (FrameKind::Fault(fault), content) if !is_any_payload => {
+                let help = match content {
+                    Content::Text(_) => "mend the file, or wait until it is written whole",
+                    _ => "mend the body, and send what it lacked",
+                };
+                Err((Reject::new(Code::InvalidJson, *fault, help), bytes))
+            }
+            (FrameKind::TooLarge(start), Content::Text(text)) => {
+                let limit = text.max_message_bytes;
+                let message = format!("the message is over the limit of {limit} bytes");
+                let help = "raise it with --max-message-size; a store takes a file once, so give \
+                            it this message in another";
+                Err((Reject::new(Code::TooLarge, message, help), start))
+            }
+            #[cfg(feature = "live")]
+            (_, Content::Truncated) => {
+                let message = "the message is over the size limit, and only its start is kept";
+                let help = "raise it with --max-message-size";
+                Err((Reject::new(Code::TooLarge, message, help), bytes))
+            }
+            (_, Content::Text(text)) => {
+                let decoded = text.charset.and_then(|charset| charset.decode(bytes));
+                Ok(decoded.map_or(bytes.into(), Cow::Owned))
+            }
+            _ => Ok(bytes.into()),
+        }
+    }
+}

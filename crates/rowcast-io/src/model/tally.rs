@@ -1,0 +1,88 @@
+//! Counts of what became of messages.
+
+use std::collections::BTreeMap;
+
+use rowcast::{OnErrorCount, Reject, Skips};
+
+use super::Stay;
+
+/// What a job has done.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Messages read.
+    pub messages: u64,
+    /// Rows printed or stored.
+    pub rows: u64,
+    /// Rows left out on purpose.
+    pub skips: Skips,
+    /// Rejects, by code.
+    pub rejects: BTreeMap<&'static str, u64>,
+    /// The stored rows, by database and table.
+    pub tables: BTreeMap<(String, String), u64>,
+    /// The rows that a service has stored, by policy.
+    pub policies: BTreeMap<String, u64>,
+    /// The values that `on_error` has dealt with.
+    pub on_error: Vec<OnErrorCount>,
+    /// Rows whose key their table already had.
+    pub conflicts: u64,
+    /// Files that were written.
+    pub files_made: u64,
+    /// Files that were deleted to keep within a limit.
+    pub files_dropped: u64,
+    /// Rejected messages that a replay has mended.
+    pub mended: u64,
+    /// Those that it has not, by the reason.
+    pub staying: BTreeMap<Stay, u64>,
+}
+
+fn add_counts<K: Clone + Ord>(sum: &mut BTreeMap<K, u64>, more: &BTreeMap<K, u64>) {
+    for (key, count) in more {
+        *sum.entry(key.clone()).or_default() += count;
+    }
+}
+
+impl Tally {
+    /// Counts all of `more` too.
+    pub fn add(&mut self, more: &Tally) {
+        self.messages += more.messages;
+        self.rows += more.rows;
+        self.skips.add(&more.skips);
+        add_counts(&mut self.rejects, &more.rejects);
+        add_counts(&mut self.tables, &more.tables);
+        add_counts(&mut self.policies, &more.policies);
+        for new in &more.on_error {
+            let is_same = |old: &&mut OnErrorCount| {
+                old.policy == new.policy && old.column == new.column && old.fate == new.fate
+            };
+            match self.on_error.iter_mut().find(is_same) {
+                Some(old) => old.count += new.count,
+                None => self.on_error.push(new.clone()),
+            }
+        }
+        self.conflicts += more.conflicts;
+        self.files_made += more.files_made;
+        self.files_dropped += more.files_dropped;
+        self.mended += more.mended;
+        add_counts(&mut self.staying, &more.staying);
+    }
+
+    /// Counts a reject.
+    pub fn count(&mut self, reject: &Reject) {
+        *self.rejects.entry(reject.code()).or_default() += 1;
+    }
+
+    /// The rejects of all codes.
+    pub fn rejected(&self) -> u64 {
+        self.rejects.values().sum()
+    }
+}
+
+/// What became of one message, for its sender.
+#[derive(Default)]
+pub(crate) struct Receipt {
+    pub messages: u64,
+    pub rows: u64,
+    pub skipped: u64,
+    pub rejects: Vec<Reject>,
+}

@@ -1,0 +1,191 @@
+//! Values as they wait for their file: a tag, and then a fixed size or a length.
+
+use std::io::Write;
+
+use chrono::{NaiveDate, NaiveTime, TimeDelta};
+use rowcast::schema::Class;
+use rowcast::{Timestamp, Value};
+
+use super::dictionary::{DictionaryCache, Word};
+use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
+
+pub(super) const NO_WORD: u16 = u16::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) enum Cell<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// With its spelling, if a text column is to have that.
+    Float(f64, &'a [u8]),
+    /// With its number among the words, or [`NO_WORD`].
+    Text(&'a [u8], u16),
+    /// In microseconds since 1970.
+    Timestamp(i64),
+    /// In days since 1970.
+    Date(i32),
+    /// In microseconds since midnight.
+    Time(i64),
+}
+
+const NULL: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const INT: u8 = 3;
+const FLOAT: u8 = 4;
+const TEXT: u8 = 5;
+const TIMESTAMP: u8 = 6;
+const DATE: u8 = 7;
+const TIME: u8 = 8;
+/// A float and a text follow.
+const SPELLED: u8 = 9;
+const WORD: u8 = 10;
+
+#[inline(always)]
+fn put(out: &mut Vec<u8>, tag: u8, number: i64) {
+    let [a, b, c, d, e, f, g, h] = number.to_le_bytes();
+    out.extend_from_slice(&[tag, a, b, c, d, e, f, g, h]);
+}
+
+#[inline(always)]
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// Appends a value, and gives its class.
+#[inline(always)]
+pub(super) fn encode(
+    out: &mut Vec<u8>,
+    value: &Value<'_>,
+    dictionary: &mut DictionaryCache,
+) -> Classes {
+    let cell = match *value {
+        Value::Bool(flag) => {
+            out.push(if flag { TRUE } else { FALSE });
+            Cell::Bool(flag)
+        }
+        Value::Int(number) => {
+            put(out, INT, number);
+            Cell::Int(number)
+        }
+        Value::Float(number) => {
+            put(out, FLOAT, number.to_bits().cast_signed());
+            Cell::Float(number, &[])
+        }
+        Value::Text(text) => {
+            match dictionary.number(text.as_bytes()).map(u16::to_le_bytes) {
+                Some([a, b]) => out.extend_from_slice(&[WORD, a, b]),
+                None => {
+                    out.push(TEXT);
+                    put_text(out, text);
+                }
+            }
+            Cell::Text(&[], NO_WORD)
+        }
+        Value::Timestamp(instant) => {
+            put(out, TIMESTAMP, instant.as_micros());
+            Cell::Timestamp(0)
+        }
+        Value::Date(date) => {
+            put(out, DATE, (date - NaiveDate::default()).num_days());
+            Cell::Date(0)
+        }
+        Value::Time(time) => {
+            put(out, TIME, (time - NaiveTime::MIN).num_microseconds().unwrap_or(0));
+            Cell::Time(0)
+        }
+        _ => {
+            out.push(NULL);
+            Cell::Null
+        }
+    };
+    cell.classes()
+}
+
+pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> Classes {
+    put(out, SPELLED, number.to_bits().cast_signed());
+    put_text(out, spelling);
+    bit(Class::Float)
+}
+
+/// Takes the next value off `bytes`.
+#[inline(always)]
+pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [Word]) -> Option<Cell<'a>> {
+    #[inline(always)]
+    fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+        let (taken, rest) = bytes.split_first_chunk()?;
+        *bytes = rest;
+        Some(*taken)
+    }
+    #[inline(always)]
+    fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let length = u32::from_le_bytes(take(bytes)?);
+        bytes.split_off(..length as usize)
+    }
+    Some(match *bytes.split_off_first()? {
+        NULL => Cell::Null,
+        tag @ (FALSE | TRUE) => Cell::Bool(tag == TRUE),
+        INT => Cell::Int(i64::from_le_bytes(take(bytes)?)),
+        FLOAT => Cell::Float(f64::from_le_bytes(take(bytes)?), &[]),
+        TEXT => Cell::Text(text(bytes)?, NO_WORD),
+        WORD => {
+            let number = u16::from_le_bytes(take(bytes)?);
+            Cell::Text(words.get(usize::from(number))?, number)
+        }
+        TIMESTAMP => Cell::Timestamp(i64::from_le_bytes(take(bytes)?)),
+        DATE => Cell::Date(i64::from_le_bytes(take(bytes)?) as i32),
+        TIME => Cell::Time(i64::from_le_bytes(take(bytes)?)),
+        _ => {
+            let number = f64::from_le_bytes(take(bytes)?);
+            Cell::Float(number, text(bytes)?)
+        }
+    })
+}
+
+pub(super) fn all<'a>(mut bytes: &'a [u8], words: &'a [Word]) -> impl Iterator<Item = Cell<'a>> {
+    std::iter::from_fn(move || decode(&mut bytes, words))
+}
+
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    pub fn classes(self) -> Classes {
+        match self {
+            Cell::Null => 0,
+            Cell::Bool(_) => bit(Class::Bool),
+            Cell::Int(number) if number.unsigned_abs() > EXACT_IN_DOUBLE => {
+                bit(Class::Integer) | WIDE
+            }
+            Cell::Int(_) => bit(Class::Integer),
+            Cell::Float(..) => bit(Class::Float),
+            Cell::Text(..) => bit(Class::Text),
+            Cell::Timestamp(_) => bit(Class::Timestamp),
+            Cell::Date(_) => bit(Class::Date),
+            Cell::Time(_) => bit(Class::Time),
+        }
+    }
+
+    pub fn value(self) -> Value<'a> {
+        match self {
+            Cell::Null => Value::Null,
+            Cell::Bool(flag) => Value::Bool(flag),
+            Cell::Int(number) => Value::Int(number),
+            Cell::Float(number, _) => Value::Float(number),
+            Cell::Text(text, _) => Value::Text(std::str::from_utf8(text).unwrap_or_default()),
+            Cell::Timestamp(micros) => Value::Timestamp(Timestamp::from_micros(micros)),
+            Cell::Date(days) => Value::Date(NaiveDate::default() + TimeDelta::days(days.into())),
+            Cell::Time(micros) => Value::Time(NaiveTime::MIN + TimeDelta::microseconds(micros)),
+        }
+    }
+
+    /// Appends it as a text column holds it.
+    pub fn write_text(self, out: &mut Vec<u8>) {
+        match self {
+            Cell::Null => {}
+            Cell::Text(text, _) | Cell::Float(_, text @ [_, ..]) => out.extend_from_slice(text),
+            Cell::Timestamp(micros) => out.extend(Timestamp::from_micros(micros).to_ascii()),
+            Cell::Date(_) | Cell::Time(_) => _ = write!(out, "{}", self.value()),
+            _ => self.value().write_json(out),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The formats of files. Each takes groups of rows for as long as its file has room.
+
+#[cfg(feature = "avro")]
+mod avro;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod text;
+
+use std::io::{self, Write};
+
+use rowcast::files::{Codec, FileFormat, FileSettings};
+
+use super::Files;
+use super::schema::Schema;
+use crate::model::{Error, Result};
+
+/// Given the size that the file would have if it ended now, gives its next rows.
+pub(super) type Groups<'g> = &'g mut dyn FnMut(u64) -> io::Result<Option<Vec<u8>>>;
+
+/// Counts what is written through it.
+pub(super) struct Counted<W> {
+    pub inner: W,
+    pub bytes: u64,
+}
+
+impl<W: Write> Write for Counted<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner.write_all(bytes)?;
+        self.bytes += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+pub(super) type Out<'o> = Counted<&'o mut (dyn Write + Send)>;
+
+pub(super) fn check(format: FileFormat) -> Result<()> {
+    let features = [
+        (FileFormat::Avro, "avro", cfg!(feature = "avro")),
+        (FileFormat::Parquet, "parquet", cfg!(feature = "parquet")),
+    ];
+    match features.into_iter().find(|&(own, _, is_built)| own == format && !is_built) {
+        Some((_, name, _)) => Err(Error::new(
+            format!("this build cannot write {name}"),
+            format!("build rowcast-io with its `{name}` feature"),
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn write(
+    out: &mut Out<'_>,
+    schema: &Schema<'_>,
+    files: &Files,
+    groups: Groups<'_>,
+) -> io::Result<()> {
+    match files.file_settings.format {
+        #[cfg(feature = "avro")]
+        FileFormat::Avro => avro::write(out, schema, files.file_settings.codec, groups),
+        #[cfg(feature = "parquet")]
+        FileFormat::Parquet => parquet::write(out, schema, files.file_settings.codec, groups),
+        _ => text::write(out, schema, files, groups),
+    }
+}
+
+pub(super) fn extension(file_settings: &FileSettings) -> String {
+    let text = match file_settings.format {
+        FileFormat::Parquet => return "parquet".to_owned(),
+        FileFormat::Avro => return "avro".to_owned(),
+        FileFormat::Csv => "csv",
+        FileFormat::Jsonl => file_settings.json_extension,
+    };
+    match file_settings.codec {
+        Codec::Gzip => format!("{text}.gz"),
+        Codec::Zstd => format!("{text}.zst"),
+        Codec::Snappy | Codec::None => text.to_owned(),
+    }
+}

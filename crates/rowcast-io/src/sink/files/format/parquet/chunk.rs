@@ -1,0 +1,256 @@
+//! One column of a row group, as the contents of its pages.
+//!
+//! The `parquet` crate's own column writer wants a counted reference for each text, and compares
+//! each twice for its statistics. That took a third of a load's time.
+
+use foldhash::HashMap;
+use parquet::data_type::ByteArray;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+use crate::sink::files::cell::{Cell, NO_WORD};
+use crate::sink::files::schema::Kind;
+
+/// Past these, a dictionary is given up.
+const DICTIONARY_BYTES: usize = 256 << 10;
+const DICTIONARY_ENTRIES: usize = 8192;
+const EXTREME_BYTES: usize = 64;
+
+pub(super) struct Chunk {
+    kind: Kind,
+    pub rows: usize,
+    /// The rows that are NULL.
+    nulls: Vec<u32>,
+    /// The values in plain encoding; with a dictionary, its entries.
+    plain: Vec<u8>,
+    /// Booleans, or the numbers of the dictionary's entries.
+    packed: Vec<u16>,
+    dictionary: Option<Dictionary>,
+}
+
+#[derive(Default)]
+struct Dictionary {
+    by_text: HashMap<Box<[u8]>, u16>,
+    /// 1 more than the entry; 0 for none.
+    by_word: Vec<u16>,
+}
+
+pub(super) struct Pages {
+    /// With the number of its entries.
+    pub dictionary: Option<(Vec<u8>, usize)>,
+    pub data: Vec<u8>,
+    pub statistics: Statistics,
+}
+
+impl Chunk {
+    pub fn new(kind: Kind) -> Self {
+        let (rows, nulls, plain, packed) = Default::default();
+        Self {
+            kind,
+            rows,
+            nulls,
+            plain,
+            packed,
+            dictionary: (kind == Kind::Text).then(Dictionary::default),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, cell: Cell<'_>) {
+        match (cell, self.kind) {
+            (Cell::Null, _) => self.nulls.push(self.rows as u32),
+            (Cell::Text(text, word), _) => {
+                match self.dictionary.as_ref().and_then(|own| own.by_word.get(usize::from(word))) {
+                    Some(&entry @ 1..) => self.packed.push(entry - 1),
+                    _ => self.push_text(text, word),
+                }
+            }
+            (_, Kind::Text) => {
+                let mut text = Vec::new();
+                cell.write_text(&mut text);
+                self.push_text(&text, NO_WORD);
+            }
+            (Cell::Bool(flag), _) => self.packed.push(flag.into()),
+            (Cell::Int(number), Kind::Float) => self.plain.extend((number as f64).to_le_bytes()),
+            (Cell::Float(number, _), _) => self.plain.extend(number.to_le_bytes()),
+            (Cell::Int(n) | Cell::Timestamp(n) | Cell::Time(n), _) => {
+                self.plain.extend(n.to_le_bytes())
+            }
+            (Cell::Date(days), _) => self.plain.extend(days.to_le_bytes()),
+        }
+        self.rows += 1;
+    }
+
+    fn push_text(&mut self, text: &[u8], word: u16) {
+        let Some(Dictionary { by_text, by_word }) = &mut self.dictionary else {
+            return put_text(&mut self.plain, text);
+        };
+        let entry = by_text.get(text).copied().unwrap_or_else(|| {
+            put_text(&mut self.plain, text);
+            by_text.insert(text.into(), by_text.len() as u16);
+            by_text.len() as u16 - 1
+        });
+        if word != NO_WORD {
+            by_word.resize(by_word.len().max(usize::from(word) + 1), 0);
+            by_word[usize::from(word)] = entry + 1;
+        }
+        self.packed.push(entry);
+        if by_text.len() > DICTIONARY_ENTRIES || self.plain.len() > DICTIONARY_BYTES {
+            let entries = std::mem::take(&mut self.plain);
+            let entries: Vec<_> = texts(&entries).collect();
+            self.packed
+                .drain(..)
+                .for_each(|entry| put_text(&mut self.plain, entries[usize::from(entry)]));
+            self.dictionary = None;
+        }
+    }
+
+    /// Gives the pages, and starts anew.
+    pub fn take(&mut self, is_required: bool) -> Pages {
+        let (statistics, mut data) = (self.statistics(), Vec::new());
+        if !is_required {
+            let levels = self.levels();
+            data.extend((levels.len() as u32).to_le_bytes());
+            data.extend(levels);
+        }
+        let entries =
+            self.dictionary.as_ref().map(|own| own.by_text.len()).filter(|&entries| entries > 0);
+        match entries {
+            Some(entries) => {
+                let width = (entries.next_power_of_two().trailing_zeros() as u8).max(1);
+                data.push(width);
+                pack_run(&mut data, &self.packed, width);
+            }
+            None if self.kind == Kind::Bool => pack(&mut data, &self.packed, 1),
+            None => data.extend_from_slice(&self.plain),
+        }
+        let dictionary = entries.map(|entries| (self.plain.clone(), entries));
+        self.plain.clear();
+        self.packed.clear();
+        let (plain, packed) = (std::mem::take(&mut self.plain), std::mem::take(&mut self.packed));
+        *self = Self { plain, packed, ..Self::new(self.kind) };
+        Pages { dictionary, data, statistics }
+    }
+
+    /// For each row, whether it has a value.
+    fn levels(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        if self.nulls.is_empty() || self.nulls.len() == self.rows {
+            put_varint(&mut out, self.rows << 1);
+            out.push(self.nulls.is_empty().into());
+        } else {
+            put_varint(&mut out, self.rows.div_ceil(8) << 1 | 1);
+            let start = out.len();
+            out.resize(start + self.rows.div_ceil(8), u8::MAX);
+            self.nulls.iter().for_each(|&row| out[start + row as usize / 8] &= !(1 << (row % 8)));
+        }
+        out
+    }
+
+    fn statistics(&self) -> Statistics {
+        fn of<T: Copy + PartialOrd>(values: impl Iterator<Item = T>) -> (Option<T>, Option<T>) {
+            let wider = |(min, max): (T, T), (own, _)| {
+                (if own < min { own } else { min }, if own > max { own } else { max })
+            };
+            values.map(|value| (value, value)).reduce(wider).unzip()
+        }
+        fn with<T>((min, max): (Option<T>, Option<T>), nulls: &[u32]) -> ValueStatistics<T> {
+            ValueStatistics::new(min, max, None, Some(nulls.len() as u64), false)
+        }
+        let (nulls, eights) = (&self.nulls, self.plain.as_chunks().0.iter().copied());
+        match self.kind {
+            Kind::Bool => with(of(self.packed.iter().map(|&flag| flag == 1)), nulls).into(),
+            Kind::Date => {
+                with(of(self.plain.as_chunks().0.iter().copied().map(i32::from_le_bytes)), nulls)
+                    .into()
+            }
+            Kind::Int | Kind::Timestamp | Kind::Time => {
+                with(of(eights.map(i64::from_le_bytes)), nulls).into()
+            }
+            Kind::Float => {
+                // The format wants both zeros inside the bounds.
+                let (min, max) = of(eights.map(f64::from_le_bytes));
+                with(
+                    (min.map(|min| if min == 0.0 { -0.0 } else { min }), max.map(|max| max + 0.0)),
+                    nulls,
+                )
+                .into()
+            }
+            Kind::Text => {
+                let (min, max) = of(texts(&self.plain));
+                let is_exact =
+                    |text: Option<&[u8]>| text.is_some_and(|text| text.len() <= EXTREME_BYTES);
+                let bounds = min
+                    .zip(max)
+                    .and_then(|(min, max)| Some((lower_bound(min), upper_bound(max)?)))
+                    .unzip();
+                with(bounds, nulls)
+                    .with_min_is_exact(is_exact(min))
+                    .with_max_is_exact(is_exact(max))
+                    .into()
+            }
+        }
+    }
+}
+
+fn start_of(text: &[u8]) -> &str {
+    text[..text.len().min(EXTREME_BYTES)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
+fn lower_bound(text: &[u8]) -> ByteArray {
+    start_of(text).into()
+}
+
+/// A short text that is not below this one.
+fn upper_bound(text: &[u8]) -> Option<ByteArray> {
+    let start = start_of(text);
+    if start.len() == text.len() {
+        return Some(start.into());
+    }
+    let (at, next) = start
+        .char_indices()
+        .rev()
+        .find_map(|(at, c)| Some((at, char::from_u32(u32::from(c) + 1)?)))?;
+    Some(format!("{}{next}", &start[..at]).into_bytes().into())
+}
+
+fn put_text(out: &mut Vec<u8>, text: &[u8]) {
+    out.extend((text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text);
+}
+
+fn texts(mut plain: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = u32::from_le_bytes(*plain.split_off(..4)?.first_chunk()?);
+        plain.split_off(..length as usize)
+    })
+}
+
+fn put_varint(out: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+/// Values in the hybrid encoding: one repeated value, or else all of them packed.
+fn pack_run(out: &mut Vec<u8>, values: &[u16], width: u8) {
+    if values.iter().all(|&value| value == 0) {
+        put_varint(out, values.len() << 1);
+        out.push(0);
+    } else {
+        put_varint(out, values.len().div_ceil(8) << 1 | 1);
+        pack(out, values, width);
+    }
+}
+
+/// Eight values at a time, lowest bits first.
+fn pack(out: &mut Vec<u8>, values: &[u16], width: u8) {
+    for eight in values.chunks(8) {
+        let bits =
+            eight.iter().rev().fold(0_u128, |bits, &value| bits << width | u128::from(value));
+        let end = out.len() + usize::from(width);
+        out.extend(bits.to_le_bytes());
+        out.truncate(end);
+    }
+}

@@ -1,0 +1,214 @@
+//! The one schema that holds all of some rows, whatever their columns and types.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowcast::files::RecordSchema;
+use rowcast::schema::{Class, Layout};
+use rowcast::text::write_string;
+
+use super::cell::{self, Cell, NO_WORD};
+use super::dictionary::Word;
+use super::queue;
+use crate::sink::classes::{Classes, WIDE, bit};
+use crate::sink::names::{EXTRA, SOURCE, stored_names};
+
+/// What limits the columns' names and number.
+pub(super) struct Rules {
+    /// The keys of Hive partitions, which readers would let win over a column.
+    pub reserved: Vec<String>,
+    pub max_columns: usize,
+}
+
+struct Seen {
+    name: String,
+    classes: Classes,
+    /// The class that it has while it has no value. Without one it is left out until then.
+    declared: Option<Class>,
+}
+
+/// Columns as they gather and widen.
+#[derive(Default)]
+pub(super) struct Columns {
+    seen: Vec<Seen>,
+    by_name: HashMap<String, usize>,
+    /// By shape: the column of each field, and of any source.
+    targets: Vec<Option<Box<[usize]>>>,
+    extra: Option<usize>,
+}
+
+impl Columns {
+    fn column(&mut self, name: String, declared: Option<Class>) -> usize {
+        let index = *self.by_name.entry(name).or_insert_with_key(|name| {
+            self.seen.push(Seen { name: name.clone(), classes: 0, declared });
+            self.seen.len() - 1
+        });
+        self.seen[index].declared = self.seen[index].declared.or(declared);
+        index
+    }
+
+    /// Makes room for rows of a shape whose fields hold values of `classes`.
+    pub fn absorb(
+        &mut self,
+        shape: usize,
+        layout: &Layout,
+        classes: impl Iterator<Item = Classes>,
+        rules: &Rules,
+    ) {
+        self.targets.resize(self.targets.len().max(shape + 1), None);
+        let targets = self.targets[shape].take().unwrap_or_else(|| self.aim(layout, rules));
+        for (&target, classes) in targets.iter().zip(classes) {
+            let is_text = classes != 0 && Some(target) == self.extra;
+            self.seen[target].classes |= if is_text { bit(Class::Text) } else { classes };
+        }
+        self.targets[shape] = Some(targets);
+    }
+
+    fn aim(&mut self, layout: &Layout, rules: &Rules) -> Box<[usize]> {
+        let names = stored_names(
+            layout.fields.iter().map(|field| field.name.as_str()),
+            &rules.reserved,
+            false,
+        );
+        let mut targets = Vec::with_capacity(names.len() + 1);
+        for (field, name) in layout.fields.iter().zip(names) {
+            let ours =
+                usize::from(self.extra.is_some()) + usize::from(self.by_name.contains_key(SOURCE));
+            let fits = field.declared.is_some() && !field.is_starred()
+                || self.seen.len() - ours < rules.max_columns;
+            if fits || self.by_name.contains_key(&name) {
+                targets.push(self.column(name, field.declared.map(|own| own.class)));
+            } else {
+                self.extra = Some(self.column(EXTRA.to_owned(), None));
+                targets.extend(self.extra);
+            }
+        }
+        targets
+            .extend(layout.has_source.then(|| self.column(SOURCE.to_owned(), Some(Class::Text))));
+        targets.into()
+    }
+
+    /// Keeps the columns for shapes that are numbered anew.
+    pub fn forget_shapes(&mut self) {
+        self.targets = Vec::new();
+    }
+
+    pub fn schema<'s>(
+        &'s self,
+        shapes: &'s [Arc<Layout>],
+        words: &'s [Word],
+        form: &'static RecordSchema,
+    ) -> Schema<'s> {
+        let is_kept =
+            |&index: &usize| self.seen[index].classes != 0 || self.seen[index].declared.is_some();
+        let mut order: Vec<_> = (0..self.seen.len()).filter(is_kept).collect();
+        if let Some(sorted) = form.sorted_after.and_then(|fixed| order.get_mut(fixed..)) {
+            sorted.sort_by_key(|&index| &self.seen[index].name);
+        }
+        order.sort_by_key(|&index| {
+            [SOURCE, EXTRA].iter().position(|ours| *ours == self.seen[index].name)
+        });
+        let mut places = vec![None; self.seen.len()];
+        order.iter().enumerate().for_each(|(place, &index)| places[index] = Some(place));
+        let column = |&index: &usize| {
+            let Seen { name, classes, declared } = &self.seen[index];
+            let kind = Kind::of(if *classes == 0 { declared.map_or(0, bit) } else { *classes });
+            Column { name, kind, is_required: form.required.contains(&name.as_str()) }
+        };
+        let mut columns: Vec<_> = order.iter().map(column).collect();
+        // No format has a file without a column, and a row of NULLs is still a row.
+        columns.extend(columns.is_empty().then_some(Column {
+            name: EXTRA,
+            kind: Kind::Text,
+            is_required: false,
+        }));
+        Schema { columns, form, gathered: self, shapes, words, places }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Bool,
+    Int,
+    Float,
+    Text,
+    Timestamp,
+    Date,
+    Time,
+}
+
+impl Kind {
+    /// The narrowest that changes no value of these classes.
+    fn of(classes: Classes) -> Self {
+        let kinds = [
+            (bit(Class::Bool), Self::Bool),
+            (bit(Class::Integer) | WIDE, Self::Int),
+            (bit(Class::Integer) | bit(Class::Float), Self::Float),
+            (bit(Class::Timestamp), Self::Timestamp),
+            (bit(Class::Date), Self::Date),
+            (bit(Class::Time), Self::Time),
+        ];
+        let fitting = kinds.into_iter().find(|(holds, _)| classes != 0 && classes & !holds == 0);
+        fitting.map_or(Self::Text, |(_, kind)| kind)
+    }
+}
+
+pub(super) struct Column<'s> {
+    pub name: &'s str,
+    pub kind: Kind,
+    #[cfg_attr(not(any(feature = "avro", feature = "parquet")), expect(dead_code))]
+    pub is_required: bool,
+}
+
+pub(super) struct Schema<'s> {
+    pub columns: Vec<Column<'s>>,
+    #[cfg_attr(not(feature = "avro"), expect(dead_code))]
+    pub form: &'static RecordSchema,
+    gathered: &'s Columns,
+    shapes: &'s [Arc<Layout>],
+    words: &'s [Word],
+    /// Of each gathered column, among `columns`.
+    places: Vec<Option<usize>>,
+}
+
+impl Schema<'_> {
+    /// Gives `each` every row: a cell for each column, and the line that the row notes. A cell has
+    /// its column's kind, but for an integer among floats, and anything among text.
+    #[inline]
+    pub fn rows<E>(
+        &self,
+        bytes: &[u8],
+        mut each: impl FnMut(&[Cell<'_>], Option<&[u8]>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut cells, mut extra) = (vec![Cell::Null; self.columns.len()], Vec::new());
+        for (shape, mut rest) in queue::rows(bytes) {
+            cells.fill(Cell::Null);
+            extra.clear();
+            let targets = self.gathered.targets[shape as usize].as_deref().unwrap_or_default();
+            for (field, &target) in targets.iter().enumerate() {
+                match (cell::decode(&mut rest, self.words), self.places[target]) {
+                    (None | Some(Cell::Null), _) | (_, None) => {}
+                    (Some(cell), _) if Some(target) == self.gathered.extra => {
+                        extra.push(if extra.is_empty() { b'{' } else { b',' });
+                        write_string(&mut extra, &self.shapes[shape as usize].fields[field].name);
+                        extra.push(b':');
+                        cell.value().write_json(&mut extra);
+                    }
+                    (Some(cell), Some(place)) => cells[place] = cell,
+                }
+            }
+            let line =
+                match (cell::decode(&mut rest, self.words), cell::decode(&mut rest, self.words)) {
+                    (_, Some(Cell::Text(line, _))) => Some(line),
+                    _ => None,
+                };
+            if extra.is_empty() {
+                each(&cells, line)?;
+            } else {
+                extra.push(b'}');
+                each(&[&cells[..cells.len() - 1], &[Cell::Text(&extra, NO_WORD)]].concat(), line)?;
+            }
+        }
+        Ok(())
+    }
+}

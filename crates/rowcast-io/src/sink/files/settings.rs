@@ -1,0 +1,36 @@
+//! How files are written.
+
+use rowcast::files::FileSettings;
+
+use super::Place;
+use crate::model::ChunkSize;
+use crate::sink::Traits;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Files {
+    pub place: Place,
+    /// In which folders, formats and sizes. Here `roll_every` holds for any input.
+    pub file_settings: FileSettings,
+    /// Whether CSV leaves text alone that a spreadsheet would take for a formula.
+    pub raw_csv: bool,
+    /// What the catalog keeps, so that a later job can write the same way.
+    pub choice: String,
+}
+
+impl Files {
+    pub(super) fn roll_bytes(&self) -> u64 {
+        let usual = if matches!(self.place, Place::Folder(_)) { 128 << 20 } else { 32 << 20 };
+        self.file_settings.roll_bytes.unwrap_or(usual)
+    }
+
+    pub(super) fn traits(&self) -> Traits {
+        let Some(cap) = self.file_settings.cap else { return Traits::default() };
+        // Under a limit on files, each is committed as it fills, so chunks must be smaller than one.
+        let messages = if cap.drops_oldest { (self.roll_bytes() >> 13).max(1) } else { 1 };
+        Traits {
+            chunk_size: ChunkSize::AtMost(messages as usize),
+            may_commit_early: !cap.drops_oldest,
+            ..Traits::default()
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Rows as a database takes them: by table, in order, with their text in one buffer.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use rowcast::schema::{Class, ColumnType, Field, Layout, Route};
+use rowcast::{Row, Value};
+
+use super::classes::{Classes, bit};
+use super::{Encoder, Slot};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cell {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text { start: usize, length: u32 },
+}
+
+impl Cell {
+    /// Its text, in that of its batch; nothing for any other value.
+    #[inline]
+    pub fn bytes(self, text: &[u8]) -> &[u8] {
+        if let Self::Text { start, length } = self {
+            &text[start..][..length as usize]
+        } else {
+            &[]
+        }
+    }
+}
+
+/// Rows for one table.
+pub(crate) struct Group {
+    /// Its [`Slot::table`].
+    pub table: usize,
+    pub route: Arc<Route>,
+    pub runs: Vec<Run>,
+    /// Each row's values, and then its source if its layout has one.
+    pub cells: Vec<Cell>,
+    /// For each run and each of its fields, the classes of the values.
+    pub classes: Vec<Classes>,
+    /// Each row's [`Slot::index`].
+    pub rows: Vec<u32>,
+}
+
+impl Group {
+    /// Its rows in groups of one layout, and of at most so many.
+    pub fn parts(&self, most_rows: usize) -> impl Iterator<Item = Group> {
+        let (mut cells, mut rows) = (self.cells.as_slice(), self.rows.as_slice());
+        let sizes = self.runs.iter().flat_map(move |run| {
+            (0..run.rows)
+                .step_by(most_rows)
+                .map(move |start| (&run.layout, most_rows.min(run.rows - start)))
+        });
+        sizes.map(move |(layout, count)| {
+            let width = layout.fields.len() + usize::from(layout.has_source);
+            let cells = cells.split_off(..count * width).unwrap_or_default().to_vec();
+            let classes = |(index, field): (usize, &Field)| {
+                let class = |cell: &Cell| match (cell, field.declared) {
+                    (Cell::Null, _) => 0,
+                    (_, Some(declared)) => bit(declared.class),
+                    (Cell::Bool(_), _) => bit(Class::Bool),
+                    (Cell::Int(_), _) => bit(Class::Integer),
+                    (Cell::Float(_), _) => bit(Class::Float),
+                    (Cell::Text { .. }, _) => bit(Class::Text),
+                };
+                cells.iter().skip(index).step_by(width).fold(0, |all, cell| all | class(cell))
+            };
+            let classes = layout.fields.iter().enumerate().map(classes).collect();
+            let runs = vec![Run { layout: Arc::clone(layout), rows: count }];
+            let rows = rows.split_off(..count).unwrap_or_default().to_vec();
+            Group { table: self.table, route: Arc::clone(&self.route), runs, cells, classes, rows }
+        })
+    }
+}
+
+/// Consecutive rows with one layout.
+pub(crate) struct Run {
+    pub layout: Arc<Layout>,
+    pub rows: usize,
+}
+
+/// The rows of one chunk.
+#[derive(Default)]
+pub(crate) struct Rows {
+    pub groups: Vec<Group>,
+    pub text: Vec<u8>,
+}
+
+impl Rows {
+    /// About how much memory it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let group = |group: &Group| size_of_val(&*group.cells) + size_of_val(&*group.rows) + 512;
+        self.text.capacity() + self.groups.iter().map(group).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct RowEncoder {
+    batch: Rows,
+    /// The place of each table's group.
+    groups: Vec<Option<usize>>,
+}
+
+impl RowEncoder {
+    #[inline]
+    fn group(&mut self, table: usize, route: &Arc<Route>) -> usize {
+        if table >= self.groups.len() {
+            self.groups.resize(table + 1, None);
+        }
+        *self.groups[table].get_or_insert_with(|| {
+            self.batch.groups.push(Group {
+                table,
+                route: Arc::clone(route),
+                runs: Vec::new(),
+                cells: Vec::new(),
+                classes: Vec::new(),
+                rows: Vec::new(),
+            });
+            self.batch.groups.len() - 1
+        })
+    }
+}
+
+#[inline(always)]
+fn cell(value: &Value<'_>, text: &mut Vec<u8>) -> Cell {
+    let start = text.len();
+    match *value {
+        Value::Null => return Cell::Null,
+        Value::Bool(flag) => return Cell::Bool(flag),
+        Value::Int(number) => return Cell::Int(number),
+        Value::Float(number) => return Cell::Float(number),
+        Value::Text(string) => text.extend_from_slice(string.as_bytes()),
+        Value::Timestamp(instant) => text.extend_from_slice(&instant.to_ascii()),
+        other => _ = write!(text, "{other}"),
+    }
+    Cell::Text { start, length: (text.len() - start) as u32 }
+}
+
+impl Encoder for RowEncoder {
+    type Batch = Rows;
+
+    #[inline]
+    fn row(&mut self, row: &Row<'_>, slot: Slot) {
+        let index = self.group(slot.table as usize, row.route());
+        let group = &mut self.batch.groups[index];
+        let text = &mut self.batch.text;
+        let layout = row.layout();
+        match group.runs.last_mut() {
+            Some(run) if Arc::ptr_eq(&run.layout, layout) => run.rows += 1,
+            _ => {
+                group.runs.push(Run { layout: Arc::clone(layout), rows: 1 });
+                group.classes.resize(group.classes.len() + layout.fields.len(), 0);
+            }
+        }
+        let first_class = group.classes.len() - layout.fields.len();
+        for ((value, field), classes) in
+            row.values().iter().zip(&layout.fields).zip(&mut group.classes[first_class..])
+        {
+            if let Some(own) = ColumnType::of(value) {
+                *classes |= bit(field.declared.unwrap_or(own).class);
+            }
+            group.cells.push(cell(value, text));
+        }
+        if layout.has_source {
+            group.cells.push(cell(&row.source().map_or(Value::Null, Value::Text), text));
+        }
+        group.rows.push(slot.index);
+    }
+
+    fn take(&mut self) -> Rows {
+        self.groups.clear();
+        std::mem::take(&mut self.batch)
+    }
+}

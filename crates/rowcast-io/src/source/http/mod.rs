@@ -1,0 +1,235 @@
+//! An HTTP server whose requests are messages.
+
+mod body;
+mod server;
+
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus_client::encoding::prometheus_text;
+use rowcast::schema::destination;
+use rowcast::text::shorten;
+use rowcast::{Code, Reject};
+use serde_json::json;
+use subtle::ConstantTimeEq;
+use tokio::sync::{Semaphore, oneshot};
+
+pub(crate) use server::answer;
+
+use super::inbox::{Outlet, Sender};
+use crate::model::{Content, Message, Receipt, Result, Routing};
+use crate::system::metrics::Metrics;
+use crate::system::{locked, now};
+
+/// What all bodies in flight may take, beside one of the largest size.
+const BUDGET_BYTES: usize = 16 << 20;
+
+/// How many rejects a reply words.
+const REASONS: usize = 5;
+
+/// What stands for a file's name in the rejects of a request.
+pub(crate) const ORIGIN: &str = "<http>";
+
+/// Where and how requests are taken.
+pub struct Http {
+    /// It is bound already.
+    pub listener: TcpListener,
+    /// What a request must bear.
+    pub token: Option<String>,
+    /// Whether `dbms` and `table` headers are heeded.
+    pub allows_routing: bool,
+}
+
+struct Intake {
+    token: Option<String>,
+    allows_routing: bool,
+    outlet: Outlet,
+    room: Arc<Semaphore>,
+}
+
+/// A request of which nothing is stored: its status, the cause and the fix.
+struct Refusal(StatusCode, String, &'static str);
+
+impl Refusal {
+    fn bad(message: impl Into<String>, help: &'static str) -> Self {
+        Self(StatusCode::BAD_REQUEST, message.into(), help)
+    }
+
+    fn busy() -> Self {
+        Self(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the request cannot be stored now".to_owned(),
+            "send it again",
+        )
+    }
+}
+
+fn reply(status: StatusCode, body: String) -> Response {
+    let mut response = (status, body + "\n").into_response();
+    let more = match status {
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST, PUT")),
+        _ => None,
+    };
+    for (name, value) in more.into_iter().chain([(CONTENT_TYPE, "application/json")]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+impl Http {
+    /// Ends when the service has stopped, and its requests are answered.
+    pub(crate) async fn run(self, outlet: Outlet) -> Result<()> {
+        let Self { listener, token, allows_routing } = self;
+        let (room, is_stopping) = (
+            Arc::new(Semaphore::new(BUDGET_BYTES + outlet.max_message_bytes)),
+            outlet.is_stopping.clone(),
+        );
+        let intake = Arc::new(Intake { token, allows_routing, outlet, room });
+        answer(listener, Router::new().fallback(take).with_state(intake), is_stopping).await
+    }
+}
+
+async fn take(State(intake): State<Arc<Intake>>, request: Request) -> Response {
+    match intake.admit(request).await {
+        Ok(receipt) => acknowledgement(&receipt),
+        Err(Refusal(status, error, help)) => {
+            let labels = vec![("status", status.as_u16().to_string())];
+            intake.outlet.metrics.http_refusals.get_or_create(&labels).inc();
+            reply(status, json!({"error": error, "help": help}).to_string())
+        }
+    }
+}
+
+fn acknowledgement(Receipt { messages, rows, skipped, rejects }: &Receipt) -> Response {
+    let rejected = rejects.len();
+    let mut body = format!(
+        r#"{{"messages":{messages},"rows":{rows},"skipped":{skipped},"rejected":{rejected}"#
+    );
+    if rejected > 0 {
+        let reason = |reject: &Reject| {
+            json!({
+                "code": reject.code(), "message": reject.message(), "help": reject.help(),
+                "policy": reject.policy(), "field": reject.field(),
+            })
+        };
+        let reasons: serde_json::Value = rejects.iter().take(REASONS).map(reason).collect();
+        body += &format!(r#","reasons":{reasons}"#);
+    }
+    let broken = rejects.iter().filter(|reject| reject.code() == Code::InvalidJson.as_str());
+    let has_json = (broken.count() as u64) < *messages || *rows > 0;
+    reply(if has_json { StatusCode::OK } else { StatusCode::BAD_REQUEST }, body + "}")
+}
+
+/// Serves `/metrics` and `/healthz`.
+pub(crate) fn monitoring(metrics: Arc<Metrics>) -> Router {
+    let text = async |State(metrics): State<Arc<Metrics>>| {
+        ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.text())
+    };
+    let health = async |State(metrics): State<Arc<Metrics>>| match metrics.problems() {
+        none if none.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
+        problems => (StatusCode::SERVICE_UNAVAILABLE, problems),
+    };
+    Router::new().route("/metrics", get(text)).route("/healthz", get(health)).with_state(metrics)
+}
+
+fn header(head: &Parts, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(head.headers.get(name)?.as_bytes()).into_owned())
+        .filter(|text| !text.is_empty())
+}
+
+/// Of AnyLog's `data where topic = NAME`, or `data topic=NAME`.
+fn commanded(command: &str) -> Option<&str> {
+    let after =
+        |(at, word): (usize, &str)| command[at + word.len()..].trim_start().strip_prefix('=');
+    let value = command
+        .match_indices("topic")
+        .find_map(after)
+        .filter(|_| command.starts_with("data"))?
+        .trim_start();
+    match value.strip_prefix(['"', '\'']) {
+        Some(quoted) => quoted.split(&value[..1]).next(),
+        None => value.split_whitespace().next(),
+    }
+}
+
+fn topic(head: &Parts) -> Option<String> {
+    let of_command = || Some(commanded(&header(head, "command")?)?.to_owned());
+    let of_path = || {
+        Some(
+            percent_encoding::percent_decode_str(head.uri.path().strip_prefix('/')?)
+                .decode_utf8_lossy()
+                .into_owned(),
+        )
+    };
+    header(head, "topic").or_else(of_command).or_else(of_path).filter(|topic| !topic.is_empty())
+}
+
+impl Intake {
+    fn check(&self, head: &Parts) -> std::result::Result<Routing, Refusal> {
+        let given =
+            head.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+        let given = given
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
+            .map(|(_, token)| token.trim_ascii());
+        if self
+            .token
+            .as_ref()
+            .is_some_and(|token| !given.is_some_and(|given| given.ct_eq(token.as_bytes()).into()))
+        {
+            let help = "send the header `Authorization: Bearer TOKEN`";
+            return Err(Refusal(
+                StatusCode::UNAUTHORIZED,
+                "the token is missing or wrong".to_owned(),
+                help,
+            ));
+        }
+        if !matches!(head.method, Method::POST | Method::PUT) {
+            return Err(Refusal(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this address only takes messages".to_owned(),
+                "use POST or PUT",
+            ));
+        }
+        let routed = |name: &str| match header(head, name) {
+            Some(_) if !self.allows_routing => Err(Refusal::bad(
+                format!("the header `{name}` is not allowed"),
+                "leave it out, or start the service with --allow-routing-headers",
+            )),
+            Some(text) => destination(&text).map(Some).map_err(|why| {
+                Refusal::bad(
+                    format!("the header `{name}` is \"{}\", which {why}", shorten(&text)),
+                    "give another name",
+                )
+            }),
+            None => Ok(None),
+        };
+        Ok(Routing { dbms: routed("dbms")?, table: routed("table")? })
+    }
+
+    async fn admit(&self, request: Request) -> std::result::Result<Receipt, Refusal> {
+        let (head, body) = request.into_parts();
+        let limit = self.outlet.max_message_bytes;
+        let (routing, bytes, room) =
+            body::read(&head, body, self.check(&head), &self.room, limit).await?;
+        let receipt = Arc::new(Mutex::default());
+        let message = Message {
+            topic: topic(&head).map(Into::into),
+            routing,
+            reply: Some(Arc::clone(&receipt)),
+            ..Message::new(&ORIGIN.into(), Content::Body, bytes, now())
+        };
+        let (sender, stored) = oneshot::channel();
+        self.outlet.send(vec![message], Sender::Request(sender), room);
+        stored.await.map_err(|_| Refusal::busy())?;
+        Ok(std::mem::take(&mut *locked(&receipt)))
+    }
+}

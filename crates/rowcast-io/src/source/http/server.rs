@@ -1,0 +1,75 @@
+//! Accepts connections, and ends those that are slow or idle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
+
+use crate::model::{Error, Result};
+use crate::source::inbox::stopped;
+
+/// How long a connection may be silent.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// With the usual limit of 1,024 open files, the store needs the rest.
+const CONNECTIONS: u32 = 768;
+const HEAD_BYTES: usize = 64 << 10;
+
+/// Serves until the service has stopped, and its requests are answered.
+pub(crate) async fn answer(
+    listener: std::net::TcpListener,
+    router: Router,
+    is_stopping: watch::Receiver<bool>,
+) -> Result<()> {
+    let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
+    let (listener, places) = (
+        listener.map_err(|error| Error::io("listen on", "a port", error))?,
+        Arc::new(Semaphore::new(CONNECTIONS as usize)),
+    );
+    let accept = async {
+        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+            let Ok((socket, _)) = listener.accept().await else {
+                // Files may be free again soon.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let (router, is_stopping) = (router.clone(), is_stopping.clone());
+            tokio::spawn(async move {
+                converse(socket, router, &is_stopping).await;
+                drop(place);
+            });
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = stopped(&is_stopping) => {}
+    }
+    drop(listener);
+    _ = timeout(PATIENCE / 3, places.acquire_many(CONNECTIONS)).await;
+    Ok(())
+}
+
+async fn converse(socket: TcpStream, router: Router, is_stopping: &watch::Receiver<bool>) {
+    _ = socket.set_nodelay(true);
+    let mut builder = http1::Builder::new();
+    // A client that has only stopped sending still gets its reply.
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(HEAD_BYTES)
+        .half_close(true);
+    let mut connection = std::pin::pin!(
+        builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+    );
+    // A failure here is the client's, which knows of it.
+    tokio::select! {
+        _ = &mut connection => return,
+        () = stopped(is_stopping) => connection.as_mut().graceful_shutdown(),
+    }
+    _ = connection.await;
+}

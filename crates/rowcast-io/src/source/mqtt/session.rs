@@ -1,0 +1,85 @@
+//! What a store remembers of its sessions: the client id, and the filters that a broker has.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Broker, Filter};
+use crate::model::{Error, Result};
+use crate::system::disk::write_durably;
+use crate::system::fresh_id;
+
+const CLIENT_FILE: &str = "_rowcast.client";
+
+pub(crate) struct MqttSession {
+    /// `None` for a session that is not kept.
+    file: Option<PathBuf>,
+    pub(super) id: String,
+    pub(super) subscriptions: Subscriptions,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Subscriptions {
+    pub filters: Vec<Filter>,
+    /// Otherwise the broker may lack some of them.
+    pub is_sure: bool,
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).map_err(|error| Error::io("read", path, error)),
+    }
+}
+
+/// Of the 23 letters and digits that every broker takes, two are left for a number.
+fn fresh_client_id() -> String {
+    format!("rowcast{}", &fresh_id()[..14])
+}
+
+impl MqttSession {
+    /// A session that ends with its connection.
+    pub fn temporary() -> Self {
+        Self { file: None, id: fresh_client_id(), subscriptions: Subscriptions::default() }
+    }
+
+    pub fn has_client_id(folder: &Path) -> bool {
+        folder.join(CLIENT_FILE).exists()
+    }
+
+    /// That of a state's folder, which is made once.
+    pub fn client_id(folder: &Path) -> Result<String> {
+        let path = folder.join(CLIENT_FILE);
+        let new = fresh_client_id();
+        match read(&path)? {
+            Some(id) => Ok(id.trim().to_owned()),
+            None => write_durably(&path, new.as_bytes()).map(|()| new),
+        }
+    }
+
+    /// The session of a store's client with this `number`, from 0.
+    pub fn of(folder: &Path, broker: &Broker, number: usize) -> Result<Self> {
+        let id = broker.client_id.clone().map_or_else(|| Self::client_id(folder), Ok)?;
+        let id = if number == 0 { id } else { format!("{id}{number}") };
+        let hash = xxhash_rust::xxh3::xxh3_64(format!("{broker} {id}").as_bytes());
+        let file = folder.join(format!("_rowcast.session-{hash:016x}"));
+        let subscriptions =
+            read(&file)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        Ok(Self { file: Some(file), id, subscriptions })
+    }
+
+    pub(super) fn is_kept(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub(super) fn remember(&mut self, subscriptions: Subscriptions) -> Result<()> {
+        let is_news = subscriptions != self.subscriptions;
+        self.subscriptions = subscriptions;
+        let text = serde_json::json!(self.subscriptions).to_string();
+        self.file
+            .iter()
+            .filter(|_| is_news)
+            .try_for_each(|file| write_durably(file, text.as_bytes()))
+    }
+}

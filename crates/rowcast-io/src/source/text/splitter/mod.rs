@@ -1,0 +1,388 @@
+//! Cuts a stream into frames: messages, and the broken stretches between them.
+
+mod between;
+mod broken;
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use memchr::memchr2;
+use rowcast::decode::{Decoder, InputKind};
+
+use super::framer::{Framer, Verdict, is_word_byte};
+use super::stream::{self, Stream};
+use super::window::{Block, CHUNK_BYTES, Window};
+use super::{Input, Reading};
+use crate::model::{
+    Charset, Checkpoint, ChunkSize, Error, Frame, FrameKind, HEAD_BYTES, KEPT_BYTES, List, Place,
+    Result,
+};
+use broken::Broken;
+
+/// Bounds the memory of a chunk of tiny messages, each of which may be a reject.
+const CHUNK_FRAMES: usize = 4096;
+
+const CUT_OFF: &str = "the compressed stream is cut off here";
+
+enum Phase {
+    Between,
+    Comment,
+    Value(Framer),
+    Broken(Broken),
+}
+
+/// Cuts an input into chunks of frames.
+pub(crate) struct Splitter {
+    name: String,
+    window: Window,
+    place: Place,
+    phase: Phase,
+    max_bytes: usize,
+    most_frames: usize,
+    input_kind: InputKind,
+    /// The start and the place of a frame that is too large to hold.
+    dropped: Option<(Box<[u8]>, Place)>,
+    checkpoint: Checkpoint,
+    is_repaired: bool,
+    has_unfinished: bool,
+    usual_frames: usize,
+    pub(crate) undecoded: Option<Charset>,
+}
+
+fn line_end(text: &[u8]) -> Option<usize> {
+    memchr2(b'\n', b'\r', text)
+}
+
+impl Splitter {
+    /// Opens an input. `bytes_read` grows by what is read of it, before inflating.
+    pub(crate) fn open(
+        input: &Input,
+        reading: &Reading,
+        input_kind: InputKind,
+        bytes_read: Arc<AtomicU64>,
+    ) -> Result<Self> {
+        let opened = stream::open(input, reading.charset, bytes_read)?;
+        let capacity =
+            input.size.map_or(CHUNK_BYTES, |size| (size.min(CHUNK_BYTES as u64 - 1) + 1) as usize);
+        let mut window = Window::new(opened.stream, input.size.is_some(), capacity);
+        if input.size.is_some() {
+            window.fill();
+        }
+        Ok(Self {
+            undecoded: opened.undecoded,
+            input_kind,
+            ..Self::new(input.name(), window, reading.max_message_bytes)
+        })
+    }
+
+    /// Spares the hashing, for a job that keeps no checkpoints.
+    pub(crate) fn drop_checkpoints(&mut self) {
+        self.window.hasher = None;
+    }
+
+    pub(crate) fn set_chunk_size(&mut self, size: ChunkSize) {
+        match size {
+            ChunkSize::AtMost(frames) => self.most_frames = self.most_frames.min(frames),
+            ChunkSize::Times(factor) if self.window.is_file => {
+                self.window.chunk_bytes = factor * CHUNK_BYTES;
+                self.most_frames = factor * CHUNK_FRAMES;
+            }
+            ChunkSize::Times(_) => {}
+        }
+    }
+
+    /// Where it has come to.
+    pub(crate) fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
+    }
+
+    pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
+        let (place, dropped, checkpoint, is_repaired, has_unfinished, usual_frames, undecoded) =
+            Default::default();
+        let phase = Phase::Between;
+        Self {
+            name,
+            window,
+            place,
+            phase,
+            max_bytes,
+            most_frames: CHUNK_FRAMES,
+            input_kind: InputKind::Values,
+            dropped,
+            checkpoint,
+            is_repaired,
+            has_unfinished,
+            usual_frames,
+            undecoded,
+        }
+    }
+
+    fn over(text: &[u8]) -> Self {
+        let stream: Stream = Box::new(io::Cursor::new(text.to_vec()));
+        let mut splitter =
+            Self::new(String::new(), Window::new(stream, true, text.len() + 1), usize::MAX);
+        splitter.window.fill();
+        splitter
+    }
+
+    /// The frames of a whole text.
+    #[cfg(feature = "live")]
+    pub(crate) fn values_of(
+        text: &[u8],
+        input_kind: InputKind,
+        decoder: &mut Decoder,
+    ) -> Vec<Frame> {
+        let bare = text.trim_ascii_end();
+        if bare.starts_with(b"{") && line_end(bare).is_none() && decoder.is_json(bare) {
+            return vec![Frame { line: 1, ..Frame::whole(bare.len()) }];
+        }
+        let mut splitter = Self { input_kind, ..Self::over(text) };
+        std::iter::from_fn(|| {
+            splitter.frame().inspect(|frame| splitter.has_unfinished |= frame.is_unfinished)
+        })
+        .collect()
+    }
+
+    /// The frames that reading a [`FrameKind::Line`] shows it to hold.
+    pub(crate) fn split_line(text: &[u8], line: &Frame) -> Vec<Frame> {
+        let mut splitter = Self::over(&text[line.range.clone()]);
+        let placed = |frame: Frame| Frame {
+            range: line.range.start + frame.range.start..line.range.start + frame.range.end,
+            line: line.line,
+            is_unfinished: false,
+            ..frame
+        };
+        std::iter::from_fn(|| splitter.frame()).map(placed).collect()
+    }
+
+    /// A frame as it is; or if it is a line that holds several values, those.
+    pub(crate) fn values_in(text: &[u8], frame: &Frame, decoder: &mut Decoder) -> Vec<Frame> {
+        if !matches!(frame.kind, FrameKind::Line) || decoder.is_json(&text[frame.range.clone()]) {
+            return vec![frame.clone()];
+        }
+        Self::split_line(text, frame)
+    }
+
+    /// The first bytes of the text: [`HEAD_BYTES`] of a file that has them.
+    pub(crate) fn head(&mut self) -> &[u8] {
+        while self.window.head.len() < HEAD_BYTES && !self.window.is_at_end {
+            self.window.fill();
+        }
+        &self.window.head
+    }
+
+    /// Passes over the text up to `offset`, or to its end. Gives the offset reached, and its hash.
+    pub(crate) fn skip_to(&mut self, offset: u64) -> Result<(u64, u64)> {
+        loop {
+            let wanted = offset.saturating_sub(self.window.position());
+            self.window.cursor += wanted.min(self.window.rest().len() as u64) as usize;
+            if self.window.position() >= offset {
+                break;
+            } else if self.window.is_at_end {
+                self.check_stream()?;
+                break;
+            }
+            self.window.fill();
+        }
+        Ok((self.window.position(), self.window.hash_to(self.window.cursor)))
+    }
+
+    /// Skips to a checkpoint, and tells whether it is one of this text.
+    pub(crate) fn reaches(&mut self, checkpoint: &Checkpoint) -> Result<bool> {
+        let is_same = self.skip_to(checkpoint.offset)? == (checkpoint.offset, checkpoint.hash);
+        if self.window.rest().is_empty() {
+            self.window.fill();
+        }
+        let goes_on = self.window.rest().first().copied().is_some_and(is_word_byte);
+        Ok(is_same && !(checkpoint.place.follows_word && goes_on))
+    }
+
+    /// Goes on from the checkpoint that was just skipped to.
+    pub(crate) fn resume(&mut self, checkpoint: Checkpoint) {
+        (self.place, self.checkpoint) = (checkpoint.place, checkpoint);
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.window.position()
+    }
+
+    /// Whether all of the input is in memory or behind.
+    pub(crate) fn is_all_read(&self) -> bool {
+        self.window.is_at_end
+    }
+
+    /// A stream that is cut is a reject; any other failure stops the work.
+    fn check_stream(&mut self) -> Result<()> {
+        let error = self.window.error.take_if(|error| error.kind() != ErrorKind::UnexpectedEof);
+        error.map_or(Ok(()), |error| Err(Error::io("read", &self.name, error)))
+    }
+
+    /// The next frames: all that are whole in what one read gives. `None` at the end.
+    pub(crate) fn next_block(&mut self) -> Result<Option<Block>> {
+        let (mut frames, mut settled) = (Vec::with_capacity(self.usual_frames), None);
+        loop {
+            while frames.len() < self.most_frames {
+                let before = frames.len();
+                while frames.len() < self.most_frames && self.plain_line(&mut frames).is_some() {}
+                if frames.len() == before {
+                    let Some(frame) = self.frame() else { break };
+                    self.has_unfinished |= frame.is_unfinished;
+                    frames.push(frame);
+                }
+                if !self.has_unfinished {
+                    settled = Some((self.window.cursor, self.place));
+                }
+            }
+            if !frames.is_empty() {
+                break;
+            } else if self.window.is_at_end {
+                return self.check_stream().map(|()| None);
+            }
+            self.drop_if_too_large();
+            self.window.fill();
+        }
+        self.usual_frames = frames.len() + frames.len() / 8;
+        if let Some((end, place)) = settled {
+            self.checkpoint = self.window.checkpoint(end, place);
+        } else if self.checkpoint.offset == 0 {
+            self.checkpoint = self.window.start();
+        }
+        Ok(Some(self.window.take(
+            frames,
+            self.checkpoint.clone(),
+            std::mem::take(&mut self.is_repaired),
+        )))
+    }
+
+    fn drop_if_too_large(&mut self) {
+        let read = match &mut self.phase {
+            Phase::Value(Framer { read, .. }) | Phase::Broken(Broken { searched: read, .. }) => {
+                read
+            }
+            Phase::Between | Phase::Comment => return,
+        };
+        // The slack keeps the lines after a cut one, however low the limit is.
+        if *read > self.max_bytes.max(4 * CHUNK_BYTES) || self.dropped.is_some() {
+            let length = std::mem::take(read);
+            self.dropped
+                .get_or_insert_with(|| (self.window.rest()[..KEPT_BYTES].into(), self.place));
+            self.consume(length);
+        }
+    }
+
+    fn consume(&mut self, length: usize) {
+        let (text, place) = (&self.window.rest()[..length], &mut self.place);
+        match memchr::memrchr2(b'\n', b'\r', text) {
+            Some(last) => {
+                let is_end = |&(&before, &byte): &(&u8, &u8)| {
+                    (byte == b'\r') | (byte == b'\n') & (before != b'\r')
+                };
+                let first = is_end(&(if place.follows_cr { &b'\r' } else { &0 }, &text[0]));
+                let later = text.iter().zip(&text[1..=last]).filter(is_end).count();
+                (place.lines, place.column) =
+                    (place.lines + later as u64 + u64::from(first), length - last - 1);
+            }
+            None => place.column += length,
+        }
+        place.follows_cr = text.last().map_or(place.follows_cr, |&last| last == b'\r');
+        self.window.cursor += length;
+    }
+
+    /// Consumes the next `length` bytes as a frame.
+    fn cut(&mut self, length: usize, kind: FrameKind, is_unfinished: bool) -> Frame {
+        let (start, rest) = (self.window.cursor, self.window.rest());
+        let (kind, place) = match self.dropped.take() {
+            Some((kept, place)) => (FrameKind::TooLarge(kept), place),
+            None if length > self.max_bytes => {
+                (FrameKind::TooLarge(rest[..length.min(KEPT_BYTES)].into()), self.place)
+            }
+            None => (kind, self.place),
+        };
+        // Where any bytes are a message, a cut end is one too, and what comes later is the next.
+        // Only the end of a compressed stream that was cut is known to be no message.
+        let is_cut_off = is_unfinished && self.window.error.is_some();
+        let kind = if is_cut_off && self.input_kind == InputKind::Bytes {
+            FrameKind::Fault(CUT_OFF)
+        } else {
+            kind
+        };
+        let is_final = self.input_kind == InputKind::Bytes && length > 0 && !is_cut_off;
+        let is_unfinished = is_unfinished && !is_final;
+        self.place.follows_word =
+            !is_final && rest[..length].last().copied().is_some_and(is_word_byte);
+        self.consume(length);
+        (self.phase, self.place.has_begun) = (Phase::Between, true);
+        Frame {
+            range: start..start + length,
+            line: place.lines + 1,
+            column: place.column,
+            kind,
+            is_unfinished,
+        }
+    }
+
+    /// The next frame, if what is read shows where it ends.
+    #[inline]
+    fn frame(&mut self) -> Option<Frame> {
+        loop {
+            let is_all = self.window.is_at_end;
+            let frame = match self.phase {
+                Phase::Between => self.between()?,
+                Phase::Comment => {
+                    let end = line_end(self.window.rest());
+                    self.consume(end.unwrap_or(self.window.rest().len()));
+                    self.phase = (end.is_some() || is_all).then_some(Phase::Between)?;
+                    None
+                }
+                Phase::Value(ref mut framer) => {
+                    match framer.advance(self.window.rest(), is_all && self.window.error.is_none())
+                    {
+                        Verdict::Complete(length) => self.complete(length)?,
+                        Verdict::Broken(at) => self.broken(Some(at), None),
+                        Verdict::NeedsMore if is_all => self.broken(None, None),
+                        Verdict::NeedsMore => return None,
+                    }
+                }
+                Phase::Broken(broken) => Some(self.recover(broken)?),
+            };
+            if frame.is_some() {
+                return frame;
+            }
+        }
+    }
+
+    /// Takes a line from `{` to `}` that another `{` line follows. No value can go on from one to
+    /// the other, so the line need not be read. (One can if that `}` ends a comment, and is then
+    /// rejected.)
+    #[inline(always)]
+    fn plain_line(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
+        let (rest, place) = (self.window.rest(), &mut self.place);
+        let ending = match rest {
+            _ if place.list.is_some() || !matches!(self.phase, Phase::Between) => return None,
+            [b'\n', b'{', ..] if !place.follows_cr => 1,
+            [b'\r', b'\n', b'{', ..] => 2,
+            _ => return None,
+        };
+        let length = line_end(&rest[ending..]).filter(|&length| length <= self.max_bytes)?;
+        let ([b'}', b'\n', b'{', ..] | [b'}', b'\r', b'\n', b'{', ..]) =
+            rest[ending + length - 1..]
+        else {
+            return None;
+        };
+        let start = self.window.cursor + ending;
+        self.window.cursor = start + length;
+        (place.lines, place.column) = (place.lines + 1, length);
+        (place.follows_cr, place.follows_word, place.follows_element) = (false, false, false);
+        (place.value_line, place.has_begun) = (place.lines + 1, true);
+        let (line, kind) = (place.value_line, FrameKind::Line);
+        frames.push(Frame {
+            range: start..start + length,
+            line,
+            column: 0,
+            kind,
+            is_unfinished: false,
+        });
+        Some(())
+    }
+}

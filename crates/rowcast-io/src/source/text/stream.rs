@@ -1,0 +1,176 @@
+//! An input's text: inflated, and in an encoding in which JSON's punctuation is ASCII.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Decoder, DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
+use flate2::bufread::GzDecoder;
+
+use super::Input;
+use crate::model::{Charset, Error, Result};
+
+pub(crate) type Stream = Box<dyn Read + Send>;
+
+/// An open input.
+pub(crate) struct Opened {
+    pub stream: Stream,
+    /// A file's single-byte encoding is left for each message to be decoded from. So it is the
+    /// same load whether or not its encoding was named.
+    pub undecoded: Option<Charset>,
+}
+
+struct ReadWith<F>(F);
+
+impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0(buffer)
+    }
+}
+
+pub(super) fn open(
+    input: &Input,
+    charset: Option<Charset>,
+    bytes_read: Arc<AtomicU64>,
+) -> Result<Opened> {
+    let unreadable = |error| Error::io("read", input.name(), error);
+
+    let mut raw: Stream = match &input.path {
+        Some(path) => Box::new(File::open(path).map_err(unreadable)?),
+        None => Box::new(io::stdin()),
+    };
+    let counted = Box::new(ReadWith(move |buffer: &mut [u8]| {
+        raw.read(buffer).inspect(|&count| _ = bytes_read.fetch_add(count as u64, Ordering::Relaxed))
+    }));
+    decoded(counted, &input.name(), input.size.is_some(), charset)
+}
+
+pub(crate) fn decoded(
+    raw: Stream,
+    name: &str,
+    is_file: bool,
+    charset: Option<Charset>,
+) -> Result<Opened> {
+    let unreadable = |error| Error::io("read", name, error);
+    let refuse = |what: &str, help: &str| Err(Error::new(format!("{name} is {what}"), help));
+    let (magic, raw) = peek(raw);
+    let inflated: Stream = match magic.as_slice() {
+        [0x1f, 0x8b, ..] => {
+            Box::new(Gzip(Some(GzDecoder::new(BufReader::with_capacity(1 << 16, raw)))))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::new(raw).map_err(unreadable)?)
+        }
+        b"PK\x03\x04" | b"\xfd7zX" | b"7z\xbc\xaf" | [b'B', b'Z', b'h', b'1'..=b'9'] => {
+            return refuse(
+                "packed in a way that rowcast does not read",
+                "unpack it first, or use gzip or zstd",
+            );
+        }
+        _ => raw,
+    };
+    let (start, stream) = peek(inflated);
+    let encoding = match (start.as_slice(), charset) {
+        (
+            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0x7f, 0, 0, 0] | [0, 0, 0, b'{' | b'['],
+            _,
+        ) => {
+            return refuse("UTF-32", "convert it first: iconv -f UTF-32 -t UTF-8");
+        }
+        ([0xef, 0xbb, 0xbf, ..], _) => UTF_8,
+        ([0xff, 0xfe, ..], _) => UTF_16LE,
+        ([0xfe, 0xff, ..], _) => UTF_16BE,
+        (_, Some(Charset(named))) => named,
+        ([1..=0x7f, 0, 1..=0x7f, 0], None) => {
+            return refuse("UTF-16 with no byte order mark", "pass --encoding utf-16le");
+        }
+        ([0, 1..=0x7f, 0, 1..=0x7f], None) => {
+            return refuse("UTF-16 with no byte order mark", "pass --encoding utf-16be");
+        }
+        _ => UTF_8,
+    };
+    if encoding == UTF_8 || encoding.is_single_byte() && is_file {
+        return Ok(Opened { stream, undecoded: (encoding != UTF_8).then_some(Charset(encoding)) });
+    }
+    let decoder = Some(encoding.new_decoder_with_bom_removal());
+    Ok(Opened {
+        stream: Box::new(Decoded { stream, decoder, ready: Cursor::default() }),
+        undecoded: None,
+    })
+}
+
+/// The first four bytes, or those of a shorter first line, and the stream with them put back.
+fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
+    let (mut start, mut byte) = (Vec::new(), [0]);
+    while start.len() < 4 && !(start.len() > 1 && start.ends_with(b"\n")) {
+        match stream.read(&mut byte) {
+            Ok(0) => return (start.clone(), Box::new(Cursor::new(start))),
+            Ok(_) => start.push(byte[0]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => {
+                let mut error = Some(error);
+                let failing = ReadWith(move |_: &mut [u8]| error.take().map_or(Ok(0), Err));
+                return (start.clone(), Box::new(Cursor::new(start).chain(failing)));
+            }
+        }
+    }
+    (start.clone(), Box::new(Cursor::new(start).chain(stream)))
+}
+
+/// One gzip member after another, with any padding between and after them passed over.
+struct Gzip(Option<GzDecoder<BufReader<Stream>>>);
+
+impl Read for Gzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            while let [0 | b'\n' | b'\r', ..] = member.get_mut().fill_buf()? {
+                member.get_mut().consume(1);
+            }
+            self.0 = self
+                .0
+                .take()
+                .map(GzDecoder::into_inner)
+                .filter(|rest| !rest.buffer().is_empty())
+                .map(GzDecoder::new);
+        }
+        Ok(0)
+    }
+}
+
+/// Decodes to UTF-8. What is malformed becomes a byte that is no UTF-8, so that its message is
+/// rejected, where the usual U+FFFD would pass for data.
+struct Decoded {
+    stream: Stream,
+    decoder: Option<Decoder>,
+    ready: Cursor<Vec<u8>>,
+}
+
+impl Read for Decoded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ready.position() as usize == self.ready.get_ref().len() {
+            let Some(decoder) = &mut self.decoder else { break };
+            let (mut raw, mut piece, mut text) = ([0; 1 << 15], [0; 1 << 12], Vec::new());
+            let count = self.stream.read(&mut raw)?;
+            let mut rest = &raw[..count];
+            loop {
+                let (result, read, written) =
+                    decoder.decode_to_utf8_without_replacement(rest, &mut piece, count == 0);
+                text.extend_from_slice(&piece[..written]);
+                rest = &rest[read..];
+                match result {
+                    DecoderResult::InputEmpty => break,
+                    DecoderResult::OutputFull => {}
+                    DecoderResult::Malformed(..) => text.push(0xff),
+                }
+            }
+            self.decoder.take_if(|_| count == 0);
+            self.ready = Cursor::new(text);
+        }
+        self.ready.read(buffer)
+    }
+}

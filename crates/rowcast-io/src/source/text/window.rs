@@ -1,0 +1,177 @@
+//! The part of a stream that is in memory, and the hash of all before it.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::stream::Stream;
+use crate::model::{Checkpoint, Frame, HEAD_BYTES, Place};
+use crate::system::locked;
+
+/// How much is read at once, and so about how much a worker maps at once.
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
+
+type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
+
+/// Some whole frames of an input, with their text.
+pub(crate) struct Block {
+    /// What the frames' ranges index.
+    pub text: Bytes,
+    /// Where `text` starts in the input.
+    pub offset: u64,
+    pub frames: Vec<Frame>,
+    /// After the last frame that more input could not change.
+    pub checkpoint: Checkpoint,
+    /// A list of messages had a comment or a trailing comma.
+    pub is_repaired: bool,
+}
+
+/// A buffer that goes back to its window when its block is done with.
+struct Lent {
+    buffer: Vec<u8>,
+    /// The length of a buffer that is worth using again.
+    usual_bytes: usize,
+    spares: Spares,
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.buffer
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if self.buffer.len() == self.usual_bytes {
+            locked(&self.spares).push(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+pub(super) struct Window {
+    stream: Stream,
+    /// A file is read until the buffer is full. A pipe may pause, so each read of it counts.
+    pub is_file: bool,
+    pub chunk_bytes: usize,
+    buffer: Vec<u8>,
+    filled: usize,
+    /// The first byte that is not yet consumed.
+    pub cursor: usize,
+    /// Where the buffer starts in the stream.
+    offset: u64,
+    /// `None` where no checkpoint is kept.
+    pub hasher: Option<Xxh3>,
+    /// The bytes of the buffer that the hasher has had.
+    hashed: usize,
+    pub head: Vec<u8>,
+    pub is_at_end: bool,
+    /// What ended the stream early.
+    pub error: Option<io::Error>,
+    spares: Spares,
+}
+
+impl Window {
+    pub fn new(stream: Stream, is_file: bool, capacity: usize) -> Self {
+        let (filled, cursor, offset, hashed, head, is_at_end, error, spares) = Default::default();
+        let (buffer, hasher) = (vec![0; capacity], Some(Xxh3::new()));
+        Self {
+            stream,
+            is_file,
+            chunk_bytes: CHUNK_BYTES,
+            buffer,
+            filled,
+            cursor,
+            offset,
+            hasher,
+            hashed,
+            head,
+            is_at_end,
+            error,
+            spares,
+        }
+    }
+
+    /// What is read and not yet consumed.
+    #[inline]
+    pub fn rest(&self) -> &[u8] {
+        &self.buffer[self.cursor..self.filled]
+    }
+
+    pub fn position(&self) -> u64 {
+        self.offset + self.cursor as u64
+    }
+
+    /// The hash of the stream up to this byte of the buffer.
+    pub fn hash_to(&mut self, end: usize) -> u64 {
+        let unhashed = &self.buffer[std::mem::replace(&mut self.hashed, end)..end];
+        self.hasher.iter_mut().for_each(|hasher| hasher.update(unhashed));
+        self.hasher.as_ref().map_or(0, Xxh3::digest)
+    }
+
+    pub fn checkpoint(&mut self, end: usize, place: Place) -> Checkpoint {
+        let offset = self.offset + end as u64;
+        let head = &self.head[..offset.min(HEAD_BYTES as u64) as usize];
+        let head = (head.len(), xxh3_64(head));
+        Checkpoint { offset, hash: self.hash_to(end), head, place, closes_windows: false }
+    }
+
+    /// For a file that has no whole message yet. It is known by the start of its unfinished one.
+    pub fn start(&self) -> Checkpoint {
+        Checkpoint {
+            hash: xxh3_64(&[]),
+            head: (self.head.len(), xxh3_64(&self.head)),
+            ..Checkpoint::default()
+        }
+    }
+
+    /// Forgets what is consumed, once the rest has been moved to the front.
+    fn rebase(&mut self) {
+        self.offset += self.cursor as u64;
+        (self.filled, self.cursor, self.hashed) = (self.filled - self.cursor, 0, 0);
+    }
+
+    /// Reads more.
+    pub fn fill(&mut self) {
+        if self.cursor > 0 {
+            self.hash_to(self.cursor);
+            self.buffer.copy_within(self.cursor..self.filled, 0);
+            self.rebase();
+        }
+        if self.filled == self.buffer.len() {
+            self.buffer.resize(self.filled + CHUNK_BYTES.max(self.filled / 8), 0);
+        }
+        while !self.is_at_end && self.filled < self.buffer.len() {
+            match self.stream.read(&mut self.buffer[self.filled..]) {
+                Ok(0) => self.is_at_end = true,
+                Ok(count) => {
+                    let for_head = count.min(HEAD_BYTES - self.head.len());
+                    self.head.extend_from_slice(&self.buffer[self.filled..][..for_head]);
+                    self.filled += count;
+                    if !self.is_file {
+                        break;
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => (self.is_at_end, self.error) = (true, Some(error)),
+            }
+        }
+    }
+
+    /// Hands over the buffer with the frames that were cut from it.
+    pub fn take(&mut self, frames: Vec<Frame>, checkpoint: Checkpoint, is_repaired: bool) -> Block {
+        self.hash_to(self.cursor);
+        let mut next = locked(&self.spares).pop().unwrap_or_default();
+        next.resize(self.rest().len().max(if self.is_at_end { 0 } else { self.chunk_bytes }), 0);
+        next[..self.rest().len()].copy_from_slice(self.rest());
+        let text = Bytes::from_owner(Lent {
+            buffer: std::mem::replace(&mut self.buffer, next),
+            usual_bytes: self.chunk_bytes,
+            spares: Arc::clone(&self.spares),
+        });
+        let offset = self.offset;
+        self.rebase();
+        Block { text, offset, frames, checkpoint, is_repaired }
+    }
+}
