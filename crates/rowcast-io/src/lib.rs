@@ -55,6 +55,9 @@ mod driver;
 
 mod job;
 
+#[cfg(test)]
+mod contract;
+
 pub use driver::Observer;
 pub use job::{
     Destination, Load, Location, Partition, PlaceKind, Rejects, Report, Store, StoreFormat,

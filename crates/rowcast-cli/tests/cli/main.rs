@@ -7,6 +7,7 @@ mod blobs;
 mod buckets;
 mod cases;
 mod databases;
+mod destinations;
 mod diagnostics;
 mod dialects;
 mod docs;

@@ -29,7 +29,7 @@ pub(crate) struct FilePosition {
 /// A sequence of messages whose offsets grow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Stream {
-    /// The spool of the service with this name.
+    /// The spool with this name.
     #[cfg(feature = "live")]
     Spool(Arc<str>),
     /// A partition, which the members of a group may take from each other.

@@ -1,5 +1,6 @@
 //! Tests against real servers, which each test starts on loopback.
 
+mod destinations;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(target_os = "linux")]

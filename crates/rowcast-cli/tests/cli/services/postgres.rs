@@ -42,7 +42,15 @@ impl<'s> Postgres<'s> {
     }
 
     pub fn restart(&mut self) {
+        self.stop();
+        self.resume();
+    }
+
+    pub fn stop(&mut self) {
         self.0.stop(Signal::INT);
+    }
+
+    pub fn resume(&mut self) {
         self.0.resume();
         self.wait();
     }

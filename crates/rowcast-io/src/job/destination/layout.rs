@@ -1,14 +1,11 @@
 //! From what a destination, its policy and its last use say about files, to their settings.
 
-use std::time::Duration;
-
-use rowcast::files::{Codec, FileFormat, FileSettings, Naming, PathPart};
+use rowcast::files::{Codec, FileFormat, FileSettings, PathPart};
 use serde::{Deserialize, Serialize};
 
 use super::{Destination, Partition, StoreFormat};
 use crate::sink::Role;
-
-const LIVE_ROLL: Duration = Duration::from_secs(60);
+use crate::sink::files::Files;
 
 /// What a destination has said about files. The catalog keeps it for jobs that say nothing.
 #[derive(Default, Serialize, Deserialize)]
@@ -45,7 +42,7 @@ impl Choice {
         of_policy: Option<&FileSettings>,
         role: Role,
     ) -> FileSettings {
-        let base = of_policy.cloned().unwrap_or_else(usual);
+        let base = of_policy.cloned().unwrap_or_else(Files::usual_settings);
         let format = self.format.unwrap_or(base.format);
         let is_text = matches!(format, FileFormat::Csv | FileFormat::Jsonl);
         let may_pause = matches!(role, Role::Stream | Role::Service);
@@ -63,23 +60,5 @@ impl Choice {
             roll_every: destination.roll_every.or(base.roll_every.filter(|_| may_pause)),
             ..base
         }
-    }
-}
-
-fn usual() -> FileSettings {
-    FileSettings {
-        is_for_dir: false,
-        dir: None,
-        format: FileFormat::Parquet,
-        codec: Codec::Snappy,
-        json_extension: "jsonl",
-        above: vec![PathPart::Dbms, PathPart::text("/"), PathPart::Table, PathPart::text("/")],
-        partition: PathPart::hive(false),
-        below: String::new(),
-        naming: Naming::Unique,
-        roll_bytes: None,
-        roll_rows: None,
-        roll_every: Some(LIVE_ROLL),
-        cap: None,
     }
 }

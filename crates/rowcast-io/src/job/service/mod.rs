@@ -142,11 +142,13 @@ impl Service {
             }
             service.listen(sources, None, "", None)?;
         } else if state.needs_spool(&targets) {
+            state.check_readers(&targets)?;
             let backlog = service.metrics.spool_bytes.clone();
             let spool =
                 Arc::new(Spool::open(&state.home, targets.len(), sources.spool_bytes, backlog)?);
             for (index, (_, monitor, name)) in lanes.iter().enumerate() {
-                feeds.push(Box::new(SpoolReader::new(&spool, index, name)));
+                let spool_name = state.spool_name(&targets[index])?;
+                feeds.push(Box::new(SpoolReader::new(&spool, index, &spool_name, name)));
                 if !targets[index].location.has_files {
                     let watch = monitor.silence_watch(&spool, index);
                     service.spawn(move |options| watch.run(&options.is_stopping))?;

@@ -6,6 +6,8 @@
 mod batch;
 mod cap;
 mod cell;
+#[cfg(test)]
+mod contract;
 mod dictionary;
 mod drain;
 mod folder;

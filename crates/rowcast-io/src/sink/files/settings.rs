@@ -1,6 +1,8 @@
 //! How files are written.
 
-use rowcast::files::FileSettings;
+use std::time::Duration;
+
+use rowcast::files::{Codec, FileFormat, FileSettings, Naming, PathPart};
 
 use super::Place;
 use crate::model::ChunkSize;
@@ -18,6 +20,25 @@ pub(crate) struct Files {
 }
 
 impl Files {
+    /// Where a policy has none.
+    pub fn usual_settings() -> FileSettings {
+        FileSettings {
+            is_for_dir: false,
+            dir: None,
+            format: FileFormat::Parquet,
+            codec: Codec::Snappy,
+            json_extension: "jsonl",
+            above: vec![PathPart::Dbms, PathPart::text("/"), PathPart::Table, PathPart::text("/")],
+            partition: PathPart::hive(false),
+            below: String::new(),
+            naming: Naming::Unique,
+            roll_bytes: None,
+            roll_rows: None,
+            roll_every: Some(Duration::from_secs(60)),
+            cap: None,
+        }
+    }
+
     pub(super) fn roll_bytes(&self) -> u64 {
         let usual = if matches!(self.place, Place::Folder(_)) { 128 << 20 } else { 32 << 20 };
         self.file_settings.roll_bytes.unwrap_or(usual)

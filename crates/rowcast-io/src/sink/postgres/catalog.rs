@@ -7,13 +7,12 @@ use serde::de::DeserializeOwned;
 use super::Server;
 use super::connection::{Connection, Values};
 use crate::model::{Error, RejectFilter, Result, StoredLoad, StoredReject};
-use crate::sink::catalog::Catalog;
-use crate::system::fresh_id;
 #[cfg(feature = "kafka")]
-use crate::{
-    model::{ErrorKind, Stream},
-    sink::catalog::offset_in_values,
-};
+use crate::model::{ErrorKind, Stream};
+use crate::sink::catalog::Catalog;
+#[cfg(feature = "kafka")]
+use crate::sink::catalog::offset_in_values;
+use crate::system::fresh_id;
 
 /// The version of the schema that this release writes.
 const FORMAT: i32 = 1;

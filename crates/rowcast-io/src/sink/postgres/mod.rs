@@ -4,6 +4,8 @@
 mod catalog;
 mod column;
 mod connection;
+#[cfg(test)]
+mod contract;
 mod field;
 mod insert;
 mod rounding;

@@ -2,6 +2,8 @@
 
 mod catalog;
 mod column;
+#[cfg(test)]
+mod contract;
 mod database;
 mod insert;
 mod key;

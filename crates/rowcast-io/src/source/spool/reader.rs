@@ -19,19 +19,25 @@ pub(crate) struct SpoolReader {
     spool: Arc<Spool>,
     /// The place of its cursor.
     index: usize,
-    service: Arc<str>,
+    stream: Stream,
+    service: String,
     /// After what it has given.
     offset: u64,
     floor: Option<Arc<Floor>>,
 }
 
 impl SpoolReader {
-    pub fn new(spool: &Arc<Spool>, index: usize, service: &str) -> Self {
-        Self { spool: Arc::clone(spool), index, service: service.into(), offset: 0, floor: None }
-    }
-
-    fn stream(&self) -> Stream {
-        Stream::Spool(Arc::clone(&self.service))
+    /// The store knows its offset by `name`, and its open windows by `service`.
+    pub fn new(spool: &Arc<Spool>, index: usize, name: &str, service: &str) -> Self {
+        let stream = Stream::Spool(name.into());
+        Self {
+            spool: Arc::clone(spool),
+            index,
+            stream,
+            service: service.to_owned(),
+            offset: 0,
+            floor: None,
+        }
     }
 
     fn release(&self, offset: u64) {
@@ -77,13 +83,13 @@ impl SpoolReader {
 
 impl Source for SpoolReader {
     fn seek(&mut self, store: &mut dyn Recovery) -> Result<Start> {
-        let stored = store.offset(&self.stream())?;
+        let stored = store.offset(&self.stream)?;
         let extent = locked(&self.spool.extent);
         let first = extent.segments.front().map_or(extent.end, |segment| segment.start);
         self.offset = stored.filter(|at| (first..=extent.end).contains(at)).unwrap_or(first);
         drop(extent);
         self.release(self.offset);
-        self.floor = store.floor(&self.stream(), Some(self.offset));
+        self.floor = store.floor(&self.stream, Some(self.offset));
         Ok(Start::live(&self.service))
     }
 
@@ -108,12 +114,12 @@ impl Source for SpoolReader {
             None if is_closed => return Ok(Next::End),
             None => return Ok(Next::Idle),
         };
-        let position = Position::Offsets(vec![(self.stream(), self.offset)]);
+        let position = Position::Offsets(vec![(self.stream.clone(), self.offset)]);
         Ok(Next::Chunk(Chunk { messages, position, needs_commit, ..Chunk::default() }))
     }
 
     fn ack(&mut self, offsets: &[(Stream, u64)]) {
-        for (_, offset) in offsets.iter().filter(|(stream, _)| *stream == self.stream()) {
+        for (_, offset) in offsets.iter().filter(|(stream, _)| *stream == self.stream) {
             self.release(*offset);
         }
     }
@@ -151,7 +157,7 @@ mod tests {
 
     /// The number of each message after an offset.
     fn read(spool: &Arc<Spool>, offset: u64) -> Vec<u8> {
-        let mut reader = SpoolReader { offset, ..SpoolReader::new(spool, 0, "") };
+        let mut reader = SpoolReader { offset, ..SpoolReader::new(spool, 0, "", "") };
         let mut numbers = Vec::new();
         reader.release(offset);
         while let Next::Chunk(chunk) = reader.next().unwrap() {

@@ -1,0 +1,74 @@
+//! Files, pipes and replays.
+
+use std::sync::Arc;
+
+use rowcast::Plan;
+
+use super::{Case, Fixture, ROWS, Sequel, Trial, WINDOWS, at_each_point, drive};
+use crate::model::{ChunkSize, RejectFilter, Replay};
+use crate::sink::Role;
+use crate::source::file::{FileSource, Reader};
+use crate::source::pipe::Pipe;
+use crate::source::replay::ReplaySource;
+use crate::source::text::{Input, Reading};
+
+const BOTH: &[Sequel] = &[Sequel::Retry, Sequel::Restart];
+
+fn reader<F: Fixture>(trial: &Trial<'_, F>, plan: Plan) -> Reader {
+    let path = trial.folder.join("in.jsonl");
+    let text = trial.case.messages.join("\n") + "\n";
+    std::fs::write(&path, &text).unwrap();
+    Reader {
+        input: Input { path: Some(path), size: Some(text.len() as u64) },
+        reading: Reading::default(),
+        plan,
+        chunk_size: ChunkSize::AtMost(4),
+        bytes_read: Arc::default(),
+        is_stopping: Arc::default(),
+    }
+}
+
+fn load<F: Fixture>(case: &Case) {
+    at_each_point::<F>(case, Role::Load, BOTH, |trial| {
+        trial
+            .completes(|driver| drive(driver, FileSource::new(reader(trial, trial.plan()), false)));
+    });
+}
+
+pub(crate) fn from_a_file<F: Fixture>() {
+    load::<F>(&ROWS);
+}
+
+pub(crate) fn windows_from_a_file<F: Fixture>() {
+    load::<F>(&WINDOWS);
+}
+
+/// A pipe cannot be read again, so a failure must end the job, with nothing stored twice.
+pub(crate) fn from_a_pipe<F: Fixture>() {
+    at_each_point::<F>(&ROWS, Role::Stream, &[Sequel::Retry], |trial| {
+        let mut reader = reader(trial, trial.plan());
+        reader.input.size = None;
+        let result = trial.disturbed(|driver| drive(driver, Pipe::tee(&reader, 1)?.remove(0)));
+        assert_eq!(result.is_err(), trial.has_failed.get());
+        if result.is_ok() {
+            return trial.check();
+        }
+        let mut unstored = ROWS.numbers.iter();
+        for number in trial.numbers() {
+            assert!(unstored.any(|next| *next == number), "{number} is stored twice");
+        }
+    });
+}
+
+pub(crate) fn from_a_replay<F: Fixture>() {
+    at_each_point::<F>(&ROWS, Role::Replay, BOTH, |trial| {
+        let failing = Plan::compile(ROWS.policy.replace("float", "uuid")).unwrap();
+        let file = FileSource::new(reader(trial, failing.clone()), false);
+        trial.undisturbed(failing, |driver| drive(driver, file)).unwrap();
+        assert!(trial.numbers().is_empty());
+        trial.completes(|driver| {
+            let plans = vec![(trial.plan().flags().clone(), trial.plan())];
+            drive(driver, ReplaySource::new(RejectFilter::default(), Replay::default(), plans))
+        });
+    });
+}
