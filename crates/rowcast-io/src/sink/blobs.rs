@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use foldhash::HashSet;
 use rowcast::{Blob, Code, Reject, Row};
 
 use super::bucket::Bucket;
@@ -46,20 +47,20 @@ pub(crate) struct BlobWriter {
     folder: Option<Blobs>,
     /// The current message's blobs that are stored, each as its name and the address of its bytes.
     /// The rows that share a `root` blob share those bytes.
-    stored: foldhash::HashSet<(String, usize)>,
+    stored: HashSet<(String, usize)>,
     needs_sync: bool,
     has_given_up: bool,
 }
 
 impl BlobWriter {
     pub fn new(folder: Option<Blobs>) -> Self {
-        Self { folder, stored: Default::default(), needs_sync: false, has_given_up: false }
+        Self { folder, stored: HashSet::default(), needs_sync: false, has_given_up: false }
     }
 
     #[inline(always)]
     pub fn start_message(&mut self) {
         if !self.stored.is_empty() {
-            self.stored = Default::default();
+            self.stored = HashSet::default();
         }
     }
 
@@ -102,12 +103,14 @@ impl BlobWriter {
             Err(error) if error.kind() == io::ErrorKind::NotFound => make_folder(folder)
                 .and_then(|()| write_atomically(&path, blob.bytes()))
                 .map(|()| true),
-            opened => opened.and_then(|file| holds(file, blob.bytes())),
+            opened => opened.and_then(|file| has_content(file, blob.bytes())),
         };
         let is_same = is_same.map_err(|error| Error::io("write", &path, error))?;
         // A file that was there may have been renamed by a thread that has not synced yet.
         self.needs_sync = true;
-        self.stored.extend(is_same.then_some(key));
+        if is_same {
+            self.stored.insert(key);
+        }
         Ok(is_same)
     }
 
@@ -128,7 +131,7 @@ impl BlobWriter {
     }
 }
 
-fn holds(mut file: File, bytes: &[u8]) -> io::Result<bool> {
+fn has_content(mut file: File, bytes: &[u8]) -> io::Result<bool> {
     if file.metadata()?.len() != bytes.len() as u64 {
         return Ok(false);
     }

@@ -4,13 +4,19 @@
 /// spreadsheet would take for a formula gets `'` in front.
 pub fn write_csv_text(out: &mut Vec<u8>, text: &[u8], is_raw: bool) {
     let is_quoted = text.is_empty() || text.iter().any(|byte| b",\"\r\n".contains(byte));
-    out.extend(is_quoted.then_some(b'"'));
+    if is_quoted {
+        out.push(b'"');
+    }
     if !is_raw && text.first().is_some_and(|first| b"=+-@\t\r".contains(first)) {
         out.push(b'\'');
     }
     for piece in text.split_inclusive(|&byte| byte == b'"') {
         out.extend_from_slice(piece);
-        out.extend(piece.ends_with(b"\"").then_some(b'"'));
+        if piece.ends_with(b"\"") {
+            out.push(b'"');
+        }
     }
-    out.extend(is_quoted.then_some(b'"'));
+    if is_quoted {
+        out.push(b'"');
+    }
 }

@@ -27,6 +27,16 @@ pub(super) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// Names as SQL lists them.
+pub(super) fn quoted_list<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
+    names.into_iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
+}
+
+/// `stem`, `stem_2`, `stem_3` and so on.
+pub(super) fn numbered(stem: &str) -> impl Iterator<Item = String> {
+    std::iter::once(stem.to_owned()).chain((2..).map(move |n| format!("{stem}_{n}")))
+}
+
 /// Each name as it is, or with a suffix if it is one of ours, is among `reserved`, or is empty.
 /// With `ignores_case`, also if an earlier one differs from it only in letter case.
 pub(super) fn stored_names<'n>(
@@ -47,8 +57,7 @@ pub(super) fn stored_names<'n>(
         let taken =
             taken.get_or_insert_with(|| names.clone().map(str::to_ascii_lowercase).collect());
         let stem = suffixed(&name.replace('\0', "_"), name);
-        let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
-        candidates.find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
+        numbered(&stem).find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
     };
     names.clone().map(stored).collect()
 }

@@ -47,7 +47,8 @@ pub(crate) struct Group {
 impl Group {
     /// Its rows in groups of one layout, and of at most so many.
     pub fn parts(&self, most_rows: usize) -> impl Iterator<Item = Group> {
-        let (mut cells, mut rows) = (self.cells.as_slice(), self.rows.as_slice());
+        let mut cells = self.cells.as_slice();
+        let mut rows = self.rows.as_slice();
         let sizes = self.runs.iter().flat_map(move |run| {
             (0..run.rows)
                 .step_by(most_rows)
@@ -158,8 +159,8 @@ impl Encoder for RowEncoder {
         for ((value, field), classes) in
             row.values().iter().zip(&layout.fields).zip(&mut group.classes[first_class..])
         {
-            if let Some(own) = ColumnType::of(value) {
-                *classes |= bit(field.declared.unwrap_or(own).class);
+            if let Some(found) = ColumnType::of(value) {
+                *classes |= bit(field.declared.unwrap_or(found).class);
             }
             group.cells.push(cell(value, text));
         }

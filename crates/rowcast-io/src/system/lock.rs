@@ -11,7 +11,7 @@ const SERVICE: &str = "_rowcast.service";
 /// Held by a job that wants the store of a service, or has it.
 const TURN: &str = "_rowcast.turn";
 /// A service may first have to upload what it holds.
-const PATIENCE: Duration = Duration::from_secs(150);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Keeps other writers out until it is dropped, or the process ends.
 pub(crate) struct Lock {
@@ -19,7 +19,7 @@ pub(crate) struct Lock {
     _turn: Option<File>,
 }
 
-fn is_taken(file: &File, folder: &Path) -> Result<bool> {
+fn try_lock(file: &File, folder: &Path) -> Result<bool> {
     match file.try_lock() {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
@@ -39,7 +39,8 @@ fn is_held(path: &Path) -> bool {
 fn busy(folder: &Path) -> Error {
     Error::new(
         format!("another rowcast is writing to {}", folder.display()),
-        "a store has one writer at a time: wait for that one to end, or choose another --out or --state",
+        "a store has one writer at a time: wait for that one to end, or choose another --out or \
+         --state",
     )
 }
 
@@ -51,10 +52,12 @@ pub(crate) fn lock(folder: &Path, asks: bool) -> Result<Lock> {
         create(folder, "_rowcast.lock")?
     };
     let turn = (asks && has_service(folder)).then(|| create(folder, TURN)).transpose()?;
-    turn.iter().try_for_each(File::lock).map_err(|error| Error::io("lock", folder, error))?;
+    if let Some(turn) = &turn {
+        turn.lock().map_err(|error| Error::io("lock", folder, error))?;
+    }
     let started = Instant::now();
-    while !is_taken(&store, folder)? {
-        if turn.is_none() || started.elapsed() > PATIENCE {
+    while !try_lock(&store, folder)? {
+        if turn.is_none() || started.elapsed() > HANDOVER_TIMEOUT {
             return Err(busy(folder));
         }
         std::thread::sleep(Duration::from_millis(10));
@@ -68,7 +71,7 @@ pub(crate) fn lock_service(folder: &Path) -> Result<File> {
     super::disk::make_folder(folder)
         .map_err(|error| Error::io("make the folder", folder, error))?;
     let file = create(folder, SERVICE)?;
-    if is_taken(&file, folder)? { Ok(file) } else { Err(busy(folder)) }
+    if try_lock(&file, folder)? { Ok(file) } else { Err(busy(folder)) }
 }
 
 pub(crate) fn is_asked_for(folder: &Path) -> bool {

@@ -26,7 +26,8 @@ fn read<T: PemObject>(path: &Path, what: &str) -> Result<Vec<T>> {
     let text = std::fs::read(path).map_err(|error| Error::io("read", path, error))?;
     let items: Option<Vec<_>> = T::pem_slice_iter(&text).map(std::result::Result::ok).collect();
     items.filter(|items| !items.is_empty()).ok_or_else(|| {
-        let help = "give a PEM file, which has a line that starts with -----BEGIN; a key must not be encrypted";
+        let help = "give a PEM file, which has a line that starts with -----BEGIN; a key must \
+                    not be encrypted";
         Error::new(format!("{} holds no {what}", path.display()), help)
     })
 }

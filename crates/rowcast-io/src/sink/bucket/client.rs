@@ -1,6 +1,5 @@
 //! Requests to a bucket, tried again while they may yet succeed.
 
-use std::error::Error as _;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -8,10 +7,11 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
-use object_store::{Error as Refusal, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error as StoreError, ObjectStore, ObjectStoreExt, PutMode};
 use rowcast::text::shorten_to;
 use tokio::runtime::Runtime;
 
+use super::transport::xml_element;
 use super::{Access, Address, credentials};
 use crate::model::{Error, Result};
 use crate::system::backoff;
@@ -35,10 +35,7 @@ impl Bucket {
         #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let store = credentials::store(address, access.instance_credentials)?;
-        Self::over(store, address, access)
-    }
 
-    pub fn over(store: Box<dyn ObjectStore>, address: &Address, access: Access) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(Error::no_thread)?;
@@ -59,23 +56,18 @@ impl Bucket {
         mut may_be_ours: bool,
     ) -> Result<bool> {
         self.request("write", name, |path| {
-            match self.runtime.block_on(self.store.put_opts(
-                path,
-                payload.clone().into(),
-                PutMode::Create.into(),
-            )) {
+            let put = self.store.put_opts(path, payload.clone().into(), PutMode::Create.into());
+            match self.runtime.block_on(put) {
                 Ok(_) => Ok(true),
-                Err(taken @ (Refusal::AlreadyExists { .. } | Refusal::Precondition { .. }))
-                    if !is_race(&taken) =>
-                {
+                Err(StoreError::AlreadyExists { .. } | StoreError::Precondition { .. }) => {
                     let read = async { self.store.get(path).await?.bytes().await };
-                    Ok(may_be_ours
-                        && (is_unique
-                            || self.runtime.block_on(read).is_ok_and(|stored| stored == payload)))
+                    let is_same =
+                        || self.runtime.block_on(read).is_ok_and(|stored| stored == payload);
+                    Ok(may_be_ours && (is_unique || is_same()))
                 }
-                Err(refusal) => {
-                    may_be_ours |= transport_fault(&refusal) != Some(HttpErrorKind::Connect);
-                    Err(refusal)
+                Err(error) => {
+                    may_be_ours |= http_error_kind(&error) != Some(HttpErrorKind::Connect);
+                    Err(error)
                 }
             }
         })
@@ -85,12 +77,12 @@ impl Bucket {
     pub(crate) fn lacks(&self, name: &str) -> bool {
         let answer =
             self.request("find", name, |path| Ok(self.runtime.block_on(self.store.head(path))));
-        matches!(answer, Ok(Err(Refusal::NotFound { .. })))
+        matches!(answer, Ok(Err(StoreError::NotFound { .. })))
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         self.request("remove", name, |path| match self.runtime.block_on(self.store.delete(path)) {
-            Err(Refusal::NotFound { .. }) => Ok(()),
+            Err(StoreError::NotFound { .. }) => Ok(()),
             other => other,
         })
     }
@@ -109,23 +101,20 @@ impl Bucket {
         let started = Instant::now();
         let mut waits = backoff(FIRST_WAIT, LONGEST_WAIT);
         loop {
-            let refusal = match send(&path) {
+            let error = match send(&path) {
                 Ok(answer) => {
                     self.is_failing.store(false, Ordering::Relaxed);
                     return Ok(answer);
                 }
-                Err(refusal) => refusal,
+                Err(error) => error,
             };
-            let reason = reason(&refusal);
-            if let Some(help) = lasting(&refusal) {
+            let reason = reason(&error);
+            if let Some(help) = permanent_fix(&error) {
                 return Err(failed(&reason, help));
             }
-            let Some(left) = self
-                .access
-                .retry_for
-                .checked_sub(started.elapsed())
-                .filter(|_| !self.access.is_stopping.load(Ordering::Relaxed))
-            else {
+            let is_stopping = self.access.is_stopping.load(Ordering::Relaxed);
+            let left = self.access.retry_for.checked_sub(started.elapsed());
+            let Some(left) = left.filter(|_| !is_stopping) else {
                 return Err(failed(&reason, "check the endpoint and the network").then_rerun());
             };
             if !self.is_failing.swap(true, Ordering::Relaxed) {
@@ -136,52 +125,55 @@ impl Bucket {
     }
 }
 
-fn causes(refusal: &Refusal) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
-    std::iter::successors(refusal.source(), |cause| (*cause).source())
+fn causes(error: &StoreError) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |&cause| {
+        // The source of an `io::Error` skips the error that it wraps.
+        match cause.downcast_ref::<std::io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+            None => cause.source(),
+        }
+    })
 }
 
-fn transport_fault(refusal: &Refusal) -> Option<HttpErrorKind> {
-    causes(refusal).find_map(|cause| cause.downcast_ref().map(HttpError::kind))
+fn http_error_kind(error: &StoreError) -> Option<HttpErrorKind> {
+    causes(error).find_map(|cause| cause.downcast_ref().map(HttpError::kind))
 }
 
-/// S3's answer while another request for the name is under way, which may yet fail.
-fn is_race(refusal: &Refusal) -> bool {
-    refusal.to_string().contains("ConditionalRequestConflict")
+fn has_invalid_certificate(error: &StoreError) -> bool {
+    causes(error)
+        .any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
 }
 
-/// The fix, for a failure that waiting does not mend.
-fn lasting(refusal: &Refusal) -> Option<&'static str> {
-    // object_store gives other statuses only in its words.
-    let text = refusal.to_string();
-    let status =
-        text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
-    match (refusal, status) {
-        (Refusal::NotFound { .. }, _) => {
+/// The fix for a failure, or `None` if it is transient.
+fn permanent_fix(error: &StoreError) -> Option<&'static str> {
+    match error {
+        StoreError::NotFound { .. } => {
             Some("make the bucket or container first, and check its name and the endpoint")
         }
-        (Refusal::PermissionDenied { .. } | Refusal::Unauthenticated { .. }, _) => {
+        StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. } => {
             Some("check the credentials in the environment, and that they may create objects there")
         }
-        _ if text.contains("invalid peer certificate") => {
+        // This is 409 Conflict, to a request that creates nothing.
+        StoreError::AlreadyExists { .. } => None,
+        _ if has_invalid_certificate(error) => {
             Some("trust the endpoint's certificate, with SSL_CERT_FILE for example")
         }
-        (_, Some(408 | 409 | 429 | 500 | 502..)) => None,
-        (_, None) if transport_fault(refusal).is_some() && !text.contains("builder error") => None,
-        _ if text.contains("RequestTimeout") => None,
-        _ => Some("check the region, the endpoint and the credentials in the environment"),
+        _ => match http_error_kind(error) {
+            None | Some(HttpErrorKind::InvalidRequest) => {
+                Some("check the region, the endpoint and the credentials in the environment")
+            }
+            Some(_) => None,
+        },
     }
 }
 
 /// The innermost cause, and of an XML answer just its status, code and message.
-fn reason(refusal: &Refusal) -> String {
-    let text = causes(refusal).last().map_or_else(|| refusal.to_string(), ToString::to_string);
-    let element = |name: &str| {
-        Some(text.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()?.to_owned())
-    };
-    let start = text.rsplit("status code: ").next().and_then(|text| text.split('<').next());
-    let start = start.map(|start| start.trim_end_matches([':', ' ', '\u{feff}']).to_owned());
-    let parts: Vec<_> =
-        [start, element("Code"), element("Message")].into_iter().flatten().collect();
+fn reason(error: &StoreError) -> String {
+    let text = causes(error).last().unwrap_or(error).to_string();
+    let status = text.rsplit("status code: ").next().and_then(|text| text.split('<').next());
+    let status = status.map(|status| status.trim_end_matches([':', ' ', '\u{feff}']));
+    let parts = [status, xml_element(&text, "Code"), xml_element(&text, "Message")];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
     shorten_to(&credentials::scrubbed(parts.join(": ")), 300)
 }
 

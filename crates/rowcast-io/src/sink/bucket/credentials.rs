@@ -12,6 +12,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Google};
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::Address;
+use super::transport::Connector;
 use crate::model::{Error, Result};
 
 /// For one request. The default of 30 s is too short for a file on a slow link.
@@ -35,7 +36,8 @@ pub(super) fn store(address: &Address, may_ask_instance: bool) -> Result<Box<dyn
     };
     let missing = |variables| {
         let help = format!(
-            "set {variables}; on a cloud machine with an identity of its own, pass --instance-credentials"
+            "set {variables}; on a cloud machine with an identity of its own, \
+             pass --instance-credentials"
         );
         Error::new(format!("there are no credentials for {address}"), help)
     };
@@ -66,8 +68,8 @@ fn variable(wanted: &str) -> Option<String> {
 
 /// The settings that the variables with a prefix stand for.
 fn settings<K: std::str::FromStr>(prefix: &str) -> impl Iterator<Item = (K, String)> {
-    let own = variables().filter(move |(name, _)| name.starts_with(prefix));
-    own.filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
+    let matching = variables().filter(move |(name, _)| name.starts_with(prefix));
+    matching.filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)))
 }
 
 fn is_on(value: Option<String>) -> bool {
@@ -102,18 +104,20 @@ fn check_syntax(
 }
 
 fn amazon(builder: AmazonS3Builder, may_ask_instance: bool) -> Built {
-    let builder = builder.with_config(S3::Client(ClientConfigKey::Timeout), TIMEOUT);
+    let builder = builder
+        .with_http_connector(Connector)
+        .with_config(S3::Client(ClientConfigKey::Timeout), TIMEOUT);
     let mut builder =
         settings("AWS_").fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let get = |key| builder.get_config_value(&key);
     let has = |keys: &[S3]| keys.iter().all(|key| get(*key).is_some());
-    let ways: [&[S3]; 4] = [
+    let methods: [&[S3]; 4] = [
         &[S3::AccessKeyId, S3::SecretAccessKey],
         &[S3::WebIdentityTokenFile, S3::RoleArn],
         &[S3::ContainerCredentialsRelativeUri],
         &[S3::ContainerCredentialsFullUri, S3::ContainerAuthorizationTokenFile],
     ];
-    if !may_ask_instance && !ways.into_iter().any(has) && !is_on(get(S3::SkipSignature)) {
+    if !may_ask_instance && !methods.into_iter().any(has) && !is_on(get(S3::SkipSignature)) {
         return Err("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
     }
     let endpoint = get(S3::S3Endpoint).or(get(S3::Endpoint));
@@ -128,10 +132,12 @@ fn amazon(builder: AmazonS3Builder, may_ask_instance: bool) -> Built {
 }
 
 fn google(builder: GoogleCloudStorageBuilder, may_ask_instance: bool) -> Built {
-    let builder = builder.with_config(Google::Client(ClientConfigKey::Timeout), TIMEOUT);
-    let builder = variable("SERVICE_ACCOUNT")
-        .into_iter()
-        .fold(builder, GoogleCloudStorageBuilder::with_service_account_path);
+    let mut builder = builder
+        .with_http_connector(Connector)
+        .with_config(Google::Client(ClientConfigKey::Timeout), TIMEOUT);
+    if let Some(path) = variable("SERVICE_ACCOUNT") {
+        builder = builder.with_service_account_path(path);
+    }
     let mut builder =
         settings("GOOGLE_").fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let get = |key| builder.get_config_value(&key);
@@ -183,12 +189,14 @@ fn azure_tool_settings() -> Vec<(Azure, String)> {
 }
 
 fn azure(builder: MicrosoftAzureBuilder, may_ask_instance: bool) -> Built {
-    let builder = builder.with_config(Azure::Client(ClientConfigKey::Timeout), TIMEOUT);
+    let builder = builder
+        .with_http_connector(Connector)
+        .with_config(Azure::Client(ClientConfigKey::Timeout), TIMEOUT);
     let all = azure_tool_settings().into_iter().chain(settings("AZURE_"));
     let mut builder = all.fold(builder, |builder, (key, value)| builder.with_config(key, value));
     let get = |key| builder.get_config_value(&key);
     let has = |keys: &[Azure]| keys.iter().all(|key| get(*key).is_some());
-    let ways: [&[Azure]; 5] = [
+    let methods: [&[Azure]; 5] = [
         &[Azure::AccessKey],
         &[Azure::SasKey],
         &[Azure::Token],
@@ -199,14 +207,14 @@ fn azure(builder: MicrosoftAzureBuilder, may_ask_instance: bool) -> Built {
         .into_iter()
         .any(|key| is_on(get(key)));
     let asks_instance = get(Azure::CredentialType).is_some_and(|kind| kind == "managed_identity");
-    if !may_ask_instance && (asks_instance || !ways.into_iter().any(has) && !is_switched) {
-        return Err(
-            "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY, or AZURE_STORAGE_CONNECTION_STRING",
-        );
+    if !may_ask_instance && (asks_instance || !methods.into_iter().any(has) && !is_switched) {
+        return Err("AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY, or \
+                    AZURE_STORAGE_CONNECTION_STRING");
     }
     let syntax =
         check_syntax(&[get(Azure::Endpoint)], &[Azure::AccountName, Azure::Token].map(get));
-    let (endpoint, has_account) = (get(Azure::Endpoint), has(&[Azure::AccountName]));
+    let endpoint = get(Azure::Endpoint);
+    let has_account = has(&[Azure::AccountName]);
     // A shared access signature needs no account beside its endpoint, but the builder does.
     if endpoint.is_some() && !has_account && has(&[Azure::SasKey]) {
         builder = builder.with_account("unnamed");
@@ -220,7 +228,7 @@ fn azure(builder: MicrosoftAzureBuilder, may_ask_instance: bool) -> Built {
 /// `text` without the secrets of the environment, and without the query of any URL.
 pub(super) fn scrubbed(text: String) -> String {
     let is_secret = |name: &str| {
-        ["KEY", "SECRET", "TOKEN", "CONNECTION_STRING"].iter().any(|word| name.contains(word))
+        ["KEY", "SECRET", "TOKEN", "CONNECTION_STRING"].iter().any(|part| name.contains(part))
     };
     let is_ours =
         |name: &str| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| name.starts_with(prefix));
@@ -232,8 +240,8 @@ pub(super) fn scrubbed(text: String) -> String {
         .filter(|(key, _)| matches!(key, Azure::AccessKey | Azure::SasKey));
     let secrets = secrets.chain(parts.map(|(_, value)| value)).filter(|secret| secret.len() >= 4);
     let text = secrets.fold(text, |text, secret| text.replace(&secret, "***"));
-    let without_query = |word| {
-        if str::contains(word, "://") { word.split('?').next().unwrap_or(word) } else { word }
+    let without_query = |token| {
+        if str::contains(token, "://") { token.split('?').next().unwrap_or(token) } else { token }
     };
     text.split(' ').map(without_query).collect::<Vec<_>>().join(" ")
 }

@@ -4,6 +4,8 @@
 mod client;
 #[cfg(feature = "cloud")]
 mod credentials;
+#[cfg(feature = "cloud")]
+mod transport;
 
 use std::fmt;
 use std::sync::Arc;
@@ -32,44 +34,42 @@ impl Address {
                 Some((scheme @ ("s3" | "gs" | "az" | "abfss"), _)) => Err(Error::new(
                     "the destination's URL lacks a slash",
                     format!(
-                        "write it as {scheme}://BUCKET/FOLDER, or put ./ before a folder of that name"
+                        "write it as {scheme}://BUCKET/FOLDER, or put ./ before a folder of that \
+                         name"
                     ),
                 )),
                 _ => Ok(None),
             };
         };
-        let (scheme, (authority, prefix)) =
-            (scheme.to_ascii_lowercase(), rest.split_once('/').unwrap_or((rest, "")));
+        let scheme = scheme.to_ascii_lowercase();
+        let (authority, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let levels: Vec<_> = prefix.split('/').filter(|level| !level.is_empty()).collect();
         let is_azure = matches!(scheme.as_str(), "az" | "abfs" | "abfss");
         let is_plain =
             |c: char| c.is_ascii_alphanumeric() || "-._".contains(c) || c == '@' && is_azure;
-        let (message, help) = if !is_azure && !matches!(scheme.as_str(), "s3" | "gs") {
-            (
+        if !is_azure && !matches!(scheme.as_str(), "s3" | "gs") {
+            return Err(Error::new(
                 "this kind of URL is no destination",
-                "give a folder's path, or postgres://, s3://, gs://, az:// or abfss://; an endpoint goes in the environment, as AWS_ENDPOINT_URL",
-            )
-        } else if authority.is_empty() || !authority.chars().all(is_plain) || prefix.contains('?') {
-            (
+                "give a folder's path, or postgres://, s3://, gs://, az:// or abfss://; an \
+                 endpoint goes in the environment, as AWS_ENDPOINT_URL",
+            ));
+        }
+        if authority.is_empty() || !authority.chars().all(is_plain) || prefix.contains('?') {
+            return Err(Error::new(
                 "the destination's URL must be just a bucket and a folder",
                 "write it as s3://BUCKET/FOLDER; keys, tokens and endpoints go in the environment",
-            )
-        } else if levels
+            ));
+        }
+        if levels
             .iter()
             .any(|level| matches!(*level, "." | "..") || level.contains(char::is_control))
         {
-            (
+            return Err(Error::new(
                 "the destination's folder has `.`, `..` or a control character in it",
                 "write the folder's plain path",
-            )
-        } else {
-            return Ok(Some(Self {
-                scheme,
-                authority: authority.to_owned(),
-                prefix: levels.join("/"),
-            }));
-        };
-        Err(Error::new(message, help))
+            ));
+        }
+        Ok(Some(Self { scheme, authority: authority.to_owned(), prefix: levels.join("/") }))
     }
 }
 

@@ -75,7 +75,9 @@ impl Encoder for RecordEncoder {
             });
             groups.len() as u32 - 1
         });
-        let (group, values, notes) = (&mut groups[index as usize], row.values(), row.notes());
+        let group = &mut groups[index as usize];
+        let values = row.values();
+        let notes = row.notes();
         let mut spellings = notes.iter().skip(note::SPELLINGS);
         for ((value, field), classes) in values.iter().zip(&layout.fields).zip(&mut group.classes) {
             let spelling =

@@ -26,7 +26,10 @@ pub(super) fn record(catalog: &mut Database, paths: &[String]) -> Result<()> {
         )?;
         let mut insert =
             connection.prepare_cached("INSERT OR IGNORE INTO _rowcast_files VALUES (?1)")?;
-        paths.iter().try_for_each(|path| insert.execute([path]).map(drop))
+        for path in paths {
+            insert.execute([path])?;
+        }
+        Ok(())
     })
 }
 
@@ -49,7 +52,10 @@ pub(super) fn present(
     let asks = !cap.drops_oldest && all.len() + more > cap.files;
     let (present, gone): (VecDeque<_>, _) =
         all.into_iter().partition(|path| publisher.may_have(path, asks));
-    gone.iter().try_for_each(|path| forget(catalog, path)).map(|()| present)
+    for path in &gone {
+        forget(catalog, path)?;
+    }
+    Ok(present)
 }
 
 pub(super) fn forget(catalog: &mut Database, path: &str) -> Result<()> {

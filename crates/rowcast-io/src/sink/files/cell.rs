@@ -6,7 +6,7 @@ use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use rowcast::schema::Class;
 use rowcast::{Timestamp, Value};
 
-use super::dictionary::{DictionaryCache, Word};
+use super::dictionary::{DictionaryCache, DictionaryEntry};
 use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
 
 pub(super) const NO_WORD: u16 = u16::MAX;
@@ -111,7 +111,7 @@ pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> 
 
 /// Takes the next value off `bytes`.
 #[inline(always)]
-pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [Word]) -> Option<Cell<'a>> {
+pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [DictionaryEntry]) -> Option<Cell<'a>> {
     #[inline(always)]
     fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
         let (taken, rest) = bytes.split_first_chunk()?;
@@ -143,7 +143,10 @@ pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [Word]) -> Option<Cell
     })
 }
 
-pub(super) fn all<'a>(mut bytes: &'a [u8], words: &'a [Word]) -> impl Iterator<Item = Cell<'a>> {
+pub(super) fn all<'a>(
+    mut bytes: &'a [u8],
+    words: &'a [DictionaryEntry],
+) -> impl Iterator<Item = Cell<'a>> {
     std::iter::from_fn(move || decode(&mut bytes, words))
 }
 

@@ -9,16 +9,16 @@ const LONGEST: usize = 64;
 const MOST: usize = 8192;
 const REMEMBERED: usize = 1024;
 
-pub(super) type Word = Arc<[u8]>;
+pub(super) type DictionaryEntry = Arc<[u8]>;
 
-/// The words of all threads. It only grows.
+/// The entries of all threads. It only grows.
 #[derive(Clone, Default)]
 pub(super) struct Dictionary(Arc<Mutex<Numbered>>);
 
 #[derive(Default)]
 struct Numbered {
-    all: Arc<Vec<Word>>,
-    numbers: HashMap<Word, u16>,
+    all: Arc<Vec<DictionaryEntry>>,
+    numbers: HashMap<DictionaryEntry, u16>,
 }
 
 impl Dictionary {
@@ -27,16 +27,16 @@ impl Dictionary {
     }
 
     /// Those so far, by number.
-    pub fn all(&self) -> Arc<Vec<Word>> {
+    pub fn all(&self) -> Arc<Vec<DictionaryEntry>> {
         Arc::clone(&self.lock().all)
     }
 }
 
-/// One thread's way to the words.
+/// One thread's way to the entries.
 pub(super) struct DictionaryCache {
     dictionary: Dictionary,
-    known: HashMap<Word, u16>,
-    /// Hashes of texts seen once. Only the second sight makes a word, so unique texts take no room.
+    known: HashMap<DictionaryEntry, u16>,
+    /// Hashes of texts seen once. Only the second sight makes an entry, to leave out unique texts.
     seen: Box<[u64; REMEMBERED]>,
     is_full: bool,
 }
@@ -67,12 +67,12 @@ impl DictionaryCache {
             return None;
         }
         let Numbered { all, numbers } = &mut *self.dictionary.lock();
-        let word = Word::from(text);
-        let number = *numbers.entry(Arc::clone(&word)).or_insert_with(|| {
-            Arc::make_mut(all).push(Arc::clone(&word));
+        let entry = DictionaryEntry::from(text);
+        let number = *numbers.entry(Arc::clone(&entry)).or_insert_with(|| {
+            Arc::make_mut(all).push(Arc::clone(&entry));
             all.len() as u16 - 1
         });
-        self.known.insert(word, number);
+        self.known.insert(entry, number);
         self.is_full = all.len() >= MOST;
         Some(number)
     }

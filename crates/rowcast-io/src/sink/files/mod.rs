@@ -55,7 +55,7 @@ const SPILLED_BYTES: u64 = 4 << 30;
 const BOOKKEEPING_BYTES: usize = 48 << 20;
 
 struct Table {
-    form: &'static RecordSchema,
+    record_schema: &'static RecordSchema,
     /// The layouts of the rows that wait. A row names its own by its place here.
     shapes: Vec<Arc<Layout>>,
     by_layout: HashMap<usize, u32>,
@@ -158,15 +158,19 @@ impl FileSink {
 
     /// The table and the shape of a group's rows.
     fn admit(&mut self, group: &batch::Group) -> (usize, u32) {
-        let (route, layout) = (&group.route, &group.layout);
-        let index = *self
-            .by_name
-            .entry((route.dbms.clone(), route.table.clone(), layout.form))
-            .or_insert_with(|| {
-                let (shapes, by_layout, columns, ratio) = Default::default();
-                self.tables.push(Table { form: layout.form, shapes, by_layout, columns, ratio });
-                self.tables.len() - 1
+        let route = &group.route;
+        let layout = &group.layout;
+        let name = (route.dbms.clone(), route.table.clone(), layout.form);
+        let index = *self.by_name.entry(name).or_insert_with(|| {
+            self.tables.push(Table {
+                record_schema: layout.form,
+                shapes: Vec::new(),
+                by_layout: HashMap::default(),
+                columns: Columns::default(),
+                ratio: None,
             });
+            self.tables.len() - 1
+        });
         let table = &mut self.tables[index];
         let shape = *table.by_layout.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
             self.gathered.bookkeeping_bytes +=
@@ -174,7 +178,7 @@ impl FileSink {
             table.shapes.push(Arc::clone(layout));
             table.shapes.len() as u32 - 1
         });
-        if table.form.sorted_after.is_none() {
+        if table.record_schema.sorted_after.is_none() {
             table.columns.absorb(
                 shape as usize,
                 layout,
@@ -188,21 +192,15 @@ impl FileSink {
     fn partition(&mut self, table: usize, route: &Route, hour: i32) -> usize {
         let Gathered { partitions, by_period, by_folder, bookkeeping_bytes, .. } =
             &mut self.gathered;
-        *by_period
-            .entry((table, self.period.map_or(0, |hours| hour.div_euclid(hours))))
-            .or_insert_with(|| {
-                let folder = folder::path(&self.roller.files.file_settings, route, hour);
-                *bookkeeping_bytes += 2 * folder.len() + 400;
-                *by_folder.entry((table, folder.clone())).or_insert_with(|| {
-                    partitions.push(Partition {
-                        table,
-                        folder,
-                        queue: Queue::default(),
-                        last_row: 0,
-                    });
-                    partitions.len() - 1
-                })
+        let period = self.period.map_or(0, |hours| hour.div_euclid(hours));
+        *by_period.entry((table, period)).or_insert_with(|| {
+            let folder = folder::path(&self.roller.files.file_settings, route, hour);
+            *bookkeeping_bytes += 2 * folder.len() + 400;
+            *by_folder.entry((table, folder.clone())).or_insert_with(|| {
+                partitions.push(Partition { table, folder, queue: Queue::default(), last_row: 0 });
+                partitions.len() - 1
             })
+        })
     }
 
     /// Queues the rows of the admitted tables. Gives the partitions that it has touched.
@@ -219,11 +217,11 @@ impl FileSink {
             let Some((table, shape)) = shapes[group] else { continue };
             let index = match last_hours[group] {
                 Some((hour, index)) if hour == entry.hour => index,
-                _ => *touched.push_mut(self.partition(
-                    table,
-                    &records.groups[group].route,
-                    entry.hour,
-                )),
+                _ => {
+                    let index = self.partition(table, &records.groups[group].route, entry.hour);
+                    touched.push(index);
+                    index
+                }
             };
             last_hours[group] = Some((entry.hour, index));
             let partition = &mut self.gathered.partitions[index];
@@ -235,7 +233,7 @@ impl FileSink {
     }
 
     /// Writes the files that are full, and spills what memory is not to hold.
-    fn relieve(&mut self, touched: &[usize]) -> Result<()> {
+    fn roll_and_spill(&mut self, touched: &[usize]) -> Result<()> {
         let is_full = |&index: &usize| {
             let partition = &self.gathered.partitions[index];
             is_full(&self.roller.files, &self.tables[partition.table], &partition.queue)
@@ -246,18 +244,27 @@ impl FileSink {
                 None => self.roll(false)?,
             }
         }
-        let (Gathered { partitions, memory_bytes, .. }, spill) =
-            (&mut self.gathered, &mut self.roller.spill);
-        let spilled = if *memory_bytes > MEMORY_BYTES {
+        let spilled = self.spill(touched);
+        spilled.map_err(|error| {
+            Error::io("write a temporary file in", &self.roller.spill.folder, error)
+        })
+    }
+
+    fn spill(&mut self, touched: &[usize]) -> std::io::Result<()> {
+        let Gathered { partitions, memory_bytes, .. } = &mut self.gathered;
+        if *memory_bytes > MEMORY_BYTES {
             *memory_bytes = 0;
-            partitions.iter_mut().try_for_each(|partition| partition.queue.spill(spill, true))
-        } else {
-            touched.iter().try_for_each(|&index| match &mut partitions[index].queue {
-                queue if queue.bytes_in_memory() > QUEUE_BYTES => queue.spill(spill, false),
-                _ => Ok(()),
-            })
-        };
-        spilled.map_err(|error| Error::io("write a temporary file in", &spill.folder, error))
+            for partition in partitions.iter_mut() {
+                partition.queue.spill(&mut self.roller.spill, true)?;
+            }
+        }
+        for &index in touched {
+            let queue = &mut partitions[index].queue;
+            if queue.bytes_in_memory() > QUEUE_BYTES {
+                queue.spill(&mut self.roller.spill, false)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether all that was written is in files, so that a commit makes none.
@@ -282,7 +289,7 @@ impl Sink for FileSink {
         }
         let sizes = chunk.messages.iter().map(|message| message.size() as u64);
         self.gathered.input_bytes += sizes.sum::<u64>();
-        self.relieve(&touched).map(|()| Vec::new())
+        self.roll_and_spill(&touched).map(|()| Vec::new())
     }
 
     fn commit(&mut self, _: &Commit, _: &mut Tally) -> Result<()> {

@@ -51,7 +51,8 @@ impl Queue {
         self.memory
             .extend_from_slice(&(u64::from(shape) | (cells.len() as u64) << 32).to_le_bytes());
         self.memory.extend_from_slice(cells);
-        (self.rows, self.bytes) = (self.rows + 1, self.bytes + (HEADER + cells.len()) as u64);
+        self.rows += 1;
+        self.bytes += (HEADER + cells.len()) as u64;
         self.memory.capacity() - before
     }
 
@@ -79,16 +80,18 @@ impl Queue {
         mut count: u64,
         mut each: impl FnMut(u32, &[u8]),
     ) -> io::Result<()> {
-        let mut on_disk = Self { spilled: self.spilled.clone(), memory: Vec::new(), ..*self };
-        on_disk.taken = 0;
+        let mut on_disk =
+            Self { spilled: self.spilled.clone(), memory: Vec::new(), taken: 0, ..*self };
         while count > 0 && !on_disk.spilled.is_empty() {
             let (bytes, taken) = on_disk.take(spill, 1 << 20, count)?;
-            rows(&bytes).for_each(|(shape, cells)| each(shape, cells));
+            for (shape, cells) in rows(&bytes) {
+                each(shape, cells);
+            }
             count -= taken;
         }
-        rows(&self.memory[self.taken..])
-            .take(count as usize)
-            .for_each(|(shape, cells)| each(shape, cells));
+        for (shape, cells) in rows(&self.memory[self.taken..]).take(count as usize) {
+            each(shape, cells);
+        }
         Ok(())
     }
 
@@ -99,38 +102,44 @@ impl Queue {
         most_bytes: usize,
         most_rows: u64,
     ) -> io::Result<(Vec<u8>, u64)> {
-        let (mut bytes, mut count) = (Vec::with_capacity(most_bytes.min(self.bytes as usize)), 0);
+        let mut bytes = Vec::with_capacity(most_bytes.min(self.bytes as usize));
+        let mut count = 0;
         let fitting = |from: &[u8], room: usize, count: &mut u64| {
             let mut length = 0;
             for (_, cells) in rows(from) {
                 if *count == most_rows || *count > 0 && length + HEADER + cells.len() > room {
                     break;
                 }
-                (length, *count) = (length + HEADER + cells.len(), *count + 1);
+                length += HEADER + cells.len();
+                *count += 1;
             }
             length
         };
         while let Some((offset, left)) = self.spilled.front_mut() {
-            let (start, room) = (bytes.len(), most_bytes.saturating_sub(bytes.len()));
-            // A few rows must not cost a whole stretch each time, and a long one must be read whole.
+            let start = bytes.len();
+            let room = most_bytes.saturating_sub(bytes.len());
+            // A few rows must not cost a whole stretch, and a long one must be read whole.
             let usual = (self.bytes / self.rows.max(1) + 1)
                 .saturating_mul(2)
                 .saturating_mul(most_rows - count);
-            let (mut wanted, mut length) = (room.min(usual as usize).max(HEADER), 0);
+            let mut wanted = room.min(usual as usize).max(HEADER);
+            let mut length = 0;
             while length == 0 && bytes.len() - start < *left {
                 let read = bytes.len() - start;
                 let more = (wanted.min(*left) - read) as u64;
-                if spill
-                    .at(*offset + read as u64, |file| file.take(more).read_to_end(&mut bytes))?
-                    == 0
-                {
+                let append = |file: &mut File| file.take(more).read_to_end(&mut bytes);
+                if spill.at(*offset + read as u64, append)? == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
                 length = fitting(&bytes[start..], room, &mut count);
-                wanted = if count == 0 { wanted * 2 } else { break };
+                if count > 0 {
+                    break;
+                }
+                wanted *= 2;
             }
             bytes.truncate(start + length);
-            (*offset, *left) = (*offset + length as u64, *left - length);
+            *offset += length as u64;
+            *left -= length;
             if *left == 0 {
                 self.spilled.pop_front();
             } else if length == 0 {
@@ -147,7 +156,8 @@ impl Queue {
             self.memory.clear();
             self.taken = 0;
         }
-        (self.rows, self.bytes) = (self.rows - count, self.bytes - bytes.len() as u64);
+        self.rows -= count;
+        self.bytes -= bytes.len() as u64;
         Ok((bytes, count))
     }
 }
@@ -173,8 +183,10 @@ mod tests {
             steps in vec((0..300_usize, 0..6_u8, 1..400_usize, 1..9_u64), 1..60),
         ) {
             let folder = tempfile::tempdir().unwrap();
-            let (mut spill, mut queue) = (Spill::new(folder.path()), Queue::default());
-            let (mut pushed, mut taken) = (Vec::new(), Vec::new());
+            let mut spill = Spill::new(folder.path());
+            let mut queue = Queue::default();
+            let mut pushed = Vec::new();
+            let mut taken = Vec::new();
             let owned = |(shape, cells): (u32, &[u8])| (shape, cells.to_vec());
             for (n, &(length, action, most_bytes, most_rows)) in steps.iter().enumerate() {
                 pushed.push((n as u32, vec![n as u8; length]));
@@ -183,12 +195,14 @@ mod tests {
                     queue.spill(&mut spill, action == 0).unwrap();
                 } else if action == 2 {
                     let (bytes, count) = queue.take(&spill, most_bytes, most_rows).unwrap();
-                    assert!(count == 1 || (2..=most_rows).contains(&count) && bytes.len() <= most_bytes);
+                    let fits = (2..=most_rows).contains(&count) && bytes.len() <= most_bytes;
+                    assert!(count == 1 || fits);
                     taken.extend(rows(&bytes).map(owned));
                 }
             }
             assert_eq!(queue.rows as usize, pushed.len() - taken.len());
-            queue.peek(&spill, u64::MAX, |shape, cells| taken.push(owned((shape, cells)))).unwrap();
+            let collect = |shape, cells: &[u8]| taken.push(owned((shape, cells)));
+            queue.peek(&spill, u64::MAX, collect).unwrap();
             assert_eq!(taken, pushed);
         }
     }

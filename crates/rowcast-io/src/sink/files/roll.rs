@@ -48,30 +48,39 @@ impl Roller {
         partition: &mut Partition,
         most_bytes: u64,
     ) -> Result<Rolled> {
-        let (mut rows_left, queue) =
-            (self.files.file_settings.roll_rows.unwrap_or(u64::MAX), &mut partition.queue);
+        let mut rows_left = self.files.file_settings.roll_rows.unwrap_or(u64::MAX);
+        let queue = &mut partition.queue;
         let unreadable = |error| Error::io("read a temporary file in", &self.spill.folder, error);
-        let (mut own, mut noted, words) =
-            (Columns::default(), String::new(), self.dictionary.all());
-        if table.form.sorted_after.is_some() {
+        let mut file_columns = Columns::default();
+        let mut noted = String::new();
+        let dictionary = self.dictionary.all();
+        if table.record_schema.sorted_after.is_some() {
             let absorb = |shape: u32, cells: &[u8]| {
-                let classes = cell::all(cells, &words).map(Cell::classes);
-                own.absorb(shape as usize, &table.shapes[shape as usize], classes, &self.rules);
+                let classes = cell::all(cells, &dictionary).map(Cell::classes);
+                file_columns.absorb(
+                    shape as usize,
+                    &table.shapes[shape as usize],
+                    classes,
+                    &self.rules,
+                );
             };
             queue.peek(&self.spill, rows_left, absorb).map_err(unreadable)?;
         }
         if self.files.file_settings.naming == Naming::Noted {
             let name = |shape: u32, cells: &[u8]| {
                 let mut notes =
-                    cell::all(cells, &words).skip(table.shapes[shape as usize].fields.len());
+                    cell::all(cells, &dictionary).skip(table.shapes[shape as usize].fields.len());
                 noted = notes.next().map(|name| name.value().to_string()).unwrap_or_default();
             };
             queue.peek(&self.spill, 1, name).map_err(unreadable)?;
         }
-        let columns = if table.form.sorted_after.is_some() { &own } else { &table.columns };
-        let schema = columns.schema(&table.shapes, &words, table.form);
+        let columns =
+            if table.record_schema.sorted_after.is_some() { &file_columns } else { &table.columns };
+        let schema = columns.schema(&table.shapes, &dictionary, table.record_schema);
 
-        let (mut taken, mut size, mut small_groups) = (0, 0, 0);
+        let mut taken = 0;
+        let mut size = 0;
+        let mut small_groups = 0;
         let mut groups = |size: u64| -> io::Result<_> {
             let room = most_bytes.saturating_sub(size);
             let is_full = taken > 0 && room <= most_bytes / 10 || small_groups == SMALL_GROUPS;
@@ -86,15 +95,18 @@ impl Roller {
             small_groups += usize::from((bytes as u64) < GROUP_BYTES);
             let rows = rows_left.min((GROUP_CELLS / schema.columns.len()).max(1) as u64);
             let (group, count) = queue.take(&self.spill, bytes, rows)?;
-            (taken, rows_left) = (taken + group.len(), rows_left - count);
+            taken += group.len();
+            rows_left -= count;
             Ok(Some(group))
         };
-        let stem = partition.folder.clone() + &self.stem(table.form.mark, &noted);
+        let stem = partition.folder.clone() + &self.stem(table.record_schema.mark, &noted);
         let extension = format::extension(&self.files.file_settings);
         let is_unique = self.files.file_settings.naming != Naming::Noted;
         let file = self.publisher.stage(stem, extension, is_unique, |inner| {
             let mut out = Counted { inner, bytes: 0 };
-            format::write(&mut out, &schema, &self.files, &mut groups).map(|()| size = out.bytes)
+            format::write(&mut out, &schema, &self.files, &mut groups)?;
+            size = out.bytes;
+            Ok(())
         })?;
         Ok(Rolled { file, table: partition.table, ratio: size as f64 / taken as f64 })
     }

@@ -8,7 +8,7 @@ use rowcast::schema::{Class, Layout};
 use rowcast::text::write_string;
 
 use super::cell::{self, Cell, NO_WORD};
-use super::dictionary::Word;
+use super::dictionary::DictionaryEntry;
 use super::queue;
 use crate::sink::classes::{Classes, WIDE, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
@@ -56,7 +56,7 @@ impl Columns {
         rules: &Rules,
     ) {
         self.targets.resize(self.targets.len().max(shape + 1), None);
-        let targets = self.targets[shape].take().unwrap_or_else(|| self.aim(layout, rules));
+        let targets = self.targets[shape].take().unwrap_or_else(|| self.targets_of(layout, rules));
         for (&target, classes) in targets.iter().zip(classes) {
             let is_text = classes != 0 && Some(target) == self.extra;
             self.seen[target].classes |= if is_text { bit(Class::Text) } else { classes };
@@ -64,7 +64,7 @@ impl Columns {
         self.targets[shape] = Some(targets);
     }
 
-    fn aim(&mut self, layout: &Layout, rules: &Rules) -> Box<[usize]> {
+    fn targets_of(&mut self, layout: &Layout, rules: &Rules) -> Box<[usize]> {
         let names = stored_names(
             layout.fields.iter().map(|field| field.name.as_str()),
             &rules.reserved,
@@ -72,19 +72,21 @@ impl Columns {
         );
         let mut targets = Vec::with_capacity(names.len() + 1);
         for (field, name) in layout.fields.iter().zip(names) {
-            let ours =
+            let internal =
                 usize::from(self.extra.is_some()) + usize::from(self.by_name.contains_key(SOURCE));
             let fits = field.declared.is_some() && !field.is_starred()
-                || self.seen.len() - ours < rules.max_columns;
+                || self.seen.len() - internal < rules.max_columns;
             if fits || self.by_name.contains_key(&name) {
-                targets.push(self.column(name, field.declared.map(|own| own.class)));
+                targets.push(self.column(name, field.declared.map(|kind| kind.class)));
             } else {
-                self.extra = Some(self.column(EXTRA.to_owned(), None));
-                targets.extend(self.extra);
+                let extra = self.column(EXTRA.to_owned(), None);
+                self.extra = Some(extra);
+                targets.push(extra);
             }
         }
-        targets
-            .extend(layout.has_source.then(|| self.column(SOURCE.to_owned(), Some(Class::Text))));
+        if layout.has_source {
+            targets.push(self.column(SOURCE.to_owned(), Some(Class::Text)));
+        }
         targets.into()
     }
 
@@ -96,33 +98,33 @@ impl Columns {
     pub fn schema<'s>(
         &'s self,
         shapes: &'s [Arc<Layout>],
-        words: &'s [Word],
-        form: &'static RecordSchema,
+        dictionary: &'s [DictionaryEntry],
+        record_schema: &'static RecordSchema,
     ) -> Schema<'s> {
-        let is_kept =
+        let is_included =
             |&index: &usize| self.seen[index].classes != 0 || self.seen[index].declared.is_some();
-        let mut order: Vec<_> = (0..self.seen.len()).filter(is_kept).collect();
-        if let Some(sorted) = form.sorted_after.and_then(|fixed| order.get_mut(fixed..)) {
+        let mut order: Vec<_> = (0..self.seen.len()).filter(is_included).collect();
+        if let Some(sorted) = record_schema.sorted_after.and_then(|fixed| order.get_mut(fixed..)) {
             sorted.sort_by_key(|&index| &self.seen[index].name);
         }
         order.sort_by_key(|&index| {
-            [SOURCE, EXTRA].iter().position(|ours| *ours == self.seen[index].name)
+            [SOURCE, EXTRA].iter().position(|internal| *internal == self.seen[index].name)
         });
-        let mut places = vec![None; self.seen.len()];
-        order.iter().enumerate().for_each(|(place, &index)| places[index] = Some(place));
+        let mut positions = vec![None; self.seen.len()];
+        for (position, &index) in order.iter().enumerate() {
+            positions[index] = Some(position);
+        }
         let column = |&index: &usize| {
             let Seen { name, classes, declared } = &self.seen[index];
             let kind = Kind::of(if *classes == 0 { declared.map_or(0, bit) } else { *classes });
-            Column { name, kind, is_required: form.required.contains(&name.as_str()) }
+            Column { name, kind, is_required: record_schema.required.contains(&name.as_str()) }
         };
         let mut columns: Vec<_> = order.iter().map(column).collect();
         // No format has a file without a column, and a row of NULLs is still a row.
-        columns.extend(columns.is_empty().then_some(Column {
-            name: EXTRA,
-            kind: Kind::Text,
-            is_required: false,
-        }));
-        Schema { columns, form, gathered: self, shapes, words, places }
+        if columns.is_empty() {
+            columns.push(Column { name: EXTRA, kind: Kind::Text, is_required: false });
+        }
+        Schema { columns, record_schema, gathered: self, shapes, dictionary, positions }
     }
 }
 
@@ -163,12 +165,12 @@ pub(super) struct Column<'s> {
 pub(super) struct Schema<'s> {
     pub columns: Vec<Column<'s>>,
     #[cfg_attr(not(feature = "avro"), expect(dead_code))]
-    pub form: &'static RecordSchema,
+    pub record_schema: &'static RecordSchema,
     gathered: &'s Columns,
     shapes: &'s [Arc<Layout>],
-    words: &'s [Word],
+    dictionary: &'s [DictionaryEntry],
     /// Of each gathered column, among `columns`.
-    places: Vec<Option<usize>>,
+    positions: Vec<Option<usize>>,
 }
 
 impl Schema<'_> {
@@ -180,13 +182,14 @@ impl Schema<'_> {
         bytes: &[u8],
         mut each: impl FnMut(&[Cell<'_>], Option<&[u8]>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut cells, mut extra) = (vec![Cell::Null; self.columns.len()], Vec::new());
+        let mut cells = vec![Cell::Null; self.columns.len()];
+        let mut extra = Vec::new();
         for (shape, mut rest) in queue::rows(bytes) {
             cells.fill(Cell::Null);
             extra.clear();
             let targets = self.gathered.targets[shape as usize].as_deref().unwrap_or_default();
             for (field, &target) in targets.iter().enumerate() {
-                match (cell::decode(&mut rest, self.words), self.places[target]) {
+                match (cell::decode(&mut rest, self.dictionary), self.positions[target]) {
                     (None | Some(Cell::Null), _) | (_, None) => {}
                     (Some(cell), _) if Some(target) == self.gathered.extra => {
                         extra.push(if extra.is_empty() { b'{' } else { b',' });
@@ -194,14 +197,14 @@ impl Schema<'_> {
                         extra.push(b':');
                         cell.value().write_json(&mut extra);
                     }
-                    (Some(cell), Some(place)) => cells[place] = cell,
+                    (Some(cell), Some(position)) => cells[position] = cell,
                 }
             }
-            let line =
-                match (cell::decode(&mut rest, self.words), cell::decode(&mut rest, self.words)) {
-                    (_, Some(Cell::Text(line, _))) => Some(line),
-                    _ => None,
-                };
+            let _name = cell::decode(&mut rest, self.dictionary);
+            let line = match cell::decode(&mut rest, self.dictionary) {
+                Some(Cell::Text(line, _)) => Some(line),
+                _ => None,
+            };
             if extra.is_empty() {
                 each(&cells, line)?;
             } else {

@@ -46,7 +46,7 @@ impl Files {
 
     pub(super) fn traits(&self) -> Traits {
         let Some(cap) = self.file_settings.cap else { return Traits::default() };
-        // Under a limit on files, each is committed as it fills, so chunks must be smaller than one.
+        // Under a limit on files, each is committed as it fills, so a chunk must be smaller.
         let messages = if cap.drops_oldest { (self.roll_bytes() >> 13).max(1) } else { 1 };
         Traits {
             chunk_size: ChunkSize::AtMost(messages as usize),

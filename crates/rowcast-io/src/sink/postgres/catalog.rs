@@ -19,7 +19,12 @@ const FORMAT: i32 = 1;
 const SCHEMA: &str = "
     CREATE SCHEMA IF NOT EXISTS _rowcast;
     CREATE TABLE _rowcast.meta (key text PRIMARY KEY, value text NOT NULL);
-    CREATE TABLE _rowcast.loads (load text PRIMARY KEY, identity text NOT NULL, record text NOT NULL, changed bigint NOT NULL);
+    CREATE TABLE _rowcast.loads (
+      load text PRIMARY KEY,
+      identity text NOT NULL,
+      record text NOT NULL,
+      changed bigint NOT NULL
+    );
     CREATE INDEX ON _rowcast.loads (changed);
     CREATE TABLE _rowcast.offsets (stream text PRIMARY KEY, next bigint NOT NULL);
     CREATE TABLE _rowcast.indexes_owed (dbms text, tbl text, col text);
@@ -45,24 +50,22 @@ const SCHEMA: &str = "
     CREATE INDEX ON _rowcast.rejects (load, \"offset\") WHERE load IS NOT NULL";
 const REJECTS: &str =
     "SELECT *, (extract(epoch FROM received) * 1000000)::bigint AS micros FROM _rowcast.rejects";
-const FILTER: &str = "(cardinality($1::text[]) = 0 OR codes && $1) AND ($2::text IS NULL OR received < $2::text::timestamptz)";
+const FILTER: &str = "(cardinality($1::text[]) = 0 OR codes && $1) \
+                      AND ($2::text IS NULL OR received < $2::text::timestamptz)";
 
 /// Tells whether the schema is there, and refuses one that is newer.
-fn is_there(connection: &mut Connection) -> Result<bool> {
-    let sql = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = '_rowcast' AND relname = 'meta'";
+fn has_schema(connection: &mut Connection) -> Result<bool> {
+    let sql = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
+               WHERE nspname = '_rowcast' AND relname = 'meta'";
     if connection.query(sql, &[])?.is_empty() {
         return Ok(false);
     }
-    match connection
-        .query(
-            "SELECT value FROM _rowcast.meta WHERE key = 'format' AND value::int > $1",
-            &[&FORMAT],
-        )?
-        .first()
-    {
+    let sql = "SELECT value FROM _rowcast.meta WHERE key = 'format' AND value::int > $1";
+    match connection.query(sql, &[&FORMAT])?.first() {
         Some(newer) => {
             let message = format!(
-                "cannot use {}: it has format version {}, and this rowcast knows versions up to {FORMAT}",
+                "cannot use {}: it has format version {}, and this rowcast knows versions up to \
+                 {FORMAT}",
                 connection.server,
                 newer.get::<_, &str>(0)
             );
@@ -73,10 +76,10 @@ fn is_there(connection: &mut Connection) -> Result<bool> {
 }
 
 pub(super) fn make(connection: &mut Connection) -> Result<()> {
-    if is_there(connection)? {
+    if has_schema(connection)? {
         return Ok(());
     }
-    connection.define(|connection| match is_there(connection)? {
+    connection.run_ddl(|connection| match has_schema(connection)? {
         true => Ok(()),
         false => connection.run(&format!(
             "{SCHEMA}; INSERT INTO _rowcast.meta VALUES ('format', '{FORMAT}'), ('id', '{}')",
@@ -86,7 +89,7 @@ pub(super) fn make(connection: &mut Connection) -> Result<()> {
 }
 
 /// PostgreSQL's text has no NUL.
-fn clean(text: &str) -> String {
+fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
@@ -129,7 +132,7 @@ impl Server {
     /// The catalog of a store that is there.
     pub fn catalog(&self) -> Result<Box<dyn Catalog>> {
         let mut connection = Connection::open(self)?;
-        if !is_there(&mut connection)? {
+        if !has_schema(&mut connection)? {
             let help = "name the database that `rowcast run` wrote";
             return Err(Error::new(format!("there is no store in {self}"), help));
         }
@@ -185,7 +188,7 @@ impl Catalog for Connection {
         let sql = "SELECT load, record, txid_snapshot_xmin(txid_current_snapshot()) \
                    FROM _rowcast.loads WHERE identity = $1 AND changed >= $2";
         let seen = self.loads_seen;
-        let rows = self.query(sql, &[&clean(identity), &seen])?;
+        let rows = self.query(sql, &[&without_nul(identity), &seen])?;
         self.loads_seen = rows.first().map_or(seen, |row| row.get(2));
         let load = |row: &Row| {
             let id = row.try_get(0).ok()?;
@@ -197,7 +200,8 @@ impl Catalog for Connection {
     fn save_load(&mut self, StoredLoad { id, identity, record }: &StoredLoad) -> Result<()> {
         let sql = "INSERT INTO _rowcast.loads VALUES ($1, $2, $3, txid_current()) \
                    ON CONFLICT (load) DO UPDATE SET record = $3, changed = txid_current()";
-        self.change(sql, &[id, &clean(identity), &serde_json::json!(record).to_string()]).map(drop)
+        self.change(sql, &[id, &without_nul(identity), &serde_json::json!(record).to_string()])
+            .map(drop)
     }
 
     fn insert_reject(&mut self, reject: &StoredReject) -> Result<()> {
@@ -214,14 +218,14 @@ impl Catalog for Connection {
             &reject.load,
             &(reject.offset as i64),
             &reject.is_unfinished,
-            &clean(&reject.file),
+            &without_nul(&reject.file),
             &reject.line.map(|line| line as i64),
-            &reject.topic.as_deref().map(clean),
+            &reject.topic.as_deref().map(without_nul),
             &reject.received.as_micros(),
-            &reject.policy.as_deref().map(clean),
+            &reject.policy.as_deref().map(without_nul),
             &reject.flags.to_string(),
             &codes,
-            &reject.failures.first().map_or(String::new(), |first| clean(&first.message)),
+            &reject.failures.first().map_or(String::new(), |first| without_nul(&first.message)),
             &serde_json::json!(reject.failures).to_string(),
             &reject.is_partly_stored,
             &reject.is_replayable,
@@ -237,7 +241,8 @@ impl Catalog for Connection {
     fn rejects(&mut self, filter: &RejectFilter, ids: (i64, i64)) -> Result<Vec<StoredReject>> {
         let sql = format!(
             "SELECT * FROM (\
-             SELECT *, sum(octet_length(payload)) OVER (ORDER BY id) - octet_length(payload) AS before \
+             SELECT *, \
+               sum(octet_length(payload)) OVER (ORDER BY id) - octet_length(payload) AS before \
              FROM ({REJECTS} WHERE id > $3 AND id <= $4 AND {FILTER} ORDER BY id LIMIT 1000) r) r \
              WHERE before < 4000000 ORDER BY id"
         );

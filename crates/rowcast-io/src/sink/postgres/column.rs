@@ -23,13 +23,13 @@ const TYPES: [(&str, Classes); 8] = [
 pub(super) fn type_for(classes: Classes) -> &'static str {
     TYPES
         .iter()
-        .find(|(_, keeps)| classes != 0 && classes & !keeps == 0)
+        .find(|(_, accepted)| classes != 0 && classes & !accepted == 0)
         .map_or("text", |(name, _)| name)
 }
 
-/// What a type of rowcast's own keeps. Any other is left as it is, and so counts as keeping all.
-pub(super) fn kept_by(name: &str) -> Classes {
-    TYPES.iter().find(|(own, _)| *own == name).map_or(Classes::MAX, |(_, keeps)| *keeps)
+/// What a type that rowcast declares keeps. Any other is left as it is, and so counts as keeping all.
+pub(super) fn accepted_by(name: &str) -> Classes {
+    TYPES.iter().find(|(known, _)| *known == name).map_or(Classes::MAX, |(_, accepted)| *accepted)
 }
 
 /// A column's value as the text from which its wider type reads it, with all of its digits.

@@ -5,13 +5,22 @@ use postgres::types::ToSql;
 use postgres::{Client, Row, Statement};
 
 use super::Server;
+use super::pending::PendingCopies;
 use super::server::cause;
-use super::waiting::Waiting;
 use crate::model::{Error, ErrorKind, Result};
 
 const CACHED_STATEMENTS: usize = 256;
 /// Held by whoever changes a definition, so that two who make the same change both succeed.
-const DEFINING: &str = "SELECT pg_advisory_xact_lock(hashtext('rowcast'), 0)";
+const DDL_LOCK: &str = "SELECT pg_advisory_xact_lock(hashtext('rowcast'), 0)";
+
+/// A commit must be durable whatever the server's default is.
+const SESSION_SETUP: &str = "
+    SET client_min_messages = warning;
+    SET timezone = 'UTC';
+    SET extra_float_digits = 3;
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false)
+      WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) type Values<'v> = &'v [&'v (dyn ToSql + Sync)];
 
@@ -22,9 +31,9 @@ pub(super) struct Connection {
     pub is_in_transaction: bool,
     /// Rolling the transaction back would lose something.
     pub has_changes: bool,
-    has_mark: bool,
+    has_savepoint: bool,
     /// They are sent before anything that could tell.
-    pub waiting: Waiting,
+    pub pending: PendingCopies,
     /// Nobody is there to mend a table, so it must not hold up the others.
     pub is_unattended: bool,
     /// The loads that were changed before this transaction have been read.
@@ -46,18 +55,14 @@ impl Connection {
             statements: HashMap::default(),
             is_in_transaction: false,
             has_changes: false,
-            has_mark: false,
-            waiting: Waiting::default(),
+            has_savepoint: false,
+            pending: PendingCopies::default(),
             is_unattended: false,
             loads_seen: 0,
         };
-        // A commit must be durable whatever the server's default is.
-        connection.run(
-            "SET client_min_messages = warning; SET timezone = 'UTC'; SET extra_float_digits = 3; \
-             SET default_transaction_isolation = 'read committed'; \
-             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-        )?;
-        let sql = "SELECT own FROM current_setting('server_encoding') own WHERE own NOT IN ('UTF8', 'SQL_ASCII')";
+        connection.run(SESSION_SETUP)?;
+        let sql = "SELECT name FROM current_setting('server_encoding') name \
+                   WHERE name NOT IN ('UTF8', 'SQL_ASCII')";
         if let Some(row) = connection.query(sql, &[])?.first() {
             let message = format!(
                 "cannot use {server}: its encoding is {}, which cannot hold all text",
@@ -79,9 +84,9 @@ impl Connection {
         if self.statements.len() >= CACHED_STATEMENTS {
             self.statements.clear();
         }
-        self.client
-            .prepare(sql)
-            .inspect(|statement| _ = self.statements.insert(sql.to_owned(), statement.clone()))
+        let statement = self.client.prepare(sql)?;
+        self.statements.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
     }
 
     pub fn query(&mut self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
@@ -106,14 +111,14 @@ impl Connection {
     }
 
     /// Sets the savepoint `attempt`, in place of the last one.
-    pub fn mark(&mut self) -> Result<()> {
+    pub fn set_savepoint(&mut self) -> Result<()> {
         self.has_changes = true;
-        let is_first = !std::mem::replace(&mut self.has_mark, true);
+        let is_first = !std::mem::replace(&mut self.has_savepoint, true);
         self.run(if is_first { "SAVEPOINT attempt" } else { "RELEASE attempt; SAVEPOINT attempt" })
     }
 
-    pub fn send_waiting(&mut self, all: bool) -> Result<()> {
-        self.waiting.send(&mut self.client, all).map_err(|error| {
+    pub fn send_pending(&mut self, all: bool) -> Result<()> {
+        self.pending.send(&mut self.client, all).map_err(|error| {
             match self.server.failure(&error) {
                 // These rows can no longer be told apart.
                 failure if failure.kind() == ErrorKind::Refused => {
@@ -125,26 +130,27 @@ impl Connection {
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        self.send_waiting(true)?;
-        (self.has_changes, self.has_mark) = (false, false);
+        self.send_pending(true)?;
+        self.has_changes = false;
+        self.has_savepoint = false;
         if std::mem::take(&mut self.is_in_transaction) { self.run("COMMIT") } else { Ok(()) }
     }
 
     /// Changes definitions. Where it can, it does so in a transaction of its own, which holds no
     /// lock that another writer could be waiting for.
-    pub fn define(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.send_waiting(true)?;
+    pub fn run_ddl(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.send_pending(true)?;
         if !self.has_changes {
             self.commit()?;
         }
         self.begin()?;
-        self.run(DEFINING)?;
-        self.undoably(change)?;
+        self.run(DDL_LOCK)?;
+        self.in_savepoint(change)?;
         if self.has_changes { Ok(()) } else { self.commit() }
     }
 
     /// Where a step fails for its table's sake, the transaction can go on.
-    pub fn undoably(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn in_savepoint(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.run("SAVEPOINT step")?;
         match step(self) {
             Ok(()) => self.run("RELEASE step"),
@@ -157,14 +163,13 @@ impl Connection {
 
     pub fn fault(&self, error: &postgres::Error) -> Fault {
         // Cardinality, data, constraints, limits, and what a trigger raises.
-        match error.code().map(|code| &code.code()[..2]) {
-            Some("21" | "22" | "23" | "54" | "P0") => Fault::Refused(cause(error)),
-            _ => match self.server.failure(error) {
-                failure if failure.kind() == ErrorKind::Refused && self.is_unattended => {
-                    Fault::Refused(cause(error))
-                }
-                failure => Fault::Failed(failure),
-            },
+        let class = error.code().map(|code| &code.code()[..2]);
+        let is_caused_by_rows = matches!(class, Some("21" | "22" | "23" | "54" | "P0"));
+        let failure = self.server.failure(error);
+        if is_caused_by_rows || failure.kind() == ErrorKind::Refused && self.is_unattended {
+            Fault::Refused(cause(error))
+        } else {
+            Fault::Failed(failure)
         }
     }
 }

@@ -11,18 +11,18 @@ use serde_json::Map;
 
 use super::connection::{Connection, Fault};
 use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
+use super::pending::PIECE_BYTES;
 use super::rounding::Rounding;
-use super::table::{Table, key_of, listed};
-use super::waiting::PIECE_BYTES;
+use super::table::{Table, key_of};
 use crate::model::Result;
-use crate::sink::names::{EXTRA, quoted};
+use crate::sink::names::{EXTRA, quoted, quoted_list};
 use crate::sink::rows::{Cell, Group};
 use crate::sink::sqlite::extra_json;
 
 const MISFIT: &str = "a value is not of its column's type";
 
 /// Where the cells of one layout go.
-struct Aim<'g> {
+struct Mapping<'g> {
     layout: &'g Layout,
     /// For each of the columns, its cell.
     cells: Vec<Option<usize>>,
@@ -32,8 +32,8 @@ struct Aim<'g> {
 }
 
 struct Row<'g> {
-    place: usize,
-    aim: usize,
+    position: usize,
+    mapping: usize,
     cells: &'g [Cell],
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Insertion<'g> {
     text: &'g [u8],
     /// Those that any of the rows has.
     columns: Vec<String>,
-    aims: Vec<Aim<'g>>,
+    mappings: Vec<Mapping<'g>>,
     /// Each row's place in its group, and why.
     pub refused: Vec<(usize, String)>,
     pub conflicts: u64,
@@ -53,90 +53,107 @@ impl<'g> Insertion<'g> {
     pub fn run(
         connection: &mut Connection,
         table: &'g Table,
-        (group, text): (&'g Group, &'g [u8]),
+        group: &'g Group,
+        text: &'g [u8],
         names: &[Arc<[String]>],
     ) -> Result<Self> {
-        let (columns, aims, refused, conflicts) = Default::default();
-        let mut insertion = Self { table, text, columns, aims, refused, conflicts };
+        let mut insertion = Self {
+            table,
+            text,
+            columns: Vec::new(),
+            mappings: Vec::new(),
+            refused: Vec::new(),
+            conflicts: 0,
+        };
         if table.takes_any_row {
             // With all of its columns, every batch has the same statement.
             insertion.columns.extend(table.types.keys().cloned());
             insertion.columns.sort();
         }
-        let mut rows = insertion.aim(group, names);
+        let mut rows = insertion.map_rows(group, names);
         let roundings: Vec<_> = insertion
             .columns
             .iter()
-            .map(|name| Rounding::of(&table.types[name], table.is_own))
+            .map(|name| Rounding::of(&table.types[name], table.is_managed))
             .collect();
         let has_nul = memchr::memchr(0, text).is_some();
-        let may_object = has_nul || roundings.iter().any(|own| !matches!(own, Rounding::None));
-        rows.retain(|row| {
-            let cause = may_object.then(|| insertion.objection(row, &roundings, has_nul)).flatten();
-            cause.map(|cause| insertion.refused.push((row.place, cause))).is_none()
-        });
+        if has_nul || roundings.iter().any(|rounding| !matches!(rounding, Rounding::None)) {
+            rows.retain(|row| {
+                let Some(cause) = insertion.refusal(row, &roundings, has_nul) else { return true };
+                insertion.refused.push((row.position, cause));
+                false
+            });
+        }
         if let Some(types) = insertion.binary_types().filter(|_| table.takes_any_row) {
-            insertion.leave_waiting(connection, &rows, &types);
+            insertion.defer_copy(connection, &rows, &types);
             return Ok(insertion);
         }
         let same_rule: Vec<_> = rows
             .chunk_by(|a, b| {
-                a.aim == b.aim || insertion.aims[a.aim].rule == insertion.aims[b.aim].rule
+                a.mapping == b.mapping
+                    || insertion.mappings[a.mapping].rule == insertion.mappings[b.mapping].rule
             })
             .collect();
-        same_rule.into_iter().try_for_each(|rows| insertion.send(connection, rows))?;
+        for rows in same_rule {
+            insertion.send(connection, rows)?;
+        }
         Ok(insertion)
     }
 
-    fn aim(&mut self, group: &'g Group, names: &[Arc<[String]>]) -> Vec<Row<'g>> {
-        let (mut rows, mut rest) = (Vec::with_capacity(group.rows.len()), group.cells.as_slice());
-        let (mut places, mut by_layout) =
-            (HashMap::from_iter(self.columns.iter().cloned().zip(0..)), HashMap::default());
+    fn map_rows(&mut self, group: &'g Group, names: &[Arc<[String]>]) -> Vec<Row<'g>> {
+        let mut rows = Vec::with_capacity(group.rows.len());
+        let mut rest = group.cells.as_slice();
+        let mut positions = HashMap::from_iter(self.columns.iter().cloned().zip(0..));
+        let mut by_layout = HashMap::default();
         for (run, names) in group.runs.iter().zip(names) {
-            let aim = *by_layout.entry(Arc::as_ptr(&run.layout).addr()).or_insert_with(|| {
+            let mapping = *by_layout.entry(Arc::as_ptr(&run.layout).addr()).or_insert_with(|| {
                 let rule = run
                     .layout
                     .key
                     .as_ref()
                     .map(|(key, _)| (key_of(&run.layout, names), key.on_conflict));
-                let mut aim =
-                    Aim { layout: &run.layout, cells: Vec::new(), extra: Vec::new(), rule };
+                let mut mapping =
+                    Mapping { layout: &run.layout, cells: Vec::new(), extra: Vec::new(), rule };
                 for (cell, name) in names.iter().enumerate() {
                     if !self.table.types.contains_key(name) {
-                        aim.extra.push(cell);
+                        mapping.extra.push(cell);
                         continue;
                     }
-                    let place = *places.entry(name.clone()).or_insert(self.columns.len());
-                    self.columns.extend((place == self.columns.len()).then(|| name.clone()));
-                    aim.cells.resize(self.columns.len().max(aim.cells.len()), None);
-                    aim.cells[place] = Some(cell);
+                    let position = *positions.entry(name.clone()).or_insert(self.columns.len());
+                    if position == self.columns.len() {
+                        self.columns.push(name.clone());
+                    }
+                    mapping.cells.resize(self.columns.len().max(mapping.cells.len()), None);
+                    mapping.cells[position] = Some(cell);
                 }
-                self.aims.push(aim);
-                self.aims.len() - 1
+                self.mappings.push(mapping);
+                self.mappings.len() - 1
             });
             for _ in 0..run.rows {
                 rows.push(Row {
-                    place: rows.len(),
-                    aim,
+                    position: rows.len(),
+                    mapping,
                     cells: rest.split_off(..names.len()).unwrap_or_default(),
                 });
             }
         }
-        self.aims.iter_mut().for_each(|aim| aim.cells.resize(self.columns.len(), None));
-        let has_extra = self.table.types.contains_key(EXTRA);
-        // With no column at all, any one that may be NULL will do.
-        let last = if has_extra {
-            Some(EXTRA)
-        } else {
-            self.table.types.keys().min().map(String::as_str).filter(|_| self.columns.is_empty())
-        };
-        self.columns.extend(last.map(str::to_owned));
+        for mapping in &mut self.mappings {
+            mapping.cells.resize(self.columns.len(), None);
+        }
+        if self.table.types.contains_key(EXTRA) {
+            self.columns.push(EXTRA.to_owned());
+        } else if self.columns.is_empty()
+            && let Some(first) = self.table.types.keys().min()
+        {
+            // With no column at all, any one that may be NULL will do.
+            self.columns.push(first.clone());
+        }
         rows
     }
 
     /// Why a row is not even sent.
-    fn objection(&self, row: &Row<'_>, roundings: &[Rounding], has_nul: bool) -> Option<String> {
-        let mut cells = self.aims[row.aim].cells.iter().zip(roundings).zip(&self.columns);
+    fn refusal(&self, row: &Row<'_>, roundings: &[Rounding], has_nul: bool) -> Option<String> {
+        let mut cells = self.mappings[row.mapping].cells.iter().zip(roundings).zip(&self.columns);
         cells.find_map(|((cell, rounding), name)| match row.cells[(*cell)?] {
             cell if rounding.changes(cell, self.text) => Some(format!(
                 "the column `{name}` is {}, which would change the value",
@@ -152,8 +169,8 @@ impl<'g> Insertion<'g> {
     /// Halves the rows until those that fail are alone.
     fn send(&mut self, connection: &mut Connection, rows: &[Row<'_>]) -> Result<()> {
         let Some(first) = rows.first() else { return Ok(()) };
-        connection.mark()?;
-        let sent = match &self.aims[first.aim].rule {
+        connection.set_savepoint()?;
+        let sent = match &self.mappings[first.mapping].rule {
             Some((key, on_conflict)) => self.upsert(connection, rows, key, *on_conflict),
             None => self.copy(connection, rows).map(|()| 0),
         };
@@ -163,9 +180,10 @@ impl<'g> Insertion<'g> {
             Err(Fault::Refused(cause)) => {
                 connection.run("ROLLBACK TO attempt")?;
                 match rows.split_at(rows.len() / 2) {
-                    ([], _) => self.refused.push((first.place, cause)),
+                    ([], _) => self.refused.push((first.position, cause)),
                     (before, after) => {
-                        self.send(connection, before).and_then(|()| self.send(connection, after))?
+                        self.send(connection, before)?;
+                        self.send(connection, after)?;
                     }
                 }
             }
@@ -174,16 +192,16 @@ impl<'g> Insertion<'g> {
     }
 
     fn extra(&self, row: &Row<'_>) -> Option<String> {
-        let aim = &self.aims[row.aim];
-        extra_json(aim.layout, &aim.extra, row.cells, self.text)
+        let mapping = &self.mappings[row.mapping];
+        extra_json(mapping.layout, &mapping.extra, row.cells, self.text)
     }
 
     fn write_text_row(&self, out: &mut Vec<u8>, row: &Row<'_>) {
-        let aim = &self.aims[row.aim];
-        for cell in &aim.cells {
+        let mapping = &self.mappings[row.mapping];
+        for cell in &mapping.cells {
             write_field(out, cell.map_or(Cell::Null, |cell| row.cells[cell]), self.text);
         }
-        if aim.cells.len() < self.columns.len() {
+        if mapping.cells.len() < self.columns.len() {
             let json = self.extra(row).unwrap_or_default();
             let cell = if json.is_empty() {
                 Cell::Null
@@ -198,19 +216,20 @@ impl<'g> Insertion<'g> {
 
     fn write_binary_row(&self, out: &mut Vec<u8>, row: &Row<'_>, types: &[Binary]) -> Option<()> {
         out.extend_from_slice(&(types.len() as u16).to_be_bytes());
-        let mut cells = self.aims[row.aim]
+        let mut cells = self.mappings[row.mapping]
             .cells
             .iter()
             .map(|cell| cell.map_or(Cell::Null, |cell| row.cells[cell]));
-        types
-            .iter()
-            .try_for_each(|own| own.write(out, cells.next().unwrap_or(Cell::Null), self.text))
+        for binary in types {
+            binary.write(out, cells.next().unwrap_or(Cell::Null), self.text)?;
+        }
+        Some(())
     }
 
-    /// Only a table of our own has been made to fit each value.
+    /// Only a managed table has been made to fit each value.
     fn binary_types(&self) -> Option<Vec<Binary>> {
         let binary = |name| {
-            Binary::of(&self.table.types[name]).filter(|_| self.table.is_own && name != EXTRA)
+            Binary::of(&self.table.types[name]).filter(|_| self.table.is_managed && name != EXTRA)
         };
         self.columns.iter().map(binary).collect()
     }
@@ -219,20 +238,20 @@ impl<'g> Insertion<'g> {
         format!(
             "COPY {} ({}) FROM STDIN (FORMAT {format})",
             self.table.path(),
-            listed(&self.columns)
+            quoted_list(&self.columns)
         )
     }
 
-    fn leave_waiting(&mut self, connection: &mut Connection, rows: &[Row<'_>], types: &[Binary]) {
+    fn defer_copy(&mut self, connection: &mut Connection, rows: &[Row<'_>], types: &[Binary]) {
         connection.has_changes = true;
-        let waiting = connection.waiting.of(self.copy_sql("binary"));
+        let pending = connection.pending.of(self.copy_sql("binary"));
         for row in rows {
-            let start = waiting.bytes.len();
-            if self.write_binary_row(&mut waiting.bytes, row, types).is_some() {
-                waiting.count += 1;
+            let start = pending.bytes.len();
+            if self.write_binary_row(&mut pending.bytes, row, types).is_some() {
+                pending.count += 1;
             } else {
-                waiting.bytes.truncate(start);
-                self.refused.push((row.place, MISFIT.to_owned()));
+                pending.bytes.truncate(start);
+                self.refused.push((row.position, MISFIT.to_owned()));
             }
         }
     }
@@ -247,7 +266,8 @@ impl<'g> Insertion<'g> {
             if types.is_some() { ("binary", BINARY_START, BINARY_END) } else { ("text", b"", b"") };
         let sql = self.copy_sql(format);
         let sent = connection.prepared(&sql).and_then(|statement| {
-            let (mut stream, mut piece) = (connection.client.copy_in(&statement)?, start.to_vec());
+            let mut stream = connection.client.copy_in(&statement)?;
+            let mut piece = start.to_vec();
             for row in rows {
                 match &types {
                     Some(types) if self.write_binary_row(&mut piece, row, types).is_none() => {
@@ -269,8 +289,7 @@ impl<'g> Insertion<'g> {
         sent.map(drop).ok_or_else(|| Fault::Refused(MISFIT.to_owned()))
     }
 
-    /// One statement cannot change a row twice, so rows with one key are first made one, in their
-    /// order. Gives the number of conflicts.
+    /// Gives the number of conflicts.
     fn upsert(
         &self,
         connection: &mut Connection,
@@ -278,38 +297,47 @@ impl<'g> Insertion<'g> {
         key: &[String],
         on_conflict: OnConflict,
     ) -> std::result::Result<u64, Fault> {
+        let json = self.deduplicated(rows, key, on_conflict).to_string();
+        let sql = self.upsert_sql(key, on_conflict);
+        let answer = connection
+            .prepared(&sql)
+            .and_then(|statement| connection.client.query_one(&statement, &[&json]));
+        let inserted: i64 = answer.map_err(|error| connection.fault(&error))?.get(0);
+        Ok(rows.len() as u64 - inserted as u64)
+    }
+
+    /// One statement cannot change a row twice, so rows with one key are made one, in their order.
+    fn deduplicated(
+        &self,
+        rows: &[Row<'_>],
+        key: &[String],
+        on_conflict: OnConflict,
+    ) -> serde_json::Value {
         // In the order of their keys, two writers' rows do not deadlock.
-        let mut by_key = BTreeMap::<_, Map<_, _>>::new();
+        let mut by_key = BTreeMap::<Vec<_>, Map<_, _>>::new();
         for row in rows {
-            let cells = self.aims[row.aim].cells.iter().zip(&self.columns);
-            let mut object: Map<_, _> = cells
-                .filter_map(|(cell, name)| {
-                    Some((name.clone(), as_text(row.cells[(*cell)?], self.text)?.into()))
-                })
-                .collect();
-            object.extend(
-                self.extra(row)
-                    .and_then(|json| Some((EXTRA.to_owned(), serde_json::from_str(&json).ok()?))),
-            );
-            match (
-                by_key.entry(Vec::from_iter(
-                    key.iter().map(|name| object.get(name).map(ToString::to_string)),
-                )),
-                on_conflict,
-            ) {
+            let mut object = Map::new();
+            for (cell, name) in self.mappings[row.mapping].cells.iter().zip(&self.columns) {
+                if let Some(text) = cell.and_then(|cell| as_text(row.cells[cell], self.text)) {
+                    object.insert(name.clone(), text.into());
+                }
+            }
+            if let Some(extra) = self.extra(row).and_then(|json| serde_json::from_str(&json).ok()) {
+                object.insert(EXTRA.to_owned(), extra);
+            }
+            let key_values = key.iter().map(|name| object.get(name).map(ToString::to_string));
+            match (by_key.entry(key_values.collect()), on_conflict) {
                 (Entry::Vacant(new), _) => _ = new.insert(object),
                 (Entry::Occupied(_), OnConflict::Ignore) => {}
                 (Entry::Occupied(mut old), OnConflict::Replace) => _ = old.insert(object),
                 (Entry::Occupied(mut old), OnConflict::Merge) => merge(old.get_mut(), object),
             }
         }
-        let change = |name: &String| match (on_conflict, name.as_str()) {
-            (OnConflict::Merge, EXTRA) => {
-                format!("{0} = coalesce(t.{0} || excluded.{0}, excluded.{0}, t.{0})", quoted(name))
-            }
-            (OnConflict::Merge, _) => format!("{0} = coalesce(excluded.{0}, t.{0})", quoted(name)),
-            _ => format!("{0} = excluded.{0}", quoted(name)),
-        };
+        by_key.into_values().collect()
+    }
+
+    /// What `DO UPDATE` sets.
+    fn assignments(&self, key: &[String], on_conflict: OnConflict) -> Vec<String> {
         let mut changed: Vec<_> = match on_conflict {
             OnConflict::Ignore => Vec::new(),
             OnConflict::Replace => {
@@ -319,38 +347,49 @@ impl<'g> Insertion<'g> {
         };
         changed.retain(|name| !key.contains(name));
         changed.sort();
-        let action = match changed.into_iter().map(change).collect::<Vec<_>>().join(", ") {
-            none if none.is_empty() => "NOTHING".to_owned(),
-            changes => format!("UPDATE SET {changes}"),
+        let assignment = |name: &String| match (on_conflict, name.as_str()) {
+            (OnConflict::Merge, EXTRA) => {
+                format!("{0} = coalesce(t.{0} || excluded.{0}, excluded.{0}, t.{0})", quoted(name))
+            }
+            (OnConflict::Merge, _) => format!("{0} = coalesce(excluded.{0}, t.{0})", quoted(name)),
+            _ => format!("{0} = excluded.{0}", quoted(name)),
         };
+        changed.into_iter().map(assignment).collect()
+    }
+
+    /// It takes the rows as JSON, and counts those that are new.
+    fn upsert_sql(&self, key: &[String], on_conflict: OnConflict) -> String {
         // As in a COPY, the text for a column of JSON is read as JSON.
         let value = |name: &String| match self.table.types[name].as_str() {
-            own @ ("json" | "jsonb") if name != EXTRA => {
-                format!("({} #>> '{{}}')::{own}", quoted(name))
+            json @ ("json" | "jsonb") if name != EXTRA => {
+                format!("({} #>> '{{}}')::{json}", quoted(name))
             }
             _ => quoted(name),
         };
         let values = Vec::from_iter(self.columns.iter().map(value)).join(", ");
-        let (path, columns, key_columns) = (self.table.path(), listed(&self.columns), listed(key));
-        let count = match action.as_str() {
-            "NOTHING" => "done".to_owned(),
+        let path = self.table.path();
+        let columns = quoted_list(&self.columns);
+        let key_columns = quoted_list(key);
+        let assignments = self.assignments(key, on_conflict).join(", ");
+        let (action, new_rows) = if assignments.is_empty() {
+            ("NOTHING".to_owned(), "done".to_owned())
+        } else {
+            let sent_key = Vec::from_iter(key.iter().map(|name| quoted(name))).join(", sent.");
             // This sees the table as it was before.
-            _ => format!(
-                "sent WHERE NOT EXISTS (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{}) OFFSET 0)",
-                Vec::from_iter(key.iter().map(|name| quoted(name))).join(", sent.")
-            ),
+            let new_rows = format!(
+                "sent WHERE NOT EXISTS \
+                 (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{sent_key}) OFFSET 0)"
+            );
+            (format!("UPDATE SET {assignments}"), new_rows)
         };
-        let sql = format!(
-            "WITH sent AS (SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json)), \
-             done AS (INSERT INTO {path} AS t ({columns}) SELECT {values} FROM sent ON CONFLICT ({key_columns}) DO {action} RETURNING 1) \
-             SELECT count(*) FROM {count}"
-        );
-        let json = serde_json::Value::from_iter(by_key.into_values()).to_string();
-        let new = connection
-            .prepared(&sql)
-            .and_then(|statement| connection.client.query_one(&statement, &[&json]));
-        Ok(rows.len() as u64
-            - new.map_err(|error| connection.fault(&error))?.get::<_, i64>(0) as u64)
+        format!(
+            "WITH sent AS (\
+               SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json)), \
+             done AS (\
+               INSERT INTO {path} AS t ({columns}) SELECT {values} FROM sent \
+               ON CONFLICT ({key_columns}) DO {action} RETURNING 1) \
+             SELECT count(*) FROM {new_rows}"
+        )
     }
 }
 

@@ -8,10 +8,10 @@ mod connection;
 mod contract;
 mod field;
 mod insert;
+mod pending;
 mod rounding;
 mod server;
 mod table;
-mod waiting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,8 +46,8 @@ struct Bound<'g> {
 
 #[derive(PartialEq, Eq)]
 enum Fit {
-    Held,
-    /// It was changed to fit, and is no longer held.
+    Locked,
+    /// It was changed to fit, and is no longer locked.
     Changed,
     Refused(String),
 }
@@ -97,7 +97,8 @@ impl Postgres {
     /// The names of the columns of each run.
     fn names_of(&mut self, group: &Group) -> Vec<Names> {
         if self.cached_fields > CACHED_FIELDS {
-            (self.names, self.cached_fields) = Default::default();
+            self.names = HashMap::default();
+            self.cached_fields = 0;
         }
         let names = |layout: &Arc<Layout>| {
             let (_, names) = self.names.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
@@ -126,18 +127,18 @@ impl Postgres {
         let Bound { key, group, names, .. } = bound;
         let mut fit = Fit::Changed;
         while fit == Fit::Changed {
-            fit = self.ready(bound)?;
+            fit = self.prepare_table(bound)?;
         }
         let failed = match fit {
             // A column that is sent for one row would be NULL, and not its default, in the others.
-            Fit::Held if self.tables[key].has_defaults && group.runs.len() > 1 => {
+            Fit::Locked if self.tables[key].has_defaults && group.runs.len() > 1 => {
                 return self.store_in_parts(group, usize::MAX, text);
             }
             Fit::Refused(_) if group.rows.len() > 1 => return self.store_in_parts(group, 1, text),
             Fit::Refused(cause) => vec![(0, cause)],
             _ => {
                 let table = &self.tables[key];
-                let done = Insertion::run(&mut self.connection, table, (group, text), names)?;
+                let done = Insertion::run(&mut self.connection, table, group, text, names)?;
                 self.conflicts += done.conflicts;
                 done.refused
             }
@@ -159,20 +160,20 @@ impl Postgres {
         Ok(())
     }
 
-    /// Holds a table, and makes it fit.
-    fn ready(&mut self, Bound { key, needs, .. }: &Bound<'_>) -> Result<Fit> {
+    /// Locks a table, and makes it fit.
+    fn prepare_table(&mut self, Bound { key, needs, .. }: &Bound<'_>) -> Result<Fit> {
         let Self { connection, settings, tables, failed_changes, .. } = self;
         let table = tables.entry(key.clone()).or_insert_with(|| Table::new(key.clone()));
-        let held = table.hold(connection);
-        if held.is_ok() && table.fits(needs, settings) {
-            return Ok(Fit::Held);
+        let locked = table.lock(connection);
+        if locked.is_ok() && table.fits(needs, settings) {
+            return Ok(Fit::Locked);
         }
         let attempt = table.attempt(needs, settings);
         if let Some(cause) = failed_changes.get(&attempt) {
             return Ok(Fit::Refused(cause.clone()));
         }
         let fit = |connection: &mut Connection| table.fit(connection, needs, settings);
-        let changed = held.and_then(|()| connection.define(fit));
+        let changed = locked.and_then(|()| connection.run_ddl(fit));
         let path = table.path();
         let fits = table.fits(needs, settings);
         release(tables);
@@ -192,10 +193,10 @@ impl Postgres {
     }
 }
 
-/// Notes that the transaction which held them has ended.
+/// Notes that the transaction which locked them has ended.
 fn release(tables: &mut BTreeMap<TableName, Table>) {
     for table in tables.values_mut() {
-        table.is_held = false;
+        table.is_locked = false;
     }
 }
 
@@ -224,17 +225,17 @@ impl Sink for Postgres {
         self.failed_changes.clear();
         let mut groups = self.bind_admitted(&batch)?;
         groups.sort_by(|a, b| a.key.cmp(&b.key));
-        // A change of definition may end the transaction, and with it the hold on each table.
+        // A change of definition may end the transaction, and with it the lock on each table.
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             for bound in &groups {
-                has_changed |= self.ready(bound)? == Fit::Changed;
+                has_changed |= self.prepare_table(bound)? == Fit::Changed;
             }
         }
         for bound in &groups {
             self.store(bound, &batch.rows::<Rows>()?.text)?;
         }
-        self.connection.send_waiting(false)?;
+        self.connection.send_pending(false)?;
         Ok(std::mem::take(&mut self.refusals))
     }
 

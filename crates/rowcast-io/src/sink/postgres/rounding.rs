@@ -1,6 +1,6 @@
 //! How a column that someone else has typed would change a value without complaint.
 
-use super::column::kept_by;
+use super::column::accepted_by;
 use super::field::as_text;
 use crate::sink::classes::Classes;
 use crate::sink::rows::Cell;
@@ -36,12 +36,14 @@ fn decimals(text: &str) -> i64 {
 }
 
 impl Rounding {
-    /// A type that rowcast gave a table of its own is widened instead.
-    pub fn of(type_name: &str, is_own_table: bool) -> Self {
+    /// A type that rowcast gave a managed table is widened instead.
+    pub fn of(type_name: &str, is_managed: bool) -> Self {
         let (name, rest) = type_name.split_once(['(', ' ']).unwrap_or((type_name, ""));
         let digits = rest.split_once(')').map(|(digits, _)| digits);
         match (name, digits) {
-            _ if is_own_table && kept_by(type_name) != Classes::MAX || type_name.ends_with(']') => {
+            _ if is_managed && accepted_by(type_name) != Classes::MAX
+                || type_name.ends_with(']') =>
+            {
                 Self::None
             }
             ("real", _) => Self::Single,
@@ -70,10 +72,10 @@ impl Rounding {
         let (before_clock, clock) = text.split_once(':').unwrap_or((text, ""));
         match self {
             Self::None => false,
-            Self::Single => {
-                text.parse().is_ok_and(|own: f64| (own as f32).to_string() != own.to_string())
-            }
-            Self::Double => text.parse().is_ok_and(|own: i128| own as f64 as i128 != own),
+            Self::Single => text
+                .parse()
+                .is_ok_and(|number: f64| (number as f32).to_string() != number.to_string()),
+            Self::Double => text.parse().is_ok_and(|number: i128| number as f64 as i128 != number),
             Self::Decimals(most) => decimals(text) > most,
             Self::Date => !clock.is_empty(),
             Self::Clock { decimals, has_date, has_zone } => {
@@ -97,7 +99,7 @@ mod tests {
 
     #[test]
     fn only_a_value_that_would_change_is_found() {
-        for (type_name, kept, changed) in [
+        for (type_name, unchanged, changed) in [
             (
                 "timestamp(0) with time zone",
                 "2026-01-01T23:59:59.000000Z",
@@ -120,7 +122,7 @@ mod tests {
         ] {
             let rounding = Rounding::of(type_name, false);
             assert_eq!(
-                [kept, changed].map(|text| rounding.changes_text(text)),
+                [unchanged, changed].map(|text| rounding.changes_text(text)),
                 [false, true],
                 "{type_name}"
             );

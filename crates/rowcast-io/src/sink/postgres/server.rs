@@ -30,11 +30,13 @@ impl Server {
     /// `None` if the text is no such URL. Errors do not repeat it, since it may hold a password.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         let wrong = |why: String| {
-            let help = "write it as postgres://USER@HOST:PORT/DATABASE?sslmode=verify-full; a password goes in PGPASSWORD";
+            let help = "write it as postgres://USER@HOST:PORT/DATABASE?sslmode=verify-full; a \
+                        password goes in PGPASSWORD";
             Error::new(format!("the PostgreSQL URL cannot be used: {why}"), help)
         };
-        let is_keyword =
-            |word: &str| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key));
+        let is_keyword = |setting: &str| {
+            ["host=", "dbname=", "password="].iter().any(|key| setting.starts_with(key))
+        };
         match text.split_once(':') {
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {}
             Some(("postgres" | "postgresql", _)) => {
@@ -87,27 +89,30 @@ impl Server {
         };
         config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
         config.keepalives_interval(Duration::from_secs(10)).keepalives_retries(3);
-        let patience = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
+        let timeout = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
         let name = config.get_application_name().unwrap_or("rowcast").to_owned();
-        config.connect_timeout(patience).application_name(&name);
+        config.connect_timeout(timeout).application_name(&name);
         if config.get_hosts().is_empty() {
             config.host(&variable("PGHOST").unwrap_or_else(|| "localhost".to_owned()));
         }
         if let Some(port) = variable("PGPORT").filter(|_| config.get_ports().is_empty()) {
             config.port(port.parse().map_err(|_| wrong("PGPORT is no port".to_owned()))?);
         }
-        variable("PGUSER")
-            .filter(|_| config.get_user().is_none())
-            .iter()
-            .for_each(|user| _ = config.user(user));
-        variable("PGDATABASE")
-            .filter(|_| config.get_dbname().is_none())
-            .iter()
-            .for_each(|name| _ = config.dbname(name));
-        variable("PGPASSWORD")
-            .filter(|_| config.get_password().is_none())
-            .iter()
-            .for_each(|word| _ = config.password(word));
+        if config.get_user().is_none()
+            && let Some(user) = variable("PGUSER")
+        {
+            config.user(&user);
+        }
+        if config.get_dbname().is_none()
+            && let Some(name) = variable("PGDATABASE")
+        {
+            config.dbname(&name);
+        }
+        if config.get_password().is_none()
+            && let Some(password) = variable("PGPASSWORD")
+        {
+            config.password(&password);
+        }
         let authority =
             option("sslrootcert").filter(|path| path != "system" && is_verified).map(Into::into);
         let identity = option("sslcert")
@@ -126,37 +131,36 @@ impl Server {
 
     pub(super) fn failure(&self, error: &postgres::Error) -> Error {
         let failure = Error::unusable(self, &cause(error));
-        let blocked = |failure: Error, fix| failure.with_help(fix);
         let transient = |failure: Error, fix| {
             failure.with_help(fix).then_rerun().with_kind(ErrorKind::Transient)
         };
         let Some(state) = error.code().map(|code| code.code()) else {
             return match std::error::Error::source(error) {
-                Some(cause) if !is_of_network(cause) => blocked(
-                    failure,
+                Some(cause) if !is_of_network(cause) => failure.with_help(
                     "check the password in PGPASSWORD, and `sslmode` and `sslrootcert` in the URL",
                 ),
                 _ => transient(failure, "check that the server is up"),
             };
         };
         match (state, state.get(..2).unwrap_or_default()) {
-            ("3D000", _) => blocked(failure, "make the database first, or check its name"),
+            ("3D000", _) => failure.with_help("make the database first, or check its name"),
             ("42501", _) => failure
                 .with_help("grant the user CREATE on the database, and the use of its tables")
                 .with_kind(ErrorKind::Refused),
-            ("53100", _) => blocked(failure, "make room on the server").then_rerun(),
+            ("53100", _) => failure.with_help("make room on the server").then_rerun(),
             ("55P03" | "40P01" | "40001" | "25P03", _) => {
                 transient(failure, "end what holds the table")
             }
-            (_, "28") => blocked(failure, "check the user, and the password in PGPASSWORD"),
+            (_, "28") => failure.with_help("check the user, and the password in PGPASSWORD"),
             ("53300" | "57P01" | "57P02" | "57P03" | "57P04" | "57P05", _) | (_, "08") => {
                 transient(failure, "check that the server is up")
             }
-            // Unsupported, cardinality, data, constraints, dependents, definitions, limits and triggers.
+            // Unsupported, cardinality, data, constraints, dependents, definitions, limits and
+            // triggers.
             (_, "0A" | "21" | "22" | "23" | "2B" | "42" | "44" | "54" | "P0") => {
                 failure.with_help(CHANGE_TABLE).with_kind(ErrorKind::Refused)
             }
-            _ => blocked(failure, "see the server's log").then_rerun(),
+            _ => failure.with_help("see the server's log").then_rerun(),
         }
     }
 }

@@ -1,25 +1,60 @@
 //! A table's definition: read in each transaction, and created, added to and widened as rows need.
 
 use foldhash::HashMap;
+use postgres::error::SqlState;
 use rowcast::schema::{Class, Layout, suffixed};
 
 use super::column::{self, TIMESTAMP};
 use super::connection::Connection;
 use super::field::Binary;
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Result, TableName};
 use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
-use crate::sink::names::{EXTRA, SOURCE, quoted, stored_names, table_name};
+use crate::sink::names::{EXTRA, SOURCE, quoted, quoted_list, stored_names, table_name};
 use crate::sink::rows::{Cell, Group};
+use crate::sink::sqlite::{duplicates_refusal, other_key_refusal};
 use crate::sink::{Role, Settings};
 
 /// The comment on each table that rowcast made, and so may widen.
-const OWN_MARK: &str = "rowcast";
+const MANAGED_MARK: &str = "rowcast";
 const LONGEST_NAME: usize = 63;
 /// PostgreSQL allows 1,600.
 const MOST_COLUMNS: usize = 1500;
 /// A row of so many fits a page, whatever its values.
 const COLUMNS_THAT_FIT: usize = 200;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+
+/// A table's comment, its columns, its unique indexes, whether it has defaults, and whether it is
+/// free of rules that could refuse a row.
+const DEFINITION: &str = "
+    SELECT
+      obj_description(c.oid, 'pg_class'),
+      ARRAY(
+        SELECT json_build_array(
+          attname,
+          format_type(atttypid, atttypmod),
+          attidentity <> '' OR attgenerated <> '' OR EXISTS (
+            SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey))
+        )::text
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+      ARRAY(
+        SELECT json_build_array(
+          i.relname,
+          ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey))
+        )::text
+        FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+        WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL),
+      EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atthasdef),
+      relkind = 'r'
+        AND NOT (relhastriggers OR relhasrules OR relrowsecurity OR relispartition)
+        AND relchecks = 0
+        AND NOT EXISTS (
+          SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attnotnull)
+        AND NOT EXISTS (
+          SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+          WHERE indrelid = c.oid AND i.relname !~ '^_rowcast_index_')
+        AND has_table_privilege(c.oid, 'INSERT')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = $1 AND relname = $2";
 
 /// PostgreSQL would cut a longer name, and so merge two.
 fn shortened(name: &str) -> String {
@@ -38,10 +73,10 @@ pub(super) fn names(dbms: &str, table: &str) -> (String, String) {
 
 pub(super) fn column_names(layout: &Layout) -> Vec<String> {
     let stored = stored_names(layout.fields.iter().map(|field| field.name.as_str()), &[], false);
-    let own = |name: &String| {
+    let legal = |name: &String| {
         if SYSTEM_COLUMNS.contains(&name.as_str()) { suffixed(name, name) } else { shortened(name) }
     };
-    stored.iter().map(own).chain(layout.has_source.then(|| SOURCE.to_owned())).collect()
+    stored.iter().map(legal).chain(layout.has_source.then(|| SOURCE.to_owned())).collect()
 }
 
 /// What some rows need of a column.
@@ -64,35 +99,40 @@ pub(super) fn key_of(layout: &Layout, names: &[String]) -> Vec<String> {
     layout
         .key
         .iter()
-        .flat_map(|(_, places)| places)
+        .flat_map(|(_, positions)| positions)
         .flatten()
-        .map(|&place| names[place].clone())
+        .map(|&position| names[position].clone())
         .collect()
+}
+
+fn is_wide(cell: &Cell) -> bool {
+    matches!(cell, Cell::Int(number) if number.unsigned_abs() > EXACT_IN_DOUBLE)
 }
 
 impl Needs {
     /// `names` has those of each run.
     pub fn of(group: &Group, names: &[std::sync::Arc<[String]>]) -> Self {
-        let (mut needs, mut places) =
-            (Self { columns: Vec::new(), keys: Vec::new() }, HashMap::default());
-        let (mut classes, mut cells) = (group.classes.iter(), group.cells.as_slice());
+        let mut needs = Self { columns: Vec::new(), keys: Vec::new() };
+        let mut positions = HashMap::default();
+        let mut classes = group.classes.iter();
+        let mut cells = group.cells.as_slice();
         for (run, names) in group.runs.iter().zip(names) {
-            let own = cells.split_off(..run.rows * names.len()).unwrap_or_default();
+            let run_cells = cells.split_off(..run.rows * names.len()).unwrap_or_default();
             for (index, name) in names.iter().enumerate() {
                 let field = run.layout.fields.get(index);
                 let declared =
-                    field.map_or(Some(Class::Text), |field| field.declared.map(|own| own.class));
+                    field.map_or(Some(Class::Text), |field| field.declared.map(|kind| kind.class));
                 let mut classes =
                     field.and_then(|_| classes.next().copied()).unwrap_or(bit(Class::Text));
-                let is_wide = |cell: &Cell| matches!(cell, Cell::Int(number) if number.unsigned_abs() > EXACT_IN_DOUBLE);
+
                 if classes & bit(Class::Integer) != 0
-                    && own.iter().skip(index).step_by(names.len()).any(is_wide)
+                    && run_cells.iter().skip(index).step_by(names.len()).any(is_wide)
                 {
                     classes |= WIDE;
                 }
                 let is_starred =
                     declared.is_none() || field.is_some_and(|field| field.is_starred());
-                let place = *places.entry(name.as_str()).or_insert_with(|| {
+                let position = *positions.entry(name.as_str()).or_insert_with(|| {
                     needs.columns.push(Need {
                         name: name.clone(),
                         classes: 0,
@@ -101,10 +141,12 @@ impl Needs {
                     });
                     needs.columns.len() - 1
                 });
-                needs.columns[place].classes |= classes;
+                needs.columns[position].classes |= classes;
             }
             let key = key_of(&run.layout, names);
-            needs.keys.extend(Some(key).filter(|key| !needs.keys.contains(key)));
+            if !needs.keys.contains(&key) {
+                needs.keys.push(key);
+            }
         }
         needs
     }
@@ -122,11 +164,11 @@ pub(super) struct Table {
     pub has_defaults: bool,
     /// It has no rule that could refuse a row which fits its types.
     pub takes_any_row: bool,
-    pub is_own: bool,
+    pub is_managed: bool,
     /// Each unique index, with its columns.
     keys: Vec<(String, Vec<String>)>,
     /// It was read in this transaction, and cannot change until that ends.
-    pub is_held: bool,
+    pub is_locked: bool,
 }
 
 /// A step toward a table that keeps some rows.
@@ -141,12 +183,8 @@ fn is_same(a: &[String], b: &[String]) -> bool {
     a.len() == b.len() && a.iter().all(|name| b.contains(name))
 }
 
-pub(super) fn listed<'n>(columns: impl IntoIterator<Item = &'n String>) -> String {
-    columns.into_iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
-}
-
 impl Table {
-    pub fn new((schema, name): (String, String)) -> Self {
+    pub fn new((schema, name): TableName) -> Self {
         Self { schema, name, ..Self::default() }
     }
 
@@ -155,19 +193,7 @@ impl Table {
     }
 
     fn read(&mut self, connection: &mut Connection) -> Result<()> {
-        let sql = "SELECT obj_description(c.oid, 'pg_class'), \
-              ARRAY(SELECT json_build_array(attname, format_type(atttypid, atttypmod), attidentity <> '' OR attgenerated <> '' OR \
-                  EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey)))::text \
-                FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped), \
-              ARRAY(SELECT json_build_array(i.relname, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey)))::text \
-                FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL), \
-              EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND atthasdef), \
-              relkind = 'r' AND NOT (relhastriggers OR relhasrules OR relrowsecurity OR relispartition) AND relchecks = 0 AND \
-                NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attnotnull) AND \
-                NOT EXISTS (SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid AND i.relname !~ '^_rowcast_index_') AND \
-                has_table_privilege(c.oid, 'INSERT') \
-            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2";
-        let rows = connection.query(sql, &[&self.schema, &self.name])?;
+        let rows = connection.query(DEFINITION, &[&self.schema, &self.name])?;
         let texts = |index: usize| rows.iter().flat_map(move |row| row.get::<_, Vec<&str>>(index));
         let columns: Vec<(String, String, bool)> =
             texts(1).filter_map(|text| serde_json::from_str(text).ok()).collect();
@@ -178,41 +204,46 @@ impl Table {
             .map(|(name, ..)| name.clone())
             .collect();
         self.types = columns.into_iter().map(|(name, type_name, _)| (name, type_name)).collect();
-        (self.exists, self.has_defaults) = (!rows.is_empty(), rows.iter().any(|row| row.get(3)));
-        self.is_own = rows.first().is_none_or(|row| {
-            row.get::<_, Option<&str>>(0).is_some_and(|text| text.starts_with(OWN_MARK))
+        self.exists = !rows.is_empty();
+        self.has_defaults = rows.iter().any(|row| row.get(3));
+        self.is_managed = rows.first().is_none_or(|row| {
+            row.get::<_, Option<&str>>(0).is_some_and(|text| text.starts_with(MANAGED_MARK))
         });
-        self.takes_any_row = self.is_own
+        self.takes_any_row = self.is_managed
             && !self.has_defaults
             && rows.iter().any(|row| row.get(4))
             && self.types.len() <= COLUMNS_THAT_FIT
-            && self.types.values().all(|own| Binary::of(own).is_some());
+            && self.types.values().all(|type_name| Binary::of(type_name).is_some());
         Ok(())
     }
 
     /// Reads it, and keeps it from changing until the transaction ends.
-    pub fn hold(&mut self, connection: &mut Connection) -> Result<()> {
+    pub fn lock(&mut self, connection: &mut Connection) -> Result<()> {
         connection.begin()?;
         if !self.exists {
             self.read(connection)?;
         }
-        if self.exists && !self.is_held {
-            connection.undoably(|connection| {
+        if self.exists && !self.is_locked {
+            connection.in_savepoint(|connection| {
                 connection.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))
             })?;
-            self.is_held = true;
+            self.is_locked = true;
             self.read(connection)?;
         }
         Ok(())
     }
 
     fn changes<'n>(&self, needs: &'n Needs, settings: &Settings) -> Vec<Change<'n>> {
-        let ours = [SOURCE, EXTRA].iter().filter(|name| self.types.contains_key(**name)).count();
-        let (mut changes, mut width, mut needs_extra) =
-            (Vec::new(), self.types.len() - ours, false);
+        let internal =
+            [SOURCE, EXTRA].iter().filter(|name| self.types.contains_key(**name)).count();
+        let mut changes = Vec::new();
+        let mut width = self.types.len() - internal;
+        let mut needs_extra = false;
         for Need { name, classes, declared, is_starred } in &needs.columns {
             match self.types.get(name) {
-                Some(own) if self.is_own && classes & !column::kept_by(own) != 0 => {
+                Some(type_name)
+                    if self.is_managed && classes & !column::accepted_by(type_name) != 0 =>
+                {
                     changes.push(Change::Widen(name, *classes))
                 }
                 Some(_) => {}
@@ -231,18 +262,19 @@ impl Table {
         }
         // COPY needs a column, and a row of NULLs is still a row.
         needs_extra |= self.types.is_empty() && changes.is_empty();
-        changes.extend(
-            (needs_extra && !self.types.contains_key(EXTRA)).then_some(Change::Add(EXTRA, "jsonb")),
-        );
-        let has_own_key = self.keys.iter().any(|(name, _)| name.starts_with("_rowcast_key_"));
-        let is_kept = |key: &&Vec<String>| {
+        if needs_extra && !self.types.contains_key(EXTRA) {
+            changes.push(Change::Add(EXTRA, "jsonb"));
+        }
+        let has_managed_key = self.keys.iter().any(|(name, _)| name.starts_with("_rowcast_key_"));
+        let is_in_place = |key: &&Vec<String>| {
             if key.is_empty() {
-                !has_own_key
+                !has_managed_key
             } else {
-                self.keys.iter().any(|(_, own)| is_same(own, key))
+                self.keys.iter().any(|(_, columns)| is_same(columns, key))
             }
         };
-        changes.extend(needs.keys.iter().filter(|key| !is_kept(key)).map(|key| Change::Key(key)));
+        changes
+            .extend(needs.keys.iter().filter(|key| !is_in_place(key)).map(|key| Change::Key(key)));
         changes
     }
 
@@ -264,21 +296,23 @@ impl Table {
         settings: &Settings,
     ) -> Result<()> {
         self.read(connection)?;
-        let (changes, path) = (self.changes(needs, settings), self.path());
+        let changes = self.changes(needs, settings);
+        let path = self.path();
         if !self.exists {
-            if connection
-                .query("SELECT FROM pg_namespace WHERE nspname = $1", &[&self.schema])?
-                .is_empty()
-            {
+            let sql = "SELECT FROM pg_namespace WHERE nspname = $1";
+            if connection.query(sql, &[&self.schema])?.is_empty() {
                 connection.run(&format!("CREATE SCHEMA {}", quoted(&self.schema)))?;
             }
-            connection
-                .run(&format!("CREATE TABLE {path} (); COMMENT ON TABLE {path} IS '{OWN_MARK}'"))?;
+            connection.run(&format!(
+                "CREATE TABLE {path} (); COMMENT ON TABLE {path} IS '{MANAGED_MARK}'"
+            ))?;
         } else if !changes.is_empty() {
             // Before the search for wide integers, so that none comes after it.
             connection.run(&format!("LOCK TABLE {path}"))?;
         }
-        let (mut steps, mut keys, mut timestamp) = (Vec::new(), Vec::new(), None);
+        let mut steps = Vec::new();
+        let mut keys = Vec::new();
+        let mut timestamp = None;
         for change in changes {
             match change {
                 Change::Add(name, type_name) => {
@@ -294,21 +328,21 @@ impl Table {
         if !steps.is_empty() {
             connection.run(&format!("ALTER TABLE {path} {}", steps.join(", ")))?;
         }
-        let is_first =
-            settings.indexes && self.is_own && self.types.values().all(|own| own != TIMESTAMP);
+        let is_first = settings.indexes
+            && self.is_managed
+            && self.types.values().all(|type_name| type_name != TIMESTAMP);
         if let Some(name) = timestamp.filter(|_| is_first) {
             // Sorting once is far quicker than keeping order.
-            match settings.role {
-                Role::Load => connection
-                    .query(
-                        "INSERT INTO _rowcast.indexes_owed VALUES ($1, $2, $3)",
-                        &[&self.schema, &self.name, &name],
-                    )
-                    .map(drop)?,
-                _ => connection.run(&index_sql(&self.schema, &self.name, name))?,
+            if settings.role == Role::Load {
+                let sql = "INSERT INTO _rowcast.indexes_owed VALUES ($1, $2, $3)";
+                connection.query(sql, &[&self.schema, &self.name, &name])?;
+            } else {
+                connection.run(&index_sql(&self.schema, &self.name, name))?;
             }
         }
-        keys.into_iter().try_for_each(|key| self.add_key(connection, key, needs))?;
+        for key in keys {
+            self.add_key(connection, key, needs)?;
+        }
         self.read(connection)
     }
 
@@ -318,16 +352,18 @@ impl Table {
         name: &str,
         classes: Classes,
     ) -> Result<String> {
-        let (old, column) = (&self.types[name], quoted(name));
-        let mut held = column::kept_by(old);
+        let old = &self.types[name];
+        let column = quoted(name);
+        let mut stored = column::accepted_by(old);
         let sql = format!(
-            "SELECT FROM {} WHERE {column} NOT BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE} LIMIT 1",
+            "SELECT FROM {} WHERE {column} NOT BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE} \
+             LIMIT 1",
             self.path()
         );
         if old == "bigint" && connection.query(&sql, &[])?.is_empty() {
-            held &= !WIDE;
+            stored &= !WIDE;
         }
-        let new = column::type_for(held | classes);
+        let new = column::type_for(stored | classes);
         Ok(format!("ALTER COLUMN {column} TYPE {new} USING {}::{new}", column::as_text(name, old)))
     }
 
@@ -337,33 +373,29 @@ impl Table {
         key: &[String],
         needs: &Needs,
     ) -> Result<()> {
-        let (path, own) = (self.path(), shortened(&format!("_rowcast_key_{}", self.name)));
+        let path = self.path();
+        let key_index = shortened(&format!("_rowcast_key_{}", self.name));
         let refusal = |(message, help): (String, String)| {
             Error::unusable(&connection.server, &message)
                 .with_help(help)
                 .with_kind(ErrorKind::Refused)
         };
         let is_filled = |column: &String| needs.columns.iter().any(|need| need.name == *column);
-        let in_the_way = self.keys.iter().find(|(name, columns)| {
+        let conflicting = self.keys.iter().find(|(name, columns)| {
             name.starts_with("_rowcast_key_") || columns.iter().all(is_filled)
         });
-        if let Some((name, columns)) = in_the_way {
+        if let Some((name, columns)) = conflicting {
             let index = format!("{}.{}", quoted(&self.schema), quoted(name));
-            return Err(refusal(crate::sink::sqlite::other_key(&path, (&index, columns), key)));
+            return Err(refusal(other_key_refusal(&path, &index, columns, key)));
         }
-        let repeats = refusal(crate::sink::sqlite::repeats(&path, key));
-        match connection.client.batch_execute(&format!(
-            "CREATE UNIQUE INDEX {} ON {path} ({})",
-            quoted(&own),
-            listed(key)
-        )) {
-            Err(error) if error.code() == Some(&postgres::error::SqlState::UNIQUE_VIOLATION) => {
-                Err(repeats)
-            }
-            other => other
-                .map(|()| self.keys.push((own, key.to_vec())))
-                .map_err(|error| connection.server.failure(&error)),
-        }
+        let sql =
+            format!("CREATE UNIQUE INDEX {} ON {path} ({})", quoted(&key_index), quoted_list(key));
+        connection.client.batch_execute(&sql).map_err(|error| match error.code() {
+            Some(&SqlState::UNIQUE_VIOLATION) => refusal(duplicates_refusal(&path, key)),
+            _ => connection.server.failure(&error),
+        })?;
+        self.keys.push((key_index, key.to_vec()));
+        Ok(())
     }
 }
 
@@ -379,14 +411,20 @@ fn index_sql(schema: &str, table: &str, column: &str) -> String {
 
 /// Builds the indexes that loads put off.
 pub(super) fn build_indexes(connection: &mut Connection) -> Result<()> {
-    let next = "WITH owed AS (DELETE FROM _rowcast.indexes_owed WHERE ctid = (SELECT ctid FROM _rowcast.indexes_owed LIMIT 1) RETURNING *) \
-                SELECT *, EXISTS (SELECT FROM information_schema.columns WHERE (table_schema, table_name, column_name) = (dbms, tbl, col)) FROM owed";
+    let next = "
+        WITH owed AS (
+          DELETE FROM _rowcast.indexes_owed
+          WHERE ctid = (SELECT ctid FROM _rowcast.indexes_owed LIMIT 1) RETURNING *)
+        SELECT *, EXISTS (
+          SELECT FROM information_schema.columns
+          WHERE (table_schema, table_name, column_name) = (dbms, tbl, col))
+        FROM owed";
     while !connection.query("SELECT FROM _rowcast.indexes_owed LIMIT 1", &[])?.is_empty() {
-        connection.define(|connection| {
-            let owed = connection.query(next, &[])?;
-            owed.iter()
-                .filter(|row| row.get(3))
-                .try_for_each(|row| connection.run(&index_sql(row.get(0), row.get(1), row.get(2))))
+        connection.run_ddl(|connection| {
+            for row in connection.query(next, &[])?.iter().filter(|row| row.get(3)) {
+                connection.run(&index_sql(row.get(0), row.get(1), row.get(2)))?;
+            }
+            Ok(())
         })?;
     }
     Ok(())

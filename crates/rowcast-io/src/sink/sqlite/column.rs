@@ -35,7 +35,7 @@ pub(super) fn described(classes: Classes) -> &'static str {
 }
 
 /// The classes that a column which rowcast declared is meant for.
-pub(super) fn classes_of_own(declared: &str) -> Classes {
+pub(super) fn classes_of_managed(declared: &str) -> Classes {
     match (declared, ColumnType::parse(declared)) {
         ("NUMERIC", _) => set(&[Class::Integer, Class::Float]),
         (_, Some(known)) => bit(known.class) & !bit(Class::Null),
@@ -47,7 +47,7 @@ pub(super) fn classes_of_own(declared: &str) -> Classes {
 pub(super) fn classes_of_foreign(declared: &str) -> Classes {
     use Class::*;
     let declared = declared.to_ascii_uppercase();
-    let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+    let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
     if has(&["INT"]) {
         set(&[Integer, Bool])
     } else if has(&["CHAR", "CLOB", "TEXT"]) {

@@ -43,7 +43,7 @@ pub(crate) struct Database {
     connection: Connection,
     tables: HashMap<String, Inserter>,
     /// It has the bookkeeping tables.
-    is_marked: bool,
+    has_bookkeeping: bool,
     conflicts: Arc<AtomicU64>,
 }
 
@@ -98,15 +98,15 @@ impl Database {
             |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase);
         match Self::connect(path, &reading_uri(path)) {
             Err(Fault::Sqlite(error)) if is_foreign(&error) => Ok(None),
-            other => other.map(Some).map_err(|fault| named(path, fault)),
+            other => other.map(Some).map_err(|fault| fault_error(path, fault)),
         }
     }
 
     /// Opens or creates a database to write it. With `is_bulk` it gets a rollback journal, which
     /// writes each page once, but keeps readers waiting.
     pub fn open(path: &Path, is_bulk: bool) -> Result<Self> {
-        let database =
-            Self::connect(path, &uri(path, "mode=rwc")).map_err(|fault| named(path, fault))?;
+        let database = Self::connect(path, &uri(path, "mode=rwc"))
+            .map_err(|fault| fault_error(path, fault))?;
         database.with(|connection| {
             connection.set_prepared_statement_cache_capacity(64);
             connection.execute_batch(
@@ -119,9 +119,9 @@ impl Database {
 
     fn connect(path: &Path, uri: &str) -> std::result::Result<Self, Fault> {
         let connection = connect(uri)?;
-        let is_marked = has_table(&connection, "_rowcast_meta")?;
+        let has_bookkeeping = has_table(&connection, "_rowcast_meta")?;
         let sql = "SELECT CAST(value AS INTEGER) FROM _rowcast_meta WHERE key = 'format'";
-        let format = is_marked
+        let format = has_bookkeeping
             .then(|| connection.query_row(sql, [], |row| row.get(0)).optional())
             .transpose()?;
         if let Some(newer) = format.flatten().filter(|format: &i64| *format > FORMAT) {
@@ -135,7 +135,7 @@ impl Database {
             path: path.to_owned(),
             connection,
             tables: HashMap::default(),
-            is_marked,
+            has_bookkeeping,
             conflicts,
         })
     }
@@ -155,16 +155,21 @@ impl Database {
         &mut self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
+        self.begin()?;
+        self.with(work)
+    }
+
+    fn begin(&mut self) -> Result<()> {
         if self.connection.is_autocommit() {
             self.with(|connection| connection.execute_batch("BEGIN IMMEDIATE"))?;
         }
-        if !std::mem::replace(&mut self.is_marked, true) {
+        if !std::mem::replace(&mut self.has_bookkeeping, true) {
             self.with(|connection| {
                 connection.execute_batch(BOOKKEEPING)?;
                 connection.execute("INSERT INTO _rowcast_meta VALUES ('format', ?1)", [FORMAT])
             })?;
         }
-        self.with(work)
+        Ok(())
     }
 
     /// Tells whether there was a transaction to commit.
@@ -182,8 +187,8 @@ impl Database {
         text: &[u8],
         settings: &Settings,
     ) -> Result<bool> {
-        self.change(|_| Ok(()))?;
-        self.insert_rows(group, text, settings).map_err(|fault| named(&self.path, fault))
+        self.begin()?;
+        self.insert_rows(group, text, settings).map_err(|fault| fault_error(&self.path, fault))
     }
 
     /// Inserts those of a group's rows that the table takes.
@@ -193,7 +198,7 @@ impl Database {
         text: &[u8],
         settings: &Settings,
     ) -> Result<Vec<Refusal>> {
-        self.change(|_| Ok(()))?;
+        self.begin()?;
         let mut refusals = Vec::new();
         if self.attempt(group, text, settings)?.is_none() {
             return Ok(refusals);
@@ -221,22 +226,11 @@ impl Database {
         let refusal = match self.insert_rows(group, text, settings) {
             Ok(_) => None,
             Err(Fault::Refused(cause, fix)) => Some((cause, fix)),
-            Err(Fault::Sqlite(error))
-                if matches!(
-                    error.sqlite_error_code(),
-                    Some(
-                        ErrorCode::ConstraintViolation
-                            | ErrorCode::TypeMismatch
-                            | ErrorCode::TooBig
-                    )
-                ) =>
-            {
-                Some((
-                    format!("the table refuses the row: {error}"),
-                    "change the table or the policy".to_owned(),
-                ))
-            }
-            Err(other) => return Err(named(&self.path, other)),
+            Err(Fault::Sqlite(error)) if is_caused_by_row(&error) => Some((
+                format!("the table refuses the row: {error}"),
+                "change the table or the policy".to_owned(),
+            )),
+            Err(other) => return Err(fault_error(&self.path, other)),
         };
         if refusal.is_some() {
             self.with(|connection| run(connection, "ROLLBACK TO attempt"))?;
@@ -284,15 +278,17 @@ impl Database {
             connection.pragma_update(None, "temp_store_directory", folder)?;
             connection.pragma_update(None, "temp_store", store)
         };
-        folder
-            .map(|folder| self.with(|connection| spill(connection, folder, "FILE")))
-            .transpose()?;
+        if let Some(folder) = folder {
+            self.with(|connection| spill(connection, folder, "FILE"))?;
+        }
         self.change(|connection| {
             let sql = "SELECT tbl, col FROM _rowcast_indexes_owed WHERE col IN (SELECT name FROM \
                        pragma_table_info(tbl))";
             let owed: rusqlite::Result<Vec<(String, String)>> =
                 connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect();
-            owed?.iter().try_for_each(|(table, column)| create_index(connection, table, column))?;
+            for (table, column) in owed? {
+                create_index(connection, &table, &column)?;
+            }
             connection.execute_batch("DROP TABLE _rowcast_indexes_owed")
         })?;
         self.commit()?;
@@ -304,13 +300,18 @@ impl Database {
         let mode: String = self.with(|connection| {
             connection.pragma_query_value(None, "journal_mode", |row| row.get(0))
         })?;
-        Ok(self.is_marked && mode != "wal")
+        Ok(self.has_bookkeeping && mode != "wal")
     }
 
     /// Ends a bulk load.
     pub fn use_wal(&self) -> Result<()> {
         self.with(|connection| connection.pragma_update(None, "journal_mode", "WAL"))
     }
+}
+
+fn is_caused_by_row(error: &rusqlite::Error) -> bool {
+    use ErrorCode::*;
+    matches!(error.sqlite_error_code(), Some(ConstraintViolation | TypeMismatch | TooBig))
 }
 
 fn create_index(connection: &Connection, table: &str, column: &str) -> rusqlite::Result<()> {
@@ -322,7 +323,7 @@ fn create_index(connection: &Connection, table: &str, column: &str) -> rusqlite:
     ))
 }
 
-fn named(path: &Path, fault: Fault) -> Error {
+fn fault_error(path: &Path, fault: Fault) -> Error {
     match fault {
         Fault::Sqlite(error) => failure(path, error),
         Fault::Refused(message, help) => {

@@ -59,13 +59,14 @@ impl Inserter {
         text: &[u8],
         settings: &Settings,
     ) -> Result<(), Fault> {
-        let (mut cells, mut classes) = (group.cells.as_slice(), group.classes.as_slice());
+        let mut cells = group.cells.as_slice();
+        let mut classes = group.classes.as_slice();
         for run in &group.runs {
             let width = run.layout.fields.len() + usize::from(run.layout.has_source);
-            let own_cells = cells.split_off(..run.rows * width).unwrap_or_default();
-            let own_classes = classes.split_off(..run.layout.fields.len()).unwrap_or_default();
-            let binding = self.binding(connection, &run.layout, own_classes, settings)?;
-            binding.insert(connection, own_cells, width, text)?;
+            let run_cells = cells.split_off(..run.rows * width).unwrap_or_default();
+            let run_classes = classes.split_off(..run.layout.fields.len()).unwrap_or_default();
+            let binding = self.binding(connection, &run.layout, run_classes, settings)?;
+            binding.insert(connection, run_cells, width, text)?;
         }
         Ok(())
     }
@@ -78,39 +79,43 @@ impl Inserter {
         settings: &Settings,
     ) -> Result<&mut Binding, Fault> {
         if self.cached_fields > CACHED_FIELDS + layout.fields.len() {
-            (self.bindings, self.cached_fields) = Default::default();
+            self.bindings = HashMap::default();
+            self.cached_fields = 0;
         }
         let binding = self.bindings.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
             self.cached_fields += layout.fields.len();
-            let (bound, extra, start, statements) = Default::default();
             Binding {
                 layout: Arc::clone(layout),
                 admitted: vec![0; classes.len()],
-                bound,
-                extra,
-                start,
+                bound: Vec::new(),
+                extra: Vec::new(),
+                start: String::new(),
                 end: String::new(),
                 table_width: 0,
-                statements,
+                statements: Default::default(),
             }
         });
         let is_admitted =
             binding.admitted.iter().zip(classes).all(|(admitted, new)| new & !admitted == 0);
         let is_stale = !binding.end.is_empty() && binding.table_width != self.table.width();
         if binding.start.is_empty() || !is_admitted || is_stale {
-            binding.admitted.iter_mut().zip(classes).for_each(|(admitted, new)| *admitted |= new);
+            for (admitted, new) in binding.admitted.iter_mut().zip(classes) {
+                *admitted |= new;
+            }
             let targets = self.table.admit(connection, layout, &binding.admitted, settings)?;
-            (binding.end, binding.table_width) =
-                (self.table.keyed(connection, layout, &targets)?, self.table.width());
-            binding.aim(&self.table.name, &targets);
+            binding.end = self.table.upsert_clause(connection, layout, &targets)?;
+            binding.table_width = self.table.width();
+            binding.set_targets(&self.table.name, &targets);
         }
         Ok(binding)
     }
 }
 
 impl Binding {
-    fn aim(&mut self, table: &str, targets: &[Target]) {
-        (self.bound, self.extra, self.statements) = Default::default();
+    fn set_targets(&mut self, table: &str, targets: &[Target]) {
+        self.bound.clear();
+        self.extra.clear();
+        self.statements.fill(None);
 
         let mut names = Vec::new();
         for (index, target) in targets.iter().enumerate() {
@@ -123,7 +128,9 @@ impl Binding {
                 Target::Nowhere => {}
             }
         }
-        names.extend((!self.extra.is_empty()).then(|| quoted(EXTRA)));
+        if !self.extra.is_empty() {
+            names.push(quoted(EXTRA));
+        }
         // A load that fails is rolled back whole, so a statement need not be able to undo itself.
         self.start = match names.is_empty() {
             true => format!("INSERT INTO {} DEFAULT VALUES", quoted(table)),

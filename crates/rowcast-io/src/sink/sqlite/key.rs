@@ -9,24 +9,25 @@ use rusqlite::functions::FunctionFlags;
 
 use super::database::Fault;
 use super::quoted;
-use crate::sink::names::EXTRA;
+use crate::sink::names::{EXTRA, quoted_list};
 
 /// Is true, and counts how often it is asked.
-const MET: &str = "_rowcast_conflict";
+const COUNT_CONFLICT: &str = "_rowcast_conflict";
 
 /// Lets a connection's inserts count their conflicts.
 pub(super) fn counter(connection: &Connection) -> rusqlite::Result<Arc<AtomicU64>> {
     let count = Arc::new(AtomicU64::new(0));
     let shared = Arc::clone(&count);
-    connection.create_scalar_function(MET, 0, FunctionFlags::SQLITE_DIRECTONLY, move |_| {
-        shared.fetch_add(1, Ordering::Relaxed);
-        Ok(true)
-    })?;
+    connection.create_scalar_function(
+        COUNT_CONFLICT,
+        0,
+        FunctionFlags::SQLITE_DIRECTONLY,
+        move |_| {
+            shared.fetch_add(1, Ordering::Relaxed);
+            Ok(true)
+        },
+    )?;
     Ok(count)
-}
-
-fn listed(columns: &[String]) -> String {
-    columns.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
 }
 
 fn index_name(table: &str) -> String {
@@ -39,7 +40,7 @@ pub(super) fn create_key_sql(table: &str, key: &[String]) -> String {
         "CREATE UNIQUE INDEX {} ON {} ({})",
         quoted(&index_name(table)),
         quoted(table),
-        listed(key)
+        quoted_list(key)
     )
 }
 
@@ -48,53 +49,55 @@ pub(super) fn read(
     connection: &Connection,
     table: &str,
 ) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
-    let sql = "SELECT l.name, ifnull(c.name, '') FROM pragma_index_list(?1) l, pragma_index_info(l.name) c \
+    let sql = "SELECT l.name, ifnull(c.name, '') \
+               FROM pragma_index_list(?1) l, pragma_index_info(l.name) c \
                WHERE l.\"unique\" AND NOT l.partial ORDER BY l.name, c.seqno";
     let mut statement = connection.prepare_cached(sql)?;
     let pairs: Vec<(String, String)> =
         statement.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let index = |own: &[(String, String)]| {
-        (own[0].0.clone(), own.iter().map(|(_, column)| column.clone()).collect())
+    let index = |rows: &[(String, String)]| {
+        (rows[0].0.clone(), rows.iter().map(|(_, column)| column.clone()).collect())
     };
     Ok(pairs.chunk_by(|a, b| a.0 == b.0).map(index).collect())
 }
 
-fn repeats_query(table: &str, key: &[String]) -> String {
-    format!("SELECT {0}, count(*) FROM {table} GROUP BY {0} HAVING count(*) > 1", listed(key))
+fn duplicates_query(table: &str, key: &[String]) -> String {
+    format!("SELECT {0}, count(*) FROM {table} GROUP BY {0} HAVING count(*) > 1", quoted_list(key))
 }
 
 /// The cause and the fix, where a table has repeats of a key. Its name is in quotes.
-pub(crate) fn repeats(table: &str, key: &[String]) -> (String, String) {
+pub(crate) fn duplicates_refusal(table: &str, key: &[String]) -> (String, String) {
     (
-        format!("{table} already has rows that share a value of the key ({})", listed(key)),
+        format!("{table} already has rows that share a value of the key ({})", quoted_list(key)),
         format!(
             "delete the repeats, or send the rows to another table; this finds them: {}",
-            repeats_query(table, key)
+            duplicates_query(table, key)
         ),
     )
 }
 
 /// Likewise, where it has another key in an index.
-pub(crate) fn other_key(
+pub(crate) fn other_key_refusal(
     table: &str,
-    (index, columns): (&str, &[String]),
+    index: &str,
+    columns: &[String],
     key: &[String],
 ) -> (String, String) {
     let (wanted, change) = match key {
         [] => ("none".to_owned(), "to do without a key,".to_owned()),
         _ => (
-            format!("({})", listed(key)),
+            format!("({})", quoted_list(key)),
             format!(
                 "to change the key, see that `{}` finds no row, and",
-                repeats_query(table, key)
+                duplicates_query(table, key)
             ),
         ),
     };
     (
-        format!("{table} has the key ({}), and the policy has {wanted}", listed(columns)),
+        format!("{table} has the key ({}), and the policy has {wanted}", quoted_list(columns)),
         format!(
             "give the policy \"key\": [{}], or another table; {change} run `DROP INDEX {index}`",
-            listed(columns)
+            quoted_list(columns)
         ),
     )
 }
@@ -104,19 +107,20 @@ pub(super) fn establish(
     connection: &Connection,
     table: &str,
     indexes: &mut Vec<(String, Vec<String>)>,
-    (key, filled): (&[String], &[&String]),
+    key: &[String],
+    filled: &[&String],
 ) -> Result<(), Fault> {
     let is_key = |columns: &[String]| {
         columns.len() == key.len()
-            && key.iter().all(|own| columns.iter().any(|other| own.eq_ignore_ascii_case(other)))
+            && key.iter().all(|name| columns.iter().any(|other| name.eq_ignore_ascii_case(other)))
     };
-    let is_filled = |column: &String| filled.iter().any(|own| own.eq_ignore_ascii_case(column));
-    let in_the_way = indexes.iter().find(|(name, columns)| {
-        let is_ours = name.eq_ignore_ascii_case(&index_name(table));
-        !is_key(columns) && (is_ours || !key.is_empty() && columns.iter().all(is_filled))
+    let is_filled = |column: &String| filled.iter().any(|name| name.eq_ignore_ascii_case(column));
+    let conflicting = indexes.iter().find(|(name, columns)| {
+        let is_managed = name.eq_ignore_ascii_case(&index_name(table));
+        !is_key(columns) && (is_managed || !key.is_empty() && columns.iter().all(is_filled))
     });
-    if let Some((name, columns)) = in_the_way {
-        let (cause, fix) = other_key(&quoted(table), (&quoted(name), columns), key);
+    if let Some((name, columns)) = conflicting {
+        let (cause, fix) = other_key_refusal(&quoted(table), &quoted(name), columns, key);
         return Err(Fault::Refused(cause, fix));
     }
     if key.is_empty() || indexes.iter().any(|(_, columns)| is_key(columns)) {
@@ -126,16 +130,21 @@ pub(super) fn establish(
         Err(error)
             if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) =>
         {
-            let (cause, fix) = repeats(&quoted(table), key);
+            let (cause, fix) = duplicates_refusal(&quoted(table), key);
             Err(Fault::Refused(cause, fix))
         }
-        made => Ok(made.map(|()| indexes.push((index_name(table), key.to_vec())))?),
+        Err(error) => Err(error.into()),
+        Ok(()) => {
+            indexes.push((index_name(table), key.to_vec()));
+            Ok(())
+        }
     }
 }
 
 /// What ends an insert. `filled` are its columns, and `all` those of the table that can be set.
 pub(super) fn upsert<'c>(
-    (key, on_conflict): (&[String], OnConflict),
+    key: &[String],
+    on_conflict: OnConflict,
     filled: &[&String],
     all: impl Iterator<Item = &'c String>,
 ) -> String {
@@ -147,7 +156,7 @@ pub(super) fn upsert<'c>(
         ),
         _ => format!("{0} = ifnull(excluded.{0}, {0})", quoted(name)),
     };
-    let is_value = |name: &&String| !key.iter().any(|own| own.eq_ignore_ascii_case(name));
+    let is_value = |name: &&String| !key.iter().any(|column| column.eq_ignore_ascii_case(name));
     let changes: Vec<_> = match on_conflict {
         OnConflict::Ignore => Vec::new(),
         OnConflict::Replace => all.filter(is_value).map(replaced).collect(),
@@ -157,5 +166,5 @@ pub(super) fn upsert<'c>(
         [] => format!("{} WHERE NOT", replaced(&key[0])),
         _ => format!("{} WHERE", changes.join(", ")),
     };
-    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {MET}()", listed(key))
+    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {COUNT_CONFLICT}()", quoted_list(key))
 }

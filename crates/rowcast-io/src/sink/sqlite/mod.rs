@@ -22,7 +22,7 @@ pub(crate) use database::Database;
 #[cfg(feature = "postgres")]
 pub(crate) use insert::extra_json;
 #[cfg(feature = "postgres")]
-pub(crate) use key::{other_key, repeats};
+pub(crate) use key::{duplicates_refusal, other_key_refusal};
 pub(crate) use pool::Sqlite;
 pub use preview::TablePreview;
 

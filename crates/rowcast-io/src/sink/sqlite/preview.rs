@@ -61,7 +61,8 @@ impl TablePreview {
     /// # Errors
     /// If SQLite runs out of memory.
     pub fn definitions(&self) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT ?1, group_concat(sql, ';' || char(10)) FROM sqlite_schema WHERE tbl_name NOT GLOB '_rowcast*' GROUP BY tbl_name";
+        let sql = "SELECT ?1, group_concat(sql, ';' || char(10)) FROM sqlite_schema \
+                   WHERE tbl_name NOT GLOB '_rowcast*' GROUP BY tbl_name";
         let mut all = Vec::new();
         for (name, database) in &self.databases {
             let read = |connection: &Connection| {

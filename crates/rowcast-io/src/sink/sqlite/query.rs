@@ -5,14 +5,17 @@ use std::path::Path;
 
 use rowcast::text::nearest;
 use rowcast::{Timestamp, Value};
-use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode};
 
 use super::database::{Database, connect, reading_uri, table_names};
 use super::{CATALOG, LocalCatalog, database_names, database_path, quoted, records};
 use crate::model::{Error, Result, StoredLoad};
+
+/// SQLite's limit, beside the main database.
+const MOST_ATTACHED: usize = 10;
 
 /// A table of a store.
 #[derive(Debug)]
@@ -123,29 +126,30 @@ pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
         ["_rowcast_rejects", "_rowcast_loads"].map(|table| (CATALOG.to_owned(), table.to_owned())),
     );
     let failed = |error| sql_error(&error, &tables);
-    let mut names = needed(sql, &tables)?;
-    // Where the words of a statement do not show a database, SQLite's complaint does.
-    let connection = loop {
-        let connection = attached(folder, &names).map_err(failed)?;
-        let complaint = connection.prepare(sql).err().map(|error| error.to_string().to_lowercase());
-        let missing = complaint
-            .as_deref()
-            .and_then(|text| text.strip_prefix("no such table: ")?.split(' ').next());
-        let more = missing
-            .map(|table| needed(&format!("from {table}"), &tables))
-            .transpose()?
-            .unwrap_or_default();
-        if more.is_subset(&names) {
-            break connection;
-        }
-        names.extend(more);
-    };
+    let lowered = sql.to_lowercase();
+    let tokens = tokens(&lowered);
+    let names = needed(&tokens, &tables, false)?;
+    if !can_attach(&names) {
+        return Err(Error::new(
+            "a query can read at most 10 databases",
+            "run it for a few at a time",
+        ));
+    }
+    let mut connection = attached(folder, &names).map_err(failed)?;
+    // Where only a name can stand, SQLite takes a string for one.
+    if connection.prepare(sql).is_err()
+        && let Ok(more) = needed(&tokens, &tables, true)
+        && can_attach(&more)
+    {
+        connection = attached(folder, &more).map_err(failed)?;
+    }
     let mut statement = connection.prepare(sql).map_err(failed)?;
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(only_reads());
     }
     answer.columns(&statement.column_names().collect::<Vec<_>>())?;
-    let (count, mut rows) = (statement.column_count(), statement.raw_query());
+    let count = statement.column_count();
+    let mut rows = statement.raw_query();
     while let Some(row) = rows.next().map_err(failed)? {
         let cells = (0..count)
             .map(|index| row.get_ref(index))
@@ -180,36 +184,74 @@ fn text<'a>(cell: &ValueRef<'a>) -> std::borrow::Cow<'a, str> {
     }
 }
 
+/// A name, a keyword, a string or one character of punctuation, without its quotes.
+struct Token<'s> {
+    text: &'s str,
+    is_string: bool,
+}
+
+/// A doubled quote ends one token and starts another, which does no harm to a search for names.
+fn tokens(mut sql: &str) -> Vec<Token<'_>> {
+    fn until<'s>(text: &'s str, end: &str) -> (&'s str, &'s str) {
+        text.split_once(end).unwrap_or((text, ""))
+    }
+    let ends_name = |c: char| c.is_ascii() && !c.is_alphanumeric() && c != '_';
+    let mut tokens = Vec::new();
+    loop {
+        sql = sql.trim_ascii_start();
+        let (text, rest) = match sql.as_bytes() {
+            [] => return tokens,
+            [b'-', b'-', ..] => ("", until(sql, "\n").1),
+            [b'/', b'*', ..] => ("", until(&sql[2..], "*/").1),
+            [b'[', ..] => until(&sql[1..], "]"),
+            [b'"' | b'`' | b'\'', ..] => until(&sql[1..], &sql[..1]),
+            _ => sql.split_at(sql.find(ends_name).unwrap_or(sql.len()).max(1)),
+        };
+        if !text.is_empty() {
+            tokens.push(Token { text, is_string: sql.starts_with('\'') });
+        }
+        sql = rest;
+    }
+}
+
 /// The databases that a statement names, or whose tables it names alone. SQLite attaches only a
 /// few.
-fn needed<'t>(sql: &str, tables: &'t [(String, String)]) -> Result<BTreeSet<&'t str>> {
-    let lowered = sql.to_lowercase().replace(['"', '`', '[', ']'], "");
-    let code = lowered.split('\'').step_by(2).collect::<Vec<_>>().join(" ");
-    let words: Vec<_> = code
-        .split(|c: char| c.is_ascii() && !c.is_alphanumeric() && !"_.".contains(c))
-        .filter(|w| !w.is_empty())
-        .collect();
+fn needed<'t>(
+    tokens: &[Token<'_>],
+    tables: &'t [(String, String)],
+    with_strings: bool,
+) -> Result<BTreeSet<&'t str>> {
     let mut names = BTreeSet::new();
-    for (at, word) in words.iter().enumerate() {
-        let qualifier = word.split_once('.').map(|(dbms, _)| dbms);
+    for (at, token) in tokens.iter().enumerate() {
+        let before = tokens[..at].last().filter(|other| !other.is_string).map(|other| other.text);
+        if before == Some(".") || token.is_string && !with_strings {
+            continue;
+        }
+        let is_qualifier =
+            tokens.get(at + 1).is_some_and(|next| next.text == "." && !next.is_string);
         let is_meant = |(dbms, table): &&(String, String)| {
-            qualifier.map_or(table == word, |named| named == alias(dbms))
+            token.text == if is_qualifier { alias(dbms) } else { table }
         };
         let meant: BTreeSet<_> =
             tables.iter().filter(is_meant).map(|(dbms, _)| dbms.as_str()).collect();
-        match (meant.first(), meant.len(), at.checked_sub(1).map(|before| words[before])) {
-            (Some(first), 2.., Some("from" | "join")) => {
-                let message = format!("several databases have a table `{word}`");
-                return Err(Error::new(
-                    message,
-                    format!("name one, as in {}.{word}", alias(first)),
-                ));
-            }
+        match (meant.first(), meant.len(), before) {
+            (Some(first), 2.., Some("from" | "join")) => return Err(ambiguous(token.text, first)),
             (Some(only), 1, _) => _ = names.insert(*only),
             _ => {}
         }
     }
     Ok(names)
+}
+
+fn can_attach(names: &BTreeSet<&str>) -> bool {
+    names.iter().filter(|name| **name != "main").count() <= MOST_ATTACHED
+}
+
+fn ambiguous(table: &str, first_dbms: &str) -> Error {
+    Error::new(
+        format!("several databases have a table `{table}`"),
+        format!("name one, as in {}.{table}", alias(first_dbms)),
+    )
 }
 
 /// SQLite keeps the name `temp` for itself.
@@ -251,24 +293,29 @@ fn only_reads() -> Error {
 }
 
 fn sql_error(error: &rusqlite::Error, tables: &[(String, String)]) -> Error {
+    if error.sqlite_error_code() == Some(ErrorCode::AuthorizationForStatementDenied) {
+        return only_reads();
+    }
     let message = match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
         rusqlite::Error::MultipleStatement => return only_reads(),
         other => other.to_string(),
     };
-    if message.contains("not authorized") {
-        return only_reads();
-    }
-    if message.contains("too many attached") {
-        return Error::new("a query can read at most 10 databases", "run it for a few at a time");
+    // The query has failed either way: SQLite's text only chooses the advice.
+    let missing = message.strip_prefix("no such table: ");
+    let lowered = missing.map(str::to_lowercase);
+    let mut owners = tables.iter().filter(|(_, table)| Some(table) == lowered.as_ref());
+    if let Some((dbms, table)) = owners.next()
+        && owners.next().is_some()
+    {
+        return ambiguous(table, dbms);
     }
     let names = tables.iter().map(|(dbms, table)| format!("{}.{table}", alias(dbms)));
-    let help =
-        match message.strip_prefix("no such table: ").and_then(|wanted| nearest(wanted, names)) {
-            Some(name) => format!("did you mean `{name}`?"),
-            None => "the SQL is SQLite's, a table is `dbms.table`, and text goes in single \
+    let help = match missing.and_then(|wanted| nearest(wanted, names)) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "the SQL is SQLite's, a table is `dbms.table`, and text goes in single \
                      quotes; with no SQL, `query` lists the tables"
-                .to_owned(),
-        };
+            .to_owned(),
+    };
     Error::new(format!("the query failed: {message}"), help)
 }

@@ -10,7 +10,7 @@ use crate::sink::classes::{Classes, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 
 /// In the definition of each table that rowcast made, and so may relax.
-pub(super) const OWN_MARK: &str = "/* rowcast */";
+pub(super) const MANAGED_MARK: &str = "/* rowcast */";
 
 /// Where a field's values go.
 pub(super) enum Target {
@@ -24,8 +24,8 @@ pub(super) enum Target {
 struct Column {
     name: String,
     declared: String,
-    keeps: Classes,
-    is_own: bool,
+    accepts: Classes,
+    is_managed: bool,
     /// It is generated or a primary key, so a row that replaces another leaves it alone.
     is_fixed: bool,
 }
@@ -34,7 +34,7 @@ pub(super) struct Table {
     pub name: String,
     /// By name in ASCII lower case, as SQLite compares them. Empty until the table exists.
     columns: HashMap<String, Column>,
-    is_own: bool,
+    is_managed: bool,
     has_timestamp: bool,
     unique_indexes: Vec<(String, Vec<String>)>,
     /// A timestamp column that was just made, and is the table's first.
@@ -47,7 +47,7 @@ fn definition(name: &str, declared: &str) -> String {
 
 fn create(table: &str, columns: impl Iterator<Item = String>) -> String {
     format!(
-        "CREATE TABLE {} ( {OWN_MARK}\n  {}\n)",
+        "CREATE TABLE {} ( {MANAGED_MARK}\n  {}\n)",
         quoted(table),
         columns.collect::<Vec<_>>().join(",\n  ")
     )
@@ -80,7 +80,7 @@ impl Table {
         let found = connection
             .query_row(sql, [name], |row| <(String, String)>::try_from(row))
             .optional()?;
-        let (kind, sql) = found.unwrap_or(("table".to_owned(), OWN_MARK.to_owned()));
+        let (kind, sql) = found.unwrap_or(("table".to_owned(), MANAGED_MARK.to_owned()));
         if kind != "table" {
             let help = format!("drop or rename the {kind}, or send the rows to another table");
             return Err(Fault::Refused(
@@ -88,11 +88,11 @@ impl Table {
                 help,
             ));
         }
-        let (is_own, columns) = (sql.contains(OWN_MARK), HashMap::default());
+        let is_managed = sql.contains(MANAGED_MARK);
         let mut table = Self {
             name: name.to_owned(),
-            columns,
-            is_own,
+            columns: HashMap::default(),
+            is_managed,
             has_timestamp: false,
             unique_indexes: key::read(connection, name)?,
             to_index: None,
@@ -101,16 +101,15 @@ impl Table {
             .prepare_cached("SELECT name, type, pk OR hidden FROM pragma_table_xinfo(?1)")?;
         for column in statement.query_map([name], |row| <(String, String, bool)>::try_from(row))? {
             let (name, declared, is_fixed) = column?;
-            table
-                .note(&name, &declared, is_own && sql.contains(&definition(&name, &declared)))
-                .is_fixed = is_fixed;
+            let is_managed = is_managed && sql.contains(&definition(&name, &declared));
+            table.cache_column(&name, &declared, is_managed).is_fixed = is_fixed;
         }
         Ok(table)
     }
 
-    fn note(&mut self, name: &str, declared: &str, is_own: bool) -> &mut Column {
-        let keeps = if is_own {
-            column::classes_of_own(declared)
+    fn cache_column(&mut self, name: &str, declared: &str, is_managed: bool) -> &mut Column {
+        let accepts = if is_managed {
+            column::classes_of_managed(declared)
         } else {
             column::classes_of_foreign(declared)
         };
@@ -118,8 +117,8 @@ impl Table {
         let column = Column {
             name: name.to_owned(),
             declared: declared.to_owned(),
-            keeps,
-            is_own,
+            accepts,
+            is_managed,
             is_fixed: false,
         };
         self.columns.entry(name.to_ascii_lowercase()).insert_entry(column).into_mut()
@@ -134,7 +133,7 @@ impl Table {
     fn names(&self, layout: &Layout) -> Vec<String> {
         let is_spelled_by_data = layout.form.sorted_after.is_some();
         let spelled = |name: &String| match self.columns.get(&name.to_ascii_lowercase()) {
-            Some(other) if is_spelled_by_data && other.is_own && other.name != *name => {
+            Some(other) if is_spelled_by_data && other.is_managed && other.name != *name => {
                 suffixed(name, name)
             }
             _ => name.clone(),
@@ -144,7 +143,7 @@ impl Table {
     }
 
     /// Gives the table the key of a layout that it has admitted. Gives what ends an insert of that.
-    pub fn keyed(
+    pub fn upsert_clause(
         &mut self,
         connection: &Connection,
         layout: &Layout,
@@ -162,17 +161,17 @@ impl Table {
         let mut filled: Vec<_> = (0..targets.len()).filter_map(name).collect();
         filled.sort();
         filled.dedup();
-        let places = layout.key.iter().flat_map(|(_, places)| places).flatten();
-        let key: Vec<_> = places.filter_map(|&place| name(place).cloned()).collect();
-        key::establish(connection, &self.name, &mut self.unique_indexes, (&key, &filled))?;
+        let positions = layout.key.iter().flat_map(|(_, positions)| positions).flatten();
+        let key: Vec<_> = positions.filter_map(|&position| name(position).cloned()).collect();
+        key::establish(connection, &self.name, &mut self.unique_indexes, &key, &filled)?;
         let all =
             self.columns.values().filter(|column| !column.is_fixed).map(|column| &column.name);
-        let rule = layout
-            .key
-            .as_ref()
-            .filter(|_| !key.is_empty())
-            .map(|(own, _)| (key.as_slice(), own.on_conflict));
-        Ok(rule.map(|rule| key::upsert(rule, &filled, all)).unwrap_or_default())
+        Ok(match &layout.key {
+            Some((declared, _)) if !key.is_empty() => {
+                key::upsert(&key, declared.on_conflict, &filled, all)
+            }
+            _ => String::new(),
+        })
     }
 
     /// Makes the table fit for rows of a layout whose fields hold values of `classes`.
@@ -183,8 +182,11 @@ impl Table {
         classes: &[Classes],
         settings: &Settings,
     ) -> Result<Vec<Target>, Fault> {
-        let (is_new, mut added, mut targets) = (self.columns.is_empty(), Vec::new(), Vec::new());
-        let ours = [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
+        let is_new = self.columns.is_empty();
+        let mut added = Vec::new();
+        let mut targets = Vec::new();
+        let internal =
+            [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
         for ((field, name), &classes) in layout.fields.iter().zip(self.names(layout)).zip(classes) {
             let declared = match field.declared {
                 _ if self.columns.contains_key(&name.to_ascii_lowercase()) => {
@@ -197,7 +199,7 @@ impl Table {
                     continue;
                 }
                 _ if (field.is_starred() || field.declared.is_none())
-                    && self.columns.len() - ours >= settings.max_columns =>
+                    && self.columns.len() - internal >= settings.max_columns =>
                 {
                     targets.push(Target::Extra);
                     continue;
@@ -205,10 +207,11 @@ impl Table {
                 Some(declared) => declared.to_string().to_uppercase(),
                 None => column::type_for(classes).to_owned(),
             };
-            if declared == "TIMESTAMP" && !self.has_timestamp && self.is_own && settings.indexes {
+            if declared == "TIMESTAMP" && !self.has_timestamp && self.is_managed && settings.indexes
+            {
                 self.to_index = Some(name.clone());
             }
-            self.note(&name, &declared, self.is_own);
+            self.cache_column(&name, &declared, self.is_managed);
             added.push(definition(&name, &declared));
             targets.push(Target::Column(name));
         }
@@ -220,7 +223,7 @@ impl Table {
             .flatten()
         {
             if !self.columns.contains_key(name) {
-                self.note(name, "VARCHAR", self.is_own);
+                self.cache_column(name, "VARCHAR", self.is_managed);
                 added.push(definition(name, "VARCHAR"));
             }
             self.widen(connection, name, bit(Class::Text))?;
@@ -235,7 +238,9 @@ impl Table {
                 ))?;
             }
         }
-        targets.extend(layout.has_source.then(|| Target::Column(SOURCE.to_owned())));
+        if layout.has_source {
+            targets.push(Target::Column(SOURCE.to_owned()));
+        }
         Ok(targets)
     }
 
@@ -247,12 +252,13 @@ impl Table {
         classes: Classes,
     ) -> Result<(), Fault> {
         let column = &self.columns[&name.to_ascii_lowercase()];
-        if classes & !column.keeps == 0 {
+        if classes & !column.accepts == 0 {
             return Ok(());
         }
-        if !column.is_own {
-            let (table, declared) = (&self.name, &column.declared);
-            let brought = column::described(classes & !column.keeps);
+        if !column.is_managed {
+            let table = &self.name;
+            let declared = &column.declared;
+            let brought = column::described(classes & !column.accepts);
             return Err(Fault::Refused(
                 format!(
                     "`{table}.{name}` is {declared}, which would change a {brought} value, and \
@@ -264,10 +270,12 @@ impl Table {
                 ),
             ));
         }
-        let (name, relaxed) = (column.name.clone(), column::type_for(column.keeps | classes));
+        let name = column.name.clone();
+        let relaxed = column::type_for(column.accepts | classes);
         // With its space, a definition cannot be mistaken for the end of a name that holds quotes.
         let spaced = |declared: &str| format!(" {}", definition(&name, declared));
-        // The procedure of https://sqlite.org/lang_altertable.html for changes that leave rows alone.
+        // The procedure of https://sqlite.org/lang_altertable.html for changes that leave rows
+        // alone.
         let version: i64 =
             connection.pragma_query_value(None, "schema_version", |row| row.get(0))?;
         connection.pragma_update(None, "writable_schema", "ON")?;
@@ -278,7 +286,7 @@ impl Table {
         )?;
         connection.pragma_update(None, "schema_version", version + 1)?;
         connection.pragma_update(None, "writable_schema", "RESET")?;
-        self.note(&name, relaxed, true);
+        self.cache_column(&name, relaxed, true);
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
-use super::server::PATIENCE;
+use super::server::IDLE_TIMEOUT;
 use crate::source::inbox::OVERHEAD_BYTES;
 use crate::source::text::stream;
 
@@ -22,9 +22,9 @@ use crate::source::text::stream;
 const SLOWEST_BYTES: usize = 4 << 10;
 
 /// Bytes, with their part of the budget.
-struct Held {
+struct Buffer {
     bytes: Vec<u8>,
-    room: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
     limit: usize,
 }
 
@@ -41,16 +41,16 @@ fn claim(budget: &Arc<Semaphore>, bytes: usize) -> Result<OwnedSemaphorePermit, 
     Arc::clone(budget).try_acquire_many_owned(bytes as u32).map_err(|_| Refusal::busy())
 }
 
-impl Held {
+impl Buffer {
     fn new(budget: &Arc<Semaphore>, limit: usize) -> Result<Self, Refusal> {
-        Ok(Self { bytes: Vec::new(), room: claim(budget, OVERHEAD_BYTES)?, limit })
+        Ok(Self { bytes: Vec::new(), permit: claim(budget, OVERHEAD_BYTES)?, limit })
     }
 
     fn add(&mut self, more: &[u8]) -> Result<(), Refusal> {
         if self.bytes.len() + more.len() > self.limit {
             return Err(too_large(self.limit));
         }
-        self.room.merge(claim(self.room.semaphore(), more.len())?);
+        self.permit.merge(claim(self.permit.semaphore(), more.len())?);
         self.bytes.extend_from_slice(more);
         Ok(())
     }
@@ -65,12 +65,11 @@ impl Held {
         };
         let started = Instant::now();
         while !body.is_end_stream() {
-            let earned =
-                started + PATIENCE + Duration::from_secs((self.bytes.len() / SLOWEST_BYTES) as u64);
-            let Some(frame) = timeout_at(earned.min(Instant::now() + PATIENCE), body.frame())
-                .await
-                .map_err(slow)?
-            else {
+            let earned = started
+                + IDLE_TIMEOUT
+                + Duration::from_secs((self.bytes.len() / SLOWEST_BYTES) as u64);
+            let deadline = earned.min(Instant::now() + IDLE_TIMEOUT);
+            let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(slow)? else {
                 break;
             };
             let frame = frame.map_err(|_| Refusal::bad("the body is cut off", "send it again"))?;
@@ -83,16 +82,17 @@ impl Held {
     fn into_text(self) -> Result<Self, Refusal> {
         let unreadable =
             |why: String| Refusal::bad(why, "send JSON in UTF-8, as it is or with gzip or zstd");
-        let Self { bytes, room, limit } = self;
-        let (mut text, mut piece) = (Self::new(room.semaphore(), limit)?, vec![0; 64 << 10]);
+        let Self { bytes, permit, limit } = self;
+        let mut text = Self::new(permit.semaphore(), limit)?;
+        let mut piece = vec![0; 64 << 10];
         // Without this, a body of the largest size could never be decoded.
-        drop(room);
+        drop(permit);
         let opened =
             stream::decoded(Box::new(std::io::Cursor::new(bytes)), "the body", false, None);
         let mut stream = opened.map_err(|error| unreadable(error.to_string()))?.stream;
         loop {
-            match stream
-                .read(&mut piece)
+            let count = stream.read(&mut piece);
+            match count
                 .map_err(|error| unreadable(format!("the body cannot be inflated: {error}")))?
             {
                 0 => return Ok(text),
@@ -111,26 +111,27 @@ pub(super) async fn read<T>(
     limit: usize,
 ) -> Result<(T, Bytes, OwnedSemaphorePermit), Refusal> {
     let fits = body.size_hint().lower() <= limit as u64;
-    let read = match allowed.and_then(|allowed| {
-        if fits { Ok((allowed, Held::new(budget, limit)?)) } else { Err(too_large(limit)) }
-    }) {
-        Ok((allowed, held)) => held.fill(&mut body).await.map(|held| (allowed, held)),
+    let admitted = allowed.and_then(|allowed| {
+        if fits { Ok((allowed, Buffer::new(budget, limit)?)) } else { Err(too_large(limit)) }
+    });
+    let read = match admitted {
+        Ok((allowed, buffer)) => buffer.fill(&mut body).await.map(|buffer| (allowed, buffer)),
         Err(refusal) if head.headers.contains_key(EXPECT) => return Err(refusal),
         Err(refusal) => Err(refusal),
     };
-    let (allowed, mut held) = match read {
+    let (allowed, mut buffer) = match read {
         Ok(read) => read,
         Err(refusal) => {
             // A client that is still sending would see a reset, and not the reply.
-            _ = timeout(PATIENCE / 6, async { while let Some(Ok(_)) = body.frame().await {} })
+            _ = timeout(IDLE_TIMEOUT / 6, async { while let Some(Ok(_)) = body.frame().await {} })
                 .await;
             return Err(refusal);
         }
     };
-    if !matches!(held.bytes.as_slice(), [] | [b'{' | b'[', 1..=255, ..]) {
-        held = tokio::task::spawn_blocking(|| held.into_text())
+    if !matches!(buffer.bytes.as_slice(), [] | [b'{' | b'[', 1..=255, ..]) {
+        buffer = tokio::task::spawn_blocking(|| buffer.into_text())
             .await
             .map_err(|_| Refusal::busy())??;
     }
-    Ok((allowed, held.bytes.into(), held.room))
+    Ok((allowed, buffer.bytes.into(), buffer.permit))
 }

@@ -31,7 +31,7 @@ use crate::system::{locked, now};
 /// What all bodies in flight may take, beside one of the largest size.
 const BUDGET_BYTES: usize = 16 << 20;
 
-/// How many rejects a reply words.
+/// How many rejects a reply describes.
 const REASONS: usize = 5;
 
 /// What stands for a file's name in the rejects of a request.
@@ -51,7 +51,7 @@ struct Intake {
     token: Option<String>,
     allows_routing: bool,
     outlet: Outlet,
-    room: Arc<Semaphore>,
+    budget: Arc<Semaphore>,
 }
 
 /// A request of which nothing is stored: its status, the cause and the fix.
@@ -73,14 +73,14 @@ impl Refusal {
 
 fn reply(status: StatusCode, body: String) -> Response {
     let mut response = (status, body + "\n").into_response();
-    let more = match status {
-        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
-        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST, PUT")),
-        _ => None,
-    };
-    for (name, value) in more.into_iter().chain([(CONTENT_TYPE, "application/json")]) {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    let mut set =
+        |name, value| _ = response.headers_mut().insert(name, HeaderValue::from_static(value));
+    set(CONTENT_TYPE, "application/json");
+    match status {
+        StatusCode::SERVICE_UNAVAILABLE => set(RETRY_AFTER, "1"),
+        StatusCode::UNAUTHORIZED => set(WWW_AUTHENTICATE, "Bearer"),
+        StatusCode::METHOD_NOT_ALLOWED => set(ALLOW, "POST, PUT"),
+        _ => {}
     }
     response
 }
@@ -89,11 +89,9 @@ impl Http {
     /// Ends when the service has stopped, and its requests are answered.
     pub(crate) async fn run(self, outlet: Outlet) -> Result<()> {
         let Self { listener, token, allows_routing } = self;
-        let (room, is_stopping) = (
-            Arc::new(Semaphore::new(BUDGET_BYTES + outlet.max_message_bytes)),
-            outlet.is_stopping.clone(),
-        );
-        let intake = Arc::new(Intake { token, allows_routing, outlet, room });
+        let budget = Arc::new(Semaphore::new(BUDGET_BYTES + outlet.max_message_bytes));
+        let is_stopping = outlet.is_stopping.clone();
+        let intake = Arc::new(Intake { token, allows_routing, outlet, budget });
         answer(listener, Router::new().fallback(take).with_state(intake), is_stopping).await
     }
 }
@@ -147,9 +145,8 @@ fn header(head: &Parts, name: &str) -> Option<String> {
 }
 
 /// Of AnyLog's `data where topic = NAME`, or `data topic=NAME`.
-fn commanded(command: &str) -> Option<&str> {
-    let after =
-        |(at, word): (usize, &str)| command[at + word.len()..].trim_start().strip_prefix('=');
+fn topic_of_command(command: &str) -> Option<&str> {
+    let after = |(at, key): (usize, &str)| command[at + key.len()..].trim_start().strip_prefix('=');
     let value = command
         .match_indices("topic")
         .find_map(after)
@@ -162,7 +159,7 @@ fn commanded(command: &str) -> Option<&str> {
 }
 
 fn topic(head: &Parts) -> Option<String> {
-    let of_command = || Some(commanded(&header(head, "command")?)?.to_owned());
+    let of_command = || Some(topic_of_command(&header(head, "command")?)?.to_owned());
     let of_path = || {
         Some(
             percent_encoding::percent_decode_str(head.uri.path().strip_prefix('/')?)
@@ -180,10 +177,8 @@ impl Intake {
         let given = given
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
             .map(|(_, token)| token.trim_ascii());
-        if self
-            .token
-            .as_ref()
-            .is_some_and(|token| !given.is_some_and(|given| given.ct_eq(token.as_bytes()).into()))
+        if let Some(token) = &self.token
+            && !given.is_some_and(|given| given.ct_eq(token.as_bytes()).into())
         {
             let help = "send the header `Authorization: Bearer TOKEN`";
             return Err(Refusal(
@@ -218,8 +213,8 @@ impl Intake {
     async fn admit(&self, request: Request) -> std::result::Result<Receipt, Refusal> {
         let (head, body) = request.into_parts();
         let limit = self.outlet.max_message_bytes;
-        let (routing, bytes, room) =
-            body::read(&head, body, self.check(&head), &self.room, limit).await?;
+        let (routing, bytes, permit) =
+            body::read(&head, body, self.check(&head), &self.budget, limit).await?;
         let receipt = Arc::new(Mutex::default());
         let message = Message {
             topic: topic(&head).map(Into::into),
@@ -228,7 +223,7 @@ impl Intake {
             ..Message::new(&ORIGIN.into(), Content::Body, bytes, now())
         };
         let (sender, stored) = oneshot::channel();
-        self.outlet.send(vec![message], Sender::Request(sender), room);
+        self.outlet.send(vec![message], Sender::Request(sender), permit);
         stored.await.map_err(|_| Refusal::busy())?;
         Ok(std::mem::take(&mut *locked(&receipt)))
     }

@@ -15,7 +15,7 @@ use crate::model::{Error, Result};
 use crate::source::inbox::stopped;
 
 /// How long a connection may be silent.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// With the usual limit of 1,024 open files, the store needs the rest.
 const CONNECTIONS: u32 = 768;
 const HEAD_BYTES: usize = 64 << 10;
@@ -27,21 +27,20 @@ pub(crate) async fn answer(
     is_stopping: watch::Receiver<bool>,
 ) -> Result<()> {
     let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
-    let (listener, places) = (
-        listener.map_err(|error| Error::io("listen on", "a port", error))?,
-        Arc::new(Semaphore::new(CONNECTIONS as usize)),
-    );
+    let listener = listener.map_err(|error| Error::io("listen on", "a port", error))?;
+    let permits = Arc::new(Semaphore::new(CONNECTIONS as usize));
     let accept = async {
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
             let Ok((socket, _)) = listener.accept().await else {
                 // Files may be free again soon.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let (router, is_stopping) = (router.clone(), is_stopping.clone());
+            let router = router.clone();
+            let is_stopping = is_stopping.clone();
             tokio::spawn(async move {
-                converse(socket, router, &is_stopping).await;
-                drop(place);
+                serve_connection(socket, router, &is_stopping).await;
+                drop(permit);
             });
         }
     };
@@ -50,17 +49,17 @@ pub(crate) async fn answer(
         () = stopped(&is_stopping) => {}
     }
     drop(listener);
-    _ = timeout(PATIENCE / 3, places.acquire_many(CONNECTIONS)).await;
+    _ = timeout(IDLE_TIMEOUT / 3, permits.acquire_many(CONNECTIONS)).await;
     Ok(())
 }
 
-async fn converse(socket: TcpStream, router: Router, is_stopping: &watch::Receiver<bool>) {
+async fn serve_connection(socket: TcpStream, router: Router, is_stopping: &watch::Receiver<bool>) {
     _ = socket.set_nodelay(true);
     let mut builder = http1::Builder::new();
     // A client that has only stopped sending still gets its reply.
     builder
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(IDLE_TIMEOUT)
         .max_buf_size(HEAD_BYTES)
         .half_close(true);
     let mut connection = std::pin::pin!(

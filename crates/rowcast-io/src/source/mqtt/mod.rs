@@ -45,8 +45,8 @@ pub struct Broker {
 
 impl fmt::Display for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (scheme, Self { host, port, .. }) =
-            (if self.trust.is_some() { "mqtts" } else { "mqtt" }, self);
+        let Self { host, port, .. } = self;
+        let scheme = if self.trust.is_some() { "mqtts" } else { "mqtt" };
         if host.contains(':') {
             write!(f, "{scheme}://[{host}]:{port}")
         } else {
@@ -65,7 +65,7 @@ pub struct Filter {
 }
 
 /// Why a connection ended.
-enum Loss {
+enum Disconnect {
     /// The other version of the protocol may be taken.
     Unanswered(String),
     Transient(String),
@@ -79,7 +79,7 @@ pub(crate) struct Subscriber {
     session: MqttSession,
     filters: watch::Receiver<Vec<Filter>>,
     outlet: Outlet,
-    room: Arc<Semaphore>,
+    budget: Arc<Semaphore>,
     /// Its place among the metrics' sources.
     source: usize,
     was_ready: bool,
@@ -96,8 +96,8 @@ impl Subscriber {
         outlet: Outlet,
     ) -> Result<Self> {
         let config = broker.trust.as_ref().map(Trust::config).transpose()?;
-        let (tls, room) =
-            (config.map(|config| Arc::new(config).into()), Arc::new(Semaphore::new(QUEUE_BYTES)));
+        let tls = config.map(|config| Arc::new(config).into());
+        let budget = Arc::new(Semaphore::new(QUEUE_BYTES));
         let source = outlet.metrics.add_source(broker.to_string());
         Ok(Self {
             broker,
@@ -105,7 +105,7 @@ impl Subscriber {
             session,
             filters,
             outlet,
-            room,
+            budget,
             source,
             was_ready: false,
             last_failure: None,
@@ -116,18 +116,20 @@ impl Subscriber {
     /// Ends when the service stops, or if the broker refuses it from the start.
     pub async fn run(mut self) -> Result<()> {
         loop {
-            let ended = match self.converse(Version::V5).await {
-                Err(Loss::Unanswered(_)) => self.converse(Version::V3).await,
+            let ended = match self.run_connection(Version::V5).await {
+                Err(Disconnect::Unanswered(_)) => self.run_connection(Version::V3).await,
                 other => other,
             };
             self.outlet.metrics.set_connected(self.source, false);
             let (reason, help) = match ended {
                 Ok(()) => return Ok(()),
-                Err(Loss::Permanent(reason, help)) if !self.was_ready => {
+                Err(Disconnect::Permanent(reason, help)) if !self.was_ready => {
                     return Err(self.failure(&reason, help));
                 }
-                Err(Loss::Permanent(reason, help)) => (reason, Some(help)),
-                Err(Loss::Unanswered(reason) | Loss::Transient(reason)) => (reason, None),
+                Err(Disconnect::Permanent(reason, help)) => (reason, Some(help)),
+                Err(Disconnect::Unanswered(reason) | Disconnect::Transient(reason)) => {
+                    (reason, None)
+                }
             };
             if self.last_failure.as_ref().is_none_or(|said| help.is_some() && *said != reason) {
                 self.warn(&reason, help.unwrap_or("it is tried again"));

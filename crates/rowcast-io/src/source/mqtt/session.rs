@@ -69,17 +69,17 @@ impl MqttSession {
         Ok(Self { file: Some(file), id, subscriptions })
     }
 
-    pub(super) fn is_kept(&self) -> bool {
+    pub(super) fn is_persistent(&self) -> bool {
         self.file.is_some()
     }
 
     pub(super) fn remember(&mut self, subscriptions: Subscriptions) -> Result<()> {
-        let is_news = subscriptions != self.subscriptions;
+        let has_changed = subscriptions != self.subscriptions;
         self.subscriptions = subscriptions;
         let text = serde_json::json!(self.subscriptions).to_string();
-        self.file
-            .iter()
-            .filter(|_| is_news)
-            .try_for_each(|file| write_durably(file, text.as_bytes()))
+        match &self.file {
+            Some(file) if has_changed => write_durably(file, text.as_bytes()),
+            _ => Ok(()),
+        }
     }
 }

@@ -28,7 +28,9 @@ type Frames = Vec<(u64, String)>;
 
 /// The frames, and each chunk's checkpoint with the number of frames before it.
 pub(super) fn read(mut splitter: Splitter) -> (Frames, Vec<(Checkpoint, usize)>) {
-    let (mut frames, mut checkpoints, mut settled) = (Vec::new(), Vec::new(), 0);
+    let mut frames = Vec::new();
+    let mut checkpoints = Vec::new();
+    let mut settled = 0;
     while let Some(chunk) = splitter.next_block().unwrap() {
         for frame in &chunk.frames {
             let is_line = matches!(frame.kind, FrameKind::Line);
@@ -37,7 +39,7 @@ pub(super) fn read(mut splitter: Splitter) -> (Frames, Vec<(Checkpoint, usize)>)
             {
                 let text = match part.kind {
                     FrameKind::Fault(_) => "fault".to_owned(),
-                    FrameKind::TooLarge(kept) => format!("too large, {} kept", kept.len()),
+                    FrameKind::TooLarge(prefix) => format!("too large, {} kept", prefix.len()),
                     _ => String::from_utf8_lossy(&chunk.text[part.range]).into_owned(),
                 };
                 settled += usize::from(!part.is_unfinished);

@@ -30,8 +30,8 @@ enum Inside {
     Nothing,
     String(u8),
     Comment,
-    /// With its length so far.
-    Word(usize),
+    /// A number, `true` or the like, with its length so far.
+    Literal(usize),
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub(super) struct Framer {
     inside: Inside,
 }
 
-pub(super) fn is_word_byte(byte: u8) -> bool {
+pub(super) fn is_literal_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'+' | b'-' | b'.')
 }
 
@@ -72,7 +72,10 @@ impl Framer {
                             return Verdict::Broken(self.read);
                         }
                         [b'\\', ..] => self.read += 2,
-                        _ => (self.read, self.inside) = (self.read + 1, Inside::Nothing),
+                        _ => {
+                            self.read += 1;
+                            self.inside = Inside::Nothing;
+                        }
                     }
                     matches!(self.inside, Inside::Nothing)
                 }
@@ -81,18 +84,19 @@ impl Framer {
                         self.read = text.len();
                         return Verdict::NeedsMore;
                     };
-                    (self.read, self.inside) = (self.read + length, Inside::Nothing);
+                    self.read += length;
+                    self.inside = Inside::Nothing;
                     false
                 }
-                Inside::Word(before) => {
-                    let more = rest.iter().take_while(|&&byte| is_word_byte(byte)).count();
+                Inside::Literal(before) => {
+                    let more = rest.iter().take_while(|&&byte| is_literal_byte(byte)).count();
                     self.read += more;
                     if more == rest.len() && !(is_all && self.depth == 0) {
-                        self.inside = Inside::Word(before + more);
+                        self.inside = Inside::Literal(before + more);
                         return Verdict::NeedsMore;
                     }
                     let start = self.read.saturating_sub(before + more);
-                    if !self.is_word(&text[start..self.read]) {
+                    if !self.is_valid_literal(&text[start..self.read]) {
                         return Verdict::Broken(start);
                     }
                     self.inside = Inside::Nothing;
@@ -114,28 +118,33 @@ impl Framer {
         match (byte, self.expect) {
             (b' ' | b'\t' | b'\n' | b'\r', _) => {}
             (b'"' | b'\'', Expect::KeyOrClose) => {
-                (self.inside, self.expect) = (Inside::String(byte), Expect::Colon)
+                self.inside = Inside::String(byte);
+                self.expect = Expect::Colon;
             }
             (b'"' | b'\'', _) if takes_value => {
-                (self.inside, self.expect) = (Inside::String(byte), Expect::CommaOrClose)
+                self.inside = Inside::String(byte);
+                self.expect = Expect::CommaOrClose;
             }
             (b':', Expect::Colon) => self.expect = Expect::Value,
             (b',', Expect::CommaOrClose) => self.expect = item(in_object),
             (b'{' | b'[', _) if takes_value && self.depth < limits::DEPTH => {
                 self.objects = self.objects << 1 | u128::from(byte == b'{');
-                (self.depth, self.expect) = (self.depth + 1, item(byte == b'{'));
+                self.depth += 1;
+                self.expect = item(byte == b'{');
             }
             (b'}' | b']', Expect::KeyOrClose | Expect::ValueOrClose | Expect::CommaOrClose)
                 if in_object == (byte == b'}') =>
             {
                 self.objects >>= 1;
-                (self.depth, self.expect) = (self.depth - 1, Expect::CommaOrClose);
+                self.depth -= 1;
+                self.expect = Expect::CommaOrClose;
                 self.read += 1;
                 return Some(true);
             }
             (b'#' | b'/', _) if self.depth > 0 && is_comment(rest) => self.inside = Inside::Comment,
-            _ if takes_value && is_word_byte(byte) => {
-                (self.inside, self.expect) = (Inside::Word(1), Expect::CommaOrClose)
+            _ if takes_value && is_literal_byte(byte) => {
+                self.inside = Inside::Literal(1);
+                self.expect = Expect::CommaOrClose;
             }
             _ => return None,
         }
@@ -144,9 +153,9 @@ impl Framer {
     }
 
     /// Inside a container, a number's spelling is left for the mapper to check.
-    fn is_word(&self, word: &[u8]) -> bool {
-        let text = || std::str::from_utf8(word).unwrap_or_default();
-        match word {
+    fn is_valid_literal(&self, literal: &[u8]) -> bool {
+        let text = || std::str::from_utf8(literal).unwrap_or_default();
+        match literal {
             [] => true,
             [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => {
                 self.depth > 0 || text().parse::<f64>().is_ok()

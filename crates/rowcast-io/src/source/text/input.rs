@@ -23,14 +23,17 @@ impl Input {
     /// If a path is missing, or a folder cannot be read.
     pub fn list(paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Vec<Input>> {
         let stdin = Input { path: None, size: None };
-        let mut inputs = Vec::from_iter(paths.is_empty().then(|| stdin.clone()));
+        if paths.is_empty() {
+            return Ok(vec![stdin]);
+        }
+        let mut inputs = Vec::new();
         for path in paths {
             if path.as_os_str() == "-" {
                 inputs.push(stdin.clone());
             } else {
-                let mut passed =
+                let mut skipped =
                     excluded.iter().filter_map(|path| path.canonicalize().ok()).collect();
-                gather(path, &mut passed, &mut inputs)?;
+                gather(path, &mut skipped, &mut inputs)?;
             }
         }
         Ok(inputs)
@@ -53,7 +56,7 @@ impl Input {
 }
 
 /// `passed` also holds the folders above, so that a link to one of them does not loop.
-fn gather(path: &Path, passed: &mut Vec<PathBuf>, inputs: &mut Vec<Input>) -> Result<()> {
+fn gather(path: &Path, skipped: &mut Vec<PathBuf>, inputs: &mut Vec<Input>) -> Result<()> {
     let unreadable = |error| Error::io("read", path, error);
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_dir() {
@@ -68,16 +71,16 @@ fn gather(path: &Path, passed: &mut Vec<PathBuf>, inputs: &mut Vec<Input>) -> Re
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(fs::DirEntry::file_name);
     let folder = path.canonicalize().map_err(unreadable)?;
-    let is_store = passed.contains(&folder);
-    passed.push(folder);
+    let is_store = skipped.contains(&folder);
+    skipped.push(folder);
     for child in entries.iter().map(fs::DirEntry::path) {
         let real = child.canonicalize().map_err(|error| Error::io("read", &child, error))?;
         let is_stored = is_store && is_part_of_store(&child);
-        if !passed.contains(&real) && !is_stored && (real.is_file() || real.is_dir()) {
-            gather(&child, passed, inputs)?;
+        if !skipped.contains(&real) && !is_stored && (real.is_file() || real.is_dir()) {
+            gather(&child, skipped, inputs)?;
         }
     }
-    passed.pop();
+    skipped.pop();
     Ok(())
 }
 

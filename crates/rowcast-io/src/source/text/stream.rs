@@ -102,7 +102,8 @@ pub(crate) fn decoded(
 
 /// The first four bytes, or those of a shorter first line, and the stream with them put back.
 fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
-    let (mut start, mut byte) = (Vec::new(), [0]);
+    let mut start = Vec::new();
+    let mut byte = [0];
     while start.len() < 4 && !(start.len() > 1 && start.ends_with(b"\n")) {
         match stream.read(&mut byte) {
             Ok(0) => return (start.clone(), Box::new(Cursor::new(start))),
@@ -154,7 +155,9 @@ impl Read for Decoded {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.ready.position() as usize == self.ready.get_ref().len() {
             let Some(decoder) = &mut self.decoder else { break };
-            let (mut raw, mut piece, mut text) = ([0; 1 << 15], [0; 1 << 12], Vec::new());
+            let mut raw = [0; 1 << 15];
+            let mut piece = [0; 1 << 12];
+            let mut text = Vec::new();
             let count = self.stream.read(&mut raw)?;
             let mut rest = &raw[..count];
             loop {
@@ -168,7 +171,9 @@ impl Read for Decoded {
                     DecoderResult::Malformed(..) => text.push(0xff),
                 }
             }
-            self.decoder.take_if(|_| count == 0);
+            if count == 0 {
+                self.decoder = None;
+            }
             self.ready = Cursor::new(text);
         }
         self.ready.read(buffer)

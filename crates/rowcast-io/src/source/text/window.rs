@@ -13,7 +13,7 @@ use crate::system::locked;
 /// How much is read at once, and so about how much a worker maps at once.
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
-type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
+type BufferPool = Arc<Mutex<Vec<Vec<u8>>>>;
 
 /// Some whole frames of an input, with their text.
 pub(crate) struct Block {
@@ -29,23 +29,23 @@ pub(crate) struct Block {
 }
 
 /// A buffer that goes back to its window when its block is done with.
-struct Lent {
+struct PooledBuffer {
     buffer: Vec<u8>,
     /// The length of a buffer that is worth using again.
     usual_bytes: usize,
-    spares: Spares,
+    pool: BufferPool,
 }
 
-impl AsRef<[u8]> for Lent {
+impl AsRef<[u8]> for PooledBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.buffer
     }
 }
 
-impl Drop for Lent {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
         if self.buffer.len() == self.usual_bytes {
-            locked(&self.spares).push(std::mem::take(&mut self.buffer));
+            locked(&self.pool).push(std::mem::take(&mut self.buffer));
         }
     }
 }
@@ -69,27 +69,25 @@ pub(super) struct Window {
     pub is_at_end: bool,
     /// What ended the stream early.
     pub error: Option<io::Error>,
-    spares: Spares,
+    pool: BufferPool,
 }
 
 impl Window {
     pub fn new(stream: Stream, is_file: bool, capacity: usize) -> Self {
-        let (filled, cursor, offset, hashed, head, is_at_end, error, spares) = Default::default();
-        let (buffer, hasher) = (vec![0; capacity], Some(Xxh3::new()));
         Self {
             stream,
             is_file,
             chunk_bytes: CHUNK_BYTES,
-            buffer,
-            filled,
-            cursor,
-            offset,
-            hasher,
-            hashed,
-            head,
-            is_at_end,
-            error,
-            spares,
+            buffer: vec![0; capacity],
+            filled: 0,
+            cursor: 0,
+            offset: 0,
+            hasher: Some(Xxh3::new()),
+            hashed: 0,
+            head: Vec::new(),
+            is_at_end: false,
+            error: None,
+            pool: BufferPool::default(),
         }
     }
 
@@ -106,8 +104,9 @@ impl Window {
     /// The hash of the stream up to this byte of the buffer.
     pub fn hash_to(&mut self, end: usize) -> u64 {
         let unhashed = &self.buffer[std::mem::replace(&mut self.hashed, end)..end];
-        self.hasher.iter_mut().for_each(|hasher| hasher.update(unhashed));
-        self.hasher.as_ref().map_or(0, Xxh3::digest)
+        let Some(hasher) = &mut self.hasher else { return 0 };
+        hasher.update(unhashed);
+        hasher.digest()
     }
 
     pub fn checkpoint(&mut self, end: usize, place: Place) -> Checkpoint {
@@ -129,7 +128,9 @@ impl Window {
     /// Forgets what is consumed, once the rest has been moved to the front.
     fn rebase(&mut self) {
         self.offset += self.cursor as u64;
-        (self.filled, self.cursor, self.hashed) = (self.filled - self.cursor, 0, 0);
+        self.filled -= self.cursor;
+        self.cursor = 0;
+        self.hashed = 0;
     }
 
     /// Reads more.
@@ -154,7 +155,10 @@ impl Window {
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => (self.is_at_end, self.error) = (true, Some(error)),
+                Err(error) => {
+                    self.is_at_end = true;
+                    self.error = Some(error);
+                }
             }
         }
     }
@@ -162,13 +166,13 @@ impl Window {
     /// Hands over the buffer with the frames that were cut from it.
     pub fn take(&mut self, frames: Vec<Frame>, checkpoint: Checkpoint, is_repaired: bool) -> Block {
         self.hash_to(self.cursor);
-        let mut next = locked(&self.spares).pop().unwrap_or_default();
+        let mut next = locked(&self.pool).pop().unwrap_or_default();
         next.resize(self.rest().len().max(if self.is_at_end { 0 } else { self.chunk_bytes }), 0);
         next[..self.rest().len()].copy_from_slice(self.rest());
-        let text = Bytes::from_owner(Lent {
+        let text = Bytes::from_owner(PooledBuffer {
             buffer: std::mem::replace(&mut self.buffer, next),
             usual_bytes: self.chunk_bytes,
-            spares: Arc::clone(&self.spares),
+            pool: Arc::clone(&self.pool),
         });
         let offset = self.offset;
         self.rebase();

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::{Groups, Out};
 use crate::sink::files::cell::Cell;
 use crate::sink::files::schema::{Column, Kind, Schema};
+use crate::sink::names::numbered;
 
 /// A field of the record, and the columns that it holds.
 struct Field<'s> {
@@ -38,8 +39,10 @@ pub(super) fn write(
     let names = legal_names(&fields);
     let definitions =
         fields.iter().zip(&names).map(|(field, name)| definition(field, name, &schema.columns));
-    let (namespace, name) = schema.form.record.rsplit_once('.').unwrap_or_default();
-    let record = json!({"type": "record", "namespace": namespace, "name": name, "fields": definitions.collect::<Vec<_>>()});
+    let (namespace, name) = schema.record_schema.record.rsplit_once('.').unwrap_or_default();
+    let definitions: Vec<_> = definitions.collect();
+    let record =
+        json!({"type": "record", "namespace": namespace, "name": name, "fields": definitions});
     let record = AvroSchema::parse(record).map_err(failed)?;
     let codec = match codec {
         Codec::Snappy => apache_avro::Codec::Snappy,
@@ -58,10 +61,9 @@ pub(super) fn write(
     while let Some(group) = groups(file.get_ref().bytes)? {
         schema.rows(&group, |cells, _| {
             if let Value::Record(values) = &mut row {
-                values
-                    .iter_mut()
-                    .zip(&fields)
-                    .for_each(|((_, own), field)| *own = value(field, &schema.columns, cells));
+                for ((_, slot), field) in values.iter_mut().zip(&fields) {
+                    *slot = value(field, &schema.columns, cells);
+                }
             }
             file.unvalidated_append_value_ref(&row).map(drop).map_err(failed)
         })?;
@@ -85,13 +87,14 @@ fn failed(error: apache_avro::Error) -> io::Error {
 fn fields<'s>(schema: &Schema<'s>) -> Vec<Field<'s>> {
     let mut fields = Vec::<Field<'s>>::new();
     for (index, column) in schema.columns.iter().enumerate() {
-        let union = schema.form.avro_union.filter(|(_, members)| members.contains(&column.name));
+        let union =
+            schema.record_schema.avro_union.filter(|(_, members)| members.contains(&column.name));
         match (union, fields.last_mut()) {
             (Some((name, _)), Some(last)) if last.name == name => last.columns.end += 1,
             _ => fields.push(Field {
                 name: union.map_or(column.name, |(name, _)| name),
                 columns: index..index + 1,
-                nulls: match schema.form.blank_in_avro.contains(&column.name) {
+                nulls: match schema.record_schema.blank_in_avro.contains(&column.name) {
                     true => Nulls::Blank,
                     false if column.is_required => Nulls::Never,
                     false => Nulls::Union,
@@ -117,8 +120,7 @@ fn legal_names(fields: &[Field<'_>]) -> Vec<String> {
         if stem == field.name {
             return stem;
         }
-        let mut candidates = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
-        candidates.find(|name| taken.insert(name.clone())).unwrap_or_default()
+        numbered(&stem).find(|name| taken.insert(name.clone())).unwrap_or_default()
     };
     fields.iter().map(legal).collect()
 }

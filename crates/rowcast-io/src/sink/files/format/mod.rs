@@ -38,17 +38,15 @@ impl<W: Write> Write for Counted<W> {
 pub(super) type Out<'o> = Counted<&'o mut (dyn Write + Send)>;
 
 pub(super) fn check(format: FileFormat) -> Result<()> {
-    let features = [
-        (FileFormat::Avro, "avro", cfg!(feature = "avro")),
-        (FileFormat::Parquet, "parquet", cfg!(feature = "parquet")),
-    ];
-    match features.into_iter().find(|&(own, _, is_built)| own == format && !is_built) {
-        Some((_, name, _)) => Err(Error::new(
-            format!("this build cannot write {name}"),
-            format!("build rowcast-io with its `{name}` feature"),
-        )),
-        None => Ok(()),
-    }
+    let name = match format {
+        FileFormat::Avro if !cfg!(feature = "avro") => "avro",
+        FileFormat::Parquet if !cfg!(feature = "parquet") => "parquet",
+        _ => return Ok(()),
+    };
+    Err(Error::new(
+        format!("this build cannot write {name}"),
+        format!("build rowcast-io with its `{name}` feature"),
+    ))
 }
 
 pub(super) fn write(

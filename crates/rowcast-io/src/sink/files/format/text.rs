@@ -42,7 +42,8 @@ fn lines<W: Write>(
     files: &Files,
     groups: Groups<'_>,
 ) -> io::Result<()> {
-    let (is_csv, mut text) = (files.file_settings.format == FileFormat::Csv, Vec::new());
+    let is_csv = files.file_settings.format == FileFormat::Csv;
+    let mut text = Vec::new();
     if is_csv {
         let names: Vec<_> = schema
             .columns
@@ -82,7 +83,9 @@ fn widened<'a>(cell: Cell<'a>, kind: Kind) -> Cell<'a> {
 
 fn csv_line(out: &mut Vec<u8>, columns: &[Column<'_>], cells: &[Cell<'_>], is_raw: bool) {
     for (index, (column, &cell)) in columns.iter().zip(cells).enumerate() {
-        out.extend((index > 0).then_some(b','));
+        if index > 0 {
+            out.push(b',');
+        }
         match cell {
             Cell::Text(text, _) => write_csv_text(out, text, is_raw),
             _ => widened(cell, column.kind).write_text(out),

@@ -18,7 +18,8 @@ fn is_blank(byte: u8) -> bool {
 impl Splitter {
     /// Takes one step between frames. `None` if that needs more input.
     pub(super) fn between(&mut self) -> Option<Option<Frame>> {
-        let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
+        let rest = self.window.rest();
+        let is_all = self.window.is_at_end;
         let place = &mut self.place;
         let may_split = match self.input_kind {
             InputKind::Values => place.value_line <= place.lines || place.follows_element,
@@ -34,7 +35,8 @@ impl Splitter {
             _ if is_comment(rest)
                 && (place.list.is_some() || place.value_line == place.lines + 1) =>
             {
-                (self.phase, self.is_repaired) = (Phase::Comment, true);
+                self.phase = Phase::Comment;
+                self.is_repaired = true;
                 0
             }
             [byte, ..] if place.list.is_some() => return Some(self.in_list(*byte)),
@@ -93,7 +95,8 @@ impl Splitter {
         let starts_line = place.value_line <= place.lines && list.opened_after_lines < place.lines;
         match (byte, list.wants_comma) {
             (b']', wants_comma) => {
-                (place.list, self.is_repaired) = (None, self.is_repaired || !wants_comma)
+                place.list = None;
+                self.is_repaired |= !wants_comma;
             }
             (b',', true) => list.wants_comma = false,
             (_, false) => {
@@ -110,7 +113,8 @@ impl Splitter {
             (b'{' | b'[', true) if starts_line => {
                 list.wants_comma = false;
                 if place.column == 0 {
-                    (place.list, place.owes_bracket) = (None, true);
+                    place.list = None;
+                    place.owes_bracket = true;
                 }
                 return Some(Frame {
                     line: place.value_line,
@@ -152,8 +156,10 @@ impl Splitter {
         let frame = self.cut(length, FrameKind::Value, false);
         self.place.value_line = self.place.lines + 1;
         self.place.spans_lines |= self.place.value_line > frame.line;
-        self.place.follows_element =
-            self.place.list.as_mut().map(|list| list.wants_comma = true).is_some();
+        self.place.follows_element = self.place.list.is_some();
+        if let Some(list) = &mut self.place.list {
+            list.wants_comma = true;
+        }
         Some(Some(frame))
     }
 }

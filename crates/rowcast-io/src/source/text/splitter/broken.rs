@@ -26,7 +26,8 @@ impl Splitter {
 
     /// Ends a broken frame before the line at which reading resumes.
     pub(super) fn recover(&mut self, mut broken: Broken) -> Option<Frame> {
-        let (rest, is_all) = (self.window.rest(), self.window.is_at_end);
+        let rest = self.window.rest();
+        let is_all = self.window.is_at_end;
         let (length, is_unfinished, stays_in_list) = loop {
             let end = line_end(&rest[broken.searched..]).map(|length| broken.searched + length);
             let next = end.and_then(|end| next_line(&rest[end..]));
@@ -50,8 +51,9 @@ impl Splitter {
                     return None;
                 }
             };
-            if let Some(List { indent: Some(own), .. }) = self.place.list
-                && (first == b'{' && indent == own || first == b']' && indent < own.max(1))
+            if let Some(List { indent: Some(list_indent), .. }) = self.place.list
+                && (first == b'{' && indent == list_indent
+                    || first == b']' && indent < list_indent.max(1))
             {
                 break (end, false, true);
             }

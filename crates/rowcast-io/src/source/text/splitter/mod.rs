@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 use memchr::memchr2;
 use rowcast::decode::{Decoder, InputKind};
 
-use super::framer::{Framer, Verdict, is_word_byte};
+use super::framer::{Framer, Verdict, is_literal_byte};
 use super::stream::{self, Stream};
 use super::window::{Block, CHUNK_BYTES, Window};
 use super::{Input, Reading};
@@ -98,23 +98,20 @@ impl Splitter {
     }
 
     pub(super) fn new(name: String, window: Window, max_bytes: usize) -> Self {
-        let (place, dropped, checkpoint, is_repaired, has_unfinished, usual_frames, undecoded) =
-            Default::default();
-        let phase = Phase::Between;
         Self {
             name,
             window,
-            place,
-            phase,
+            place: Place::default(),
+            phase: Phase::Between,
             max_bytes,
             most_frames: CHUNK_FRAMES,
             input_kind: InputKind::Values,
-            dropped,
-            checkpoint,
-            is_repaired,
-            has_unfinished,
-            usual_frames,
-            undecoded,
+            dropped: None,
+            checkpoint: Checkpoint::default(),
+            is_repaired: false,
+            has_unfinished: false,
+            usual_frames: 0,
+            undecoded: None,
         }
     }
 
@@ -194,13 +191,14 @@ impl Splitter {
         if self.window.rest().is_empty() {
             self.window.fill();
         }
-        let goes_on = self.window.rest().first().copied().is_some_and(is_word_byte);
+        let goes_on = self.window.rest().first().copied().is_some_and(is_literal_byte);
         Ok(is_same && !(checkpoint.place.follows_word && goes_on))
     }
 
     /// Goes on from the checkpoint that was just skipped to.
     pub(crate) fn resume(&mut self, checkpoint: Checkpoint) {
-        (self.place, self.checkpoint) = (checkpoint.place, checkpoint);
+        self.place = checkpoint.place;
+        self.checkpoint = checkpoint;
     }
 
     pub(crate) fn position(&self) -> u64 {
@@ -220,7 +218,8 @@ impl Splitter {
 
     /// The next frames: all that are whole in what one read gives. `None` at the end.
     pub(crate) fn next_block(&mut self) -> Result<Option<Block>> {
-        let (mut frames, mut settled) = (Vec::with_capacity(self.usual_frames), None);
+        let mut frames = Vec::with_capacity(self.usual_frames);
+        let mut settled = None;
         loop {
             while frames.len() < self.most_frames {
                 let before = frames.len();
@@ -272,7 +271,8 @@ impl Splitter {
     }
 
     fn consume(&mut self, length: usize) {
-        let (text, place) = (&self.window.rest()[..length], &mut self.place);
+        let text = &self.window.rest()[..length];
+        let place = &mut self.place;
         match memchr::memrchr2(b'\n', b'\r', text) {
             Some(last) => {
                 let is_end = |&(&before, &byte): &(&u8, &u8)| {
@@ -280,8 +280,8 @@ impl Splitter {
                 };
                 let first = is_end(&(if place.follows_cr { &b'\r' } else { &0 }, &text[0]));
                 let later = text.iter().zip(&text[1..=last]).filter(is_end).count();
-                (place.lines, place.column) =
-                    (place.lines + later as u64 + u64::from(first), length - last - 1);
+                place.lines += later as u64 + u64::from(first);
+                place.column = length - last - 1;
             }
             None => place.column += length,
         }
@@ -291,9 +291,10 @@ impl Splitter {
 
     /// Consumes the next `length` bytes as a frame.
     fn cut(&mut self, length: usize, kind: FrameKind, is_unfinished: bool) -> Frame {
-        let (start, rest) = (self.window.cursor, self.window.rest());
+        let start = self.window.cursor;
+        let rest = self.window.rest();
         let (kind, place) = match self.dropped.take() {
-            Some((kept, place)) => (FrameKind::TooLarge(kept), place),
+            Some((prefix, place)) => (FrameKind::TooLarge(prefix), place),
             None if length > self.max_bytes => {
                 (FrameKind::TooLarge(rest[..length.min(KEPT_BYTES)].into()), self.place)
             }
@@ -310,9 +311,10 @@ impl Splitter {
         let is_final = self.input_kind == InputKind::Bytes && length > 0 && !is_cut_off;
         let is_unfinished = is_unfinished && !is_final;
         self.place.follows_word =
-            !is_final && rest[..length].last().copied().is_some_and(is_word_byte);
+            !is_final && rest[..length].last().copied().is_some_and(is_literal_byte);
         self.consume(length);
-        (self.phase, self.place.has_begun) = (Phase::Between, true);
+        self.phase = Phase::Between;
+        self.place.has_begun = true;
         Frame {
             range: start..start + length,
             line: place.lines + 1,
@@ -357,7 +359,8 @@ impl Splitter {
     /// rejected.)
     #[inline(always)]
     fn plain_line(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
-        let (rest, place) = (self.window.rest(), &mut self.place);
+        let rest = self.window.rest();
+        let place = &mut self.place;
         let ending = match rest {
             _ if place.list.is_some() || !matches!(self.phase, Phase::Between) => return None,
             [b'\n', b'{', ..] if !place.follows_cr => 1,
@@ -372,15 +375,18 @@ impl Splitter {
         };
         let start = self.window.cursor + ending;
         self.window.cursor = start + length;
-        (place.lines, place.column) = (place.lines + 1, length);
-        (place.follows_cr, place.follows_word, place.follows_element) = (false, false, false);
-        (place.value_line, place.has_begun) = (place.lines + 1, true);
-        let (line, kind) = (place.value_line, FrameKind::Line);
+        place.lines += 1;
+        place.column = length;
+        place.follows_cr = false;
+        place.follows_word = false;
+        place.follows_element = false;
+        place.value_line = place.lines + 1;
+        place.has_begun = true;
         frames.push(Frame {
             range: start..start + length,
-            line,
+            line: place.value_line,
             column: 0,
-            kind,
+            kind: FrameKind::Line,
             is_unfinished: false,
         });
         Some(())

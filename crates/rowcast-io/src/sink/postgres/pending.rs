@@ -1,5 +1,5 @@
-//! Rows that no table can refuse, gathered into few COPYs: the server takes as long to start one as to
-//! read a thousand rows.
+//! Rows that no table can refuse, gathered into few COPYs: the server takes as long to start one as
+//! to read a thousand rows.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,7 +15,7 @@ pub(super) const PIECE_BYTES: usize = 32 << 10;
 
 /// By their statement.
 #[derive(Default)]
-pub(super) struct Waiting(BTreeMap<String, Rows>);
+pub(super) struct PendingCopies(BTreeMap<String, Rows>);
 
 /// In COPY's binary format.
 #[derive(Default)]
@@ -24,12 +24,12 @@ pub(super) struct Rows {
     pub count: usize,
 }
 
-impl Waiting {
+impl PendingCopies {
     pub fn of(&mut self, sql: String) -> &mut Rows {
         self.0.entry(sql).or_default()
     }
 
-    /// Sends them all; or else what is due. That is as little as can be, so that mapping goes on meanwhile.
+    /// Sends them all; or else as little as is due, so that mapping goes on meanwhile.
     pub fn send(&mut self, client: &mut Client, all: bool) -> Result<(), postgres::Error> {
         while let Some((sql, rows)) = self.0.iter().max_by_key(|(_, rows)| rows.bytes.len()) {
             let is_over =
@@ -38,12 +38,13 @@ impl Waiting {
                 break;
             }
             let mut stream = client.copy_in(sql)?;
-            // If this fails, so does the end.
-            _ = [BINARY_START]
-                .into_iter()
-                .chain(rows.bytes.chunks(PIECE_BYTES))
-                .chain([BINARY_END])
-                .try_for_each(|piece| stream.write_all(piece));
+            let pieces = rows.bytes.chunks(PIECE_BYTES);
+            for piece in [BINARY_START].into_iter().chain(pieces).chain([BINARY_END]) {
+                // If this fails, so does the end.
+                if stream.write_all(piece).is_err() {
+                    break;
+                }
+            }
             stream.finish()?;
             self.0.remove(&sql.clone());
             if !is_over {
