@@ -48,7 +48,9 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// A [`duration`] for which data is kept. Elsewhere 0 often means for ever.
 pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?)
-        .filter(|own| !own.is_zero())
-        .ok_or("that would delete everything; to keep everything, leave the flag out")
+    let lifetime = duration(text)?;
+    if lifetime.is_zero() {
+        return Err("that would delete everything; to keep everything, leave the flag out");
+    }
+    Ok(lifetime)
 }

@@ -39,8 +39,8 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     };
     reporter.diagnostics(&diagnostics);
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() as u64;
-    let (files, warnings) =
-        (counted(policies.texts.len() as u64, "file"), diagnostics.len() as u64 - errors);
+    let files = counted(policies.texts.len() as u64, "file");
+    let warnings = diagnostics.len() as u64 - errors;
     reporter.summary(&[format!(
         "Checked {files}: {}, {}",
         counted(errors, "error"),

@@ -136,7 +136,8 @@ fn add(
     replaces: bool,
     reporter: &mut Reporter,
 ) -> Result<(), Failure> {
-    let (declared, registry) = (validated(policies, variables, reporter)?, &policies.registry);
+    let declared = validated(policies, variables, reporter)?;
+    let registry = &policies.registry;
     if declared.is_empty() {
         return Err(Error::new(
             "the script has only inline mappings, which have no id",
@@ -144,7 +145,8 @@ fn add(
         )
         .into());
     }
-    let (_lock, mut ids) = (registry.lock()?, foldhash::HashSet::default());
+    let _lock = registry.lock()?;
+    let mut ids = foldhash::HashSet::default();
     for (id, _) in &declared {
         registry.place(id)?;
         if !ids.insert(id) {
@@ -161,7 +163,9 @@ fn add(
             .into());
         }
     }
-    declared.iter().try_for_each(|(id, json)| registry.put(id, json))?;
+    for (id, json) in &declared {
+        registry.put(id, json)?;
+    }
     Ok(print(
         declared.iter().map(|(id, _)| rowcast::text::printable(id) + "\n").collect::<String>(),
     )?)

@@ -62,8 +62,8 @@ fn list(store: &Path, printer: &mut Printer) -> Result<(), Error> {
     if !loads.is_empty() && printer.format != RowFormat::Csv {
         printer.columns(&["file", "bytes", "received", "finished"])?;
         for load in loads {
-            let (bytes, received) =
-                (Value::Int(load.bytes as i64), Value::Timestamp(load.received));
+            let bytes = Value::Int(load.bytes as i64);
+            let received = Value::Timestamp(load.received);
             printer.row(&[
                 Value::Text(&load.file),
                 bytes,
@@ -80,7 +80,7 @@ struct Printer {
     format: RowFormat,
     csv: CsvFlags,
     table: Table,
-    is_header_owed: bool,
+    is_header_pending: bool,
     lines: Vec<u8>,
     json: Vec<u8>,
 }
@@ -91,14 +91,14 @@ impl Printer {
             format,
             csv,
             table: Table::default(),
-            is_header_owed: false,
+            is_header_pending: false,
             lines: Vec::new(),
             json: Vec::new(),
         }
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        if std::mem::take(&mut self.is_header_owed) || !self.table.rows.is_empty() {
+        if std::mem::take(&mut self.is_header_pending) || !self.table.rows.is_empty() {
             print(self.table.draw())?;
         }
         CsvFlags::print(&mut self.lines)?;
@@ -109,12 +109,18 @@ impl Printer {
 impl Answer for Printer {
     fn columns(&mut self, names: &[&str]) -> Result<(), Error> {
         self.flush()?;
-        (self.table, self.is_header_owed) = (Table::default(), self.format == RowFormat::Table);
+        self.table = Table::default();
+        self.is_header_pending = self.format == RowFormat::Table;
         for name in names {
             // A JSON reader would keep only one of two equal keys.
-            let mut candidates =
-                [(*name).to_owned()].into_iter().chain((2..).map(|n| format!("{name}_{n}")));
-            self.table.header.extend(candidates.find(|name| !self.table.header.contains(name)));
+            let mut unique = (*name).to_owned();
+            for number in 2.. {
+                if !self.table.header.contains(&unique) {
+                    break;
+                }
+                unique = format!("{name}_{number}");
+            }
+            self.table.header.push(unique);
         }
         if self.format == RowFormat::Csv {
             self.csv.line(

@@ -15,13 +15,12 @@ pub fn markdown() -> String {
 }
 
 fn section(command: &mut clap::Command, page: &mut String) {
-    let (name, help) =
-        (command.get_bin_name().unwrap_or("rowcast").to_owned(), command.render_help().to_string());
+    let name = command.get_bin_name().unwrap_or("rowcast").to_owned();
+    let help = command.render_help().to_string();
     let is_shown = |part: &&str| name == "rowcast" || !part.starts_with("For every command:");
     let help = help.split("\n\n").filter(is_shown).collect::<Vec<_>>().join("\n\n");
     page.push_str(&format!("\n## {name}\n\n```text\n{}\n```\n", help.trim_end()));
-    command
-        .get_subcommands_mut()
-        .filter(|command| !command.is_hide_set())
-        .for_each(|command| section(command, page));
+    for command in command.get_subcommands_mut().filter(|command| !command.is_hide_set()) {
+        section(command, page);
+    }
 }

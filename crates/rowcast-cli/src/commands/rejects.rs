@@ -244,11 +244,7 @@ fn print_record(stored: &StoredReject, destination: Option<&str>) -> Result<(), 
     let payload = &*String::from_utf8_lossy(&stored.payload);
     let payload_base64 = (payload.as_bytes() != stored.payload)
         .then(|| base64::engine::general_purpose::STANDARD.encode(&stored.payload));
-    let (received, partly_stored, failures) = (
-        stored.received.to_string(),
-        stored.is_partly_stored,
-        stored.failures.iter().map(failure).collect(),
-    );
+
     let record = Record {
         id: *id,
         code,
@@ -259,10 +255,10 @@ fn print_record(stored: &StoredReject, destination: Option<&str>) -> Result<(), 
         file,
         line: *line,
         topic,
-        received,
+        received: stored.received.to_string(),
         flags,
-        partly_stored,
-        failures,
+        partly_stored: stored.is_partly_stored,
+        failures: stored.failures.iter().map(failure).collect(),
         payload,
         payload_base64,
         destination,
@@ -301,7 +297,9 @@ fn replay(
             rejects.replay(&replay, compile, log)
         });
         let tally = tallies.push_mut(report?.tally);
-        lines.extend(name.map(|name| format!("In {name}:")));
+        if let Some(name) = name {
+            lines.push(format!("In {name}:"));
+        }
         lines.extend(summary::tables(tally));
         lines.extend(summary::totals(tally));
         lines.push(format!("{} mended", counted(tally.mended, "rejected message")));
@@ -327,7 +325,7 @@ fn reason(stay: &Stay) -> String {
         }
         Stay::OtherPolicy(id) => format!(
             "of the policy `{id}`; give that one, or pass --for-policy {}",
-            crate::render::shell_word(id)
+            crate::render::shell_quoted(id)
         ),
     }
 }

@@ -12,7 +12,7 @@ use crate::destination::StoreFlags;
 use crate::failure::{Outcome, Status};
 use crate::policies::Policies;
 use crate::project::Settings;
-use crate::render::{Log, Reporter, counted, shell_word, summary};
+use crate::render::{Log, Reporter, counted, shell_quoted, summary};
 
 /// Store the rows that messages give: in SQLite or PostgreSQL, or as Parquet, Avro, CSV or JSON Lines files
 ///
@@ -82,10 +82,11 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     reporter.tally = summary::combined(reports.iter().map(|(_, report)| &report.tally));
     let parts: Vec<_> = reports.iter().map(|(to, report)| described(to, report, seconds)).collect();
     let mut lines = parts.join(&String::new());
-    lines.extend(is_interrupted.then(|| {
-        "Interrupted. What was read is committed, and the same command goes on from there."
-            .to_owned()
-    }));
+    if is_interrupted {
+        let line =
+            "Interrupted. What was read is committed, and the same command goes on from there.";
+        lines.push(line.to_owned());
+    }
     reporter.summary(&lines);
     Ok(status.max(reporter.status()))
 }
@@ -123,7 +124,7 @@ fn described(destination: &Destination, report: &Report, seconds: f64) -> Vec<St
     totals[0] += &format!(" in {seconds:.2} s ({rate} rows/s)");
     lines.extend(totals);
     let Some(location) = &report.location else { return lines };
-    let name = shell_word(&location.name);
+    let name = shell_quoted(&location.name);
     lines.push(if location.has_files {
         format!("The data is in {name}: {}", counted(tally.files_made, "new file"))
     } else if location.kind == PlaceKind::Folder {
@@ -139,7 +140,7 @@ fn described(destination: &Destination, report: &Report, seconds: f64) -> Vec<St
         let state = destination
             .state
             .as_ref()
-            .map(|state| format!(" --state {}", shell_word(state.display())));
+            .map(|state| format!(" --state {}", shell_quoted(state.display())));
         let flags = format!("--out {name}{}", state.unwrap_or_default());
         lines.push(format!("The rejects are kept. See them with: rowcast rejects list {flags}"));
     }

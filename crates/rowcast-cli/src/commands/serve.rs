@@ -120,8 +120,10 @@ fn fixed_names(
     brokers: &[(live::Broker, Vec<live::Filter>)],
     kafka: Option<&live::Cluster>,
 ) -> Vec<String> {
-    let of_kafka =
-        kafka.into_iter().flat_map(|own| own.topics.iter().chain([&own.servers])).cloned();
+    let of_kafka = kafka
+        .into_iter()
+        .flat_map(|cluster| cluster.topics.iter().chain([&cluster.servers]))
+        .cloned();
     brokers.iter().map(|(broker, _)| broker.to_string()).chain(of_kafka).collect()
 }
 
@@ -157,11 +159,12 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
 
 /// Says what may lose or double messages, and what is about to be deleted.
 fn warn_of(sources: &Sources, args: &Args, settings: &Settings, reporter: &mut Reporter) {
-    let mut warn = |message: String, help| reporter.setback(&Error::new(printable(&message), help));
+    let mut warn = |message: String, help| reporter.warn(&Error::new(printable(&message), help));
     for (_, filters) in &sources.brokers {
         if let Some((a, b)) = crate::live::overlap(filters) {
             let message = format!(
-                "a topic can meet both `{a}` and `{b}`, and the broker may then send its messages twice"
+                "a topic can meet both `{a}` and `{b}`, and the broker may then send its \
+                 messages twice"
             );
             warn(message, "subscribe to one wider filter, or give the policy a `key`");
         }
@@ -204,7 +207,7 @@ fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String
     let brokers = brokers
         .iter()
         .map(|(broker, _)| format!(" mqtt={broker}"))
-        .chain(kafka.iter().map(|own| format!(" kafka={}", own.servers)));
+        .chain(kafka.iter().map(|cluster| format!(" kafka={}", cluster.servers)));
     printable(&format!(
         "ready{}",
         String::from_iter(listeners.into_iter().flatten().chain(brokers))
@@ -223,10 +226,10 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     let mut ready = Some(ready_line(&sources));
     let named = fixed_names(&sources.brokers, sources.kafka.as_ref());
     warn_of(&sources, args, settings, reporter);
-    let log = Log::rationed();
+    let log = Log::rate_limited();
     reporter.catch_interrupts();
     let service = Service::start(policies, sources, &settings.destinations, log.clone())?;
-    attend(service, &log, reporter, |service, reporter| {
+    supervise(service, &log, reporter, |service, reporter| {
         if let Some(line) = ready.take_if(|_| service.is_ready()) {
             // A service does not end for want of a reader.
             _ = print(line);
@@ -237,7 +240,7 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
                 Err(Failure::Policy(error)) => reporter.diagnostics(error.diagnostics()),
                 Err(Failure::Job(error)) => reporter.error(&error),
             }
-            reporter.setback(&Error::new(
+            reporter.warn(&Error::new(
                 "the old policies keep running",
                 "mend that, and send SIGHUP again",
             ));
@@ -269,7 +272,7 @@ fn reload(
 }
 
 /// Calls `tick` now and then, until a signal or a failure ends the service. Then it sums up.
-pub fn attend(
+pub fn supervise(
     service: Service,
     log: &Log,
     reporter: &mut Reporter,

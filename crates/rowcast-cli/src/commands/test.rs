@@ -69,7 +69,7 @@ pub fn run(args: &Args, settings: &Settings, global: &Global) -> Outcome {
 fn program(args: &Args, global: &Global) -> Result<Program, Error> {
     Ok(Program(match &args.against {
         Some(path) if Path::new(path).is_file() => vec![Path::new(".").join(path).into()],
-        Some(words) => words.split_whitespace().map(OsString::from).collect(),
+        Some(command) => command.split_whitespace().map(OsString::from).collect(),
         None => {
             let rowcast = std::env::current_exe()
                 .map_err(|error| Error::io("find", "rowcast itself", error))?;
@@ -105,7 +105,8 @@ fn case_files(paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Vec<PathBuf>, E
 
 fn run_file(path: &Path, args: &Args, program: &Program, counts: &mut Counts) -> Result<(), Error> {
     let read = || CaseFile::read(path).map_err(|fault| Error::new(fault, FORMAT));
-    let (mut file, wanted) = (read()?, args.filter.as_deref().unwrap_or_default().to_lowercase());
+    let mut file = read()?;
+    let wanted = args.filter.as_deref().unwrap_or_default().to_lowercase();
     let unstartable = |error| {
         Error::io("run", program.0.first().map_or(Path::new("the program"), Path::new), error)
     };
@@ -136,7 +137,9 @@ fn run_file(path: &Path, args: &Args, program: &Program, counts: &mut Counts) ->
         };
         *count += 1;
         let more = lines.drain(lines.len().min(SHOWN_DIFFERENCES)..).count();
-        lines.extend((more > 0).then(|| format!("and {more} more")));
+        if more > 0 {
+            lines.push(format!("and {more} more"));
+        }
         let title = printable(&format!("{verdict} {}: {}", path.display(), case.name));
         print(lines.iter().fold(title, |text, line| text + "\n    " + &printable(line)) + "\n")?;
     }

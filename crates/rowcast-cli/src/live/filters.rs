@@ -1,4 +1,4 @@
-//! Subscriptions that do not overlap, since a broker may send a message once for each that it meets.
+//! Subscriptions that do not overlap, since a broker may send a message once for each match.
 
 use rowcast_io::live::Filter;
 
@@ -7,7 +7,9 @@ fn union(a: &str, b: &str) -> Option<String> {
     if a.starts_with('$') != b.starts_with('$') || a.starts_with("$share/") {
         return (a == b).then(|| a.to_owned());
     }
-    let (mut a, mut b, mut levels) = (a.split('/'), b.split('/'), Vec::new());
+    let mut a = a.split('/');
+    let mut b = b.split('/');
+    let mut levels = Vec::new();
     loop {
         levels.push(match (a.next(), b.next()) {
             (None, None) => return Some(levels.join("/")),
@@ -24,22 +26,22 @@ fn union(a: &str, b: &str) -> Option<String> {
 /// Drops each filter that another covers. If it `widens`, for policies that choose their messages
 /// anyway, it joins those that overlap in part too.
 pub fn merged(filters: impl IntoIterator<Item = Filter>, widens: bool) -> Vec<Filter> {
-    let mut kept = Vec::<Filter>::new();
+    let mut merged = Vec::<Filter>::new();
     for mut filter in filters {
-        let joined = |own: &Filter, other: &Filter| {
-            union(&own.topic, &other.topic)
-                .filter(|both| widens || *both == own.topic || *both == other.topic)
+        let joined = |filter: &Filter, other: &Filter| {
+            union(&filter.topic, &other.topic)
+                .filter(|both| widens || *both == filter.topic || *both == other.topic)
         };
-        while let Some((place, topic)) = kept
+        while let Some((place, topic)) = merged
             .iter()
             .enumerate()
             .find_map(|(place, other)| Some((place, joined(&filter, other)?)))
         {
-            filter = Filter { topic, qos: filter.qos.max(kept.remove(place).qos) };
+            filter = Filter { topic, qos: filter.qos.max(merged.remove(place).qos) };
         }
-        kept.push(filter);
+        merged.push(filter);
     }
-    kept
+    merged
 }
 
 /// Two filters that one topic can meet.

@@ -71,7 +71,7 @@ impl HttpFlags {
             .map(|token| token.trim().to_owned());
         if token.is_none()
             && !self.no_auth
-            && resolved(address)?.iter().any(|own| !own.ip().is_loopback())
+            && resolved(address)?.iter().any(|socket| !socket.ip().is_loopback())
         {
             let message = format!("anyone who reaches {address} could write to the store");
             return Err(Error::new(

@@ -58,17 +58,18 @@ impl KafkaFlags {
             _ => return Ok(None),
         };
         if !cfg!(feature = "kafka") {
-            let help = "build it with `cargo install --locked --path crates/rowcast-cli --features kafka`, which needs make, a C++ compiler and OpenSSL's headers";
+            let help = "build it with `cargo install --locked --path crates/rowcast-cli \
+                        --features kafka`, which needs make, a C++ compiler and OpenSSL's headers";
             return Err(Error::new("this build of rowcast has no Kafka", help));
         }
-        let own = clients
+        let of_policies = clients
             .flat_map(|client| &client.topics)
             .map(|(name, _)| name.as_str())
             .chain(plan.topics());
         let mut topics: Vec<_> = if subscriptions.is_empty() {
-            own.map(topic).collect()
+            of_policies.map(topic).collect()
         } else {
-            subscriptions.iter().map(|own| topic(own)).collect()
+            subscriptions.iter().map(|filter| topic(filter)).collect()
         };
         topics.sort();
         topics.dedup();

@@ -77,11 +77,11 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
         .map_or((None, url), |(scheme, rest)| (Some(scheme.to_ascii_lowercase()), rest));
     let (login, address) =
         rest.trim_end_matches('/').rsplit_once('@').unwrap_or(("", rest.trim_end_matches('/')));
-    let (host, own_port) = match address.rsplit_once(':') {
+    let (host, url_port) = match address.rsplit_once(':') {
         Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
         _ => (address, None),
     };
-    let port = own_port
+    let port = url_port
         .or(port)
         .map(|port| {
             port.parse::<u16>()
@@ -177,8 +177,8 @@ impl MqttFlags {
             .filter(|client| self.mqtt.is_some() || !client.is_kafka && !is_rest(client));
         let mut brokers = Vec::<(Broker, Vec<Filter>)>::new();
         for client in clients {
-            let (broker, usual_qos) =
-                (self.broker(Some(client))?, option(client, "qos").ok().flatten());
+            let broker = self.broker(Some(client))?;
+            let usual_qos = option(client, "qos").ok().flatten();
             let filter = |(topic, qos): &(String, Option<String>)| Filter {
                 topic: topic.clone(),
                 qos: u8::from(qos.as_deref().or(usual_qos) != Some("0")),
@@ -203,12 +203,12 @@ impl MqttFlags {
                 [] => filters::merged(std::mem::take(filters), true),
                 given => filters::merged(given.iter().map(|topic| durable(topic)), false),
             };
-            for (filter, group) in filters
-                .iter_mut()
-                .filter(|filter| !filter.topic.starts_with("$share/"))
-                .zip(group.iter().cycle())
-            {
-                filter.topic = format!("$share/{group}/{}", filter.topic);
+            if let Some(group) = group {
+                for filter in
+                    filters.iter_mut().filter(|filter| !filter.topic.starts_with("$share/"))
+                {
+                    filter.topic = format!("$share/{group}/{}", filter.topic);
+                }
             }
             broker.client_id = client_id.map(str::to_owned);
             let mut texts = [&broker.user, &broker.password, &broker.client_id]

@@ -34,17 +34,17 @@ impl Key {
         is_switch(&self.flag) && self.values != ["true"]
     }
 
-    /// The key as words of a command line.
-    pub fn words(&self) -> Vec<OsString> {
-        let word = |value: &OsString| {
-            let mut word = OsString::from(format!("--{}", self.name()));
+    /// The key as arguments of a command line.
+    pub fn args(&self) -> Vec<OsString> {
+        let arg = |value: &OsString| {
+            let mut arg = OsString::from(format!("--{}", self.name()));
             if !is_switch(&self.flag) {
-                word.push("=");
-                word.push(value);
+                arg.push("=");
+                arg.push(value);
             }
-            word
+            arg
         };
-        self.values.iter().filter(|_| !self.is_off()).map(word).collect()
+        self.values.iter().filter(|_| !self.is_off()).map(arg).collect()
     }
 }
 
@@ -78,8 +78,8 @@ fn is_same(first: &Arg, second: &Arg) -> bool {
 /// Tries a value on the flag's parser. The error is the help.
 pub fn check_value(flag: &Arg, value: &str) -> Result<(), String> {
     let alone = Arg::new("value").long("value").value_parser(flag.get_value_parser().clone());
-    let words = ["rowcast".to_owned(), format!("--value={value}")];
-    let Err(error) = Command::new("rowcast").arg(alone).try_get_matches_from(words) else {
+    let args = ["rowcast".to_owned(), format!("--value={value}")];
+    let Err(error) = Command::new("rowcast").arg(alone).try_get_matches_from(args) else {
         return Ok(());
     };
     let choices = flag.get_possible_values();
@@ -200,7 +200,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// What a key of the file adds to the command line: nothing where a flag says otherwise.
-    pub fn words_for(&self, key: &Key) -> Vec<OsString> {
+    pub fn args_for(&self, key: &Key) -> Vec<OsString> {
         let Some(flag) = self.command.get_arguments().find(|flag| is_same(flag, &key.flag)) else {
             return Vec::new();
         };
@@ -222,7 +222,7 @@ impl<'a> Invocation<'a> {
         } else if self.is_given(id) {
             key.values.clear();
         }
-        key.words()
+        key.args()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The project file, and how it and the command line together say what a command works on.
 //!
-//! The file's keys are read from clap's definitions. Those that a command has flags for are added to
-//! its command line, which is then parsed again, so a command cannot tell a key from a flag.
+//! The file's keys are read from clap's definitions. Those that a command has flags for are added
+//! to its command line, which is then parsed again, so a command cannot tell a key from a flag.
 
 mod document;
 mod file;
@@ -63,16 +63,16 @@ impl From<Error> for Refusal {
 
 /// The command line, before the project file has a say.
 pub struct CommandLine {
-    words: Vec<OsString>,
+    args: Vec<OsString>,
     matches: ArgMatches,
     pub global: Global,
 }
 
 impl CommandLine {
-    pub fn parse(words: Vec<OsString>) -> Result<Self, clap::Error> {
-        let matches = flags::without_requirements(Cli::command()).try_get_matches_from(&words)?;
+    pub fn parse(args: Vec<OsString>) -> Result<Self, clap::Error> {
+        let matches = flags::without_requirements(Cli::command()).try_get_matches_from(&args)?;
         let global = Global::from_arg_matches(&matches)?;
-        Ok(Self { words, matches, global })
+        Ok(Self { args, matches, global })
     }
 
     /// Reads the project file, if the command calls for it.
@@ -121,11 +121,11 @@ impl CommandLine {
         invocation: &Invocation<'_>,
     ) -> Result<Cli, clap::Error> {
         let keys = project.into_iter().flat_map(|project| &project.keys);
-        let added = keys.flat_map(|key| invocation.words_for(key));
-        let mut words = self.words.clone();
-        let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
-        words.splice(end_of_flags..end_of_flags, added);
-        clap::Parser::try_parse_from(words)
+        let added = keys.flat_map(|key| invocation.args_for(key));
+        let mut args = self.args.clone();
+        let end_of_flags = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
+        args.splice(end_of_flags..end_of_flags, added);
+        clap::Parser::try_parse_from(args)
     }
 }
 

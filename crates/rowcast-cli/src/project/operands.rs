@@ -51,7 +51,8 @@ impl Operands {
             && invocation.has("input")
         {
             let is_policy = if sniff::is_stream(first) {
-                // A look at a stream would use it up. A policy on standard input leaves nothing to map.
+                // A look at a stream would use it up. A policy on standard input leaves nothing
+                // to map.
                 let leaves_no_input =
                     first == Path::new("-") && inputs.is_empty() && invocation.name() != "explain";
                 global.config.is_none() && !leaves_no_input

@@ -98,13 +98,13 @@ pub fn resolve(
 
     let mut outputs = Vec::new();
     for Draft { entry, .. } in drafts {
-        let mut words: Vec<_> = entry.keys.iter().flat_map(Key::words).collect();
+        let mut args: Vec<_> = entry.keys.iter().flat_map(Key::args).collect();
         if let Some(to) = entry.to {
-            let mut word = OsString::from("--out=");
-            word.push(to);
-            words.push(word);
+            let mut arg = OsString::from("--out=");
+            arg.push(to);
+            args.push(arg);
         }
-        let output = Output::from_arg_matches(&command.clone().try_get_matches_from(words)?)?;
+        let output = Output::from_arg_matches(&command.clone().try_get_matches_from(args)?)?;
         let destination = outputs.push_mut(Destination::from(output.store));
         destination.keep = output.keep;
         destination.tables = entry.tables;

@@ -13,7 +13,7 @@ use crate::policies::{self, Policies};
 const POLICY_EXTENSIONS: &[&str] = &["al", "jsonc"];
 const MESSAGE_EXTENSIONS: &[&str] = &["jsonl", "ndjson", "gz", "zst", "csv", "tsv", "log"];
 /// Every policy and script has one of these, so most input need not be parsed.
-const POLICY_WORDS: &[&str] =
+const POLICY_KEYWORDS: &[&str] =
     &["mapping", "transform", "schema", "sink", "signal", "file", "client", "consumer", "process"];
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
@@ -61,7 +61,7 @@ fn is_policy_file(path: &Path, policies: &Policies) -> bool {
     // Without its zero bytes, the ASCII of UTF-16 can be searched too.
     let text = String::from_utf8_lossy(&bytes).replace('\0', "");
     if bytes.len() > rowcast::limits::POLICY_BYTES
-        || !POLICY_WORDS.iter().any(|word| text.contains(word))
+        || !POLICY_KEYWORDS.iter().any(|keyword| text.contains(keyword))
         || has_several_values(&text)
     {
         return false;
@@ -77,7 +77,8 @@ fn is_policy_file(path: &Path, policies: &Policies) -> bool {
             && codes.iter().any(|code| mended_by_flags.contains(code));
     }
     let looks_like_mapping =
-        ["mapping", "schema", "bring"].iter().filter(|word| text.contains(**word)).count() > 1;
+        ["mapping", "schema", "bring"].iter().filter(|keyword| text.contains(**keyword)).count()
+            > 1;
     !codes.contains(&Code::Syntax.as_str()) || looks_like_mapping
 }
 

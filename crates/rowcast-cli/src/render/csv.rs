@@ -20,7 +20,9 @@ impl CsvFlags {
     /// Appends a line of `width` fields. NULL is an empty field.
     pub fn line(self, out: &mut Vec<u8>, cells: &[Cell], width: usize) {
         for index in 0..width {
-            out.extend((index > 0).then_some(b','));
+            if index > 0 {
+                out.push(b',');
+            }
             match cells.get(index) {
                 None | Some(Cell::Null) => {}
                 Some(Cell::Number(digits)) => out.extend(digits.bytes()),
@@ -69,6 +71,9 @@ impl Spool {
         let mut file = self.0.into_inner().map_err(|error| unspoolable(error.into_error()))?;
         file.rewind().map_err(unspoolable)?;
         let row = |line: io::Result<String>| Ok(serde_json::from_str(&line?)?);
-        BufReader::new(file).lines().try_for_each(|line| each(row(line).map_err(unspoolable)?))
+        for line in BufReader::new(file).lines() {
+            each(row(line).map_err(unspoolable)?)?;
+        }
+        Ok(())
     }
 }

@@ -10,7 +10,8 @@ const LONGEST_SPAN: usize = 400;
 
 pub fn draw(diagnostic: &Diagnostic) -> String {
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
-    let (message, help) = (printable(diagnostic.message()), diagnostic.help().map(printable));
+    let message = printable(diagnostic.message());
+    let help = diagnostic.help().map(printable);
     let title = level.primary_title(&message).id(diagnostic.code());
     let mut group = annotate_snippets::Group::with_title(title);
     let excerpt = diagnostic.location().map(|at| (at, printable(at.file()), excerpt(at)));
@@ -33,16 +34,17 @@ pub fn draw(diagnostic: &Diagnostic) -> String {
     }
     let drawn = Renderer::styled().term_width(usize::from(u16::MAX)).render(&[group]);
     // With no excerpt, the margin's bar stands alone on the second line.
-    let kept = drawn
-        .lines()
-        .enumerate()
-        .filter(|(n, line)| excerpt.is_some() || *n != 1 || line.contains("help"));
-    Vec::from_iter(kept.map(|(_, line)| line)).join("\n")
+    let mut lines: Vec<_> = drawn.lines().collect();
+    if excerpt.is_none() && lines.len() > 2 {
+        lines.remove(1);
+    }
+    lines.join("\n")
 }
 
 /// The span's lines, the span within them, and whether they start where their line does.
 fn excerpt(at: &Location) -> (String, std::ops::Range<usize>, bool) {
-    let (text, span) = (at.text(), at.span());
+    let text = at.text();
+    let span = at.span();
     let shown = |c: char| {
         if is_unprintable(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c }
     };
@@ -58,6 +60,8 @@ fn excerpt(at: &Location) -> (String, std::ops::Range<usize>, bool) {
     let end = excerpt.len();
     let mut after = rest.map(|(_, c)| shown(c)).take_while(|&c| c != '\n');
     excerpt.extend(after.by_ref().take(MARGIN));
-    excerpt.extend(after.next().map(|_| '…'));
+    if after.next().is_some() {
+        excerpt.push('…');
+    }
     (excerpt, start..end, cut.is_none())
 }

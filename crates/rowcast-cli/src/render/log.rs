@@ -38,8 +38,8 @@ impl Log {
     }
 
     /// That of a service, which shows a few of each kind in a period and counts the rest.
-    pub fn rationed() -> Arc<Self> {
-        LOG.reporter().is_endless = true;
+    pub fn rate_limited() -> Arc<Self> {
+        LOG.reporter().is_rate_limited = true;
         Arc::clone(&LOG)
     }
 
@@ -107,7 +107,7 @@ impl<S: Subscriber> Layer<S> for Events {
         event.record(&mut fields);
         let mut reporter = LOG.reporter();
         if *event.metadata().level() < Level::INFO {
-            reporter.setback(&Error::new(fields.message, fields.help));
+            reporter.warn(&Error::new(fields.message, fields.help));
         } else if reporter.has_room("note") {
             reporter.note(fields.message);
         }

@@ -56,7 +56,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// A path or a name as one word of a shell command.
-pub fn shell_word(text: impl std::fmt::Display) -> String {
+pub fn shell_quoted(text: impl std::fmt::Display) -> String {
     let text = text.to_string();
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-=:".contains(c));
     if is_plain { text } else { format!("'{}'", text.replace('\'', "'\\''")) }

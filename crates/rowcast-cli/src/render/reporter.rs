@@ -8,10 +8,11 @@ use anstream::AutoStream;
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowcast::text::{printable, shorten};
-use rowcast::{Diagnostic, Reject};
+use rowcast::{Diagnostic, OnErrorCount, Reject};
 use rowcast_io::input::Input;
 use rowcast_io::{Origin, Tally};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{counted, drawing, safe_json};
 use crate::args::Diagnostics;
@@ -70,21 +71,29 @@ impl<'a> Entry<'a> {
         Self { file: Some(file), line, column, topic, ..self }
     }
 
-    fn words(&self) -> String {
+    fn to_text(&self) -> String {
         let colour = if self.severity == "warning" { YELLOW } else { RED };
         let code = if self.code == UNABLE { String::new() } else { format!("[{}]", self.code) };
         let mut text =
             format!("{colour}{}{code}{BOLD}: {}{PLAIN}", self.severity, printable(self.message));
-        let numbers = [self.line, self.column.map(|column| column as u64)].into_iter().flatten();
-        let place = self
-            .file
-            .map(|file| numbers.fold(file.to_owned(), |place, number| format!("{place}:{number}")));
-        let about =
-            [("topic", self.topic), ("policy", self.policy), ("column", self.field)].into_iter();
-        let about = about.filter_map(|(what, name)| Some(format!("{what} `{}`", shorten(name?))));
-        text.extend(place.map(|place| format!("\n --> {}", printable(&place))));
-        text.extend(about.reduce(|a, b| format!("{a}, {b}")).map(|about| format!("\n  = {about}")));
-        text.extend(self.help.map(|help| format!("\n  = help: {}", printable(help))));
+        if let Some(file) = self.file {
+            text += &format!("\n --> {}", printable(file));
+            for number in [self.line, self.column.map(|column| column as u64)].into_iter().flatten()
+            {
+                text += &format!(":{number}");
+            }
+        }
+        let about = [("topic", self.topic), ("policy", self.policy), ("column", self.field)];
+        let about: Vec<_> = about
+            .into_iter()
+            .filter_map(|(what, name)| Some(format!("{what} `{}`", shorten(name?))))
+            .collect();
+        if !about.is_empty() {
+            text += &format!("\n  = {}", about.join(", "));
+        }
+        if let Some(help) = self.help {
+            text += &format!("\n  = help: {}", printable(help));
+        }
         text
     }
 }
@@ -92,11 +101,12 @@ impl<'a> Entry<'a> {
 /// The code of a failure that is not about a policy or a message.
 const UNABLE: &str = "unable";
 
+#[derive(Default)]
 pub struct Reporter {
     is_json: bool,
     is_quiet: bool,
-    /// It is of a service, whose JSON and whose setbacks are rationed too.
-    pub is_endless: bool,
+    /// It is of a service, whose JSON and whose failures are rate-limited too.
+    pub is_rate_limited: bool,
     pending: Vec<u8>,
     pub tally: Tally,
     /// How often each kind has come: its code, policy and column.
@@ -110,22 +120,7 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(style: Diagnostics, is_quiet: bool) -> Self {
-        let (pending, tally, kinds, shown, hidden, warned, progress, is_interrupted) =
-            Default::default();
-        let is_json = style == Diagnostics::Json;
-        Self {
-            is_json,
-            is_quiet,
-            is_endless: false,
-            pending,
-            tally,
-            kinds,
-            shown,
-            hidden,
-            warned,
-            progress,
-            is_interrupted,
-        }
+        Self { is_json: style == Diagnostics::Json, is_quiet, ..Self::default() }
     }
 
     /// Makes the first Ctrl-C or SIGTERM ask the work to stop. A second one ends the process.
@@ -158,7 +153,9 @@ impl Reporter {
     }
 
     pub fn untrack(&mut self) {
-        self.progress.take().iter().for_each(|(bar, _)| bar.finish_and_clear());
+        if let Some((bar, _)) = self.progress.take() {
+            bar.finish_and_clear();
+        }
     }
 
     /// Nothing is left to tell a failure to write here to.
@@ -190,7 +187,7 @@ impl Reporter {
     }
 
     fn emit(&mut self, entry: &Entry<'_>, drawn: impl FnOnce() -> String) {
-        if self.is_json && !self.is_endless {
+        if self.is_json && !self.is_rate_limited {
             return self.json(entry);
         }
         if self.is_quiet && !self.is_json && entry.severity == "warning" {
@@ -199,7 +196,7 @@ impl Reporter {
         let field = entry.field.filter(|_| entry.severity == "reject");
         let is_shown = match entry.code {
             UNABLE => {
-                !self.is_endless
+                !self.is_rate_limited
                     || self.kinds.len() < 2 * SHOWN as usize
                         && self.kinds.insert(entry.message.to_owned(), 1).is_none()
             }
@@ -221,13 +218,14 @@ impl Reporter {
     /// Says how many were not shown, and makes room for more.
     pub fn end_period(&mut self) {
         let hidden = std::mem::take(&mut self.hidden);
-        (self.kinds, self.shown) = Default::default();
+        self.kinds.clear();
+        self.shown = 0;
         if hidden > 0 {
             let message = format!(
                 "{} more rejects and warnings were not shown",
                 indicatif::HumanCount(hidden)
             );
-            self.setback(&Error::new(
+            self.warn(&Error::new(
                 message,
                 "`rowcast rejects list` shows every reject that a store has",
             ));
@@ -241,23 +239,23 @@ impl Reporter {
         ordered
             .sort_by_key(|diagnostic| diagnostics.len() as u64 > SHOWN && !diagnostic.is_error());
         self.shown = 0;
-        ordered
-            .into_iter()
-            .for_each(|diagnostic| self.emit(&Entry::of(diagnostic), || drawing::draw(diagnostic)));
+        for diagnostic in ordered {
+            self.emit(&Entry::of(diagnostic), || drawing::draw(diagnostic));
+        }
         self.shown = 0;
         self.flush();
     }
 
     pub fn error(&mut self, error: &Error) {
-        self.trouble("error", error);
+        self.emit_error("error", error);
     }
 
     /// Warns of a failure that the work may yet get over.
-    pub fn setback(&mut self, error: &Error) {
-        self.trouble("warning", error);
+    pub fn warn(&mut self, error: &Error) {
+        self.emit_error("warning", error);
     }
 
-    fn trouble(&mut self, severity: &str, error: &Error) {
+    fn emit_error(&mut self, severity: &str, error: &Error) {
         let entry = Entry {
             severity,
             code: UNABLE,
@@ -265,7 +263,7 @@ impl Reporter {
             help: error.help(),
             ..Entry::default()
         };
-        self.emit(&entry, || entry.words());
+        self.emit(&entry, || entry.to_text());
         self.flush();
     }
 
@@ -306,13 +304,15 @@ impl Reporter {
         self.untrack();
         let Tally { messages, rows, ref skips, .. } = self.tally;
         if self.is_json {
+            let on_error = |OnErrorCount { policy, column, count, .. }: &OnErrorCount| json!({"policy": policy, "column": column, "count": count});
             self.json(&Summary {
                 severity: "summary",
                 messages,
                 rows,
                 skipped: skips.total(),
                 rejected: self.tally.rejected(),
-                on_error: self.tally.on_error.iter().map(|own| serde_json::json!({"policy": own.policy, "column": own.column, "count": own.count})).collect(), conflicts: Some(self.tally.conflicts).filter(|&count| count > 0),
+                on_error: self.tally.on_error.iter().map(on_error).collect(),
+                conflicts: Some(self.tally.conflicts).filter(|&count| count > 0),
             });
         } else if self.hidden > 0 {
             let hidden = indicatif::HumanCount(self.hidden);
@@ -321,7 +321,9 @@ impl Reporter {
                 "{hidden} more not shown; --diagnostics json prints them all\n"
             );
         }
-        lines.iter().for_each(|line| self.note(line));
+        for line in lines {
+            self.note(line);
+        }
     }
 
     /// The status that the counts call for.
@@ -333,12 +335,17 @@ impl Reporter {
     }
 
     pub fn reject(&mut self, reject: &Reject, origin: Origin<'_>) {
-        let (code, message, help) = (reject.code(), reject.message(), Some(reject.help()));
-        let (policy, field) = (reject.policy(), reject.field());
-        let entry =
-            Entry { severity: "reject", code, message, policy, field, help, ..Entry::default() }
-                .at(origin);
-        self.emit(&entry, || entry.words());
+        let entry = Entry {
+            severity: "reject",
+            code: reject.code(),
+            message: reject.message(),
+            policy: reject.policy(),
+            field: reject.field(),
+            help: Some(reject.help()),
+            ..Entry::default()
+        };
+        let entry = entry.at(origin);
+        self.emit(&entry, || entry.to_text());
     }
 
     pub fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>) {
@@ -348,7 +355,7 @@ impl Reporter {
                 || !self.warned.insert(format!("{:?}{warning}", warning.policy())));
         if !is_repeat {
             let entry = Entry::of(warning).at(origin);
-            self.emit(&entry, || entry.words());
+            self.emit(&entry, || entry.to_text());
         }
     }
 

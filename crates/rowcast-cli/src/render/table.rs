@@ -62,7 +62,9 @@ impl Table {
 
     fn draw_within(&mut self, width: Option<u16>) -> String {
         let mut rows = std::mem::take(&mut self.rows);
-        rows.iter_mut().for_each(|row| row.resize(self.header.len(), Cell::Null));
+        for row in &mut rows {
+            row.resize(self.header.len(), Cell::Null);
+        }
         let mut table = grid(
             self.header.iter().map(|name| shown(name)),
             rows.iter().map(|row| row.iter().map(drawn).collect()),

@@ -51,7 +51,8 @@ fn a_store_keeps_a_blob_once_and_rejects_other_bytes_under_its_name() {
         &policy(schema, r#""readings": "r""#),
         r#"{"f":"aGF5","r":[{"n":1},{"n":2}]}"#,
     );
-    let (name, path) = (format!("{HAY}.txt"), format!("rowcast-data/blobs/{HAY}.txt"));
+    let name = format!("{HAY}.txt");
+    let path = format!("rowcast-data/blobs/{HAY}.txt");
     sandbox.write("rowcast-data/blobs/.rowcast-tmp-1-0", "h").run("run p.json in.jsonl", 0);
     assert_eq!(
         (sandbox.list("rowcast-data/blobs"), sandbox.read(&path)),

@@ -18,8 +18,8 @@ impl Mock {
     /// Answers with these statuses in turn, and then with the last. 0 hangs up.
     fn answering(statuses: &'static [u16]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, requests) =
-            (listener.local_addr().unwrap().port(), Arc::new(Mutex::new(Vec::new())));
+        let port = listener.local_addr().unwrap().port();
+        let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
             for (n, stream) in listener.incoming().enumerate() {
@@ -35,10 +35,8 @@ impl Mock {
                     .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 stream.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
                 seen.lock().unwrap().push(head);
-                let (status, body) = (
-                    statuses[n.min(statuses.len() - 1)],
-                    format!("<Code>Nope</Code><Message>{SECRET}</Message>"),
-                );
+                let status = statuses[n.min(statuses.len() - 1)];
+                let body = format!("<Code>Nope</Code><Message>{SECRET}</Message>");
                 if status != 0 {
                     let head = format!(
                         "HTTP/1.1 {status} X\r\nETag: \"1\"\r\nConnection: close\r\nContent-Length: {}",
@@ -89,7 +87,8 @@ fn sandbox() -> Sandbox {
 
 #[test]
 fn with_no_credentials_nothing_is_sent() {
-    let (mock, sandbox) = (Mock::answering(&[404]), sandbox());
+    let mock = Mock::answering(&[404]);
+    let sandbox = sandbox();
     for out in ["s3://b", "gs://b", "az://b", "abfss://b@a.dfs.core.windows.net"] {
         for variables in ["", "AWS_ACCESS_KEY_ID= AWS_SECRET_ACCESS_KEY= AZURE_CLIENT_ID=only"] {
             let ran = mock.run(&sandbox, variables, &format!("run p.json in.jsonl --out {out}"));
@@ -124,7 +123,8 @@ fn each_cloud_gets_one_put_that_only_creates() {
             "if-none-match: *",
         ),
     ] {
-        let (mock, sandbox) = (Mock::answering(&[200]), sandbox());
+        let mock = Mock::answering(&[200]);
+        let sandbox = sandbox();
         for _ in 0..2 {
             assert_eq!(
                 mock.run(&sandbox, &variables, &format!("run p.json in.jsonl --out {out}")).status,
@@ -155,7 +155,8 @@ fn a_taken_name_gets_a_suffix_unless_our_own_put_may_have_taken_it() {
 
 #[test]
 fn a_refusal_shows_no_secret_and_leaves_the_input_to_be_loaded() {
-    let (mock, sandbox) = (Mock::answering(&[403, 400, 503, 200]), sandbox());
+    let mock = Mock::answering(&[403, 400, 503, 200]);
+    let sandbox = sandbox();
     for help in ["check the credentials", "check the region", "check the endpoint"] {
         let ran = mock.run(&sandbox, &amazon(), "run p.json in.jsonl --out s3://b --retry-for 0s");
         assert!(ran.says("Nope").says(help).status == 2 && !ran.stderr.contains(SECRET), "{ran:?}");
@@ -167,7 +168,8 @@ fn a_refusal_shows_no_secret_and_leaves_the_input_to_be_loaded() {
 
 #[test]
 fn malformed_settings_are_errors() {
-    let (mock, sandbox) = (Mock::answering(&[200]), sandbox());
+    let mock = Mock::answering(&[200]);
+    let sandbox = sandbox();
     for wrong in ["AWS_ENDPOINT_URL=127.0.0.1:1", "AWS_ACCESS_KEY_ID=$'a\\nb'", "AWS_REGION='a b'"]
     {
         let ran = mock.run(

@@ -21,7 +21,7 @@ impl Database<'_> {
     }
 
     fn out(&self) -> String {
-        self.postgres.as_ref().map_or(String::new(), |own| format!("--out {}", own.url()))
+        self.postgres.as_ref().map_or(String::new(), |postgres| format!("--out {}", postgres.url()))
     }
 
     #[track_caller]
@@ -32,7 +32,9 @@ impl Database<'_> {
     /// A query's rows in the dbms `d`, as a list of lists.
     #[track_caller]
     fn sql(&self, sql: &str) -> Value {
-        self.postgres.as_ref().map_or_else(|| self.sandbox.sql("d", sql), |own| own.sql(sql))
+        self.postgres
+            .as_ref()
+            .map_or_else(|| self.sandbox.sql("d", sql), |postgres| postgres.sql(sql))
     }
 
     fn reject_codes(&self) -> Value {

@@ -103,7 +103,8 @@ fn a_full_sink_drops_only_its_own_oldest_files() {
 
 #[test]
 fn a_full_sink_that_stops_goes_on_when_there_is_room() {
-    let (sandbox, run) = (capped("stop"), "rowcast run p.json in.jsonl --format jsonl");
+    let sandbox = capped("stop");
+    let run = "rowcast run p.json in.jsonl --format jsonl";
     sandbox.sh(run).says("the sink is full");
     assert_eq!(sandbox.files("arc").len(), 4);
     sandbox.sh(&format!("mkdir moved; for n in $(seq 9); do mv arc/*.jsonl moved; {run}; done"));
@@ -215,7 +216,8 @@ fn signal_infers_columns_and_types_for_each_file() {
     sandbox.run("run p.json in.jsonl --out lake", 0);
     let texts: Vec<_> =
         sandbox.files("lake").iter().map(|file| sandbox.read(&format!("lake/{file}"))).collect();
-    let (fixed, at) = ("message_id,event_name,event_timestamp", "E,2026-09-15T10:00:00.000000Z");
+    let fixed = "message_id,event_name,event_timestamp";
+    let at = "E,2026-09-15T10:00:00.000000Z";
     assert_eq!(
         texts,
         [

@@ -25,7 +25,7 @@ fn goes_on(sandbox: &Sandbox, out: &str, more: &str) {
                 .run(&format!("rejects list --out {out}"), 0)
                 .lines()
                 .iter()
-                .map(|own| own["code"].clone()),
+                .map(|reject| reject["code"].clone()),
         )
     };
     assert_eq!(codes(), ["type-mismatch", "invalid-json"]);

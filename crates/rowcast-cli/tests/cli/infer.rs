@@ -34,9 +34,9 @@ fn types_suit_all_samples_and_change_no_meaning() {
         ("m", "date"),
         ("n", "varchar"),
     ];
-    expected.iter().for_each(|(name, type_name)| {
-        assert_eq!(mapping["schema"][name]["type"], *type_name, "{name}")
-    });
+    for (name, type_name) in expected.iter() {
+        assert_eq!(mapping["schema"][name]["type"], *type_name, "{name}");
+    }
     assert_eq!(mapping["schema"]["n"], json!({"type": "varchar", "bring": "[n]", "default": null}));
     assert_eq!(
         mapping["schema"]["ts"],
@@ -70,7 +70,8 @@ fn messages_without_the_readings_get_a_table_of_their_own() {
     let sandbox = Sandbox::with("", r#"{"ver":"1.10","r":[{"v":"12e3"},{"v":"45e2"}]} {"beat":1}"#);
     let ran = sandbox
         .sh("rowcast infer in.jsonl -q > p.json && rowcast map p.json in.jsonl --now 2026-03-10");
-    let (rows, now) = (ran.lines(), "2026-03-10T00:00:00.000000Z");
+    let rows = ran.lines();
+    let now = "2026-03-10T00:00:00.000000Z";
     assert_eq!(rows[1]["row"], json!({"timestamp": now, "v": "45e2", "ver": "1.10"}));
     assert_eq!(
         rows[2],

@@ -59,7 +59,8 @@ fn slowly(child: &Child, holds: impl Fn() -> bool) {
 
 /// Starts a load, and leaves it stopped after it has committed more of the long file.
 fn until_next_commit(sandbox: &Sandbox, command: &str) -> Child {
-    let (before, child) = (checkpoint(sandbox, STATE).max(1000), sandbox.spawn(command));
+    let before = checkpoint(sandbox, STATE).max(1000);
+    let child = sandbox.spawn(command);
     slowly(&child, || checkpoint(sandbox, STATE) > before);
     child
 }
@@ -75,7 +76,8 @@ fn kill_after_commit(sandbox: &Sandbox, more_millis: u64) {
 fn finish_and_check(sandbox: &Sandbox, status: i32) {
     sandbox.run(COMMAND, status).says("resumed at byte");
     let counts = "SELECT count(*), count(DISTINCT n), count(DISTINCT at) FROM t";
-    let (half, rejects) = (MESSAGES / 2, MESSAGES / 1000);
+    let half = MESSAGES / 2;
+    let rejects = MESSAGES / 1000;
     assert_eq!(sandbox.sql("a", counts), json!([[half - rejects, half - rejects, 1]]));
     assert_eq!(sandbox.sql("b", counts), json!([[half, half, 1]]));
     let lines: Vec<_> = sandbox
@@ -96,7 +98,9 @@ fn finish_and_check(sandbox: &Sandbox, status: i32) {
 #[test]
 fn after_several_kills_each_row_and_reject_is_there_once() {
     let sandbox = sandbox();
-    [0, 2, 5, 9].into_iter().for_each(|more_millis| kill_after_commit(&sandbox, more_millis));
+    for more_millis in [0, 2, 5, 9] {
+        kill_after_commit(&sandbox, more_millis);
+    }
     finish_and_check(&sandbox, 1);
 }
 
@@ -119,9 +123,12 @@ fn databases_that_are_ahead_drop_what_they_have() {
 #[test]
 fn ctrl_c_commits_and_the_unfinished_load_refuses_a_changed_policy() {
     let sandbox = sandbox();
-    let (child, text) = (until_next_commit(&sandbox, COMMAND), sandbox.read("p.json"));
+    let child = until_next_commit(&sandbox, COMMAND);
+    let text = sandbox.read("p.json");
     let committed = checkpoint(&sandbox, STATE);
-    [Signal::INT, Signal::CONT].into_iter().for_each(|sent| signal(&child, sent));
+    for sent in [Signal::INT, Signal::CONT] {
+        signal(&child, sent);
+    }
     assert_eq!(Ran::of(child).says("Interrupted").status, 130);
     assert!(checkpoint(&sandbox, STATE) > committed);
 
@@ -138,7 +145,8 @@ fn ctrl_c_commits_and_the_unfinished_load_refuses_a_changed_policy() {
 
 #[test]
 fn a_killed_run_with_again_does_not_repeat_the_files_that_it_finished() {
-    let (sandbox, command) = (sandbox(), "run p.json first in.jsonl --again --threads 1");
+    let sandbox = sandbox();
+    let command = "run p.json first in.jsonl --again --threads 1";
     let mut child = until_next_commit(sandbox.write("first", r#"{"d":"c","n":1}"#), command);
     child.kill().unwrap();
     child.wait().unwrap();

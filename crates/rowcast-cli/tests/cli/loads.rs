@@ -80,7 +80,8 @@ fn a_longer_number_is_not_the_rest_of_a_shorter_one() {
 
 #[test]
 fn an_unfinished_end_is_read_again_and_its_reject_dropped() {
-    let (lines, list) = (numbered(0..3), "[\n {\"n\": 0},\n {\"n\": 1},\n {\"n\": 2}\n]");
+    let lines = numbered(0..3);
+    let list = "[\n {\"n\": 0},\n {\"n\": 1},\n {\"n\": 2}\n]";
     let packed = gzip(numbered(0..5000).as_bytes());
     let cuts = [
         (lines.as_bytes(), 4, 3),
@@ -136,11 +137,9 @@ fn a_full_disk_is_an_error_and_the_same_command_finishes() {
 fn refills_and_replays_in_any_order_leave_each_row_once() {
     let typed = |name| policy(&format!(r#""n": {{"type": "{name}"}}"#), r#""dbms": "bring [d]""#);
     let messages = r#"{"d":"a","n":1} {"d":"a","n":2.5} {"d":"b","n":3} {"d":"c","n":4.5}"#;
-    let (old, new, replay) = (
-        "rowcast run p.json in.jsonl;",
-        "rowcast run new.json in.jsonl;",
-        "rowcast rejects replay new.json;",
-    );
+    let old = "rowcast run p.json in.jsonl;";
+    let new = "rowcast run new.json in.jsonl;";
+    let replay = "rowcast rejects replay new.json;";
     for deleted in ["a", "b", "c", "[ab]", "[abc]"] {
         for (before, refill) in [("", old), ("", new), (replay, old), (replay, new)] {
             let sandbox = Sandbox::with(&typed("int"), messages);

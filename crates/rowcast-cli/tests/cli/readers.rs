@@ -105,7 +105,8 @@ fn avro_has_logical_types_under_every_codec() {
         .map(|(name, kind)| json!({"name": name, "type": ["null", kind], "default": null}))
         .collect();
     for (place, adjusted) in [(6, "gr__e"), (7, "_2nd")] {
-        (fields[place]["name"], fields[place]["doc"]) = (adjusted.into(), NAMES[place].into());
+        fields[place]["name"] = adjusted.into();
+        fields[place]["doc"] = NAMES[place].into();
     }
     for (codec, name) in
         [("snappy", "snappy"), ("zstd", "zstandard"), ("gzip", "deflate"), ("none", "null")]
@@ -142,10 +143,9 @@ fn duckdb_finds_the_partitions_of_every_format_and_codec() {
         .collect::<Vec<_>>()
         .join(", ");
     let mut rows = typed_rows();
-    rows.as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|row| row.as_array_mut().unwrap().extend([json!(15), json!("09"), json!(2026)]));
+    for row in rows.as_array_mut().unwrap().iter_mut() {
+        row.as_array_mut().unwrap().extend([json!(15), json!("09"), json!(2026)]);
+    }
     for (format, function, options) in [
         ("parquet", "parquet", String::new()),
         (
@@ -190,12 +190,12 @@ fn edgecommons_has_sparse_columns_in_parquet_and_a_union_in_avro() {
         );
     }
     let columns = |text: &str| -> Value {
-        let column = |word: &str| {
-            let (name, kind) = word
+        let column = |spec: &str| {
+            let (name, kind) = spec
                 .trim_end_matches('!')
                 .split_once(':')
-                .unwrap_or((word.trim_end_matches('!'), "string"));
-            json!([name, kind, !word.ends_with('!')])
+                .unwrap_or((spec.trim_end_matches('!'), "string"));
+            json!([name, kind, !spec.ends_with('!')])
         };
         text.split(' ').map(column).collect()
     };
@@ -219,10 +219,8 @@ fn edgecommons_has_sparse_columns_in_parquet_and_a_union_in_avro() {
 
     let rows = read(&sandbox, "fastavro", &file(&sandbox, "avro", "/rows/"));
     let blank = |name| json!({"name": name, "type": "string", "default": ""});
-    let (required, optional) = (
-        |name, kind| json!({"name": name, "type": kind}),
-        |name, kinds: Value| json!({"name": name, "type": kinds, "default": null}),
-    );
+    let required = |name, kind| json!({"name": name, "type": kind});
+    let optional = |name, kinds: Value| json!({"name": name, "type": kinds, "default": null});
     assert_eq!(
         rows["schema"],
         json!({"type": "record", "name": "edgestreamlog.SignalSample", "fields": [
@@ -328,8 +326,8 @@ fn parquet_keeps_text_of_any_variety_and_nulls_in_any_place() {
         .join(",");
     let sandbox = Sandbox::with(&policy(&schema, ""), (0..20_003).map(line).collect::<String>());
     sandbox.run("run p.json in.jsonl --out lake --format parquet", 0);
-    let (path, rows) =
-        (file(&sandbox, "lake", ".parquet"), (0..20_003).map(row).collect::<Value>());
+    let path = file(&sandbox, "lake", ".parquet");
+    let rows = (0..20_003).map(row).collect::<Value>();
     let found = read(&sandbox, "pyarrow", &path);
     assert!(
         found["rows"] == rows

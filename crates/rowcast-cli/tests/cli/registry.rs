@@ -76,7 +76,9 @@ fn an_edit_is_kept_only_if_the_policy_still_compiles() {
         "'[mapping][schema][w][default]' -1.int",
         "'[mapping][script]' 'x = 1' --append",
     ];
-    edits.iter().for_each(|edit| _ = sandbox.run(&format!("policy set p {edit}"), 0));
+    for edit in edits.iter() {
+        sandbox.run(&format!("policy set p {edit}"), 0);
+    }
     let shown = sandbox.run("policy show p", 0).stdout;
     let mapping = &serde_json::from_str::<Value>(&shown).unwrap()["mapping"];
     assert_eq!(
@@ -107,8 +109,10 @@ fn the_default_registry_is_in_the_users_data_folder() {
 
 #[test]
 fn each_shipped_policy_is_built_in_tested_sound_and_fits_the_schema() {
-    let (sandbox, folder) = (Sandbox::new(), project().join("policies"));
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    let sandbox = Sandbox::new();
+    let folder = project().join("policies");
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
     compiler
         .add_resource(
             "schema.json",

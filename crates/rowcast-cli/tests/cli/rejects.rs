@@ -18,9 +18,9 @@ fn partly_stored() -> Sandbox {
 #[test]
 fn a_message_is_kept_whole_with_the_rows_that_failed() {
     let sandbox = partly_stored();
-    let [kept] = sandbox.run("rejects list", 0).lines().try_into().unwrap();
+    let [reject] = sandbox.run("rejects list", 0).lines().try_into().unwrap();
     let facts = ["code", "policy", "file", "line", "topic", "received", "payload"]
-        .map(|key| kept[key].clone());
+        .map(|key| reject[key].clone());
     assert_eq!(
         json!(facts),
         json!([
@@ -33,7 +33,7 @@ fn a_message_is_kept_whole_with_the_rows_that_failed() {
             sandbox.read("in.jsonl")
         ])
     );
-    assert_eq!([&kept["failures"][0]["reading"], &kept["failures"][1]["reading"]], [1, 2]);
+    assert_eq!([&reject["failures"][0]["reading"], &reject["failures"][1]["reading"]], [1, 2]);
 }
 
 #[test]

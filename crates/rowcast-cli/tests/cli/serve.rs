@@ -43,7 +43,7 @@ fn a_reply_comes_when_rows_and_rejects_can_be_read() {
         "rowcast_messages_total 6",
         "rowcast_queue_depth 0",
     ] {
-        assert!(metrics.lines().any(|own| own == line), "{line} is not in {metrics}");
+        assert!(metrics.lines().any(|found| found == line), "{line} is not in {metrics}");
     }
     assert_eq!((service.get("/healthz").0, service.end(Signal::TERM)), (200, Some(0)));
     let replayed = sandbox.run("map p.json seen.jsonl --input-format mqtt", 1).lines();
@@ -57,7 +57,8 @@ fn a_request_that_is_refused_stores_no_row() {
         &sandbox,
         "ROWCAST_TOKEN=s3cret exec rowcast serve p.json --http 0 --max-message-size 1KiB",
     );
-    let (allowed, many) = ("/\nAuthorization: Bearer s3cret", numbered(0..100_000).into_bytes());
+    let allowed = "/\nAuthorization: Bearer s3cret";
+    let many = numbered(0..100_000).into_bytes();
     for (head, body, status) in [
         ("/", &b"{\"n\":1}"[..], 401),
         ("/\nAuthorization: Bearer s3creT", b"{\"n\":1}", 401),
@@ -101,9 +102,11 @@ fn headers_route_only_where_that_is_allowed() {
 
 /// Sends 100,000 messages with a client that retries, and kills the service five times meanwhile.
 fn send_through_kills(sandbox: &Sandbox, flags: &str) {
-    let (address, next) = (format!("127.0.0.1:{}", free_port()), AtomicU32::new(0));
+    let address = format!("127.0.0.1:{}", free_port());
+    let next = AtomicU32::new(0);
     let start = || Service::start(sandbox, &format!("p.json --http {address} {flags}"));
-    let (mut service, sent) = (start(), || next.load(Ordering::Relaxed));
+    let mut service = start();
+    let sent = || next.load(Ordering::Relaxed);
     std::thread::scope(|scope| {
         let client = || {
             while let first @ ..100_000 = next.fetch_add(50, Ordering::Relaxed) {
@@ -115,7 +118,9 @@ fn send_through_kills(sandbox: &Sandbox, flags: &str) {
                 });
             }
         };
-        (0..4).for_each(|_| _ = scope.spawn(client));
+        for _ in 0..4 {
+            scope.spawn(client);
+        }
         scope.spawn(|| keep_reading(sandbox, || sent() >= 100_000));
         for kill in 1..=5 {
             wait_until(|| sent() > kill * 15_000);
@@ -296,7 +301,9 @@ fn keep_deletes_only_what_is_old() {
 #[test]
 fn the_log_does_not_flood() {
     let (sandbox, mut service) = serving(&policy(NUMBER, ""), "--diagnostics json");
-    (0..20).for_each(|_| assert_eq!(service.post("/", "{}".repeat(50)).1["rejected"], 50));
+    for _ in 0..20 {
+        assert_eq!(service.post("/", "{}".repeat(50)).1["rejected"], 50);
+    }
     service.end(Signal::TERM);
     let log = sandbox.read("serve.log");
     assert!(log.lines().count() == 5 && log.contains("997 more"), "{log}");

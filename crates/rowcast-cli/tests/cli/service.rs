@@ -27,8 +27,8 @@ impl Service {
     /// Runs a line of shell until it says that it is ready.
     #[track_caller]
     pub fn shell(sandbox: &Sandbox, line: &str) -> Self {
-        let (mut child, mut ready) =
-            (sandbox.shell(&format!("{line} 2>>serve.log")).spawn().unwrap(), String::new());
+        let mut child = sandbox.shell(&format!("{line} 2>>serve.log")).spawn().unwrap();
+        let mut ready = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut ready).unwrap();
         assert!(ready.starts_with("ready "), "{}", sandbox.read("serve.log"));
         Self { child, ready }
@@ -37,7 +37,7 @@ impl Service {
     pub fn address(&self, name: &str) -> &str {
         self.ready
             .split_whitespace()
-            .find_map(|word| word.strip_prefix(name)?.strip_prefix("=http://"))
+            .find_map(|field| field.strip_prefix(name)?.strip_prefix("=http://"))
             .unwrap()
     }
 
@@ -65,9 +65,11 @@ impl Drop for Service {
 }
 
 pub fn request(address: &str, method: &str, head: &str, body: &[u8]) -> io::Result<(u16, String)> {
-    let (mut socket, mut lines, mut reply) =
-        (TcpStream::connect(address)?, head.lines(), String::new());
-    let (path, length) = (lines.next().unwrap(), body.len());
+    let mut socket = TcpStream::connect(address)?;
+    let mut lines = head.lines();
+    let mut reply = String::new();
+    let path = lines.next().unwrap();
+    let length = body.len();
     let headers: String = lines.map(|line| format!("{line}\r\n")).collect();
     let head = format!(
         "{method} {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{headers}Content-Length: {length}\r\n\r\n"

@@ -142,9 +142,9 @@ fn all_256_databases_load_with_256_file_descriptors() {
             1
         );
     }
-    (0..256).for_each(|n| {
-        assert_eq!(sandbox.column(&format!("db{n}"), "SELECT n FROM t"), json!([n, n, n, n]))
-    });
+    for n in 0..256 {
+        assert_eq!(sandbox.column(&format!("db{n}"), "SELECT n FROM t"), json!([n, n, n, n]));
+    }
 }
 
 #[test]

@@ -111,14 +111,15 @@ fn trace(
         style,
         tally,
         limit: args.limit,
-        place: (String::new(), 0),
+        file: String::new(),
+        line: 0,
         failure: None,
     };
     let reading = args.input_flags.reading();
     for input in inputs {
-        tracer.place.0 = input.name();
+        tracer.file = input.name();
         reading.for_each_document(input, plan.input_kind(), |line, document| {
-            tracer.place.1 = line;
+            tracer.line = line;
             match document {
                 Ok(decode::Document { text, context }) => {
                     // Only a broker's message can be empty, and then it is skipped.
@@ -150,8 +151,9 @@ struct Tracer<'t> {
     style: &'t mut dyn Style,
     tally: &'t mut Tally,
     limit: Option<u64>,
-    /// The file and the line of the last message.
-    place: (String, u64),
+    /// Those of the last message.
+    file: String,
+    line: u64,
     failure: Option<Error>,
 }
 
@@ -160,7 +162,7 @@ impl Tracer<'_> {
         if self.limit.is_some_and(|limit| self.tally.messages >= limit) {
             return Ok(());
         }
-        self.style.message(&self.place.0, self.place.1, steps)
+        self.style.message(&self.file, self.line, steps)
     }
 
     fn add(&mut self, mapped: Mapped<'_>) {

@@ -23,10 +23,9 @@ impl Lines {
         let mut widths = Vec::<usize>::new();
         for (_, padded) in self.0.iter().filter_map(|fields| fields.split_last()) {
             widths.resize(widths.len().max(padded.len()), 0);
-            padded
-                .iter()
-                .zip(&mut widths)
-                .for_each(|(field, width)| *width = field.chars().count().clamp(*width, WIDEST));
+            for (field, width) in padded.iter().zip(&mut widths) {
+                *width = field.chars().count().clamp(*width, WIDEST);
+            }
         }
         let line = |fields: &Vec<String>| {
             let padded = fields
@@ -39,16 +38,16 @@ impl Lines {
     }
 }
 
-fn column(lines: &mut Lines, column: &ColumnOutline) {
+fn add_column(lines: &mut Lines, column: &ColumnOutline) {
     let when = column.when.as_ref().map_or(String::new(), |when| format!("where {when}: "));
     lines.0.push(vec![
         format!("    {}", column.name),
         column.column_type.clone().unwrap_or_default(),
         when + &column.value,
     ]);
-    column.script.iter().for_each(|statement| {
-        lines.0.push(vec![String::new(), String::new(), format!("first: {statement}")])
-    });
+    for statement in &column.script {
+        lines.0.push(vec![String::new(), String::new(), format!("first: {statement}")]);
+    }
 }
 
 impl Style for Text {
@@ -56,14 +55,17 @@ impl Style for Text {
         for outline in outlines {
             let mut lines = Lines::default();
             lines.add(format!("Policy `{}` takes {}", outline.id, outline.takes));
-            outline.script.iter().for_each(|statement| lines.add(format!("  first: {statement}")));
+            for statement in &outline.script {
+                lines.add(format!("  first: {statement}"));
+            }
             lines.add(format!("  a row for {}", outline.readings));
-            outline
-                .condition
-                .iter()
-                .for_each(|condition| lines.add(format!("  only where {condition}")));
+            if let Some(condition) = &outline.condition {
+                lines.add(format!("  only where {condition}"));
+            }
             lines.add(format!("  dbms {}, table {}", outline.dbms, outline.table));
-            outline.source.iter().for_each(|source| lines.add(format!("  source {source}")));
+            if let Some(source) = &outline.source {
+                lines.add(format!("  source {source}"));
+            }
             if let Some((key, on_conflict)) = outline.key.as_ref().zip(outline.on_conflict) {
                 lines.add(format!("  key {}; on conflict, {on_conflict}", key.join(", ")));
             }
@@ -73,7 +75,9 @@ impl Style for Text {
                 } else {
                     "  columns:".to_owned()
                 });
-                set.iter().for_each(|own| column(&mut lines, own));
+                for column in set {
+                    add_column(&mut lines, column);
+                }
             }
             lines.add(String::new());
             lines.print()?;
@@ -150,15 +154,13 @@ impl Style for Text {
     fn end(&mut self, ending: &Ending) -> Result<(), Error> {
         let mut lines = Lines::default();
         for (dbms, sql) in &ending.tables {
-            format!("-- in {dbms}.db\n{sql};\n")
-                .split('\n')
-                .for_each(|line| lines.add(line.to_owned()));
+            for line in format!("-- in {dbms}.db\n{sql};\n").split('\n') {
+                lines.add(line.to_owned());
+            }
         }
         for warning in &ending.never_found {
-            let (column, help) = (
-                warning.field().map_or(String::new(), |name| format!("Column `{name}`: ")),
-                warning.help().filter(|help| !help.contains("rowcast explain")),
-            );
+            let column = warning.field().map_or(String::new(), |name| format!("Column `{name}`: "));
+            let help = warning.help().filter(|help| !help.contains("rowcast explain"));
             lines.add(format!(
                 "{column}{}{}",
                 warning.message(),
@@ -167,7 +169,9 @@ impl Style for Text {
         }
         if !ending.unread.is_empty() {
             lines.add("No column reads:".to_owned());
-            ending.unread.iter().for_each(|path| lines.add(format!("  {path}")));
+            for path in &ending.unread {
+                lines.add(format!("  {path}"));
+            }
         }
         lines.0.pop_if(|last| last == &[""]);
         lines.print()

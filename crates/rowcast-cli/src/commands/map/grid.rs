@@ -42,10 +42,11 @@ struct Destination {
 impl Destination {
     /// A row's cells in the order of the header, which grows as it must.
     fn arranged(&mut self, layout: &Layout, cells: Vec<Cell>) -> Vec<Cell> {
-        let own = |name: &String| {
+        let stored_name = |name: &String| {
             if name == SOURCE && layout.has_source { suffixed(name, name) } else { name.clone() }
         };
-        let names = layout.fields.iter().map(|field| own(&field.name)).chain([SOURCE.to_owned()]);
+        let names =
+            layout.fields.iter().map(|field| stored_name(&field.name)).chain([SOURCE.to_owned()]);
         let mut row = Vec::new();
         for (name, cell) in names.zip(cells) {
             let header = &mut self.table.header;
@@ -72,8 +73,14 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(csv: Option<CsvFlags>) -> Self {
-        let (destinations, places, waiting, lines) = Default::default();
-        Self { csv, destinations, places, waiting, spool: Some(Spool::new()), lines }
+        Self {
+            csv,
+            destinations: Vec::new(),
+            places: HashMap::default(),
+            waiting: 0,
+            spool: Some(Spool::new()),
+            lines: Vec::new(),
+        }
     }
 }
 
@@ -134,10 +141,10 @@ impl Printer for Grid {
         self.waiting = 0;
         let Some(csv) = self.csv else {
             self.places.clear();
-            return self
-                .destinations
-                .drain(..)
-                .try_for_each(|mut own| print(format!("{}\n{}", own.name, own.table.draw())));
+            for Destination { name, mut table, .. } in self.destinations.drain(..) {
+                print(format!("{name}\n{}", table.draw()))?;
+            }
+            return Ok(());
         };
         let Some(Destination { table: Table { header, .. }, .. }) = self.destinations.first()
         else {

@@ -115,10 +115,10 @@ fn preview(
         topics.push(filter.topic.clone());
     }
     let mut ready = Some(format!("ready: reading {}. End with Ctrl-C.", topics.join(", ")));
-    let log = Log::rationed();
+    let log = Log::rate_limited();
     reporter.catch_interrupts();
     let service = Service::print(plan, sources, printer, args.blobs.clone(), log.clone())?;
-    super::serve::attend(service, &log, reporter, |service, reporter| {
+    super::serve::supervise(service, &log, reporter, |service, reporter| {
         if let Some(line) = ready.take_if(|_| service.is_ready()) {
             reporter.note(line);
         }

@@ -56,7 +56,8 @@ impl Kafka {
     }
 
     fn serve(&self, variables: &str, flags: &str) -> String {
-        let (servers, options) = (self.cluster.bootstrap_servers(), Self::options());
+        let servers = self.cluster.bootstrap_servers();
+        let options = Self::options();
         format!(
             "{variables} exec rowcast serve p.json --kafka {servers} --subscribe plant --group g {options} {flags}"
         )
@@ -65,7 +66,7 @@ impl Kafka {
 
 /// Three services share 200,000 messages. One joins late, one is killed, one is paused past its
 /// session, and the destination is restarted: each while messages flow. Gives those that live.
-fn share_through_troubles(
+fn share_through_failures(
     sandbox: &Sandbox,
     kafka: &Kafka,
     line: &str,
@@ -73,7 +74,7 @@ fn share_through_troubles(
 ) -> Vec<Service> {
     let start = || Service::shell(sandbox, line);
     let mut services = Vec::from_iter(std::thread::scope(|scope| {
-        [scope.spawn(start), scope.spawn(start)].map(|own| own.join().unwrap())
+        [scope.spawn(start), scope.spawn(start)].map(|thread| thread.join().unwrap())
     }));
     for step in 0..100 {
         kafka.produce(2000 * step..2000 * (step + 1));
@@ -94,12 +95,15 @@ fn share_through_troubles(
 #[test]
 #[ignore = "needs PostgreSQL: run tests/services/run"]
 fn a_group_stores_each_row_in_postgres_exactly_once() {
-    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    let kafka = Kafka::start();
     let mut postgres = Postgres::start(&sandbox, "");
     let line = kafka.serve("", &format!("--out {}", postgres.url()));
-    let mut services = share_through_troubles(&sandbox, &kafka, &line, || postgres.restart());
+    let mut services = share_through_failures(&sandbox, &kafka, &line, || postgres.restart());
     wait_until(|| postgres.sql("SELECT sum(next) FROM _rowcast.offsets") == json!([[200_000]]));
-    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    for service in &mut services {
+        assert_eq!(service.end(Signal::TERM), Some(0));
+    }
     assert_eq!(
         postgres.sql("SELECT count(*), count(DISTINCT n) FROM t"),
         json!([[200_000, 200_000]])
@@ -110,25 +114,29 @@ fn a_group_stores_each_row_in_postgres_exactly_once() {
 #[test]
 #[ignore = "needs MinIO and DuckDB: run tests/services/run"]
 fn a_group_stores_each_row_in_a_bucket_and_overwrites_nothing() {
-    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    let kafka = Kafka::start();
     let mut store = minio(&sandbox);
     store.keep_versions(&sandbox);
     let line = kafka.serve(&store.variables, "--out s3://lake/all --roll-every 3s");
-    let mut services = share_through_troubles(&sandbox, &kafka, &line, || {
+    let mut services = share_through_failures(&sandbox, &kafka, &line, || {
         store.server.stop(Signal::TERM);
         store.server.resume();
     });
     wait_until(|| {
         sandbox.sh(&store.fetch).status == 0 && distinct_in_parquet(&sandbox, "copy") == 200_000
     });
-    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    for service in &mut services {
+        assert_eq!(service.end(Signal::TERM), Some(0));
+    }
     let versions = store.versions(&sandbox);
     assert!(versions.contains("<IsLatest>true") && !versions.contains("<IsLatest>false"));
 }
 
 #[test]
 fn a_script_s_consumer_stores_each_row_in_sqlite_exactly_once() {
-    let (sandbox, kafka) = (Sandbox::new(), Kafka::start());
+    let sandbox = Sandbox::new();
+    let kafka = Kafka::start();
     let servers = kafka.cluster.bootstrap_servers();
     let port = servers.rsplit(':').next().unwrap();
     sandbox.write(
@@ -153,7 +161,8 @@ fn a_script_s_consumer_stores_each_row_in_sqlite_exactly_once() {
 
 #[test]
 fn options_that_would_lose_rows_are_refused_and_secrets_not_shown() {
-    let (sandbox, kafka) = (Sandbox::with(&policy(r#""*": {}"#, ""), ""), Kafka::start());
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    let kafka = Kafka::start();
     let refusal = |flags| sandbox.sh(&kafka.serve("", flags));
     assert_eq!(
         refusal("--kafka-option enable.auto.commit=true").says("moves offsets itself").status,
@@ -184,7 +193,8 @@ fn an_offset_counts_in_its_own_cluster_and_one_that_is_gone_is_said() {
         });
         assert_eq!(service.end(Signal::TERM), Some(0));
     };
-    let (first, second) = (Kafka::start(), Kafka::start());
+    let first = Kafka::start();
+    let second = Kafka::start();
     first.produce(0..12);
     second.produce(0..18);
     read(&first, "--group g", 12);

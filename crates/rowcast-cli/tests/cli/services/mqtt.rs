@@ -34,7 +34,8 @@ fn publish(sandbox: &Sandbox, broker: &Server<'_>, arguments: &str) {
 
 /// Publishes short payloads at QoS 1, and waits for the broker's acknowledgements.
 fn publish_payloads(port: u16, payloads: impl ExactSizeIterator<Item = String>) -> io::Result<()> {
-    let (mut bytes, count) = (b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0".to_vec(), payloads.len());
+    let mut bytes = b"\x10\x0c\0\x04MQTT\x04\x02\0\0\0\0".to_vec();
+    let count = payloads.len();
     for (payload, id) in payloads.zip(1_u16..) {
         let body = [b"\0\x01t", &id.to_be_bytes()[..], payload.as_bytes()].concat();
         bytes.extend([0x32, body.len() as u8].iter().chain(&body));
@@ -59,7 +60,8 @@ fn count(sandbox: &Sandbox) -> u64 {
 fn publish_through_kills(sandbox: &Sandbox, flags: &str) {
     let mut broker = mosquitto(sandbox, "");
     let arguments = format!("p.json --mqtt mqtt://127.0.0.1:{} --record seen {flags}", broker.port);
-    let (mut service, is_done) = (Service::start(sandbox, &arguments), AtomicBool::new(false));
+    let mut service = Service::start(sandbox, &arguments);
+    let is_done = AtomicBool::new(false);
     let has_come =
         |n: u32| sandbox.sh(&format!("tail -n 2000 seen | grep -qF ':{n}}}'")).status == 0;
     std::thread::scope(|scope| {
@@ -163,7 +165,7 @@ fn odd_messages_and_a_full_disk_do_no_harm() {
 /// A broker that knows only MQTT 3.1.1: it refuses version 5, and passes the rest on.
 fn older_broker(port: u16) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let own = listener.local_addr().unwrap().port();
+    let proxy_port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let mut start = [0; 512];
@@ -183,7 +185,7 @@ fn older_broker(port: u16) -> u16 {
             }
         }
     });
-    own
+    proxy_port
 }
 
 #[test]
@@ -292,8 +294,10 @@ fn a_group_shares_messages_and_a_preview_takes_none() {
 #[ignore = "needs mosquitto and PostgreSQL: run tests/services/run"]
 fn a_shared_subscription_fills_one_postgres_through_kills() {
     let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
-    let (broker, mut postgres) = (mosquitto(&sandbox, ""), Postgres::start(&sandbox, ""));
-    let (port, url) = (broker.port, postgres.url());
+    let broker = mosquitto(&sandbox, "");
+    let mut postgres = Postgres::start(&sandbox, "");
+    let port = broker.port;
+    let url = postgres.url();
     let start = |n: usize| {
         Service::start(
             &sandbox,
@@ -327,6 +331,8 @@ fn a_shared_subscription_fills_one_postgres_through_kills() {
         }
     }
     wait_until(|| postgres.sql("SELECT count(DISTINCT n) FROM t") == json!([[200_000]]));
-    services.iter_mut().for_each(|service| assert_eq!(service.end(Signal::TERM), Some(0)));
+    for service in &mut services {
+        assert_eq!(service.end(Signal::TERM), Some(0));
+    }
     assert_eq!(postgres.sql(super::CHANGED), json!([[0]]));
 }
