@@ -1,18 +1,38 @@
 //! The packets that a subscriber sends and gets, in MQTT 5 and 3.1.1.
 //!
-//! The client crates hold every message whole, whatever its size. Here one that is over the limit is
-//! cut as it passes.
+//! A message over the size limit is cut as it passes, so that it can be rejected and acknowledged
+//! without being held in memory. The codecs of `mqttbytes`, `rumqttc` and `mqtt-proto` decode whole
+//! packets, and that of `ntex-mqtt`, which streams a payload, brings a runtime with it.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::{Broker, Filter};
 use crate::model::KEPT_BYTES;
 
-pub(super) const PING: [u8; 2] = [0xc0, 0];
-pub(super) const DISCONNECT: [u8; 2] = [0xe0, 0];
+pub(super) const PING: [u8; 2] = [PINGREQ << 4, 0];
+pub(super) const DISCONNECT: [u8; 2] = [DISCONNECTION << 4, 0];
 pub(super) const KEEP_ALIVE_SECONDS: u16 = 30;
 /// Of any other packet than a message.
 const LONGEST_CONTROL: usize = 1 << 20;
+
+// The types of packet, which are the high half of the first byte.
+const CONNECT: u8 = 1;
+const CONNACK: u8 = 2;
+const PUBLISH: u8 = 3;
+const PUBACK: u8 = 4;
+const SUBSCRIBE: u8 = 8;
+const SUBACK: u8 = 9;
+const UNSUBSCRIBE: u8 = 10;
+const UNSUBACK: u8 = 11;
+const PINGREQ: u8 = 12;
+const PINGRESP: u8 = 13;
+const DISCONNECTION: u8 = 14;
+
+// The ids of properties.
+const SESSION_EXPIRY: u8 = 0x11;
+const SERVER_KEEP_ALIVE: u8 = 0x13;
+const RECEIVE_MAXIMUM: u8 = 0x21;
+const USER_PROPERTY: u8 = 0x26;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {
@@ -44,13 +64,15 @@ pub(super) enum Packet {
 pub(super) struct Malformed;
 
 fn packet(first: u8, body: &[u8]) -> Vec<u8> {
-    let (mut bytes, mut length) = (vec![first], body.len());
+    let mut bytes = vec![first];
+    let mut length = body.len();
     while length > 0x7f {
         bytes.push(length as u8 | 0x80);
         length >>= 7;
     }
     bytes.push(length as u8);
-    [&bytes, body].concat()
+    bytes.put(body);
+    bytes
 }
 
 fn put_text(body: &mut Vec<u8>, text: &str) {
@@ -58,25 +80,28 @@ fn put_text(body: &mut Vec<u8>, text: &str) {
     body.put(text.as_bytes());
 }
 
-pub(super) fn connect(version: Version, broker: &Broker, id: &str, is_kept: bool) -> Vec<u8> {
+pub(super) fn connect(version: Version, broker: &Broker, id: &str, is_persistent: bool) -> Vec<u8> {
     let mut body = Vec::new();
     put_text(&mut body, "MQTT");
     let flags = u8::from(broker.user.is_some()) << 7
         | u8::from(broker.password.is_some()) << 6
-        | u8::from(!is_kept) << 1;
+        | u8::from(!is_persistent) << 1;
     body.put(&[version as u8, flags][..]);
     body.put_u16(KEEP_ALIVE_SECONDS);
     if version == Version::V5 {
         // The session never expires, and as many messages may be unacknowledged as there are ids.
-        body.put(&[8, 0x11][..]);
-        body.put_u32(if is_kept { u32::MAX } else { 0 });
-        body.put(&[0x21, 0xff, 0xff][..]);
+        let mut properties = vec![SESSION_EXPIRY];
+        properties.put_u32(if is_persistent { u32::MAX } else { 0 });
+        properties.push(RECEIVE_MAXIMUM);
+        properties.put_u16(u16::MAX);
+        body.push(properties.len() as u8);
+        body.extend(properties);
     }
-    [Some(id), broker.user.as_deref(), broker.password.as_deref()]
-        .into_iter()
-        .flatten()
-        .for_each(|text| put_text(&mut body, text));
-    packet(0x10, &body)
+    put_text(&mut body, id);
+    for credential in broker.user.iter().chain(&broker.password) {
+        put_text(&mut body, credential);
+    }
+    packet(CONNECT << 4, &body)
 }
 
 /// A packet id, and in MQTT 5 no properties.
@@ -91,22 +116,24 @@ pub(super) fn subscribe(version: Version, filters: &[Filter]) -> Vec<u8> {
         put_text(&mut body, topic);
         body.push(if version == Version::V5 { qos | RETAINED_ONLY_IF_NEW } else { *qos });
     }
-    packet(0x82, &body)
+    packet(SUBSCRIBE << 4 | 2, &body)
 }
 
 pub(super) fn unsubscribe(version: Version, topics: &[&str]) -> Vec<u8> {
     let mut body = request(version, 2);
-    topics.iter().for_each(|topic| put_text(&mut body, topic));
-    packet(0xa2, &body)
+    for topic in topics {
+        put_text(&mut body, topic);
+    }
+    packet(UNSUBSCRIBE << 4 | 2, &body)
 }
 
 pub(super) fn acknowledge(packets: &mut Vec<u8>, id: u16) {
-    packets.put_u16(0x4002);
+    packets.extend([PUBACK << 4, 2]);
     packets.put_u16(id);
 }
 
 /// `None` if more must be read.
-fn number(bytes: &mut &[u8]) -> Option<usize> {
+fn varint(bytes: &mut &[u8]) -> Option<usize> {
     let mut sum = 0;
     for shift in [0, 7, 14, 21] {
         let byte = bytes.try_get_u8().ok()?;
@@ -124,21 +151,34 @@ fn text<'b>(bytes: &mut &'b [u8]) -> Option<&'b [u8]> {
 }
 
 fn properties<'b>(bytes: &mut &'b [u8], version: Version) -> Option<&'b [u8]> {
-    let length = if version == Version::V5 { number(bytes)? } else { 0 };
+    let length = if version == Version::V5 { varint(bytes)? } else { 0 };
     bytes.split_off(..length)
 }
 
 fn server_keep_alive(mut properties: &[u8]) -> Option<u16> {
     loop {
         match properties.try_get_u8().ok()? {
-            0x13 => return properties.try_get_u16().ok(),
+            SERVER_KEEP_ALIVE => return properties.try_get_u16().ok(),
+            // Any other is skipped, by the size of its type.
             0x24 | 0x25 | 0x28..=0x2a => properties.split_off(..1),
-            0x21 | 0x22 => properties.split_off(..2),
-            0x11 | 0x27 => properties.split_off(..4),
-            0x26 => text(&mut properties).and_then(|_| text(&mut properties)),
+            RECEIVE_MAXIMUM | 0x22 => properties.split_off(..2),
+            SESSION_EXPIRY | 0x27 => properties.split_off(..4),
+            USER_PROPERTY => text(&mut properties).and_then(|_| text(&mut properties)),
             _ => text(&mut properties),
         }?;
     }
+}
+
+/// Takes the topic, any packet id and the properties off the body of a message.
+fn message_header<'b>(
+    body: &mut &'b [u8],
+    qos: u8,
+    version: Version,
+) -> Option<(&'b [u8], Option<u16>)> {
+    let topic = text(body)?;
+    let id = if qos == 0 { None } else { Some(body.try_get_u16().ok()?) };
+    properties(body, version)?;
+    Some((topic, id))
 }
 
 pub(super) struct Decoder {
@@ -163,14 +203,18 @@ impl Decoder {
             return Ok(self.cut.take_if(|(_, left)| *left == 0).map(|(message, _)| message));
         }
         let Some((&first, mut rest)) = self.buffer.split_first() else { return Ok(None) };
-        let Some(length) = number(&mut rest) else { return Ok(None) };
+        let Some(length) = varint(&mut rest) else { return Ok(None) };
         let start = self.buffer.len() - rest.len();
         match first >> 4 {
-            3 => self.message(first, start, length),
-            2 | 9 | 11 | 13 | 14 if length <= LONGEST_CONTROL && rest.len() < length => Ok(None),
-            2 | 9 | 11 | 13 | 14 if length <= LONGEST_CONTROL => {
+            PUBLISH => self.message(first, start, length),
+            kind @ (CONNACK | SUBACK | UNSUBACK | PINGRESP | DISCONNECTION)
+                if length <= LONGEST_CONTROL =>
+            {
+                if rest.len() < length {
+                    return Ok(None);
+                }
                 let whole = self.buffer.split_to(start + length).freeze();
-                self.control(first >> 4, &whole.slice(start..)).map(Some).ok_or(Malformed)
+                self.control(kind, &whole.slice(start..)).map(Some).ok_or(Malformed)
             }
             _ => Err(Malformed),
         }
@@ -179,19 +223,19 @@ impl Decoder {
     fn control(&self, kind: u8, body: &Bytes) -> Option<Packet> {
         Some(match (kind, &body[..]) {
             // A broker that refuses MQTT 5 answers in 3.1.1.
-            (2, [flags, code, more @ ..]) => Packet::Connected {
+            (CONNACK, [flags, code, more @ ..]) => Packet::Connected {
                 has_session: flags & 1 == 1,
                 code: *code,
                 keep_alive: properties(&mut &*more, self.version).and_then(server_keep_alive),
             },
-            (9, [_, _, more @ ..]) => {
+            (SUBACK, [_, _, more @ ..]) => {
                 let mut codes = more;
                 properties(&mut codes, self.version)?;
                 Packet::Subscribed(body.slice_ref(codes))
             }
-            (11, _) => Packet::Unsubscribed,
-            (13, _) => Packet::Pong,
-            (14, reason) => Packet::Disconnected(reason.first().copied().unwrap_or(0)),
+            (UNSUBACK, _) => Packet::Unsubscribed,
+            (PINGRESP, _) => Packet::Pong,
+            (DISCONNECTION, reason) => Packet::Disconnected(reason.first().copied().unwrap_or(0)),
             _ => return None,
         })
     }
@@ -202,20 +246,17 @@ impl Decoder {
         start: usize,
         length: usize,
     ) -> Result<Option<Packet>, Malformed> {
-        let (qos, body) =
-            (first >> 1 & 3, &self.buffer[start..self.buffer.len().min(start + length)]);
-        let mut rest = body;
-        let mut head = || {
-            let topic = text(&mut rest)?.len();
-            let id = if qos == 0 { None } else { Some(rest.try_get_u16().ok()?) };
-            properties(&mut rest, self.version).map(|_| (start + 2..start + 2 + topic, id))
-        };
-        let (topic, id) = match head() {
-            Some(head) if qos < 2 => head,
-            None if body.len() < length => return Ok(None),
+        let qos = first >> 1 & 3;
+        let end = start + length;
+        let arrived = self.buffer.len().min(end);
+        let mut rest = &self.buffer[start..arrived];
+        let (topic, id) = match message_header(&mut rest, qos, self.version) {
+            Some(header) if qos < 2 => header,
+            None if arrived < end => return Ok(None),
             _ => return Err(Malformed),
         };
-        let (payload_start, end) = (start + body.len() - rest.len(), start + length);
+        let topic = start + 2..start + 2 + topic.len();
+        let payload_start = arrived - rest.len();
         let is_cut = end - payload_start > self.max_payload;
         let taken = if is_cut { end.min(payload_start + KEPT_BYTES) } else { end };
         if self.buffer.len() < taken {
@@ -263,7 +304,8 @@ mod tests {
     use super::*;
 
     fn decoded(stream: &[u8], step: usize, max_payload: usize) -> Result<Vec<Packet>, Malformed> {
-        let (mut decoder, mut packets) = (Decoder::new(Version::V5, max_payload), Vec::new());
+        let mut decoder = Decoder::new(Version::V5, max_payload);
+        let mut packets = Vec::new();
         for piece in stream.chunks(step) {
             decoder.buffer.extend_from_slice(piece);
             while let Some(packet) = decoder.next()? {
