@@ -47,10 +47,25 @@ fn put(out: &mut Vec<u8>, tag: u8, number: i64) {
     out.extend_from_slice(&[tag, a, b, c, d, e, f, g, h]);
 }
 
+/// Appends a length and the text, which is also Parquet's plain encoding.
 #[inline(always)]
-fn put_text(out: &mut Vec<u8>, text: &str) {
+pub(super) fn put_text(out: &mut Vec<u8>, text: &[u8]) {
     out.extend_from_slice(&(text.len() as u32).to_le_bytes());
-    out.extend_from_slice(text.as_bytes());
+    out.extend_from_slice(text);
+}
+
+#[inline(always)]
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (taken, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*taken)
+}
+
+/// Takes what [`put_text`] appended off `bytes`.
+#[inline(always)]
+pub(super) fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u32::from_le_bytes(take(bytes)?);
+    bytes.split_off(..length as usize)
 }
 
 /// Appends a value, and gives its class.
@@ -60,75 +75,63 @@ pub(super) fn encode(
     value: &Value<'_>,
     dictionary: &mut DictionaryCache,
 ) -> Classes {
-    let cell = match *value {
+    match *value {
         Value::Bool(flag) => {
             out.push(if flag { TRUE } else { FALSE });
-            Cell::Bool(flag)
+            bit(Class::Bool)
         }
         Value::Int(number) => {
             put(out, INT, number);
-            Cell::Int(number)
+            Cell::Int(number).classes()
         }
         Value::Float(number) => {
             put(out, FLOAT, number.to_bits().cast_signed());
-            Cell::Float(number, &[])
+            bit(Class::Float)
         }
         Value::Text(text) => {
             match dictionary.number(text.as_bytes()).map(u16::to_le_bytes) {
                 Some([a, b]) => out.extend_from_slice(&[WORD, a, b]),
                 None => {
                     out.push(TEXT);
-                    put_text(out, text);
+                    put_text(out, text.as_bytes());
                 }
             }
-            Cell::Text(&[], NO_WORD)
+            bit(Class::Text)
         }
         Value::Timestamp(instant) => {
             put(out, TIMESTAMP, instant.as_micros());
-            Cell::Timestamp(0)
+            bit(Class::Timestamp)
         }
         Value::Date(date) => {
             put(out, DATE, (date - NaiveDate::default()).num_days());
-            Cell::Date(0)
+            bit(Class::Date)
         }
         Value::Time(time) => {
             put(out, TIME, (time - NaiveTime::MIN).num_microseconds().unwrap_or(0));
-            Cell::Time(0)
+            bit(Class::Time)
         }
         _ => {
             out.push(NULL);
-            Cell::Null
+            0
         }
-    };
-    cell.classes()
+    }
 }
 
 pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> Classes {
     put(out, SPELLED, number.to_bits().cast_signed());
-    put_text(out, spelling);
+    put_text(out, spelling.as_bytes());
     bit(Class::Float)
 }
 
 /// Takes the next value off `bytes`.
 #[inline(always)]
 pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [DictionaryEntry]) -> Option<Cell<'a>> {
-    #[inline(always)]
-    fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-        let (taken, rest) = bytes.split_first_chunk()?;
-        *bytes = rest;
-        Some(*taken)
-    }
-    #[inline(always)]
-    fn text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let length = u32::from_le_bytes(take(bytes)?);
-        bytes.split_off(..length as usize)
-    }
     Some(match *bytes.split_off_first()? {
         NULL => Cell::Null,
         tag @ (FALSE | TRUE) => Cell::Bool(tag == TRUE),
         INT => Cell::Int(i64::from_le_bytes(take(bytes)?)),
         FLOAT => Cell::Float(f64::from_le_bytes(take(bytes)?), &[]),
-        TEXT => Cell::Text(text(bytes)?, NO_WORD),
+        TEXT => Cell::Text(take_text(bytes)?, NO_WORD),
         WORD => {
             let number = u16::from_le_bytes(take(bytes)?);
             Cell::Text(words.get(usize::from(number))?, number)
@@ -138,7 +141,7 @@ pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [DictionaryEntry]) -> 
         TIME => Cell::Time(i64::from_le_bytes(take(bytes)?)),
         _ => {
             let number = f64::from_le_bytes(take(bytes)?);
-            Cell::Float(number, text(bytes)?)
+            Cell::Float(number, take_text(bytes)?)
         }
     })
 }

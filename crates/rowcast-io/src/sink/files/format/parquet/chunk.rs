@@ -1,23 +1,21 @@
 //! One column of a row group, as the contents of its pages.
-//!
-//! The `parquet` crate's own column writer wants a counted reference for each text, and compares
-//! each twice for its statistics. That took a third of a load's time.
 
 use foldhash::HashMap;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use crate::sink::files::cell::{Cell, NO_WORD};
+use crate::sink::files::cell::{Cell, NO_WORD, put_text, take_text};
 use crate::sink::files::schema::Kind;
 
 /// Past these, a dictionary is given up.
 const DICTIONARY_BYTES: usize = 256 << 10;
 const DICTIONARY_ENTRIES: usize = 8192;
+/// The longest text in the statistics.
 const EXTREME_BYTES: usize = 64;
 
 pub(super) struct Chunk {
     kind: Kind,
-    pub rows: usize,
+    rows: usize,
     /// The rows that are NULL.
     nulls: Vec<u32>,
     /// The values in plain encoding; with a dictionary, its entries.
@@ -35,6 +33,7 @@ struct Dictionary {
 }
 
 pub(super) struct Pages {
+    pub rows: usize,
     /// With the number of its entries.
     pub dictionary: Option<(Vec<u8>, usize)>,
     pub data: Vec<u8>,
@@ -43,13 +42,12 @@ pub(super) struct Pages {
 
 impl Chunk {
     pub fn new(kind: Kind) -> Self {
-        let (rows, nulls, plain, packed) = Default::default();
         Self {
             kind,
-            rows,
-            nulls,
-            plain,
-            packed,
+            rows: 0,
+            nulls: Vec::new(),
+            plain: Vec::new(),
+            packed: Vec::new(),
             dictionary: (kind == Kind::Text).then(Dictionary::default),
         }
     }
@@ -59,7 +57,8 @@ impl Chunk {
         match (cell, self.kind) {
             (Cell::Null, _) => self.nulls.push(self.rows as u32),
             (Cell::Text(text, word), _) => {
-                match self.dictionary.as_ref().and_then(|own| own.by_word.get(usize::from(word))) {
+                let dictionary = self.dictionary.as_ref();
+                match dictionary.and_then(|dictionary| dictionary.by_word.get(usize::from(word))) {
                     Some(&entry @ 1..) => self.packed.push(entry - 1),
                     _ => self.push_text(text, word),
                 }
@@ -97,23 +96,23 @@ impl Chunk {
         if by_text.len() > DICTIONARY_ENTRIES || self.plain.len() > DICTIONARY_BYTES {
             let entries = std::mem::take(&mut self.plain);
             let entries: Vec<_> = texts(&entries).collect();
-            self.packed
-                .drain(..)
-                .for_each(|entry| put_text(&mut self.plain, entries[usize::from(entry)]));
+            for entry in self.packed.drain(..) {
+                put_text(&mut self.plain, entries[usize::from(entry)]);
+            }
             self.dictionary = None;
         }
     }
 
     /// Gives the pages, and starts anew.
     pub fn take(&mut self, is_required: bool) -> Pages {
-        let (statistics, mut data) = (self.statistics(), Vec::new());
+        let mut data = Vec::new();
         if !is_required {
             let levels = self.levels();
             data.extend((levels.len() as u32).to_le_bytes());
             data.extend(levels);
         }
-        let entries =
-            self.dictionary.as_ref().map(|own| own.by_text.len()).filter(|&entries| entries > 0);
+        let entries = self.dictionary.as_ref().map(|dictionary| dictionary.by_text.len());
+        let entries = entries.filter(|&entries| entries > 0);
         match entries {
             Some(entries) => {
                 let width = (entries.next_power_of_two().trailing_zeros() as u8).max(1);
@@ -124,11 +123,13 @@ impl Chunk {
             None => data.extend_from_slice(&self.plain),
         }
         let dictionary = entries.map(|entries| (self.plain.clone(), entries));
+        let pages = Pages { rows: self.rows, dictionary, data, statistics: self.statistics() };
+        self.rows = 0;
+        self.nulls.clear();
         self.plain.clear();
         self.packed.clear();
-        let (plain, packed) = (std::mem::take(&mut self.plain), std::mem::take(&mut self.packed));
-        *self = Self { plain, packed, ..Self::new(self.kind) };
-        Pages { dictionary, data, statistics }
+        self.dictionary = (self.kind == Kind::Text).then(Dictionary::default);
+        pages
     }
 
     /// For each row, whether it has a value.
@@ -141,63 +142,57 @@ impl Chunk {
             put_varint(&mut out, self.rows.div_ceil(8) << 1 | 1);
             let start = out.len();
             out.resize(start + self.rows.div_ceil(8), u8::MAX);
-            self.nulls.iter().for_each(|&row| out[start + row as usize / 8] &= !(1 << (row % 8)));
+            for &row in &self.nulls {
+                out[start + row as usize / 8] &= !(1 << (row % 8));
+            }
         }
         out
     }
 
+    /// The values of a type that takes `N` bytes.
+    fn numbers<const N: usize>(&self) -> impl Iterator<Item = [u8; N]> {
+        self.plain.as_chunks().0.iter().copied()
+    }
+
     fn statistics(&self) -> Statistics {
-        fn of<T: Copy + PartialOrd>(values: impl Iterator<Item = T>) -> (Option<T>, Option<T>) {
-            let wider = |(min, max): (T, T), (own, _)| {
-                (if own < min { own } else { min }, if own > max { own } else { max })
-            };
-            values.map(|value| (value, value)).reduce(wider).unzip()
-        }
-        fn with<T>((min, max): (Option<T>, Option<T>), nulls: &[u32]) -> ValueStatistics<T> {
-            ValueStatistics::new(min, max, None, Some(nulls.len() as u64), false)
-        }
-        let (nulls, eights) = (&self.nulls, self.plain.as_chunks().0.iter().copied());
         match self.kind {
-            Kind::Bool => with(of(self.packed.iter().map(|&flag| flag == 1)), nulls).into(),
-            Kind::Date => {
-                with(of(self.plain.as_chunks().0.iter().copied().map(i32::from_le_bytes)), nulls)
-                    .into()
-            }
+            Kind::Bool => self.bounded(min_max(self.packed.iter().map(|&flag| flag == 1))).into(),
+            Kind::Date => self.bounded(min_max(self.numbers().map(i32::from_le_bytes))).into(),
             Kind::Int | Kind::Timestamp | Kind::Time => {
-                with(of(eights.map(i64::from_le_bytes)), nulls).into()
+                self.bounded(min_max(self.numbers().map(i64::from_le_bytes))).into()
             }
             Kind::Float => {
                 // The format wants both zeros inside the bounds.
-                let (min, max) = of(eights.map(f64::from_le_bytes));
-                with(
-                    (min.map(|min| if min == 0.0 { -0.0 } else { min }), max.map(|max| max + 0.0)),
-                    nulls,
-                )
-                .into()
+                let widen = |(min, max)| (if min == 0.0 { -0.0 } else { min }, max + 0.0);
+                self.bounded(min_max(self.numbers().map(f64::from_le_bytes)).map(widen)).into()
             }
             Kind::Text => {
-                let (min, max) = of(texts(&self.plain));
-                let is_exact =
-                    |text: Option<&[u8]>| text.is_some_and(|text| text.len() <= EXTREME_BYTES);
-                let bounds = min
-                    .zip(max)
-                    .and_then(|(min, max)| Some((lower_bound(min), upper_bound(max)?)))
-                    .unzip();
-                with(bounds, nulls)
-                    .with_min_is_exact(is_exact(min))
-                    .with_max_is_exact(is_exact(max))
+                let extremes = min_max(texts(&self.plain));
+                let bounds =
+                    extremes.and_then(|(min, max)| Some((start_of(min).into(), upper_bound(max)?)));
+                self.bounded(bounds)
+                    .with_min_is_exact(extremes.is_some_and(|(min, _)| min.len() <= EXTREME_BYTES))
+                    .with_max_is_exact(extremes.is_some_and(|(_, max)| max.len() <= EXTREME_BYTES))
                     .into()
             }
         }
     }
+
+    fn bounded<T>(&self, bounds: Option<(T, T)>) -> ValueStatistics<T> {
+        let (min, max) = bounds.unzip();
+        ValueStatistics::new(min, max, None, Some(self.nulls.len() as u64), false)
+    }
+}
+
+fn min_max<T: Copy + PartialOrd>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
+    let first = values.next()?;
+    Some(values.fold((first, first), |(min, max), value| {
+        (if value < min { value } else { min }, if value > max { value } else { max })
+    }))
 }
 
 fn start_of(text: &[u8]) -> &str {
     text[..text.len().min(EXTREME_BYTES)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
-}
-
-fn lower_bound(text: &[u8]) -> ByteArray {
-    start_of(text).into()
 }
 
 /// A short text that is not below this one.
@@ -213,16 +208,8 @@ fn upper_bound(text: &[u8]) -> Option<ByteArray> {
     Some(format!("{}{next}", &start[..at]).into_bytes().into())
 }
 
-fn put_text(out: &mut Vec<u8>, text: &[u8]) {
-    out.extend((text.len() as u32).to_le_bytes());
-    out.extend_from_slice(text);
-}
-
 fn texts(mut plain: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let length = u32::from_le_bytes(*plain.split_off(..4)?.first_chunk()?);
-        plain.split_off(..length as usize)
-    })
+    std::iter::from_fn(move || take_text(&mut plain))
 }
 
 fn put_varint(out: &mut Vec<u8>, mut number: usize) {

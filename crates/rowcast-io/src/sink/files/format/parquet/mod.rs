@@ -1,4 +1,8 @@
 //! Parquet, with a row group for each group of rows.
+//!
+//! Columns are encoded here because the `parquet` crate's column writer counts references to,
+//! hashes and compares every text, where a repeated one here is just a number. That saves from none
+//! of a load's CPU time, on rows of numbers, to a quarter, on rows of mostly repeated text.
 
 mod chunk;
 
@@ -49,23 +53,22 @@ fn write_groups(
     let maker = concat!("rowcast version ", env!("CARGO_PKG_VERSION")).to_owned();
     let properties = WriterProperties::builder().set_created_by(maker).build();
     let mut file = SerializedFileWriter::new(out, Arc::new(root), Arc::new(properties))?;
-    let descriptions = file.schema_descr().columns().to_vec();
+    let columns = file.schema_descr().columns().to_vec();
     let footer = |groups: usize| (groups + 1) * schema.columns.len() * FOOTER_BYTES;
     let mut chunks: Vec<_> = schema.columns.iter().map(|column| Chunk::new(column.kind)).collect();
     while let Some(rows) =
         groups((file.bytes_written() + footer(file.flushed_row_groups().len())) as u64)?
     {
         let Ok(()) = schema.rows::<Infallible>(&rows, |cells, _| {
-            chunks.iter_mut().zip(cells).for_each(|(chunk, &cell)| chunk.push(cell));
+            for (chunk, &cell) in chunks.iter_mut().zip(cells) {
+                chunk.push(cell);
+            }
             Ok(())
         });
         let mut group = file.next_row_group()?;
-        for ((chunk, column), description) in
-            chunks.iter_mut().zip(&schema.columns).zip(&descriptions)
-        {
-            let rows = chunk.rows;
-            let (bytes, closed) =
-                encoded(chunk.take(column.is_required), rows, description, codec)?;
+        for (chunk, column) in chunks.iter_mut().zip(&columns) {
+            let pages = chunk.take(column.max_def_level() == 0);
+            let (bytes, closed) = encoded(pages, column, codec)?;
             group.append_column(&bytes, closed)?;
         }
         group.close()?;
@@ -103,11 +106,11 @@ fn compressed(page: Vec<u8>, codec: Codec) -> io::Result<Bytes> {
 /// A chunk's bytes, and what the footer says of it.
 fn encoded(
     pages: Pages,
-    rows: usize,
     column: &ColumnDescPtr,
     codec: Codec,
 ) -> Result<(Bytes, ColumnCloseResult)> {
-    let (mut out, mut plain_size) = (TrackedWrite::new(Vec::new()), 0);
+    let mut out = TrackedWrite::new(Vec::new());
+    let mut plain_size = 0;
     let mut put = |content: Vec<u8>, page: &dyn Fn(Bytes) -> Page| -> Result<i64> {
         let size = content.len();
         let page = CompressedPage::new(page(compressed(content, codec)?), size);
@@ -118,12 +121,16 @@ fn encoded(
     let encoding =
         if pages.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN };
     let dictionary = pages.dictionary.map(|(content, entries)| {
-        let (num_values, encoding) = (entries as u32, Encoding::PLAIN);
-        put(content, &|buf| Page::DictionaryPage { buf, num_values, encoding, is_sorted: false })
+        put(content, &|buf| Page::DictionaryPage {
+            buf,
+            num_values: entries as u32,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        })
     });
     let data_offset = put(pages.data, &|buf| Page::DataPage {
         buf,
-        num_values: rows as u32,
+        num_values: pages.rows as u32,
         encoding,
         def_level_encoding: Encoding::RLE,
         rep_level_encoding: Encoding::RLE,
@@ -140,22 +147,18 @@ fn encoded(
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_total_compressed_size(bytes.len() as i64)
         .set_total_uncompressed_size(plain_size)
-        .set_num_values(rows as i64)
+        .set_num_values(pages.rows as i64)
         .set_dictionary_page_offset(dictionary.transpose()?)
         .set_data_page_offset(data_offset)
         .set_statistics(pages.statistics)
         .build()?;
-    let (bytes_written, rows_written) = (bytes.len() as u64, rows as u64);
-    let (bloom_filter, column_index, offset_index) = (None, None, None);
-    Ok((
-        bytes,
-        ColumnCloseResult {
-            bytes_written,
-            rows_written,
-            metadata,
-            bloom_filter,
-            column_index,
-            offset_index,
-        },
-    ))
+    let closed = ColumnCloseResult {
+        bytes_written: bytes.len() as u64,
+        rows_written: pages.rows as u64,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    };
+    Ok((bytes, closed))
 }
