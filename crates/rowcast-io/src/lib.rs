@@ -72,7 +72,7 @@ pub use model::{
 /// Files and pipes, and how they are read.
 pub mod input {
     pub use crate::model::Charset;
-    #[cfg(feature = "fuzzing")]
+    #[cfg(any(test, feature = "fuzzing"))]
     pub use crate::source::text::checks::check_splitting;
     pub use crate::source::text::{Input, Reading};
 }

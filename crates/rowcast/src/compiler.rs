@@ -95,7 +95,12 @@ impl Plan {
 
     /// The `never-found` warnings for what its sessions have seen.
     pub fn never_found(&self, findings: &Findings) -> Vec<Diagnostic> {
-        findings.warnings(&self.program)
+        let mut warnings = findings.warnings(&self.program);
+        for warning in &mut warnings {
+            let help = "`rowcast explain POLICY INPUT` lists the keys that no column reads";
+            warning.help.get_or_insert_with(|| help.to_owned());
+        }
+        warnings
     }
 
     /// A warning if it has a key, for a destination that cannot keep one.

@@ -41,7 +41,7 @@ pub struct Layout {
     /// Whether the policy has a `source`, even if this row has none.
     pub has_source: bool,
     /// What a file of such rows is like.
-    pub form: &'static RecordSchema,
+    pub record_schema: &'static RecordSchema,
     /// The policy's key, and the place of each of its columns that the row has.
     pub key: Option<(Key, Vec<Option<usize>>)>,
 }

@@ -113,7 +113,7 @@ impl Document {
             let characters = line[part.clone()].char_indices().map(|(offset, character)| {
                 let at = part.start + offset;
                 let is_safe =
-                    at < key_end || is_shown && at >= start || " \t\"'".contains(character);
+                    at < key_end || is_shown && at >= start || " \t\"'[]{},".contains(character);
                 if is_safe { character } else { '*' }
             });
             characters.collect()

@@ -20,7 +20,9 @@ fn is_match(pattern: &str, line: &str) -> bool {
 
 /// Runs a page, and counts its commands.
 fn run_page(name: &str) -> usize {
-    let (sandbox, text, mut commands) = (Sandbox::new(), page(name), 0);
+    let sandbox = Sandbox::new();
+    let text = page(name);
+    let mut commands = 0;
     sandbox.sh(&format!("cp -r '{}' .", project().join("policies").display()));
     let parts: Vec<_> = text.split("```").collect();
     for [prose, block] in parts.as_chunks().0 {
@@ -33,7 +35,8 @@ fn run_page(name: &str) -> usize {
         for session in format!("\n{body}").split("\n$ ").skip(1).filter(|_| language == "console") {
             let (command, expected) = session.split_once('\n').unwrap_or((session, ""));
             let printed = sandbox.sh(&format!("{{ {command}; }} 2>&1")).stdout;
-            let (expected, lines) = (expected.trim_end().lines(), printed.trim_end().lines());
+            let expected = expected.trim_end().lines();
+            let lines = printed.trim_end().lines();
             let agrees = expected.clone().count() == lines.clone().count()
                 && expected.zip(lines).all(|(e, l)| is_match(e, l));
             assert!(agrees, "{name}: `{command}` printed:\n{printed}");

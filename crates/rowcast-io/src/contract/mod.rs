@@ -144,7 +144,7 @@ impl<F: Fixture> Trial<'_, F> {
             Options { patience: Patience::Limited(patience), ..Options::new(plan.into()) };
         let settings = self.settings();
         let fixture = &self.fixture;
-        Driver::new(move || Ok(fixture.open(&settings)?), options)
+        Driver::new(move || fixture.open(&settings).map(|sink| sink as _), options)
     }
 
     /// Runs a job with the failure.

@@ -22,6 +22,7 @@ impl From<Plan> for Policies {
 
 impl Policies {
     /// `compile` gives the same policies for a request's `dbms` and `table`, or says why it cannot.
+    #[cfg(feature = "live")]
     pub fn with_routing(
         plan: Plan,
         compile: impl Fn(&Routing) -> Result<Plan, String> + Send + Sync + 'static,
@@ -30,6 +31,7 @@ impl Policies {
     }
 
     /// The plan of messages with no routing.
+    #[cfg(feature = "live")]
     pub fn plan(&self) -> &Plan {
         &self.plan
     }

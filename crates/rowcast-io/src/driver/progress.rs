@@ -154,8 +154,8 @@ impl Progress {
         &mut self,
         mut catalog: Option<&mut dyn Catalog>,
     ) -> Result<(Commit, Vec<(Stream, u64)>)> {
-        let mut commit = Commit::default();
-        commit.is_catalog_first = std::mem::take(&mut self.is_catalog_first);
+        let is_catalog_first = std::mem::take(&mut self.is_catalog_first);
+        let mut commit = Commit { is_catalog_first, databases: BTreeMap::new() };
         for (name, (loads, mut part)) in std::mem::take(&mut self.touched) {
             part.loads.extend(loads.into_iter().map(|load| self.ledger.stored(load, Some(&name))));
             for (stream, cursor) in &self.cursors {

@@ -12,7 +12,6 @@ pub(crate) type TableName = (String, String);
 
 /// The positions, the rejects and the session's memory are in the catalog's transaction already.
 /// This is the rest, which only a sink that recovers [`DatabaseRecords`] gets.
-#[derive(Default)]
 pub(crate) struct Commit {
     pub databases: BTreeMap<String, DatabaseCommit>,
     /// A refill changes rejects that the catalog has had for long, so the catalog commits first. If

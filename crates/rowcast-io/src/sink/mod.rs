@@ -134,7 +134,6 @@ pub(crate) enum Role {
     /// Input that may pause.
     Stream,
     /// Live sources. Nobody is there to mend a failure, so a row that a table refuses is a reject.
-    #[cfg_attr(not(feature = "live"), expect(dead_code))]
     Service,
     /// Rows go where the others went, and a service lends the store.
     Replay,

@@ -20,6 +20,7 @@ pub(crate) enum Cell {
 
 impl Cell {
     /// Its text, in that of its batch; nothing for any other value.
+    #[cfg(feature = "postgres")]
     #[inline]
     pub fn bytes(self, text: &[u8]) -> &[u8] {
         if let Self::Text { start, length } = self {

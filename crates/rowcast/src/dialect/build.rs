@@ -85,7 +85,8 @@ impl<'c> Build<'c> {
         if self.errors > 0 {
             return Err(CompileError { diagnostics });
         }
-        (self.program.warnings, self.program.lints) = (diagnostics, in_order(self.lints));
+        self.program.warnings = diagnostics;
+        self.program.lints = in_order(self.lints);
         Ok(self.program)
     }
 
@@ -198,7 +199,8 @@ impl<'c> Build<'c> {
 
     /// Where `part`, a slice of a string node's text, is spelled. Of a variable: the variable.
     pub(super) fn span_inside(&self, node: &Node, part: &str) -> Span {
-        let (text, span) = (node.as_str().unwrap_or_default(), node.span);
+        let text = node.as_str().unwrap_or_default();
+        let span = node.span;
         let range = range_in(text, part);
         let file = self.files.get(span.file as usize);
         let literal = file.and_then(|file| file.text.get(span.start as usize..span.end as usize));
@@ -249,7 +251,8 @@ impl<'c> Build<'c> {
             };
             let policy = self.policy.take();
             self.fail(code, node.span, message, format!("give it a value: --var {name}=VALUE"));
-            (self.policy, is_found) = (policy, true);
+            self.policy = policy;
+            is_found = true;
         });
         is_found
     }
@@ -306,8 +309,8 @@ impl<'c> Build<'c> {
     pub(super) fn probe(&mut self, span: Span, bring: &str) -> u32 {
         let location = self.location(span);
         *self.probes.entry((span, bring.to_owned())).or_insert_with(|| {
-            let (policy, column) =
-                (self.policy.clone().unwrap_or_default(), self.field.clone().unwrap_or_default());
+            let policy = self.policy.clone().unwrap_or_default();
+            let column = self.field.clone().unwrap_or_default();
             self.program.probes.push(Probe {
                 policy,
                 column,

@@ -115,7 +115,8 @@ impl<'c> Library<'c> {
         let sweep = |order: Vec<usize>| {
             let mut is_reached = vec![false; self.policies.len()];
             let starts_anew = |&start: &usize| {
-                let (is_new, mut open) = (!is_reached[start], vec![start]);
+                let is_new = !is_reached[start];
+                let mut open = vec![start];
                 while let Some(index) = open.pop() {
                     if !std::mem::replace(&mut is_reached[index], true) {
                         open.extend(self.imported_by(index));
@@ -167,8 +168,8 @@ impl<'c> Library<'c> {
 
     /// Finds all that the roots import, and gives every policy that takes part.
     fn load_imports(&mut self, build: &mut Build<'c>, roots: &[Root<'_>]) -> HashSet<usize> {
-        let (mut used, mut open) =
-            (HashSet::default(), roots.iter().map(|root| root.0).collect::<Vec<_>>());
+        let mut used = HashSet::default();
+        let mut open = roots.iter().map(|root| root.0).collect::<Vec<_>>();
         while let Some(index) = open.pop() {
             if used.insert(index) {
                 build.source = build.source_of(self.policies[index].head);
@@ -240,7 +241,8 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
     let mut policy_sources = Vec::new();
     let mut instances = Instances::default();
     let mut texts = String::new();
-    let (mut earlier, mut keys) = (HashMap::<_, Vec<u32>>::default(), HashMap::default());
+    let mut earlier = HashMap::<_, Vec<u32>>::default();
+    let mut keys = HashMap::default();
     for (&(index, subscription), entry) in roots.iter().zip(0..) {
         let declared = &library.policies[index];
         let mut instance = Instance::of(declared, None);
@@ -279,7 +281,8 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
             // An id that was not found is reported already.
             (member.key.as_str(), index.unwrap_or_default())
         });
-        let (targets, declared) = (targets.collect(), instance.declared);
+        let targets = targets.collect();
+        let declared = instance.declared;
         let mut policy = match declared.kind {
             Kind::Signal => signal::lower(build, declared),
             Kind::EdgeCommons if instance.is_fallback => {

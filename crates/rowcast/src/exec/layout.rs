@@ -162,7 +162,7 @@ impl Layouts {
         self.all.push(Arc::new(Layout {
             fields,
             has_source: policy.source.is_some(),
-            form: policy.record_schema,
+            record_schema: policy.record_schema,
             key,
         }));
         if self.bytes > limits::OUTPUT_BYTES {

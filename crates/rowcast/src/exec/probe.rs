@@ -104,10 +104,7 @@ impl Findings {
 
     pub(crate) fn warnings(&self, program: &Program) -> Vec<Diagnostic> {
         let warning = |(finding, probe): (&Finding, &Probe)| {
-            let mut warning = finding.warning(&probe.policy, &probe.bring)?;
-            warning.help.get_or_insert_with(|| {
-                "`rowcast explain POLICY INPUT` lists the keys that no column reads".to_owned()
-            });
+            let warning = finding.warning(&probe.policy, &probe.bring)?;
             Some(Diagnostic {
                 field: Some(probe.column.clone()),
                 location: probe.location.clone(),

@@ -22,7 +22,9 @@ use crate::value::{Timestamp, Value};
 /// use rowcast::{Context, Plan, Timestamp, Value};
 ///
 /// let plan = Plan::compile(r#"{"sink": {"type": "file"}, "aggregate": {"window": "1m", "fn": "sum"}}"#)?;
-/// let (mut stage, mut mapper, mut sums) = (plan.stage(), plan.mapper(), Vec::new());
+/// let mut stage = plan.stage();
+/// let mut mapper = plan.mapper();
+/// let mut sums = Vec::new();
 /// let mut map = |message: &[u8], context: &Context<'_>| {
 ///     for outcome in mapper.map(message, context) {
 ///         sums.push(outcome.unwrap().get("valueDouble") == Some(Value::Float(3.0)));
@@ -69,8 +71,14 @@ type Each<'e> = &'e mut dyn FnMut(&[u8], &Context<'_>);
 
 impl Stage {
     pub(crate) fn new(program: Arc<Program>) -> Self {
-        let (reader, offset, open, due, opened) = Default::default();
-        Self { program, reader, offset, open, due, opened }
+        Self {
+            program,
+            reader: Reader::default(),
+            offset: 0,
+            open: Default::default(),
+            due: BTreeMap::new(),
+            opened: 0,
+        }
     }
 
     /// Takes a message. Gives `each` the windows that it closes, and the message itself unless it
@@ -126,7 +134,8 @@ impl Stage {
 
     /// Replaces the open windows by those that were [`saved`](Self::saved).
     pub(crate) fn restore(&mut self, saved: Option<&str>) -> serde_json::Result<()> {
-        (self.open, self.due) = Default::default();
+        self.open.clear();
+        self.due.clear();
         let is_timed =
             matches!(self.program.aggregate, Some(Aggregate { length: Length::Millis(_), .. }));
         for window in serde_json::from_str::<Vec<Window>>(saved.unwrap_or("[]"))? {
@@ -168,7 +177,8 @@ impl Stage {
         };
         let key = (group.to_owned(), span.map_or(0, |(start, _)| start));
         let window = self.open.entry(key.clone()).or_insert_with(|| {
-            let (number, (start, end)) = (self.opened, span.unwrap_or((now, now)));
+            let number = self.opened;
+            let (start, end) = span.unwrap_or((now, now));
             self.opened += 1;
             self.due.extend(span.map(|_| ((end, number), key.clone())));
             let signal = json.below(&["body", "signal"], arena);
@@ -203,7 +213,8 @@ impl Stage {
     fn close(&mut self, window: Window, each: Each<'_>) {
         let context =
             self.numbered(Context::at(Timestamp::from_micros(window.end.saturating_mul(1000))));
-        let reducers = self.program.aggregate.as_ref().map_or(&[][..], |own| &own.reducers);
+        let reducers =
+            self.program.aggregate.as_ref().map_or(&[][..], |aggregate| &aggregate.reducers);
         each(window.message(reducers).as_bytes(), &context);
     }
 }
@@ -276,7 +287,9 @@ impl Window {
     }
 
     fn message(mut self, reducers: &[Reducer]) -> String {
-        let all = object(reducers.iter().map(|&own| (own.name(), self.reduced(own))).collect());
+        let all = object(
+            reducers.iter().map(|&reducer| (reducer.name(), self.reduced(reducer))).collect(),
+        );
         let value = reducers.first().map_or("null".to_owned(), |&first| self.reduced(first));
         let Self { signal, start, end, count, .. } = &self;
         let window = format!(r#"{{"count":{count},"endMs":{end},"startMs":{start}}}"#);

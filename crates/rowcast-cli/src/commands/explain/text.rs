@@ -160,11 +160,10 @@ impl Style for Text {
         }
         for warning in &ending.never_found {
             let column = warning.field().map_or(String::new(), |name| format!("Column `{name}`: "));
-            let help = warning.help().filter(|help| !help.contains("rowcast explain"));
             lines.add(format!(
                 "{column}{}{}",
                 warning.message(),
-                help.map_or(String::new(), |help| format!("; {help}"))
+                warning.help().map_or(String::new(), |help| format!("; {help}"))
             ));
         }
         if !ending.unread.is_empty() {

@@ -90,7 +90,8 @@ fn columns_have_real_types_and_an_index() {
     let schema = r#""At": {"type": "timestamp"}, "id": {"type": "uuid"}, "on": {"type": "bool"}, "n": {"type": "int"},
         "day": {"type": "date", "bring": "[At]"}, "clock": {"type": "time", "bring": "[At]"}, "xmin": {"type": "float"}"#;
     let sandbox = Sandbox::with(&policy(schema, r#""source": "bring [s]""#), "");
-    let (postgres, id) = (Postgres::start(&sandbox, ""), "123e4567-e89b-12d3-a456-426614174000");
+    let postgres = Postgres::start(&sandbox, "");
+    let id = "123e4567-e89b-12d3-a456-426614174000";
     postgres.load(&json!({"At": "2026-03-10T09:00:00.25+01:00", "id": id, "on": "yes", "n": 7, "xmin": 0.5, "s": "gw"}).to_string(), 0);
     let types = [
         "timestamp with time zone",
@@ -187,7 +188,8 @@ fn a_refused_row_is_one_reject() {
 #[ignore = "needs PostgreSQL: run tests/services/run"]
 fn long_and_hostile_names_stay_apart() {
     let sandbox = Sandbox::with(&policy(STAR, r#""dbms": "bring [d]", "table": "bring [t]""#), "");
-    let (postgres, long) = (Postgres::start(&sandbox, ""), "x".repeat(70));
+    let postgres = Postgres::start(&sandbox, "");
+    let long = "x".repeat(70);
     let messages = [
         json!({"d": "d", "t": "t", format!("{long}a"): 1, format!("{long}b"): 2}),
         json!({"d": "d", "t": format!("{long}a")}),

@@ -230,11 +230,11 @@ impl Target {
         }
     }
 
-    pub fn driver<'s>(&self, options: Options) -> Driver<'s> {
+    pub fn driver(&self, options: Options) -> Driver<'static> {
         let backend = self.backend.clone();
         let state = self.state.clone();
         let settings = self.settings.clone();
-        Driver::new(move || Ok(backend.open(&state, &settings)?), options)
+        Driver::new(move || backend.open(&state, &settings), options)
     }
 }
 

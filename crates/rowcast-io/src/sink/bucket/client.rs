@@ -35,7 +35,10 @@ impl Bucket {
         #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let store = credentials::store(address, access.instance_credentials)?;
+        Self::over(store, address, access)
+    }
 
+    pub fn over(store: Box<dyn ObjectStore>, address: &Address, access: Access) -> Result<Self> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(Error::no_thread)?;

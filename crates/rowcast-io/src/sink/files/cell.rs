@@ -9,7 +9,7 @@ use rowcast::{Timestamp, Value};
 use super::dictionary::{DictionaryCache, DictionaryEntry};
 use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
 
-pub(super) const NO_WORD: u16 = u16::MAX;
+pub(super) const NO_ENTRY: u16 = u16::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'a> {
@@ -18,8 +18,8 @@ pub(super) enum Cell<'a> {
     Int(i64),
     /// With its spelling, if a text column is to have that.
     Float(f64, &'a [u8]),
-    /// With its number among the words, or [`NO_WORD`].
-    Text(&'a [u8], u16),
+    /// With its number in the dictionary, or [`NO_ENTRY`].
+    Text(&'a [u8], #[cfg_attr(not(feature = "parquet"), expect(dead_code))] u16),
     /// In microseconds since 1970.
     Timestamp(i64),
     /// In days since 1970.
@@ -39,7 +39,7 @@ const DATE: u8 = 7;
 const TIME: u8 = 8;
 /// A float and a text follow.
 const SPELLED: u8 = 9;
-const WORD: u8 = 10;
+const ENTRY: u8 = 10;
 
 #[inline(always)]
 fn put(out: &mut Vec<u8>, tag: u8, number: i64) {
@@ -90,7 +90,7 @@ pub(super) fn encode(
         }
         Value::Text(text) => {
             match dictionary.number(text.as_bytes()).map(u16::to_le_bytes) {
-                Some([a, b]) => out.extend_from_slice(&[WORD, a, b]),
+                Some([a, b]) => out.extend_from_slice(&[ENTRY, a, b]),
                 None => {
                     out.push(TEXT);
                     put_text(out, text.as_bytes());
@@ -125,16 +125,19 @@ pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> 
 
 /// Takes the next value off `bytes`.
 #[inline(always)]
-pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [DictionaryEntry]) -> Option<Cell<'a>> {
+pub(super) fn decode<'a>(
+    bytes: &mut &'a [u8],
+    dictionary: &'a [DictionaryEntry],
+) -> Option<Cell<'a>> {
     Some(match *bytes.split_off_first()? {
         NULL => Cell::Null,
         tag @ (FALSE | TRUE) => Cell::Bool(tag == TRUE),
         INT => Cell::Int(i64::from_le_bytes(take(bytes)?)),
         FLOAT => Cell::Float(f64::from_le_bytes(take(bytes)?), &[]),
-        TEXT => Cell::Text(take_text(bytes)?, NO_WORD),
-        WORD => {
+        TEXT => Cell::Text(take_text(bytes)?, NO_ENTRY),
+        ENTRY => {
             let number = u16::from_le_bytes(take(bytes)?);
-            Cell::Text(words.get(usize::from(number))?, number)
+            Cell::Text(dictionary.get(usize::from(number))?, number)
         }
         TIMESTAMP => Cell::Timestamp(i64::from_le_bytes(take(bytes)?)),
         DATE => Cell::Date(i64::from_le_bytes(take(bytes)?) as i32),
@@ -148,9 +151,9 @@ pub(super) fn decode<'a>(bytes: &mut &'a [u8], words: &'a [DictionaryEntry]) -> 
 
 pub(super) fn all<'a>(
     mut bytes: &'a [u8],
-    words: &'a [DictionaryEntry],
+    dictionary: &'a [DictionaryEntry],
 ) -> impl Iterator<Item = Cell<'a>> {
-    std::iter::from_fn(move || decode(&mut bytes, words))
+    std::iter::from_fn(move || decode(&mut bytes, dictionary))
 }
 
 impl<'a> Cell<'a> {

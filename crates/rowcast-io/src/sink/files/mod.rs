@@ -160,10 +160,10 @@ impl FileSink {
     fn admit(&mut self, group: &batch::Group) -> (usize, u32) {
         let route = &group.route;
         let layout = &group.layout;
-        let name = (route.dbms.clone(), route.table.clone(), layout.form);
+        let name = (route.dbms.clone(), route.table.clone(), layout.record_schema);
         let index = *self.by_name.entry(name).or_insert_with(|| {
             self.tables.push(Table {
-                record_schema: layout.form,
+                record_schema: layout.record_schema,
                 shapes: Vec::new(),
                 by_layout: HashMap::default(),
                 columns: Columns::default(),
@@ -349,7 +349,8 @@ impl Sink for FileSink {
         let records: &Records = batch.rows()?;
         let new_file = |entry: &batch::Entry| {
             let batch::Group { route, layout, .. } = &records.groups[entry.group as usize];
-            let table = self.by_name.get(&(route.dbms.clone(), route.table.clone(), layout.form));
+            let table =
+                self.by_name.get(&(route.dbms.clone(), route.table.clone(), layout.record_schema));
             let folder = folder::path(&self.roller.files.file_settings, route, entry.hour);
             let is_known = table.is_some_and(|&table| {
                 self.gathered.by_folder.contains_key(&(table, folder.clone()))

@@ -7,7 +7,7 @@ use rowcast::files::RecordSchema;
 use rowcast::schema::{Class, Layout};
 use rowcast::text::write_string;
 
-use super::cell::{self, Cell, NO_WORD};
+use super::cell::{self, Cell, NO_ENTRY};
 use super::dictionary::DictionaryEntry;
 use super::queue;
 use crate::sink::classes::{Classes, WIDE, bit};
@@ -209,7 +209,7 @@ impl Schema<'_> {
                 each(&cells, line)?;
             } else {
                 extra.push(b'}');
-                each(&[&cells[..cells.len() - 1], &[Cell::Text(&extra, NO_WORD)]].concat(), line)?;
+                each(&[&cells[..cells.len() - 1], &[Cell::Text(&extra, NO_ENTRY)]].concat(), line)?;
             }
         }
         Ok(())

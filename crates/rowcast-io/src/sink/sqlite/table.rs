@@ -131,7 +131,7 @@ impl Table {
     /// The names of a layout's columns here. SQLite ignores letter case, so where messages spell
     /// the names, the spelling that came first keeps its column for good.
     fn names(&self, layout: &Layout) -> Vec<String> {
-        let is_spelled_by_data = layout.form.sorted_after.is_some();
+        let is_spelled_by_data = layout.record_schema.sorted_after.is_some();
         let spelled = |name: &String| match self.columns.get(&name.to_ascii_lowercase()) {
             Some(other) if is_spelled_by_data && other.is_managed && other.name != *name => {
                 suffixed(name, name)

@@ -9,7 +9,7 @@ use rowcast::text::write_string;
 use super::{Groups, Out};
 use crate::sink::csv::write_csv_text;
 use crate::sink::files::Files;
-use crate::sink::files::cell::{Cell, NO_WORD};
+use crate::sink::files::cell::{Cell, NO_ENTRY};
 use crate::sink::files::schema::{Column, Kind, Schema};
 
 const BUFFERED: usize = 64 << 10;
@@ -48,7 +48,7 @@ fn lines<W: Write>(
         let names: Vec<_> = schema
             .columns
             .iter()
-            .map(|column| Cell::Text(column.name.as_bytes(), NO_WORD))
+            .map(|column| Cell::Text(column.name.as_bytes(), NO_ENTRY))
             .collect();
         csv_line(&mut text, &schema.columns, &names, files.raw_csv);
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use crate::sink::files::cell::{Cell, NO_WORD, put_text, take_text};
+use crate::sink::files::cell::{Cell, NO_ENTRY, put_text, take_text};
 use crate::sink::files::schema::Kind;
 
 /// Past these, a dictionary is given up.
@@ -29,7 +29,7 @@ pub(super) struct Chunk {
 struct Dictionary {
     by_text: HashMap<Box<[u8]>, u16>,
     /// 1 more than the entry; 0 for none.
-    by_word: Vec<u16>,
+    by_entry: Vec<u16>,
 }
 
 pub(super) struct Pages {
@@ -56,17 +56,18 @@ impl Chunk {
     pub fn push(&mut self, cell: Cell<'_>) {
         match (cell, self.kind) {
             (Cell::Null, _) => self.nulls.push(self.rows as u32),
-            (Cell::Text(text, word), _) => {
+            (Cell::Text(text, entry), _) => {
                 let dictionary = self.dictionary.as_ref();
-                match dictionary.and_then(|dictionary| dictionary.by_word.get(usize::from(word))) {
-                    Some(&entry @ 1..) => self.packed.push(entry - 1),
-                    _ => self.push_text(text, word),
+                match dictionary.and_then(|dictionary| dictionary.by_entry.get(usize::from(entry)))
+                {
+                    Some(&index @ 1..) => self.packed.push(index - 1),
+                    _ => self.push_text(text, entry),
                 }
             }
             (_, Kind::Text) => {
                 let mut text = Vec::new();
                 cell.write_text(&mut text);
-                self.push_text(&text, NO_WORD);
+                self.push_text(&text, NO_ENTRY);
             }
             (Cell::Bool(flag), _) => self.packed.push(flag.into()),
             (Cell::Int(number), Kind::Float) => self.plain.extend((number as f64).to_le_bytes()),
@@ -79,20 +80,20 @@ impl Chunk {
         self.rows += 1;
     }
 
-    fn push_text(&mut self, text: &[u8], word: u16) {
-        let Some(Dictionary { by_text, by_word }) = &mut self.dictionary else {
+    fn push_text(&mut self, text: &[u8], entry: u16) {
+        let Some(Dictionary { by_text, by_entry }) = &mut self.dictionary else {
             return put_text(&mut self.plain, text);
         };
-        let entry = by_text.get(text).copied().unwrap_or_else(|| {
+        let index = by_text.get(text).copied().unwrap_or_else(|| {
             put_text(&mut self.plain, text);
             by_text.insert(text.into(), by_text.len() as u16);
             by_text.len() as u16 - 1
         });
-        if word != NO_WORD {
-            by_word.resize(by_word.len().max(usize::from(word) + 1), 0);
-            by_word[usize::from(word)] = entry + 1;
+        if entry != NO_ENTRY {
+            by_entry.resize(by_entry.len().max(usize::from(entry) + 1), 0);
+            by_entry[usize::from(entry)] = index + 1;
         }
-        self.packed.push(entry);
+        self.packed.push(index);
         if by_text.len() > DICTIONARY_ENTRIES || self.plain.len() > DICTIONARY_BYTES {
             let entries = std::mem::take(&mut self.plain);
             let entries: Vec<_> = texts(&entries).collect();
