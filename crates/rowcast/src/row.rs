@@ -238,6 +238,8 @@ impl<'a> Row<'a> {
     }
 
     /// Appends the destination, the source and the cells as a JSON object.
+    ///
+    /// That is `{"dbms":"plant","table":"pumps","row":{"bar":2.5}}`, for example, with no line end.
     #[inline]
     pub fn write_record(&self, out: &mut Vec<u8>) {
         self.route.json.append_to(out);

@@ -8,7 +8,7 @@ use base64::Engine;
 use rowcast::text::{nearest, printable, shorten};
 use rowcast::{Code, Timestamp};
 use rowcast_io::input::Charset;
-use rowcast_io::{Destination, Failure as FailedRow, Rejects, Replay, Stay, StoredReject};
+use rowcast_io::{Failure as FailedRow, Rejects, Replay, Stay, StoredReject};
 use serde::Serialize;
 
 use crate::args::{Global, PolicyFlags, UnusedFlags};
@@ -117,11 +117,10 @@ fn code(text: &str) -> Result<String, String> {
 }
 
 impl Filter {
-    fn rejects_of(&self, destination: &Destination) -> Rejects {
+    fn applied_to(&self, mut rejects: Rejects) -> Rejects {
         let now = Timestamp::from(std::time::SystemTime::now()).as_micros();
         let before =
             |age: Duration| Timestamp::from_micros(now.saturating_sub(age.as_micros() as i64));
-        let mut rejects = Rejects::of(destination);
         rejects.filter.codes.clone_from(&self.codes);
         rejects.filter.before = self.older_than.map(before);
         rejects
@@ -132,13 +131,13 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     match &args.action {
         Action::Replay(args) => replay(args, settings, global, reporter),
         Action::List { format, filter, .. } => {
-            each_destination(settings, reporter, |destination, name, reporter| {
-                list(&filter.rejects_of(destination), name, ListFormat::is_table(*format), reporter)
+            each_destination(settings, reporter, |rejects, name, reporter| {
+                list(&filter.applied_to(rejects), name, ListFormat::is_table(*format), reporter)
             })
         }
         Action::Clear { filter, .. } => {
-            each_destination(settings, reporter, |destination, name, reporter| {
-                let count = counted(filter.rejects_of(destination).clear()? as u64, "reject");
+            each_destination(settings, reporter, |rejects, name, reporter| {
+                let count = counted(filter.applied_to(rejects).clear()? as u64, "reject");
                 let place = name.map(|name| format!(" from {name}")).unwrap_or_default();
                 reporter.note(format!("Dropped {count}{place}"));
                 Ok(Status::Done)
@@ -151,14 +150,19 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
 fn each_destination(
     settings: &Settings,
     reporter: &mut Reporter,
-    mut work: impl FnMut(&Destination, Option<&str>, &mut Reporter) -> Outcome,
+    mut work: impl FnMut(Rejects, Option<&str>, &mut Reporter) -> Outcome,
 ) -> Outcome {
-    if let [only] = settings.destinations.as_slice() {
-        return work(only, None, reporter);
+    let mut all = Vec::new();
+    for destination in &settings.destinations {
+        all.extend(Rejects::in_each_state(destination)?);
+    }
+    if all.len() == 1 {
+        return work(all.remove(0), None, reporter);
     }
     let mut status = Status::Done;
-    for destination in &settings.destinations {
-        status = status.max(match work(destination, Some(&destination.name()?), reporter) {
+    for rejects in all {
+        let name = rejects.destination.name()?;
+        status = status.max(match work(rejects, Some(&name), reporter) {
             Err(Failure::Job(error)) if !is_closed_pipe(&error) => {
                 reporter.error(&error);
                 Status::Unable
@@ -282,8 +286,8 @@ fn replay(
     let mut has_warned = false;
     let mut tallies = Vec::new();
     let mut lines = Vec::new();
-    let status = each_destination(settings, reporter, |destination, name, reporter| {
-        let mut rejects = args.filter.rejects_of(destination);
+    let status = each_destination(settings, reporter, |rejects, name, reporter| {
+        let mut rejects = args.filter.applied_to(rejects);
         rejects.stop = Arc::clone(&reporter.is_interrupted);
         let report = Log::during(reporter, |log| {
             let compile = |flags: &serde_json::Value| {

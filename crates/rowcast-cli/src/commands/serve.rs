@@ -157,8 +157,8 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     Ok(sources)
 }
 
-/// Says what may lose or double messages, and what is about to be deleted.
-fn warn_of(sources: &Sources, args: &Args, settings: &Settings, reporter: &mut Reporter) {
+/// Says what may lose or double messages.
+fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
     let mut warn = |message: String, help| reporter.warn(&Error::new(printable(&message), help));
     for (_, filters) in &sources.brokers {
         if let Some((a, b)) = crate::live::overlap(filters) {
@@ -182,6 +182,9 @@ fn warn_of(sources: &Sources, args: &Args, settings: &Settings, reporter: &mut R
             "put a load balancer in front of the services",
         );
     }
+}
+
+fn note_retention(settings: &Settings, reporter: &mut Reporter) {
     for destination in &settings.destinations {
         let Some(since) = destination.keep.and_then(|keep| SystemTime::now().checked_sub(keep))
         else {
@@ -225,10 +228,11 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     let sources = sources(args, policies.plan())?;
     let mut ready = Some(ready_line(&sources));
     let named = fixed_names(&sources.brokers, sources.kafka.as_ref());
-    warn_of(&sources, args, settings, reporter);
+    warn_of(&sources, args, reporter);
     let log = Log::rate_limited();
     reporter.catch_interrupts();
     let service = Service::start(policies, sources, &settings.destinations, log.clone())?;
+    note_retention(settings, reporter);
     supervise(service, &log, reporter, |service, reporter| {
         if let Some(line) = ready.take_if(|_| service.is_ready()) {
             // A service does not end for want of a reader.

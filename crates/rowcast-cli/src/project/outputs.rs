@@ -1,7 +1,7 @@
 //! From `--out`, `[[out]]` and the flags that they share, to the settings of each destination.
 
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::FromArgMatches;
@@ -25,8 +25,7 @@ pub struct Output {
 }
 
 pub fn is_same_place(first: &Path, second: &Path) -> bool {
-    let is_significant = |component: &Component<'_>| *component != Component::CurDir;
-    first.components().filter(is_significant).eq(second.components().filter(is_significant))
+    Destination::new(first).is_same_place(&Destination::new(second))
 }
 
 /// A destination, while its keys are gathered.
@@ -50,7 +49,7 @@ impl Draft {
             "format" if key.values == ["sqlite"] => self.kind == PlaceKind::Folder,
             "format" => self.kind != PlaceKind::Postgres,
             "state" => self.kind == PlaceKind::Postgres || self.holds_files(),
-            "keep" => self.kind != PlaceKind::Bucket,
+            "keep" => self.kind == PlaceKind::Folder,
             _ => key.flag.get_help_heading() != Some("Files") || self.holds_files(),
         }
     }
@@ -121,8 +120,8 @@ fn drafts(named: &[PathBuf], listed: &[OutputEntry]) -> Result<Vec<Draft>, Error
         if !named[..index].iter().any(|earlier| is_same_place(earlier, place)) {
             let is_it =
                 |entry: &&OutputEntry| entry.to.as_ref().is_some_and(|to| is_same_place(to, place));
-            let bare = || OutputEntry { to: Some(place.clone()), ..OutputEntry::default() };
-            entries.push(listed.iter().find(is_it).map_or_else(bare, OutputEntry::clone));
+            let entry = listed.iter().find(is_it).cloned().unwrap_or_default();
+            entries.push(OutputEntry { to: Some(place.clone()), ..entry });
         }
     }
     if entries.is_empty() {
@@ -205,7 +204,7 @@ mod tests {
         );
         assert_eq!(
             resolved("--keep 7d --state s"),
-            [(tables, Some(7), true), (vec![], None, true), (vec![], Some(7), false)]
+            [(tables, Some(90), true), (vec![], None, true), (vec![], Some(7), false)]
         );
         assert_eq!(resolved("--out s3://lake/raw"), [(vec![], None, false)]);
         assert_eq!(resolved("--out postgres://ingest@db/plant"), resolved("")[..1]);

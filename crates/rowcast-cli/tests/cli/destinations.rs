@@ -90,6 +90,8 @@ fn a_setting_that_would_lose_or_double_rows_is_refused() {
     sandbox.run("run in.jsonl", 2).says("can match no table");
     sandbox.run("run p.json in.jsonl --out a --out \"$PWD/a\"", 2).says("the destination twice");
     sandbox.run("run p.json in.jsonl --out a --out b -f csv --state s", 2).says("their state");
+    let nested = "serve p.json --http 0 -o a -o a/b -f csv --keep 1d";
+    sandbox.sh(&format!("timeout 20 rowcast {nested}")).says("would delete its files");
     assert_eq!(sandbox.list(""), ["in.jsonl", "p.json", "rowcast.toml"]);
 }
 
@@ -117,14 +119,60 @@ fn a_destination_that_is_left_out_of_one_start_loses_nothing_of_the_spool() {
     assert_eq!(service.post("/", numbered(0..2)).0, 200);
     service.end(Signal::KILL);
 
-    // The spool is in the folder whose path sorts first.
-    let ran = sandbox.sh("timeout 20 rowcast serve --http 0 --out lake");
-    assert_eq!(ran.says("rowcast-data lacks").status, 2);
-    let mut alone = Service::start(&sandbox, "--http 0 --out rowcast-data");
-    assert_eq!(alone.post("/", numbered(2..3)).0, 200);
-    assert_eq!(alone.end(Signal::TERM), Some(0));
-
+    for only in ["lake", "rowcast-data"] {
+        let ran = sandbox.sh(&format!("timeout 20 rowcast serve --http 0 --out {only}"));
+        assert_eq!(ran.says("may hold messages").status, 2);
+    }
     assert_eq!(Service::start(&sandbox, "--http 0").end(Signal::TERM), Some(0));
     assert_eq!(in_files(&sandbox, "lake"), json!([0, 1]));
-    assert_eq!(in_sqlite(&sandbox), json!([0, 1, 2]));
+    assert_eq!(in_sqlite(&sandbox), json!([0, 1]));
+
+    // With the spool stored, either may go on alone, and has the MQTT client id.
+    let id = sandbox.read("lake/_rowcast.client");
+    assert_eq!(Service::start(&sandbox, "--http 0 --out rowcast-data").end(Signal::TERM), Some(0));
+    assert_eq!(sandbox.read("rowcast-data/_rowcast.client"), id);
+}
+
+#[test]
+fn a_repeated_again_doubles_nothing_where_it_had_succeeded() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), numbered(0..2));
+    // One cannot be opened, and one cannot publish.
+    sandbox.write("closed", "").write("blocked/d", "");
+    let again = "run p.json in.jsonl --again -f jsonl -o good -o closed -o blocked";
+    sandbox.run(again, 2);
+    assert_eq!(in_files(&sandbox, "good"), json!([0, 1]));
+    sandbox.sh("rm closed blocked/d");
+    sandbox.run(again, 0);
+    for folder in ["good", "closed", "blocked"] {
+        assert_eq!(in_files(&sandbox, folder), json!([0, 1]));
+    }
+    sandbox.run(again, 0);
+    assert_eq!(in_files(&sandbox, "good"), json!([0, 0, 1, 1]));
+}
+
+#[test]
+fn a_reject_that_only_a_later_one_meets_is_shown() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), r#"{"n":"x"} {"n":"x"}"#);
+    sandbox.run("run p.json in.jsonl -o a", 1);
+    let ran = sandbox.run("run p.json in.jsonl -o a -o b -o c --diagnostics json", 1);
+    assert_eq!(ran.diagnostics().iter().filter(|line| line["severity"] == "reject").count(), 2);
+}
+
+#[test]
+fn another_spelling_of_a_listed_place_has_its_keys() {
+    let sandbox = project(&format!("{PROJECT}state = 's'"), &policy(NUMBER, ""), &numbered(0..2));
+    sandbox.run("run in.jsonl", 0);
+    sandbox.run("run in.jsonl --out \"$PWD/lake/\"", 0).says("already loaded");
+}
+
+#[test]
+fn the_rejects_of_a_named_service_of_a_bucket_are_found() {
+    let file = "name = 'plant'\npolicy = 'p.json'\nout = 's3://lake/raw'";
+    let sandbox = project(file, &policy(NUMBER, ""), "");
+    // With no row, nothing is uploaded.
+    let cloud = "AWS_ACCESS_KEY_ID=a AWS_SECRET_ACCESS_KEY=b AWS_ENDPOINT_URL=http://127.0.0.1:1";
+    let mut service = Service::shell(&sandbox, &format!("{cloud} exec rowcast serve --http 0"));
+    assert_eq!(service.post("/", r#"{"n":"x"}"#).0, 200);
+    assert_eq!(service.end(Signal::TERM), Some(0));
+    assert_eq!(sandbox.reject_codes(), json!(["type-mismatch"]));
 }

@@ -10,12 +10,13 @@ pub(crate) mod kafka;
 pub(crate) mod live;
 pub(crate) mod text;
 
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::time::Duration;
 
 use rowcast::Plan;
 
-use crate::driver::{Driver, Options, Patience};
+use crate::driver::{Driver, Limits, Options, Patience};
 use crate::model::{Chunk, Error, RejectFilter, Result, Stream};
 use crate::sink::{Role, Settings, Sink};
 use crate::source::{Next, Recovery, Source, Start};
@@ -33,6 +34,7 @@ pub(crate) trait Fixture: Sync {
     fn open(&self, settings: &Settings) -> Result<Box<dyn Sink>>;
 
     /// The numbers in a column, from all tables and in any order, as another program would read them.
+    /// There are none before anything is stored.
     fn numbers(&self, column: &str) -> Vec<f64>;
 }
 
@@ -42,6 +44,7 @@ macro_rules! suite {
         $crate::contract::suite! { @tests [$(#[$attribute])*] $fixture;
             text::from_a_file
             text::windows_from_a_file
+            text::within_a_limit
             text::from_a_pipe
             text::from_a_replay
             #[cfg(feature = "live")] live::from_mqtt_and_http
@@ -72,6 +75,7 @@ struct Case {
     /// In order.
     numbers: &'static [f64],
     rejected: &'static [&'static str],
+    max_tables: usize,
 }
 
 /// Two databases, two messages that are equal, and a reject in each of two commits.
@@ -89,6 +93,7 @@ const ROWS: Case = Case {
     column: "n",
     numbers: &[1.0, 2.0, 3.0, 3.0, 4.0],
     rejected: &[r#"{"d":"a","n":"x"}"#, r#"{"d":"b","n":"y"}"#],
+    max_tables: 2,
 };
 
 /// Sums of three values, so that a window is open at each commit.
@@ -106,6 +111,7 @@ const WINDOWS: Case = Case {
     column: "valueDouble",
     numbers: &[7.0, 56.0, 64.0],
     rejected: &[],
+    max_tables: 1,
 };
 
 /// What follows the failure.
@@ -140,8 +146,11 @@ impl<F: Fixture> Trial<'_, F> {
 
     fn driver(&self, plan: Plan) -> Driver<'_> {
         let patience = Duration::from_secs(if self.sequel == Sequel::Retry { 60 } else { 0 });
-        let options =
-            Options { patience: Patience::Limited(patience), ..Options::new(plan.into()) };
+        let options = Options {
+            patience: Patience::Limited(patience),
+            limits: Limits { databases: 2, tables: self.case.max_tables },
+            ..Options::new(plan.into())
+        };
         let settings = self.settings();
         let fixture = &self.fixture;
         Driver::new(move || fixture.open(&settings).map(|sink| sink as _), options)
@@ -214,9 +223,15 @@ fn at_each_point<F: Fixture>(
         let mut trials = 0;
         while failures == trials {
             failures += std::thread::scope(|scope| {
-                let start = |point| scope.spawn(move || has_failed(sequel, point));
+                let start = |point: usize| {
+                    let thread = std::thread::Builder::new().name(point.to_string());
+                    thread.spawn_scoped(scope, move || has_failed(sequel, point)).unwrap()
+                };
                 let threads: Vec<_> = (trials..trials + TRIALS_AT_ONCE).map(start).collect();
-                threads.into_iter().map(|thread| usize::from(thread.join().unwrap())).sum::<usize>()
+                let results = threads.into_iter().map(|thread| thread.join());
+                results
+                    .map(|result| usize::from(result.unwrap_or_else(|panic| resume_unwind(panic))))
+                    .sum::<usize>()
             });
             trials += TRIALS_AT_ONCE;
         }

@@ -43,6 +43,18 @@ pub(crate) fn windows_from_a_file<F: Fixture>() {
     load::<F>(&WINDOWS);
 }
 
+/// The rows for a table that is not admitted are rejects, and are not stored too.
+pub(crate) fn within_a_limit<F: Fixture>() {
+    const MESSAGES: &[&str] = &[r#"{"d":"a","n":1}"#, r#"{"d":"b","n":2}"#, r#"{"d":"a","n":3}"#];
+    load::<F>(&Case {
+        messages: MESSAGES,
+        numbers: &[1.0, 3.0],
+        rejected: &MESSAGES[1..2],
+        max_tables: 1,
+        ..ROWS
+    });
+}
+
 /// A pipe cannot be read again, so a failure must end the job, with nothing stored twice.
 pub(crate) fn from_a_pipe<F: Fixture>() {
     at_each_point::<F>(&ROWS, Role::Stream, &[Sequel::Retry], |trial| {
@@ -53,6 +65,8 @@ pub(crate) fn from_a_pipe<F: Fixture>() {
         if result.is_ok() {
             return trial.check();
         }
+        // The next job finishes what this one has committed.
+        trial.undisturbed(trial.plan(), |_| Ok(())).unwrap();
         let mut unstored = ROWS.numbers.iter();
         for number in trial.numbers() {
             assert!(unstored.any(|next| *next == number), "{number} is stored twice");

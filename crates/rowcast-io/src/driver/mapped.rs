@@ -35,8 +35,27 @@ pub(super) struct Log {
 /// One document that the policies were given: a frame of a message, or a window that this closed.
 pub(super) struct Unit {
     pub message: u32,
-    pub frame: Frame,
-    pub window: Option<Box<Window>>,
+    pub extent: Extent,
+}
+
+/// Most units are a line of a text as the splitter cut it, and those must be cheap to note.
+pub(super) enum Extent {
+    /// The place of its frame among those of its message's text.
+    Line(u32),
+    Other(Box<(Frame, Option<Window>)>),
+}
+
+impl Unit {
+    pub fn frame<'u>(&'u self, chunk: &'u Chunk) -> &'u Frame {
+        match &self.extent {
+            Extent::Line(place) => &chunk.messages[self.message as usize].frames()[*place as usize],
+            Extent::Other(other) => &other.0,
+        }
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        if let Extent::Other(other) = &self.extent { other.1.as_ref() } else { None }
+    }
 }
 
 pub(super) struct Window {
@@ -89,7 +108,7 @@ impl Log {
 
     /// The offset in its stream at which a unit ends.
     pub fn end(&self, chunk: &Chunk, unit: u32) -> u64 {
-        self.message(chunk, unit).end_of(&self.units[unit as usize].frame)
+        self.message(chunk, unit).end_of(self.units[unit as usize].frame(chunk))
     }
 
     /// Turns a row of the batch into a reject.

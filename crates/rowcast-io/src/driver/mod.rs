@@ -270,16 +270,15 @@ impl<'s> Driver<'s> {
         Ok(())
     }
 
-    /// Commits for the last time. Unless the job `is_done`, the same job can go on with it.
+    /// Commits the last rows. Unless the job `is_done`, work that can wait does.
     pub fn close(&mut self, is_done: bool) -> Result<()> {
         self.commit()?;
-        self.step(|writer, _| {
-            writer.sink.close(is_done)?;
-            if is_done {
-                writer.end_run();
-            }
-            Ok(())
-        })?;
+        self.step(|writer, _| writer.sink.close(is_done))
+    }
+
+    /// Until this, the same job goes on with the loads that this one has begun anew.
+    pub fn end_run(&mut self) -> Result<()> {
+        self.parts()?.0.end_run();
         self.commit()
     }
 

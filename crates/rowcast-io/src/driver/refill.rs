@@ -64,7 +64,7 @@ pub(super) fn reconcile(
         !is_kept && replayed.copied().unwrap_or_else(|| reject.dbms().is_some_and(is_refilled))
     };
     log.rejects.retain(|(unit, reject)| {
-        let frame = &log.units[*unit as usize].frame;
+        let frame = log.units[*unit as usize].frame(chunk);
         let end = message.end_of(frame);
         frame.is_unfinished || end > floor.catalog || was_lost(end, reject)
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowcast::decode::{Decoder, Document, Format};
 use rowcast::{Diagnostic, Reject};
 
-use super::mapped::{Fate, Log, Unit};
+use super::mapped::{Fate, Log};
 use super::progress::Progress;
 use super::{Observer, refill, replay};
 use crate::model::{Chunk, Content, Frame, Origin, Position, Result, StoredReject};
@@ -90,14 +90,14 @@ pub(super) fn keep(
     }
     let mut notices = Notices::default();
     for (unit, warning) in std::mem::take(&mut log.warnings) {
-        let frame = &log.units[unit as usize].frame;
+        let frame = log.units[unit as usize].frame(chunk);
         notices.warnings.push((warning, Location::of(&log.message(chunk, unit).origin, frame)));
     }
     for of_unit in log.rejects.chunk_by(|a, b| a.0 == b.0) {
         let unit = of_unit[0].0;
         let rejects = of_unit.iter().map(|(_, reject)| reject);
         let message = log.message(chunk, unit);
-        let frame = &log.units[unit as usize].frame;
+        let frame = log.units[unit as usize].frame(chunk);
         let (mut whole, is_frame) = whole_message(chunk, log, unit, decoder);
         for reject in rejects.clone() {
             let mut location = Location::of(&message.origin, frame);
@@ -151,7 +151,7 @@ fn whole_message(
     unit: u32,
     decoder: &mut Decoder,
 ) -> (StoredReject, bool) {
-    let Unit { frame, window, .. } = &log.units[unit as usize];
+    let frame = log.units[unit as usize].frame(chunk);
     let message = log.message(chunk, unit);
     let plan = log.plan(unit);
     let record = |document: Document<'_>, is_replayable| StoredReject {
@@ -171,7 +171,7 @@ fn whole_message(
         is_replayable,
         payload: document.text.to_vec(),
     };
-    if let Some(window) = window {
+    if let Some(window) = log.units[unit as usize].window() {
         let context = rowcast::Context::at(window.received);
         return (record(Document { text: &window.text, context }, true), false);
     }

@@ -8,7 +8,7 @@ use rowcast::schema::Route;
 use rowcast::{Code, Plan, Reject, Row, Session, Timestamp};
 
 use super::limits::is_selected;
-use super::mapped::{Fate, Log, Mapped, RowNote, TableNote, Unit, Window};
+use super::mapped::{Extent, Fate, Log, Mapped, RowNote, TableNote, Unit, Window};
 use super::replay::Attempt;
 use super::writer::Writer;
 use super::{Options, Policies};
@@ -24,6 +24,7 @@ use crate::system::locked;
 
 /// The plans that are kept for routing headers.
 const ROUTED_PLANS: usize = 64;
+const RECENT_TABLES: usize = 61;
 
 pub(super) struct Worker {
     pub session: Session,
@@ -45,7 +46,8 @@ struct Output {
     /// By the route's address, which is its alone while the route is held here.
     by_address: HashMap<usize, (Arc<Route>, u32)>,
     by_name: HashMap<(String, String), u32>,
-    last_table: (usize, u32),
+    /// Some of those, each in the place that its address chooses, since hashing costs more.
+    recent_tables: [(usize, u32); RECENT_TABLES],
     /// Those that the store had already.
     stored_rows: u64,
     failure: Option<Error>,
@@ -60,6 +62,16 @@ struct At<'m> {
     highest_floor: u64,
 }
 
+impl At<'_> {
+    /// Whether a database has the rows of a frame from an earlier commit.
+    #[inline(never)]
+    fn has_stored(self, frame: &Frame, dbms: &str) -> bool {
+        let end = self.message.end_of(frame);
+        let floor = self.message.floor.as_deref().filter(|_| end <= self.highest_floor);
+        floor.is_some_and(|floor| end <= floor.of(&database_name(dbms)))
+    }
+}
+
 impl Worker {
     pub fn new(policies: &Arc<Policies>, options: &Options, writer: &mut Writer<'_>) -> Self {
         let output = Output {
@@ -70,7 +82,7 @@ impl Worker {
             log: Log::default(),
             by_address: HashMap::default(),
             by_name: HashMap::default(),
-            last_table: (0, 0),
+            recent_tables: [(0, 0); RECENT_TABLES],
             stored_rows: 0,
             failure: None,
         };
@@ -115,7 +127,7 @@ impl Worker {
         let output = &mut self.output;
         output.by_address.clear();
         output.by_name.clear();
-        output.last_table = (0, 0);
+        output.recent_tables.fill((0, 0));
         let next = Log {
             units: Vec::with_capacity(output.log.units.len()),
             rows: Vec::with_capacity(output.log.rows.len()),
@@ -165,7 +177,7 @@ impl Worker {
             }
         };
         self.session.use_plan(&plan);
-        let take = |mapped: rowcast::Mapped<'_>| _ = self.output.take(mapped, at, &whole);
+        let take = |mapped: rowcast::Mapped<'_>| _ = self.output.take_other(mapped, at, &whole);
         match &message.content {
             Content::Text(text) => self.text(at, text),
             Content::Replayed(replayed) => self.replay(at, replayed),
@@ -175,6 +187,7 @@ impl Worker {
         }
     }
 
+    #[inline(never)]
     fn text(&mut self, at: At<'_>, text: &Text) {
         let bytes = &at.message.bytes[..];
         let Some((first, last)) = text.frames.first().zip(text.frames.last()) else { return };
@@ -200,14 +213,20 @@ impl Worker {
         let utf8 =
             is_bare.then(|| simdutf8::basic::from_utf8(&bytes[..last.range.end]).ok()).flatten();
         let context = at.message.context();
-        for frame in &text.frames {
+        for (frame, place) in text.frames.iter().zip(0..) {
             let mut is_whole = true;
             if let (Some(utf8), FrameKind::Line) = (utf8, &frame.kind)
                 && let Some(line) = utf8.get(frame.range.clone())
             {
-                self.session.push(Payload::Text(line), Format::Json, &context, |mapped| {
-                    is_whole = self.output.take(mapped, at, frame);
-                });
+                self.session.push(
+                    Payload::Text(line),
+                    Format::Json,
+                    &context,
+                    #[inline(always)]
+                    |mut mapped| {
+                        is_whole = self.output.take(&mut mapped, at, frame, Some(place));
+                    },
+                );
             } else {
                 is_whole = self.frame(at, frame);
             }
@@ -231,7 +250,7 @@ impl Worker {
                     at.message.format(),
                     &context,
                     |mapped| {
-                        is_whole = self.output.take(mapped, at, frame);
+                        is_whole = self.output.take_other(mapped, at, frame);
                     },
                 );
             }
@@ -285,9 +304,10 @@ impl Output {
         }
     }
 
-    #[inline(always)]
-    fn add_unit(&mut self, at: At<'_>, frame: &Frame, window: Option<Box<Window>>) -> u32 {
-        self.log.units.push(Unit { message: at.index, frame: frame.clone(), window });
+    #[inline(never)]
+    fn add_unit(&mut self, at: At<'_>, frame: &Frame, window: Option<Window>) -> u32 {
+        let extent = Extent::Other(Box::new((frame.clone(), window)));
+        self.log.units.push(Unit { message: at.index, extent });
         self.log.units.len() as u32 - 1
     }
 
@@ -297,21 +317,30 @@ impl Output {
         self.log.rejects.push((unit, reject));
     }
 
+    #[inline(never)]
+    fn take_other(&mut self, mut mapped: rowcast::Mapped<'_>, at: At<'_>, frame: &Frame) -> bool {
+        self.take(&mut mapped, at, frame, None)
+    }
+
     /// Takes what a document gave; or tells that its frame is a line that must be split first.
+    /// `place` is that of the frame among those of its text, if the document is just that line.
     #[inline(always)]
-    fn take(&mut self, mapped: rowcast::Mapped<'_>, at: At<'_>, frame: &Frame) -> bool {
-        let rowcast::Mapped { document, is_window, mut outcomes, .. } = mapped;
+    fn take(
+        &mut self,
+        mapped: &mut rowcast::Mapped<'_>,
+        at: At<'_>,
+        frame: &Frame,
+        place: Option<u32>,
+    ) -> bool {
+        let rowcast::Mapped { document, is_window, outcomes, .. } = mapped;
         let unit = self.log.units.len() as u32;
         let received = document.context.received();
-        let end = at.message.end_of(frame);
-        let floor = at.message.floor.as_deref().filter(|_| end <= at.highest_floor);
         let mut is_referred_to = self.notes_rows;
         self.blobs.start_message();
-        for outcome in &mut outcomes {
+        for outcome in &mut *outcomes {
             match outcome {
                 Ok(row) => {
-                    let is_stored =
-                        floor.is_some_and(|floor| end <= floor.of(&database_name(row.dbms())));
+                    let is_stored = at.highest_floor > 0 && at.has_stored(frame, row.dbms());
                     is_referred_to |= !self.row(&row, unit, received, is_stored);
                 }
                 Err(reject)
@@ -331,10 +360,15 @@ impl Output {
             is_referred_to = true;
             self.log.warnings.push((unit, warning.clone()));
         }
-        if is_referred_to {
-            let window =
-                is_window.then(|| Box::new(Window { text: document.text.to_vec(), received }));
-            self.add_unit(at, frame, window);
+        match place {
+            _ if !is_referred_to => {}
+            Some(place) => {
+                self.log.units.push(Unit { message: at.index, extent: Extent::Line(place) })
+            }
+            None => {
+                let window = is_window.then(|| Window { text: document.text.to_vec(), received });
+                self.add_unit(at, frame, window);
+            }
         }
         true
     }
@@ -376,22 +410,28 @@ impl Output {
     #[inline(always)]
     fn table(&mut self, route: &Arc<Route>) -> u32 {
         let address = Arc::as_ptr(route).addr();
-        if self.last_table.0 != address {
-            let by_name = || {
-                let name = (route.dbms.clone(), route.table.clone());
-                let table = *self.by_name.entry(name).or_insert_with(|| {
-                    let is_selected = is_selected(&self.patterns, route);
-                    self.log.tables.push(TableNote {
-                        route: Arc::clone(route),
-                        is_selected,
-                        new_rows: 0,
-                    });
-                    self.log.tables.len() as u32 - 1
-                });
-                (Arc::clone(route), table)
-            };
-            self.last_table = (address, self.by_address.entry(address).or_insert_with(by_name).1);
+        let place = address % RECENT_TABLES;
+        if self.recent_tables[place].0 != address {
+            self.recent_tables[place] = (address, self.find_table(route));
         }
-        self.last_table.1
+        self.recent_tables[place].1
+    }
+
+    #[inline(never)]
+    fn find_table(&mut self, route: &Arc<Route>) -> u32 {
+        let by_name = || {
+            let name = (route.dbms.clone(), route.table.clone());
+            let table = *self.by_name.entry(name).or_insert_with(|| {
+                let is_selected = is_selected(&self.patterns, route);
+                self.log.tables.push(TableNote {
+                    route: Arc::clone(route),
+                    is_selected,
+                    new_rows: 0,
+                });
+                self.log.tables.len() as u32 - 1
+            });
+            (Arc::clone(route), table)
+        };
+        self.by_address.entry(Arc::as_ptr(route).addr()).or_insert_with(by_name).1
     }
 }

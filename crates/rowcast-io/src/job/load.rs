@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use rowcast::{Diagnostic, Plan};
 
 use super::destination::Target;
+use super::merged::Merged;
 use super::{Destination, Location};
 use crate::driver::{Driver, Ending, Observer, Options};
 use crate::model::{ChunkSize, Error, ErrorKind, Outcome, Result, Tally};
@@ -72,9 +73,12 @@ struct Lane<'s> {
 }
 
 impl<'s> Lane<'s> {
-    fn open(mut driver: Driver<'s>, location: Option<Location>) -> Result<Self> {
-        let chunk_size = driver.open()?;
-        Ok(Self { driver, chunk_size, report: Ok(Report::new(location, Tally::default())) })
+    fn open(mut driver: Driver<'s>, location: Option<Location>) -> Self {
+        let (chunk_size, report) = match driver.open() {
+            Ok(size) => (size, Ok(Report::new(location, Tally::default()))),
+            Err(error) => (ChunkSize::Times(1), Err(error)),
+        };
+        Self { driver, chunk_size, report }
     }
 
     /// Gives the error of an input that cannot be read.
@@ -110,11 +114,18 @@ impl<'s> Lane<'s> {
         self.report.as_ref().is_ok_and(|report| !report.was_stopped)
     }
 
-    fn close(mut self, plan: &Plan, is_done: bool) -> Result<Report> {
-        let report = self.report?;
-        self.driver.close(is_done && !report.was_stopped)?;
+    /// Runs a step, unless it has failed before.
+    fn then(&mut self, step: impl FnOnce(&mut Driver<'s>) -> Result<()>) {
+        if self.report.is_ok()
+            && let Err(error) = step(&mut self.driver)
+        {
+            self.report = Err(error);
+        }
+    }
+
+    fn into_report(self, plan: &Plan) -> Result<Report> {
         let never_found = plan.never_found(&self.driver.findings());
-        Ok(Report { tally: self.driver.totals, never_found, ..report })
+        Ok(Report { tally: self.driver.totals, never_found, ..self.report? })
     }
 }
 
@@ -140,11 +151,11 @@ impl Load {
         self.run_all(std::slice::from_ref(destination), observer)?.remove(0)
     }
 
-    /// Likewise for several destinations at once, each from its own checkpoints. One that fails on
-    /// the way holds back no other. The observer hears of the first one's rejects and progress.
+    /// Likewise for several destinations at once, each from its own checkpoints. One that fails
+    /// stops no other. The observer hears of each reject once, and of the first one's progress.
     ///
     /// # Errors
-    /// If a destination cannot be opened, or an input cannot be [read](Observer::unreadable).
+    /// If the destinations' settings are wrong, or an input cannot be [read](Observer::unreadable).
     pub fn run_all(
         &self,
         destinations: &[Destination],
@@ -164,7 +175,7 @@ impl Load {
         let open = |target: &Target| {
             Lane::open(target.driver(target.options(&options)), Some(target.location.clone()))
         };
-        self.drive(&inputs, targets.iter().map(open).collect::<Result<_>>()?, observer)
+        self.drive(&inputs, targets.iter().map(open).collect(), observer)
     }
 
     /// Gives a printer the rows, and stores nothing but any blobs, in the folder `blobs`.
@@ -180,7 +191,7 @@ impl Load {
         let excluded: Vec<_> = self.excluded.iter().chain(&blobs).cloned().collect();
         let inputs = Input::list(&self.paths, &excluded)?;
         let options = Options { blobs: blobs.map(Blobs::Folder), ..self.options() };
-        let lane = Lane::open(Driver::once(PrintSink(printer), options), None)?;
+        let lane = Lane::open(Driver::once(PrintSink(printer), options), None);
         self.drive(&inputs, vec![lane], observer)?.remove(0)
     }
 
@@ -209,7 +220,15 @@ impl Load {
                 _ => Err(error),
             });
         }
-        let reports = lanes.into_iter().map(|lane| lane.close(&self.plan, ended.is_ok())).collect();
+        for lane in &mut lanes {
+            let is_done = ended.is_ok() && lane.is_open();
+            lane.then(|driver| driver.close(is_done));
+        }
+        // The same load will be run again for any that lacks rows, and must not double the others'.
+        if ended.is_ok() && lanes.iter().all(Lane::is_open) {
+            lanes.iter_mut().for_each(|lane| lane.then(Driver::end_run));
+        }
+        let reports = lanes.into_iter().map(|lane| lane.into_report(&self.plan)).collect();
         ended.map(|()| reports)
     }
 
@@ -239,13 +258,17 @@ impl Load {
         } else {
             pipes = Pipe::tee(&reader, lanes.len())?.into_iter();
         }
-        let mut lanes = lanes.into_iter().map(|lane| (lane, pipes.next()));
+        let merged = &Merged::new(observer, lanes.len());
+        let mut lanes = lanes
+            .into_iter()
+            .enumerate()
+            .map(|(index, lane)| (lane, pipes.next(), merged.part(index)));
         let first = lanes.next();
         let unseen = &Reader { bytes_read: Arc::default(), ..reader.clone() };
         std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for (lane, pipe) in lanes {
-                let load = move || lane.load(unseen, pipe, self.again, &());
+            for (lane, pipe, part) in lanes {
+                let load = move || lane.load(unseen, pipe, self.again, &part);
                 threads.push(
                     std::thread::Builder::new()
                         .spawn_scoped(scope, load)
@@ -253,7 +276,7 @@ impl Load {
                 );
             }
             let mut failure =
-                first.and_then(|(lane, pipe)| lane.load(&reader, pipe, self.again, observer));
+                first.and_then(|(lane, pipe, part)| lane.load(&reader, pipe, self.again, &part));
             for thread in threads {
                 let other = thread.join().map_err(|_| Error::thread_died())?;
                 failure = failure.or(other);

@@ -2,6 +2,7 @@
 
 mod destination;
 mod load;
+mod merged;
 mod rejects;
 #[cfg(feature = "live")]
 mod service;

@@ -35,6 +35,15 @@ impl Rejects {
         }
     }
 
+    /// Likewise, for each store that has some: every service on this machine that writes to a bucket
+    /// keeps its rejects in a state folder of its own.
+    ///
+    /// # Errors
+    /// If the destination is a URL that cannot be used.
+    pub fn in_each_state(destination: &Destination) -> Result<Vec<Self>, Error> {
+        Ok(destination.with_each_state()?.iter().map(Self::of).collect())
+    }
+
     /// Gives them to `each`, oldest first.
     ///
     /// # Errors
@@ -82,7 +91,10 @@ impl Rejects {
             }
             Ok::<_, E>(())
         })?;
-        let Some((_, plan)) = plans.first() else { return Ok(Report::new(None, Tally::default())) };
+        let Some((_, plan)) = plans.first() else {
+            let target = Target::resolve(&self.destination, None, Role::Replay, &self.stop)?;
+            return Ok(Report::new(Some(target.location), Tally::default()));
+        };
         let destinations = std::slice::from_ref(&self.destination);
         let target =
             Target::resolve_all(destinations, plan, Role::Replay, &Arc::default(), observer)?

@@ -136,6 +136,11 @@ impl Message {
         self.topic.as_deref().map_or(context, |topic| context.with_topic(topic))
     }
 
+    /// Only a text has any.
+    pub fn frames(&self) -> &[Frame] {
+        if let Content::Text(text) = &self.content { &text.frames } else { &[] }
+    }
+
     /// How much input it stands for.
     pub fn size(&self) -> usize {
         match &self.content {

@@ -43,12 +43,15 @@ pub(crate) trait Sink: Send {
     /// Takes the rows that an encoder has made of a chunk. Gives those that their tables refuse.
     fn write(&mut self, batch: Batch, chunk: &Chunk) -> Result<Vec<Refusal>>;
 
-    /// Makes the rows and the catalog's changes durable, both or neither. Each step that makes
-    /// something durable runs in a [`failpoint::step`](crate::system::failpoint::step).
+    /// Makes the rows and the catalog's changes durable, both or neither. Each action that makes
+    /// something durable is a [`failpoint::step`](crate::system::failpoint::step) of its own.
+    ///
+    /// `commit` is empty unless it has [`Recovered::databases`]. The driver counts rows, so `tally` is
+    /// only for what the sink alone knows: conflicts, and files.
     fn commit(&mut self, commit: &Commit, tally: &mut Tally) -> Result<()>;
 
     /// Makes what is committed visible, where the commit itself does not. It follows each commit
-    /// and each opening, so it must finish what a killed run began.
+    /// and each opening, so it must finish what a killed run began. Its actions are steps too.
     fn publish(&mut self, _: &mut Tally) -> Result<()> {
         Ok(())
     }

@@ -4,6 +4,7 @@ use crate::model::Result;
 
 /// Runs a step that makes something durable. A test may make it fail before or after its work.
 #[inline]
+#[track_caller]
 pub(crate) fn step<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     #[cfg(test)]
     injection::pass()?;
@@ -31,12 +32,18 @@ pub(crate) mod injection {
         (result, POINTS_TO_PASS.take().is_none())
     }
 
+    #[track_caller]
     pub(super) fn pass() -> Result<()> {
         let Some(points) = POINTS_TO_PASS.get() else { return Ok(()) };
         POINTS_TO_PASS.set(points.checked_sub(1));
         if points > 0 {
             return Ok(());
         }
+        println!(
+            "point {} is at {}",
+            std::thread::current().name().unwrap_or("?"),
+            std::panic::Location::caller()
+        );
         Err(Error::new("an injected failure", "nothing").with_kind(ErrorKind::Transient))
     }
 }

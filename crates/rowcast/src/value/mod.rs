@@ -70,7 +70,7 @@ impl Value<'_> {
     }
 
     /// Appends it as JSON.
-    #[inline]
+    #[inline(always)]
     pub fn write_json(&self, out: &mut Vec<u8>) {
         match *self {
             Value::Null => out.extend_from_slice(b"null"),

@@ -238,6 +238,32 @@ impl Destination {
         self.site().map(|site| site.name())
     }
 
+    /// Whether two name one place, however they spell it.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        matches!((self.site(), other.site()), (Ok(a), Ok(b)) if a.address() == b.address())
+    }
+
+    /// Itself, once for each state folder that jobs on this machine have chosen for it.
+    pub(super) fn with_each_state(&self) -> Result<Vec<Self>> {
+        let site = self.site()?;
+        let mut states = Vec::new();
+        if self.state.is_none() && site.kind() == PlaceKind::Bucket {
+            let usual = site.usual_state()?;
+            let beside = usual.with_file_name("").read_dir().into_iter().flatten().flatten();
+            let prefix = usual.as_os_str().as_encoded_bytes();
+            let is_its = |state: &PathBuf| {
+                state.as_os_str().as_encoded_bytes().starts_with(prefix)
+                    && LocalCatalog::inspect(state).is_ok()
+            };
+            states.extend(beside.map(|entry| entry.path()).filter(is_its).map(Some));
+            states.sort();
+        }
+        if states.is_empty() {
+            states.push(self.state.clone());
+        }
+        Ok(states.into_iter().map(|state| Self { state, ..self.clone() }).collect())
+    }
+
     fn site(&self) -> Result<Site> {
         Site::parse(self.to.as_ref().unwrap_or(&self.fallback))
     }

@@ -60,7 +60,7 @@ impl Target {
     ) -> Result<Vec<Self>> {
         let mut targets = Vec::<Self>::new();
         for destination in destinations {
-            let target = Self::resolve(destination, plan, role, is_stopping)?;
+            let target = Self::resolve(destination, Some(plan), role, is_stopping)?;
             for earlier in &targets {
                 target.check_beside(earlier)?;
             }
@@ -76,13 +76,13 @@ impl Target {
         Ok(targets)
     }
 
-    fn resolve(
+    pub fn resolve(
         destination: &Destination,
-        plan: &Plan,
+        plan: Option<&Plan>,
         role: Role,
         is_stopping: &Arc<AtomicBool>,
     ) -> Result<Self> {
-        let of_policy = plan.file_settings();
+        let of_policy = plan.and_then(Plan::file_settings);
         let is_policy_dir = of_policy.is_some_and(|sink| sink.is_for_dir)
             && destination.to.is_none()
             && destination.format != Some(StoreFormat::Sqlite);
@@ -151,7 +151,7 @@ impl Target {
     }
 
     /// Refuses settings that it would ignore, and a plan that it cannot serve.
-    pub fn check(&self, plan: &Plan) -> Result<()> {
+    pub fn check(&self, plan: Option<&Plan>) -> Result<()> {
         let destination = &self.destination;
         let is_postgres = self.location.kind == PlaceKind::Postgres;
         let for_files = [
@@ -173,7 +173,7 @@ impl Target {
                 format!("write \"{pattern}.*\" for a database, or \"*.{pattern}\" for a table"),
             ));
         }
-        if is_postgres && destination.blobs.is_none() && plan.has_blobs() {
+        if is_postgres && destination.blobs.is_none() && plan.is_some_and(Plan::has_blobs) {
             let message = "the policy has blobs, and PostgreSQL holds only their names";
             return Err(Error::new(message, "pass --blobs DIR"));
         }
@@ -185,6 +185,18 @@ impl Target {
         if self.address == other.address {
             let message = format!("{name} is the destination twice");
             return Err(Error::new(message, "name it once, with all of its `tables`"));
+        }
+        for (outer, inner) in [(self, other), (other, self)] {
+            if outer.destination.keep.is_some()
+                && Path::new(&inner.address).starts_with(&outer.address)
+            {
+                let Location { name, .. } = &inner.location;
+                let message = format!(
+                    "{name} is inside {}, whose `keep` would delete its files",
+                    outer.location.name
+                );
+                return Err(Error::new(message, "put the two folders side by side"));
+            }
         }
         let has_catalog_here = |target: &Self| target.location.kind != PlaceKind::Postgres;
         let shares_state = real_path(&self.state) == real_path(&other.state);

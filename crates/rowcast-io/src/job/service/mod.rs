@@ -3,6 +3,7 @@
 //! A lone SQLite store commits before a message is acknowledged. Otherwise a driver of its own puts
 //! messages into the spool, and each destination reads that at its own pace.
 
+mod members;
 mod monitor;
 mod prune;
 mod sockets;
@@ -142,7 +143,6 @@ impl Service {
             }
             service.listen(sources, None, "", None)?;
         } else if state.needs_spool(&targets) {
-            state.check_readers(&targets)?;
             let backlog = service.metrics.spool_bytes.clone();
             let spool =
                 Arc::new(Spool::open(&state.home, targets.len(), sources.spool_bytes, backlog)?);
@@ -297,7 +297,7 @@ impl Service {
     pub fn reload(&self, policies: impl Into<Policies>, filters: Vec<Vec<Filter>>) -> Result<()> {
         let policies = policies.into();
         for target in &self.targets {
-            target.check(&policies.plan)?;
+            target.check(Some(&policies.plan))?;
         }
         *locked(&self.options.policies) = Arc::new(policies);
         for (sender, filters) in self.filters.iter().zip(filters) {

@@ -119,7 +119,9 @@ impl Pruner {
                 _ => is_part(&entry.file_name().to_string_lossy()),
             };
             let is_old = end.or(metadata.modified().ok()).is_some_and(|time| time <= cutoff);
-            if metadata.is_dir() && path != root.join("blobs") {
+            // A folder with a catalog is another store.
+            if metadata.is_dir() && path != root.join("blobs") && !path.join("_rowcast.db").exists()
+            {
                 self.prune_folder(files, root, &path, cutoff)?;
             } else if metadata.is_file() && is_ours && is_old {
                 fs::remove_file(&path).map_err(|error| Error::io("remove", &path, error))?;

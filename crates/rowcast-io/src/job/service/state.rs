@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use rowcast::schema::{segment, suffixed};
 
 use super::{PlaceKind, Sources, Target};
-use crate::model::{Error, Result};
+use crate::model::Result;
 use crate::source::mqtt::MqttSession;
 use crate::source::spool::Spool;
-use crate::system::disk::write_durably;
 use crate::system::lock;
 
 const MOST_PEERS: usize = 256;
@@ -71,6 +70,9 @@ impl State {
             let help = "start a service with that destination alone, which will store them";
             warn_of_spool(&target.state, help);
         }
+        if sources.kafka.is_none() {
+            super::members::record(&home, targets)?;
+        }
         Ok(Self { home, _locks: locks })
     }
 
@@ -87,34 +89,6 @@ impl State {
         match target.state == self.home {
             true => self.service_name(target),
             false => MqttSession::client_id(&self.home),
-        }
-    }
-
-    /// Notes which destinations read the spool. It refuses to go on without one that may lack some of
-    /// it, since the spool would be deleted once the others have it.
-    pub fn check_readers(&self, targets: &[Target]) -> Result<()> {
-        let path = self.home.join("_rowcast.readers");
-        let addresses: Vec<_> = targets.iter().map(|target| target.address.as_str()).collect();
-        let earlier = std::fs::read_to_string(&path).ok().filter(|_| Spool::is_in(&self.home));
-        if let Some(absent) =
-            earlier.iter().flat_map(|text| text.lines()).find(|line| !addresses.contains(line))
-        {
-            let message = format!(
-                "the spool may hold messages that {absent} lacks, and that is no destination now"
-            );
-            let help = format!(
-                "run the service with it until it has caught up; or to give them up, remove its line from {}",
-                path.display()
-            );
-            return Err(Error::new(message, help));
-        }
-        // The folder's own destination is whichever has the folder.
-        let guests = targets.iter().filter(|target| target.state != self.home);
-        let text: String = guests.map(|target| target.address.clone() + "\n").collect();
-        if text.is_empty() && !path.exists() {
-            Ok(())
-        } else {
-            write_durably(&path, text.as_bytes())
         }
     }
 

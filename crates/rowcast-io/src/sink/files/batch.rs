@@ -47,11 +47,40 @@ pub(super) struct RecordEncoder {
     batch: Records,
     /// By the table and the address of a layout, which the group keeps from being used again.
     groups: HashMap<(u32, usize), u32>,
+    /// For each table, the last of those.
+    last_groups: Vec<(usize, u32)>,
 }
 
 impl RecordEncoder {
     pub fn new(dictionary: DictionaryCache) -> Self {
-        Self { dictionary, batch: Records::default(), groups: HashMap::default() }
+        Self {
+            dictionary,
+            batch: Records::default(),
+            groups: HashMap::default(),
+            last_groups: Vec::new(),
+        }
+    }
+
+    #[inline(never)]
+    fn find_group(&mut self, row: &Row<'_>, table: u32) -> u32 {
+        let layout = row.layout();
+        let address = Arc::as_ptr(layout).addr();
+        let groups = &mut self.batch.groups;
+        let index = *self.groups.entry((table, address)).or_insert_with(|| {
+            let mut classes =
+                layout.fields.iter().map(|field| field.declared.map(|kind| kind.class));
+            groups.push(Group {
+                table: table as usize,
+                route: Arc::clone(row.route()),
+                layout: Arc::clone(layout),
+                classes: vec![0; layout.fields.len()],
+                clock: classes.position(|class| class == Some(Class::Timestamp)),
+            });
+            groups.len() as u32 - 1
+        });
+        self.last_groups.resize(self.last_groups.len().max(table as usize + 1), (0, 0));
+        self.last_groups[table as usize] = (address, index);
+        index
     }
 }
 
@@ -60,21 +89,12 @@ impl Encoder for RecordEncoder {
 
     #[inline]
     fn row(&mut self, row: &Row<'_>, slot: Slot) {
-        let Records { groups, entries, cells } = &mut self.batch;
         let layout = row.layout();
-        let key = (slot.table, Arc::as_ptr(layout).addr());
-        let index = *self.groups.entry(key).or_insert_with(|| {
-            let mut classes =
-                layout.fields.iter().map(|field| field.declared.map(|kind| kind.class));
-            groups.push(Group {
-                table: slot.table as usize,
-                route: Arc::clone(row.route()),
-                layout: Arc::clone(layout),
-                classes: vec![0; layout.fields.len()],
-                clock: classes.position(|class| class == Some(Class::Timestamp)),
-            });
-            groups.len() as u32 - 1
-        });
+        let index = match self.last_groups.get(slot.table as usize) {
+            Some(&(address, index)) if address == Arc::as_ptr(layout).addr() => index,
+            _ => self.find_group(row, slot.table),
+        };
+        let Records { groups, entries, cells } = &mut self.batch;
         let group = &mut groups[index as usize];
         let values = row.values();
         let notes = row.notes();
@@ -109,6 +129,7 @@ impl Encoder for RecordEncoder {
 
     fn take(&mut self) -> Records {
         self.groups.clear();
+        self.last_groups.clear();
         let with_room = |used: usize| (used + used / 8).min(1 << 20);
         let entries = Vec::with_capacity(with_room(self.batch.entries.len()));
         let cells = Vec::with_capacity(with_room(self.batch.cells.len()));

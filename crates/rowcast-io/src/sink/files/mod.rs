@@ -313,7 +313,7 @@ impl Sink for FileSink {
             table.by_layout = HashMap::default();
             table.columns.forget_shapes();
         }
-        failpoint::step(|| self.catalog.database.commit().map(drop))
+        self.catalog.commit()
     }
 
     fn publish(&mut self, tally: &mut Tally) -> Result<()> {
@@ -323,7 +323,7 @@ impl Sink for FileSink {
         self.publish_committed(tally)?;
         self.committed.clear();
         self.catalog.set_value(STAGED, None)?;
-        failpoint::step(|| self.catalog.database.commit().map(drop))
+        self.catalog.commit()
     }
 
     fn backlog(&self) -> Backlog {

@@ -12,7 +12,7 @@ use crate::model::{Error, RejectFilter, Result, StoredLoad, StoredReject};
 use crate::sink::Role;
 use crate::sink::catalog::{Catalog, ReplayLog, ReplayedRow};
 use crate::system::lock::{Lock, lock};
-use crate::system::{disk, fresh_id};
+use crate::system::{disk, failpoint, fresh_id};
 
 /// The key of where the rows go; `.` for the catalog's own folder.
 const DESTINATION: &str = "destination";
@@ -115,6 +115,12 @@ impl LocalCatalog {
             return Ok(None);
         }
         Self::inspect(folder)?.value(FILES)
+    }
+
+    /// Makes its changes durable, as one step of a sink's commit.
+    #[track_caller]
+    pub fn commit(&mut self) -> Result<()> {
+        failpoint::step(|| self.database.commit().map(drop))
     }
 
     fn execute(&mut self, sql: &str, values: impl rusqlite::Params) -> Result<usize> {

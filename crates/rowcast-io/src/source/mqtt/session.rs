@@ -11,6 +11,7 @@ use crate::system::disk::write_durably;
 use crate::system::fresh_id;
 
 const CLIENT_FILE: &str = "_rowcast.client";
+const SESSION_FILES: &str = "_rowcast.session-";
 
 pub(crate) struct MqttSession {
     /// `None` for a session that is not kept.
@@ -48,6 +49,22 @@ impl MqttSession {
         folder.join(CLIENT_FILE).exists()
     }
 
+    /// Moves the client id and the sessions to a folder, unless that has an id of its own.
+    pub fn move_all(from: &Path, to: &Path) -> Result<()> {
+        let Some(id) = read(&from.join(CLIENT_FILE))?.filter(|_| !Self::has_client_id(to)) else {
+            return Ok(());
+        };
+        for entry in std::fs::read_dir(from).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(SESSION_FILES) {
+                let text = read(&entry.path())?.unwrap_or_default();
+                write_durably(&to.join(entry.file_name()), text.as_bytes())?;
+            }
+        }
+        write_durably(&to.join(CLIENT_FILE), id.as_bytes())?;
+        let old = from.join(CLIENT_FILE);
+        std::fs::remove_file(&old).map_err(|error| Error::io("remove", old, error))
+    }
+
     /// That of a state's folder, which is made once.
     pub fn client_id(folder: &Path) -> Result<String> {
         let path = folder.join(CLIENT_FILE);
@@ -63,7 +80,7 @@ impl MqttSession {
         let id = broker.client_id.clone().map_or_else(|| Self::client_id(folder), Ok)?;
         let id = if number == 0 { id } else { format!("{id}{number}") };
         let hash = xxhash_rust::xxh3::xxh3_64(format!("{broker} {id}").as_bytes());
-        let file = folder.join(format!("_rowcast.session-{hash:016x}"));
+        let file = folder.join(format!("{SESSION_FILES}{hash:016x}"));
         let subscriptions =
             read(&file)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         Ok(Self { file: Some(file), id, subscriptions })

@@ -84,8 +84,7 @@ impl Reading {
         let mut decoder = Decoder::new(input_kind);
         let origin = input.name().into();
         while let Some((message, _)) = self.next_message(&mut splitter, &origin)? {
-            let Content::Text(text) = &message.content else { continue };
-            for line in &text.frames {
+            for line in message.frames() {
                 for frame in Splitter::values_in(&message.bytes, line, &mut decoder) {
                     match message.payload(&frame, input_kind) {
                         Ok(payload) => each(
