@@ -65,8 +65,13 @@ impl BlobWriter {
     }
 
     /// Writes a row's blobs. Gives a reject if one's name is taken by other bytes.
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, row: &Row<'_>) -> Result<Option<Reject>> {
+        if row.blobs().is_empty() { Ok(None) } else { self.store_each(row) }
+    }
+
+    #[inline(never)]
+    fn store_each(&mut self, row: &Row<'_>) -> Result<Option<Reject>> {
         for blob in row.blobs() {
             if !self.put(blob)? {
                 let message = format!("the blob {} exists with other content", blob.name());
