@@ -7,7 +7,8 @@ conda="$(command -v micromamba mamba conda | head -n 1)" || true
 wanted="$(cat tests/services/tools.sh tests/services/requirements.txt | cksum)"
 if [ "$(cat "$tools/installed" 2>/dev/null)" != "$wanted" ]; then
   rm -rf "$tools"
-  "$conda" create --yes --quiet --prefix "$tools/conda" --channel conda-forge minio-server mosquitto=2.0.20 postgresql=15
+  "$conda" create --yes --quiet --prefix "$tools/conda" --channel conda-forge \
+    minio-server mosquitto=2.0.20 postgresql=15 rabbitmq-server=4 wrk
   npm install --silent --prefix "$tools/npm" azurite@3
   python3 -m venv "$tools/python"
   "$tools/python/bin/pip" install --quiet --requirement tests/services/requirements.txt

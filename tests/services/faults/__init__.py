@@ -1,0 +1,1 @@
+"""Checks from outside that every message gives its rows once, whatever fails."""
