@@ -1,6 +1,6 @@
 """Print what a reader that is not rowcast finds, as JSON.
 
-Usage: read.py pyarrow FILE | fastavro FILE | duckdb SQL
+Usage: read.py pyarrow FILE | dataset FOLDER | fastavro FILE | duckdb SQL
 """
 
 import json
@@ -20,6 +20,12 @@ def with_pyarrow(path: str) -> dict[str, Any]:
         "codec": chunks[0].compression,
         "extremes": [[c.statistics.min, c.statistics.max] for c in chunks],
     }
+
+
+def with_dataset(path: str) -> dict[str, Any]:
+    import pyarrow.parquet
+
+    return dict(pyarrow.parquet.read_table(path).to_pydict())
 
 
 def with_fastavro(path: str) -> dict[str, Any]:
@@ -47,5 +53,10 @@ def with_duckdb(sql: str) -> dict[str, Any]:
     }
 
 
-READERS = {"pyarrow": with_pyarrow, "fastavro": with_fastavro, "duckdb": with_duckdb}
+READERS = {
+    "pyarrow": with_pyarrow,
+    "dataset": with_dataset,
+    "fastavro": with_fastavro,
+    "duckdb": with_duckdb,
+}
 print(json.dumps(READERS[sys.argv[1]](sys.argv[2]), default=str))

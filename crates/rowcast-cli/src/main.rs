@@ -11,6 +11,7 @@ mod quantity;
 mod registry;
 mod render;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -21,7 +22,7 @@ use crate::render::{Log, Reporter};
 
 fn main() -> ExitCode {
     let line =
-        CommandLine::parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+        CommandLine::parse(std::env::args_os().collect()).unwrap_or_else(|error| exit_with(&error));
     let (cli, settings) = match line.resolve() {
         Ok(resolved) => resolved,
         Err(refusal) => {
@@ -39,9 +40,20 @@ fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
+/// clap repeats the argument that it refuses, and that may hold a password.
+fn exit_with(error: &clap::Error) -> ! {
+    let text = error.render().to_string();
+    let hidden = rowcast::text::without_secrets(&text);
+    if !error.use_stderr() || hidden == text {
+        error.exit();
+    }
+    _ = std::io::stderr().write_all(hidden.as_bytes());
+    std::process::exit(error.exit_code())
+}
+
 fn refuse(refusal: Refusal, mut reporter: Reporter) -> ExitCode {
     match refusal {
-        Refusal::Usage(error) => error.exit(),
+        Refusal::Usage(error) => exit_with(&error),
         Refusal::Project(errors) => reporter.diagnostics(&errors),
         Refusal::Job(error) => reporter.error(&error),
     }

@@ -85,6 +85,7 @@ pub mod live {
     pub use crate::source::cluster::Cluster;
     pub use crate::source::http::Http;
     pub use crate::source::mqtt::{Broker, Filter};
+    pub use crate::system::read_secret;
     pub use crate::system::tls::Trust;
 }
 

@@ -9,10 +9,11 @@ use serde_json::json;
 use crate::diagnostic::{CompileError, Diagnostic};
 use crate::dialect::{self, Build, Loaded};
 use crate::mapper::Mapper;
-use crate::plan::{Action, Client, FileSettings, InputKind, Program, Star, TopicFilter};
+use crate::plan::{Action, Client, FileSettings, InputKind, Program, Signature, Star, TopicFilter};
 use crate::session::{Session, Stage};
 use crate::source::{self, Source, SourceRecord, SourceSettings};
 use crate::text::shorten;
+use crate::value::name::md5_hex;
 use crate::{Code, Findings};
 
 /// Compiled policies, ready to map messages.
@@ -65,15 +66,21 @@ impl Plan {
         &self.program.lints
     }
 
-    /// The ids and the settings, which together tell one load of a file from another.
+    /// The ids and the settings. Of a variable it has only the hash.
     pub fn identity(&self) -> &str {
         &self.program.identity
     }
 
-    /// The entries' keys as `policies`, and the compiler's `dbms`, `table` and `vars`. Where a text
-    /// has settings, `sources` has those of each. [`Compiler::defaults_from`] reads it.
+    /// The entries' keys as `policies`, and the compiler's `dbms` and `table`. `vars` has the variables
+    /// whose values go into rows, and `hashed` names any others that the policies use. Where a text has
+    /// settings, `sources` has those of each. [`Compiler::defaults_from`] reads it.
     pub fn flags(&self) -> &serde_json::Value {
         &self.program.flags
+    }
+
+    /// One for each of the policies that are given each message.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.program.signatures
     }
 
     /// Changes when the policies' content does.
@@ -201,6 +208,8 @@ pub struct Compiler<'l> {
     pub(crate) dbms: Option<String>,
     pub(crate) table: Option<String>,
     pub(crate) variables: BTreeMap<String, String>,
+    /// Those that an earlier plan was given, and that must be given again.
+    pub(crate) hashed_variables: BTreeSet<String>,
     pub(crate) loader: &'l dyn Loader,
     /// A policy that is to be registered may lack an id and a destination.
     pub(crate) is_for_registry: bool,
@@ -216,6 +225,7 @@ impl<'l> Compiler<'l> {
             dbms: None,
             table: None,
             variables: BTreeMap::new(),
+            hashed_variables: BTreeSet::new(),
             loader: &NoLoader,
             is_for_registry: false,
             compiles_all: false,
@@ -279,6 +289,7 @@ impl<'l> Compiler<'l> {
         self.table = self.table.or_else(|| flags["table"].as_str().map(str::to_owned));
         self.variables = source::variables(&flags["vars"]);
         self.variables.extend(given.clone());
+        self.hashed_variables.extend(source::strings(&flags["hashed"]));
 
         let records = flags["sources"].as_array().into_iter().flatten();
         let mut records: Vec<_> = records.map(SourceRecord::from_json).collect();
@@ -383,32 +394,53 @@ impl<'l> Compiler<'l> {
         self.sources.get(source).map_or(&NONE, |source| &source.settings)
     }
 
-    /// Sets the identity and the flags. Stores keep both, so neither may change for a compilation
-    /// whose texts have no settings.
+    /// Sets the identity and the flags. Stores keep both, so neither may hold a secret.
     fn record_settings(&self, program: &mut Program, policy_sources: &[usize]) {
+        type Variables = BTreeMap<String, String>;
+        let hashes = |variables: &Variables| -> Variables {
+            let hash =
+                |(name, value): (&String, &String)| (name.clone(), md5_hex(value.as_bytes()));
+            variables.iter().map(hash).collect()
+        };
+        let is_used = |name: &String| {
+            program.signatures.iter().any(|signature| signature.variables.contains_key(name))
+        };
+        let mut hashed = BTreeSet::new();
+        let mut public = |variables: &Variables| {
+            let (public, private): (Variables, _) = (variables.clone().into_iter())
+                .partition(|(name, _)| program.public_variables.contains(name));
+            hashed.extend(private.into_keys().filter(is_used));
+            public
+        };
+
         let mut keys: Vec<_> = program.entries.iter().map(|entry| &entry.key).collect();
         keys.sort();
         let mut identity =
-            vec![json!(keys), json!(self.dbms), json!(self.table), json!(self.variables)];
+            vec![json!(keys), json!(self.dbms), json!(self.table), json!(hashes(&self.variables))];
         let mut flags = json!({
-            "policies": keys, "dbms": self.dbms, "table": self.table, "vars": self.variables,
+            "policies": keys, "dbms": self.dbms, "table": self.table, "vars": public(&self.variables),
         });
         if self.sources.iter().any(|source| !source.settings.is_empty()) {
             let of_entries = program.entries.iter().map(|entry| {
                 let policy = entry.policy as usize;
                 let settings = self.settings_of(policy_sources[policy]);
-                (&program.policies[policy].id, &settings.topics, &settings.variables)
+                (&program.policies[policy].id, &settings.topics, hashes(&settings.variables))
             });
-            // A set, since the order of the texts does not make another load.
+            // A set, since the order of the texts does not matter.
             identity.push(json!(of_entries.collect::<BTreeSet<_>>()));
             let records = self.sources.iter().enumerate().map(|(index, source)| {
                 let policies = program.policies.iter().zip(policy_sources);
                 let ids = policies
                     .filter(|(_, from)| **from == index)
                     .map(|(policy, _)| policy.id.clone());
-                SourceRecord { ids: ids.collect(), settings: source.settings.clone() }.to_json()
+                let variables = public(&source.settings.variables);
+                let settings = SourceSettings { variables, ..source.settings.clone() };
+                SourceRecord { ids: ids.collect(), settings }.to_json()
             });
             flags["sources"] = records.collect();
+        }
+        if !hashed.is_empty() {
+            flags["hashed"] = json!(hashed);
         }
         program.identity = json!(identity).to_string();
         program.flags = flags;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::code::Code;
+use crate::row::Route;
 use crate::text::optional;
 
 /// Where in a message's results a row or a reject stands. Replaying a reject finds its row by this.
@@ -36,8 +37,8 @@ pub(crate) struct Reason {
     pub policy: Option<String>,
     pub field: Option<String>,
     pub position: Position,
-    /// The database that the row was for, where that is known.
-    pub dbms: Option<String>,
+    /// The table that the row was for, where that is known.
+    pub route: Option<Arc<Route>>,
     /// The byte of the message at which it stopped being JSON.
     pub offset: Option<usize>,
 }
@@ -52,16 +53,16 @@ impl Reject {
             policy: None,
             field: None,
             position: Position::default(),
-            dbms: None,
+            route: None,
             offset: None,
         }))
     }
 
-    /// Makes it the reject of one row, which was for this database.
+    /// Makes it the reject of one row, which was for this table.
     #[must_use]
-    pub fn of_row(mut self, position: Position, dbms: &str) -> Self {
+    pub fn of_row(mut self, position: Position, route: &Arc<Route>) -> Self {
         self.reason().position = position;
-        self.reason().dbms = Some(dbms.to_owned());
+        self.reason().route = Some(Arc::clone(route));
         self
     }
 
@@ -104,9 +105,9 @@ impl Reject {
         self.0.field.as_deref()
     }
 
-    /// The database that its row was for, where that is known.
-    pub fn dbms(&self) -> Option<&str> {
-        self.0.dbms.as_deref()
+    /// The table that its row was for, where that is known.
+    pub fn route(&self) -> Option<&Route> {
+        self.0.route.as_deref()
     }
 
     /// Where it stands among its message's results.

@@ -47,6 +47,16 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The same columns under other names: `name` is given each one's place and its name.
+    #[must_use]
+    pub fn renamed(&self, name: impl Fn(usize, &str) -> String) -> Self {
+        let renamed = |(place, field): (usize, &Field)| {
+            Field::new(name(place, &field.name), field.declared, field.origin.clone())
+        };
+        let fields = self.fields.iter().enumerate().map(renamed).collect();
+        Self { fields, key: self.key.clone(), ..*self }
+    }
+
     /// Why a row with these values has no key, where it needs one.
     pub(crate) fn missing_key(&self, values: &[Value<'_>]) -> Option<Reject> {
         let (key, places) = self.key.as_ref()?;

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 pub use crate::json::write_string;
+pub use crate::secret::{is_secret_name, without_passwords, without_secrets};
 
 const SHOWN_CHARS: usize = 60;
 

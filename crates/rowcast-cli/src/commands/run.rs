@@ -46,13 +46,7 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     load.stop = Arc::clone(&reporter.is_interrupted);
     super::note_terminal(&load.paths, reporter);
     reporter.catch_interrupts();
-    // Rows of a pipe that wait for their file cannot be read again.
-    #[cfg(unix)]
-    if rowcast_io::input::Input::has_pipe(&load.paths)
-        && std::io::IsTerminal::is_terminal(&std::io::stderr())
-    {
-        _ = signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::clone(&load.stop));
-    }
+    reporter.catch_hangups();
     let results = Log::during(reporter, |log| load.run_all(&settings.destinations, log))?;
     let seconds = started.elapsed().as_secs_f64();
 
@@ -100,9 +94,10 @@ fn resumption(file: &str, outcome: Loaded) -> Option<String> {
             HumanCount(at)
         )),
         Loaded::Refilled => {
-            Some(format!("{file}: read again, to refill a database that was missing"))
+            Some(format!("{file}: read again, for the tables and policies that lacked its rows"))
         }
-        Loaded::New | Loaded::Known | Loaded::Unreadable => None,
+        Loaded::Recovered => Some("Stored what an earlier run had read from its pipe".to_owned()),
+        _ => None,
     }
 }
 
@@ -132,6 +127,9 @@ fn described(destination: &Destination, report: &Report, seconds: f64) -> Vec<St
     } else {
         format!("The data is in {name}")
     });
+    if let Some(call) = tally.tables.keys().find_map(|table| location.duckdb_call(table)) {
+        lines.push(format!("Read a table in DuckDB with: FROM {call}"));
+    }
     if tally.files_dropped > 0 {
         let files = counted(tally.files_dropped, "old file");
         lines.push(format!("{files} deleted, to stay within maxFiles"));

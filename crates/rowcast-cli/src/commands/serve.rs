@@ -44,6 +44,9 @@ pub struct Args {
     /// The MQTT client id [default: one that is made once, and kept in the store]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     client_id: Option<String>,
+    /// Unsubscribe, store what the broker still holds for this service, end its MQTT session, and exit
+    #[arg(long)]
+    leave: bool,
     /// Serve /metrics and /healthz on a port of this machine alone, or on HOST:PORT
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
@@ -134,6 +137,7 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     sources.spool_bytes = args.spool_size;
     sources.record.clone_from(&args.record);
     sources.name.clone_from(&args.name);
+    sources.leaves = args.leave;
     sources.kafka = cluster(args, plan)?;
     if sources.kafka.is_some() {
         if args.has_other_than_kafka() || args.kafka.is_scripted_beside_others(plan) {
@@ -226,6 +230,13 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     }
     let policies = compiled(args, settings, global, reporter)?;
     let sources = sources(args, policies.plan())?;
+    if sources.leaves && sources.brokers.is_empty() {
+        return Err(Error::new(
+            "--leave is for MQTT, and there is no broker",
+            "leave it out, or pass --mqtt",
+        )
+        .into());
+    }
     let mut ready = Some(ready_line(&sources));
     let named = fixed_names(&sources.brokers, sources.kafka.as_ref());
     warn_of(&sources, args, reporter);
@@ -275,7 +286,7 @@ fn reload(
     Ok(service.reload(policies, filters)?)
 }
 
-/// Calls `tick` now and then, until a signal or a failure ends the service. Then it sums up.
+/// Calls `tick` now and then, until a signal ends the service, or it ends by itself. Then it sums up.
 pub fn supervise(
     service: Service,
     log: &Log,
@@ -283,7 +294,7 @@ pub fn supervise(
     mut tick: impl FnMut(&Service, &mut Reporter),
 ) -> Result<(), Error> {
     let mut period_start = Instant::now();
-    while !reporter.is_interrupted.load(Ordering::Relaxed) && !service.has_failed() {
+    while !reporter.is_interrupted.load(Ordering::Relaxed) && !service.has_ended() {
         if period_start.elapsed() >= LOG_PERIOD {
             log.reporter().end_period();
             period_start = Instant::now();

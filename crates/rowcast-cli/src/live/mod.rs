@@ -19,9 +19,5 @@ fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>, Error> 
     let Some(path) = file else {
         return Ok(std::env::var(variable).ok().filter(|text| !text.is_empty()));
     };
-    let text = std::fs::read_to_string(path).map_err(|error| Error::io("read", path, error))?;
-    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
-        "" => Err(Error::new(format!("{} is empty", path.display()), "write the secret into it")),
-        text => Ok(Some(text.to_owned())),
-    }
+    rowcast_io::live::read_secret(path).map(Some)
 }

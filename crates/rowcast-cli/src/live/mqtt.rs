@@ -111,6 +111,7 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
         trust: has_tls.then(Trust::default),
         user: stated(user),
         password: stated(password),
+        password_file: None,
         client_id: None,
     })
 }
@@ -145,6 +146,7 @@ impl MqttFlags {
         broker.user = or_scripted(self.mqtt_user.clone().or(broker.user), "user")?;
         broker.password = or_scripted(password.or(broker.password), "password")?
             .filter(|_| broker.user.is_some());
+        broker.password_file.clone_from(&self.mqtt_password_file);
         if broker.user.is_none() && self.mqtt_password_file.is_some() {
             return Err(Error::new("there is a password, and no user", "pass --mqtt-user"));
         }

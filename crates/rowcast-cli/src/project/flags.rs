@@ -14,8 +14,8 @@ use super::Output;
 /// The commands that work on a project. The others take only the keys that every command has.
 const PROJECT_COMMANDS: &[&str] =
     &["serve", "run", "map", "check", "explain", "test", "rejects", "query"];
-/// The file spells `policy` and `out` as tables.
-const NOT_KEYS: &[&str] = &["help", "version", "config", "no-config", "policy", "out"];
+/// The file spells `policy` and `out` as tables, and `leave` is for one start.
+const NOT_KEYS: &[&str] = &["help", "version", "config", "no-config", "policy", "out", "leave"];
 
 /// A flag with the values that the file or the command line gives it.
 #[derive(Clone)]

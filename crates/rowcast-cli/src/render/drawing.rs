@@ -1,7 +1,7 @@
 //! Draws a diagnostic with its place in the policy, as rustc does.
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use rowcast::text::{is_unprintable, printable};
+use rowcast::text::{is_unprintable, printable, without_passwords, without_secrets};
 use rowcast::{Diagnostic, Location};
 
 /// Of a longer line, only this many characters on each side of the span are drawn.
@@ -10,8 +10,8 @@ const LONGEST_SPAN: usize = 400;
 
 pub fn draw(diagnostic: &Diagnostic) -> String {
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
-    let message = printable(diagnostic.message());
-    let help = diagnostic.help().map(printable);
+    let message = printable(&without_passwords(diagnostic.message()));
+    let help = diagnostic.help().map(|help| printable(&without_passwords(help)));
     let title = level.primary_title(&message).id(diagnostic.code());
     let mut group = annotate_snippets::Group::with_title(title);
     let excerpt = diagnostic.location().map(|at| (at, printable(at.file()), excerpt(at)));
@@ -43,7 +43,7 @@ pub fn draw(diagnostic: &Diagnostic) -> String {
 
 /// The span's lines, the span within them, and whether they start where their line does.
 fn excerpt(at: &Location) -> (String, std::ops::Range<usize>, bool) {
-    let text = at.text();
+    let text = without_secrets(at.text());
     let span = at.span();
     let shown = |c: char| {
         if is_unprintable(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c }

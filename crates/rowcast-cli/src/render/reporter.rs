@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use anstream::AutoStream;
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
-use rowcast::text::{printable, shorten};
+use rowcast::text::{printable, shorten, without_passwords};
 use rowcast::{Diagnostic, OnErrorCount, Reject};
 use rowcast_io::input::Input;
 use rowcast_io::{Origin, Tally};
@@ -135,6 +135,22 @@ impl Reporter {
         }
     }
 
+    /// Makes SIGHUP ask the work to stop too, unless it is ignored, as under `nohup`.
+    pub fn catch_hangups(&self) {
+        #[cfg(unix)]
+        {
+            use signal_hook::consts::SIGHUP;
+            let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+            let ignored = status.lines().find_map(|line| {
+                u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok()
+            });
+            if ignored.map_or(std::io::stderr().is_terminal(), |mask| mask >> (SIGHUP - 1) & 1 == 0)
+            {
+                _ = signal_hook::flag::register(SIGHUP, Arc::clone(&self.is_interrupted));
+            }
+        }
+    }
+
     /// Shows a bar on a terminal while an input is read.
     pub fn track(&mut self, input: &Input, bytes_read: &Arc<AtomicU64>) {
         self.untrack();
@@ -186,7 +202,14 @@ impl Reporter {
                 <= SHOWN_OF_A_KIND
     }
 
-    fn emit(&mut self, entry: &Entry<'_>, drawn: impl FnOnce() -> String) {
+    /// For people, any `diagnostic` is drawn in place of the entry.
+    fn emit(&mut self, entry: &Entry<'_>, diagnostic: Option<&Diagnostic>) {
+        let message = without_passwords(entry.message);
+        let file = entry.file.map(without_passwords);
+        let help = entry.help.map(without_passwords);
+        let entry =
+            &Entry { message: &message, file: file.as_deref(), help: help.as_deref(), ..*entry };
+        let drawn = || diagnostic.map_or_else(|| entry.to_text(), drawing::draw);
         if self.is_json && !self.is_rate_limited {
             return self.json(entry);
         }
@@ -240,7 +263,7 @@ impl Reporter {
             .sort_by_key(|diagnostic| diagnostics.len() as u64 > SHOWN && !diagnostic.is_error());
         self.shown = 0;
         for diagnostic in ordered {
-            self.emit(&Entry::of(diagnostic), || drawing::draw(diagnostic));
+            self.emit(&Entry::of(diagnostic), Some(diagnostic));
         }
         self.shown = 0;
         self.flush();
@@ -263,7 +286,7 @@ impl Reporter {
             help: error.help(),
             ..Entry::default()
         };
-        self.emit(&entry, || entry.to_text());
+        self.emit(&entry, None);
         self.flush();
     }
 
@@ -345,7 +368,7 @@ impl Reporter {
             ..Entry::default()
         };
         let entry = entry.at(origin);
-        self.emit(&entry, || entry.to_text());
+        self.emit(&entry, None);
     }
 
     pub fn warning(&mut self, warning: &Diagnostic, origin: Origin<'_>) {
@@ -355,7 +378,7 @@ impl Reporter {
                 || !self.warned.insert(format!("{:?}{warning}", warning.policy())));
         if !is_repeat {
             let entry = Entry::of(warning).at(origin);
-            self.emit(&entry, || entry.to_text());
+            self.emit(&entry, None);
         }
     }
 

@@ -10,19 +10,23 @@ const SECRET: &str = "bWFkZS11cC1zZWNyZXQ=";
 
 struct Mock {
     port: u16,
-    /// The head of each request, in lower case.
+    /// The head of each request that writes, in lower case.
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Mock {
-    /// Answers with these statuses in turn, and then with the last. 0 hangs up.
     fn answering(statuses: &'static [u16]) -> Self {
+        Self::with_code(statuses, "Nope")
+    }
+
+    /// Answers with these statuses in turn, and then with the last. 0 hangs up. It lets nothing be read.
+    fn with_code(statuses: &'static [u16], code: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = Arc::clone(&requests);
         std::thread::spawn(move || {
-            for (n, stream) in listener.incoming().enumerate() {
+            for stream in listener.incoming() {
                 let mut stream = BufReader::new(stream.unwrap());
                 let lines = stream
                     .by_ref()
@@ -34,9 +38,13 @@ impl Mock {
                     .lines()
                     .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 stream.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
-                seen.lock().unwrap().push(head);
-                let status = statuses[n.min(statuses.len() - 1)];
-                let body = format!("<Code>Nope</Code><Message>{SECRET}</Message>");
+                let mut status = 403;
+                if !head.starts_with("get ") {
+                    let mut seen = seen.lock().unwrap();
+                    status = statuses[seen.len().min(statuses.len() - 1)];
+                    seen.push(head);
+                }
+                let body = format!("<Code>{code}</Code><Message>{SECRET}</Message>");
                 if status != 0 {
                     let head = format!(
                         "HTTP/1.1 {status} X\r\nETag: \"1\"\r\nConnection: close\r\nContent-Length: {}",
@@ -143,7 +151,9 @@ fn each_cloud_gets_one_put_that_only_creates() {
 
 #[test]
 fn a_taken_name_gets_a_suffix_unless_our_own_put_may_have_taken_it() {
-    for (statuses, names) in [(&[412, 200][..], 2), (&[0, 412], 1), (&[503, 200], 1)] {
+    for (statuses, names) in
+        [(&[412, 200][..], 2), (&[0, 412], 1), (&[503, 200], 1), (&[409, 200], 1)]
+    {
         let mock = Mock::answering(statuses);
         assert_eq!(mock.run(&sandbox(), &amazon(), "run p.json in.jsonl --out s3://b").status, 0);
         let mut paths = mock.paths();
@@ -178,5 +188,23 @@ fn malformed_settings_are_errors() {
             "run p.json in.jsonl --out s3://b",
         );
         assert_eq!(ran.says("cannot use s3://b").status, 2);
+    }
+}
+
+#[test]
+fn azure_has_a_name_taken_only_if_it_says_so() {
+    for (statuses, code, status, puts) in [
+        (&[409, 201], "BlobAlreadyExists", 0, 2),
+        (&[412, 201], "ConditionNotMet", 0, 2),
+        (&[409, 201], "BlobImmutableDueToPolicy", 2, 1),
+        (&[412, 201], "LeaseIdMissing", 2, 1),
+    ] {
+        let mock = Mock::with_code(statuses, code);
+        let ran = mock.run(
+            &sandbox(),
+            &format!("AZURE_STORAGE_KEY={SECRET}"),
+            "run p.json in.jsonl --out az://b",
+        );
+        assert_eq!((ran.status, mock.paths().len()), (status, puts), "{ran:#?}");
     }
 }

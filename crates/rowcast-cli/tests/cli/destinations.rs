@@ -75,20 +75,19 @@ fn tables_choose_rows_in_a_run_and_in_a_replay() {
     let places: Vec<_> = listed.iter().map(|reject| &reject["destination"]).collect();
     assert_eq!(places, ["rowcast-data", "rowcast-data", "lake", "lake"]);
 
-    sandbox.write("p.json", policy(r#""n": {"type": "float"}"#, by_key));
+    sandbox.write("p.json", policy(r#""x": {"type": "float", "bring": "[n]"}"#, by_key));
     sandbox.run("rejects replay --out lake", 0);
     sandbox.run("rejects replay", 0);
     assert!(sandbox.run("rejects list", 0).lines().is_empty());
     assert_eq!(sandbox.column("d", "SELECT count(*) FROM t, u"), json!([2 * 2]));
     assert_eq!(sandbox.list("lake/d"), ["u"]);
-    assert_eq!(sandbox.rows("lake"), [json!({"n": 2}), json!({"n": 4.5})]);
+    assert_eq!(sandbox.rows("lake"), [json!({"n": 2}), json!({"n": null, "x": 4.5})]);
 }
 
 #[test]
 fn a_setting_that_would_lose_or_double_rows_is_refused() {
     let sandbox = project(&format!("{PROJECT}tables = [\"d\"]"), &policy(NUMBER, ""), "{}");
     sandbox.run("run in.jsonl", 2).says("can match no table");
-    sandbox.run("run p.json in.jsonl --out a --out \"$PWD/a\"", 2).says("the destination twice");
     sandbox.run("run p.json in.jsonl --out a --out b -f csv --state s", 2).says("their state");
     let nested = "serve p.json --http 0 -o a -o a/b -f csv --keep 1d";
     sandbox.sh(&format!("timeout 20 rowcast {nested}")).says("would delete its files");

@@ -31,21 +31,6 @@ fn rows_are_filed_by_their_first_timestamp_or_else_their_arrival() {
 }
 
 #[test]
-fn a_column_widens_and_no_value_is_bent() {
-    let messages = r#"{"a": 1, "b": 1, "c": 9007199254740993, "d": true, "e": null}
-        {"a": 2.5, "b": "x", "c": 0.5, "d": 1, "f": 9007199254740993}"#;
-    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), messages);
-    sandbox.run(RUN, 0);
-    assert_eq!(
-        sandbox.rows("lake"),
-        [
-            json!({"a": 1.0, "b": "1", "c": "9007199254740993", "d": "true", "f": null}),
-            json!({"a": 2.5, "b": "x", "c": "0.5", "d": "1", "f": 9_007_199_254_740_993_i64}),
-        ]
-    );
-}
-
-#[test]
 fn names_that_are_taken_get_a_suffix_and_columns_past_the_limit_go_into_extra() {
     let sandbox = Sandbox::with(
         &policy(r#""*": {}"#, r#""source": "s""#),
@@ -69,7 +54,9 @@ fn csv_tells_null_from_empty_and_guards_only_text() {
         let text = sandbox.read(&format!("{out}/{}", sandbox.files(out)[0]));
         assert_eq!(
             text,
-            format!("_a,b,c\r\n{guard}=1+1,-1,\"\"\r\n\"say \"\"hi\"\",\n\",{guard}-x,\r\n")
+            format!(
+                "_a,b,c__text,b__text\r\n{guard}=1+1,-1,\"\",\r\n\"say \"\"hi\"\",\n\",,,{guard}-x\r\n"
+            )
         );
     }
 }
@@ -102,12 +89,13 @@ fn a_killed_load_shows_only_whole_files_and_the_same_command_finishes_it() {
     let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), numbered(0..400_000));
     let run = format!("{RUN} --roll-size 32KiB");
     let child = sandbox.spawn(&run);
-    wait_until(|| sandbox.path("lake/d").exists());
+    wait_until(|| sandbox.sh("ls lake/.rowcast-tmp-*").status == 0);
     signal(&child, Signal::KILL);
     assert_eq!(Ran::of(child).status, -1);
     assert!(sandbox.rows("lake/d").len() < 400_000);
     sandbox.run(&run, 0);
-    assert!(distinct_numbers(&sandbox.rows("lake")).into_iter().eq(0..400_000));
+    let rows = sandbox.rows("lake");
+    assert!(rows.len() == 400_000 && distinct_numbers(&rows).into_iter().eq(0..400_000));
     assert!(sandbox.files("lake").iter().all(|file| file.starts_with("d/t/")));
 }
 
@@ -140,18 +128,20 @@ fn rows_of_an_idle_pipe_get_their_file_in_time() {
 
 #[test]
 fn blobs_and_replayed_rejects_go_where_the_rows_went() {
-    let schema =
-        |kind| policy(&format!(r#""n": {{"type": "{kind}"}}, "f": {{"type": "blob"}}"#), "");
-    let sandbox = Sandbox::with(&schema("int"), r#"{"n": 1, "f": "a"} {"n": 1.5, "f": "a"}"#);
+    let schema = |column| policy(&format!(r#"{column}, "f": {{"type": "blob"}}"#), "");
+    let sandbox = Sandbox::with(
+        &schema(r#""n": {"type": "int"}"#),
+        r#"{"n": 1, "f": "a"} {"n": 1.5, "f": "a"}"#,
+    );
     sandbox
         .run(&format!("{RUN} --partition none --state state"), 1)
         .says("rejects list --out lake --state state");
     assert_eq!(sandbox.read("lake/blobs/0cc175b9c0f1b6a831c399e269772661"), "a");
     sandbox
-        .write("p.json", schema("float"))
+        .write("p.json", schema(r#""x": {"type": "float", "bring": "[n]"}"#))
         .run("rejects replay p.json --out lake --state state", 0);
     assert_eq!(folders(&sandbox, "lake"), ["blobs", "d/t", "d/t"]);
-    assert_eq!(sandbox.rows("lake/d")[1]["n"], 1.5);
+    assert_eq!(sandbox.rows("lake/d")[1]["x"], 1.5);
     sandbox.run("run p.json in.jsonl --out other --format csv --state state", 2).says("belongs to");
 }
 

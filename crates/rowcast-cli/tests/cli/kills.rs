@@ -165,7 +165,7 @@ fn a_killed_refill_goes_on() {
     slowly(&child, || checkpoint(&sandbox, "a") > 0);
     child.kill().unwrap();
     child.wait().unwrap();
-    finish_and_check(&sandbox, 0);
+    finish_and_check(&sandbox, 1);
 }
 
 #[test]

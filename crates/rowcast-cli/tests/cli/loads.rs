@@ -29,19 +29,12 @@ fn a_renamed_copied_or_compressed_file_is_the_same_load() {
 }
 
 #[test]
-fn other_flags_and_pipes_are_other_loads() {
+fn a_pipe_is_never_a_known_load() {
     let sandbox = sandbox(numbered(0..1));
-    for arguments in [
-        "in.jsonl",
-        "in.jsonl --var a=1",
-        "in.jsonl --table t",
-        "< in.jsonl",
-        "< in.jsonl",
-        "<(cat in.jsonl)",
-    ] {
-        sandbox.run(&format!("run p.json {arguments}"), 0);
+    for input in ["in.jsonl", "< in.jsonl", "< in.jsonl", "<(cat in.jsonl)"] {
+        sandbox.run(&format!("run p.json {input}"), 0);
     }
-    assert_holds(&sandbox, [0; 6].into_iter());
+    assert_holds(&sandbox, [0; 4].into_iter());
 }
 
 #[test]

@@ -6,7 +6,10 @@
 mod blobs;
 mod buckets;
 mod cases;
+mod coverage;
 mod databases;
+#[cfg(target_os = "linux")]
+mod delivery;
 mod destinations;
 mod diagnostics;
 mod dialects;
@@ -18,15 +21,19 @@ mod hardships;
 mod infer;
 mod input;
 mod kills;
+mod kinds;
 #[cfg(target_os = "linux")]
 mod limits;
 mod loads;
 mod output;
+mod place;
 mod project;
 mod query;
 mod readers;
 mod registry;
 mod rejects;
+mod retention;
+mod secrets;
 #[cfg(target_os = "linux")]
 mod serve;
 mod service;

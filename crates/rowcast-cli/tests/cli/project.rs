@@ -219,7 +219,7 @@ fn a_project_with_no_settings_for_a_policy_makes_the_same_load() {
     sandbox.write("in.jsonl", "{\"n\": 1}\n{\"n\": \"x\"}\n");
     sandbox.run("run in.jsonl", 1);
     sandbox.run("run p.json in.jsonl --var a=b", 0).says("already loaded");
-    let flags = json!({"policies": ["p"], "dbms": null, "table": null, "vars": {"a": "b"}});
+    let flags = json!({"policies": ["p"], "dbms": null, "table": null, "vars": {}});
     assert_eq!(sandbox.run("rejects list", 0).lines()[0]["flags"], flags);
 }
 

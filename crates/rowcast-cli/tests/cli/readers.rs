@@ -24,7 +24,7 @@ fn typed() -> Sandbox {
     let schema = r#""at": {"type": "timestamp"}, "day": {"type": "date"}, "clock": {"type": "time"}, "n": {"type": "int"},
         "x": {"type": "float"}, "ok": {"type": "bool"}, "größe": {"type": "varchar"}, "*": {}"#;
     let messages = r#"
-        {"at": "2026-09-15T10:00:00.000001Z", "day": "1969-07-20", "clock": "23:59:59.5", "n": -9223372036854775808, "x": 0.1, "ok": true, "größe": "ä,\"\n", "2nd": 1, "mix": 1}
+        {"at": "2026-09-15T10:00:00.000001Z", "day": "1969-07-20", "clock": "23:59:59.5", "n": -9223372036854775808, "x": 0.1, "ok": true, "größe": "ä,\"\n", "2nd": 1, "mix": "1"}
         {"at": "2026-09-15T11:00:00Z", "day": null, "clock": null, "n": null, "x": null, "ok": null, "größe": "", "2nd": 2.5, "mix": "a"}"#;
     Sandbox::with(&policy(schema, ""), messages)
 }

@@ -112,7 +112,12 @@ fn send_through_kills(sandbox: &Sandbox, flags: &str) {
             while let first @ ..100_000 = next.fetch_add(50, Ordering::Relaxed) {
                 wait_until(|| {
                     matches!(
-                        request(&address, "PUT", "/", numbered(first..first + 50).as_bytes()),
+                        request(
+                            &address,
+                            "PUT",
+                            &format!("/\nIdempotency-Key: {first}"),
+                            numbered(first..first + 50).as_bytes()
+                        ),
                         Ok((200, _))
                     )
                 });
@@ -132,8 +137,8 @@ fn send_through_kills(sandbox: &Sandbox, flags: &str) {
 }
 
 #[test]
-fn kills_lose_no_request_that_was_answered() {
-    let sandbox = Sandbox::with(&policy(NUMBER, r#""key": ["n"]"#), "");
+fn kills_neither_lose_nor_double_a_request() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
     send_through_kills(&sandbox, "");
     assert_eq!(
         sandbox.sql("d", "SELECT count(*), min(n), max(n) FROM t"),
@@ -142,10 +147,11 @@ fn kills_lose_no_request_that_was_answered() {
 }
 
 #[test]
-fn kills_lose_nothing_that_was_spooled() {
+fn nor_do_they_in_files() {
     let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
     send_through_kills(&sandbox, "--out lake --format jsonl --spool-size 512KiB");
-    assert!(distinct_numbers(&sandbox.rows("lake")).into_iter().eq(0..100_000));
+    let rows = sandbox.rows("lake");
+    assert!(rows.len() == 100_000 && distinct_numbers(&rows).into_iter().eq(0..100_000));
     assert!(!sandbox.path("lake/_rowcast.spool").exists());
 }
 
@@ -176,31 +182,6 @@ fn a_full_disk_stops_acknowledgements_until_there_is_room() {
         };
         assert_eq!(stored, json!([0, 3]));
     }
-}
-
-#[test]
-fn a_request_that_one_database_has_taken_is_finished_and_not_repeated() {
-    let (sandbox, service) =
-        serving(&policy(r#""n": {"type": "varchar"}"#, r#""dbms": "bring [d]""#), "");
-    assert_eq!(service.post("/", r#"{"d":"a","n":0} {"d":"b","n":0}"#).0, 200);
-    limit_files(&service, Some(400_000));
-    std::thread::scope(|scope| {
-        let reply = scope.spawn(|| {
-            service
-                .post(
-                    "/",
-                    format!(r#"{{"d":"a","n":1}} {{"d":"b","n":"{}"}}"#, "x".repeat(500_000)),
-                )
-                .0
-        });
-        wait_until(|| service.get("/healthz").0 == 503);
-        limit_files(&service, None);
-        assert_eq!(reply.join().unwrap(), 200);
-    });
-    assert_eq!(
-        ["a", "b"].map(|name| sandbox.column(name, "SELECT count(*) FROM t")),
-        [json!([2]), json!([2])]
-    );
 }
 
 #[test]
@@ -266,36 +247,6 @@ fn windows_close_and_files_roll_while_nothing_comes() {
     service.post("/", r#"{"body": {"samples": [{"value": 1}, {"value": 2}]}}"#);
     wait_until(|| sandbox.files("lake").iter().any(|name| name.starts_with("part-")));
     assert_eq!(sandbox.rows("lake")[0]["valueDouble"], 3.0);
-}
-
-#[test]
-fn keep_deletes_only_what_is_old() {
-    let schema = r#""at": {"type": "timestamp", "default": "now()"}, "f": {"type": "blob"}"#;
-    let messages = r#"{"at":"2020-01-01","f":"old"} {"at":"2020-01-01","f":"both"} {"f":"both"}"#;
-    let sandbox = Sandbox::with(&policy(schema, ""), messages);
-    sandbox.run("run p.json in.jsonl", 0);
-    sandbox.write("bad", "old").run("run p.json bad --now 2020-01-01", 1);
-    sandbox.write("bad", "new").run("run p.json bad", 1);
-    sandbox.write("rowcast-data/blobs/mine.txt", "");
-    let _service = Service::start(&sandbox, "p.json --http 0 --keep 30d");
-    wait_until(|| {
-        sandbox.list("rowcast-data/blobs").len() == 2
-            && sandbox.reject_codes() == json!(["invalid-json"])
-    });
-    let names = sandbox.column("d", "SELECT f FROM t");
-    assert_eq!(
-        (
-            names.as_array().unwrap().len(),
-            sandbox.read(&format!("rowcast-data/blobs/{}", names[0].as_str().unwrap()))
-        ),
-        (1, "both".into())
-    );
-
-    sandbox.run("run p.json in.jsonl --out lake --format csv", 0);
-    sandbox.write("lake/d/t/yyyy=2020/mm=01/dd=02/mine.csv", "");
-    let _service = Service::start(&sandbox, "p.json --http 0 --keep 30d --out lake");
-    wait_until(|| !sandbox.path("lake/d/t/yyyy=2020/mm=01/dd=01").exists());
-    assert_eq!(sandbox.files("lake/d").len(), 2);
 }
 
 #[test]

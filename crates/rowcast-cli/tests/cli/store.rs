@@ -68,12 +68,23 @@ fn mixed_types_relax_a_column_in_place_and_change_no_value() {
         .run("run p.json more", 0);
     assert_eq!(
         sandbox.sql("d", COLUMNS),
-        json!([["a", "NUMERIC"], ["b", ""], ["c", ""], ["late", "BOOL"]])
+        json!([
+            ["a", "NUMERIC"],
+            ["b", "NUMERIC"],
+            ["c", "VARCHAR"],
+            ["b__text", "VARCHAR"],
+            ["c__number", "BIGINT"],
+            ["late", "BOOL"]
+        ])
     );
     let big = 9_007_199_254_740_993_i64;
     assert_eq!(
         sandbox.sql("d", "SELECT * FROM t"),
-        json!([[big, 1.5, "007", null], [0.5, "1e3", 7, null], [null, big, null, 1]])
+        json!([
+            [big, 1.5, "007", null, null, null],
+            [0.5, null, null, "1e3", 7, null],
+            [null, big, null, null, null, 1]
+        ])
     );
 
     sandbox
@@ -102,7 +113,7 @@ fn someone_elses_table_is_filled_but_never_relaxed() {
     assert_eq!(sandbox.sql("d", "SELECT * FROM t"), json!([[2, "mine"]]));
     sandbox.open("d").execute_batch("DROP TABLE t").unwrap();
     sandbox.run("run p.json in.jsonl", 0);
-    assert_eq!(sandbox.column("d", "SELECT n FROM t"), json!([1, "007"]));
+    assert_eq!(sandbox.sql("d", "SELECT n, n__text FROM t"), json!([[1, null], [null, "007"]]));
 }
 
 #[test]
@@ -166,10 +177,10 @@ fn a_newer_format_is_refused_by_name() {
         sandbox.run("run p.json in.jsonl", 0);
         sandbox
             .open(dbms)
-            .execute_batch("UPDATE _rowcast_meta SET value = 2 WHERE key = 'format'")
+            .execute_batch("UPDATE _rowcast_meta SET value = 3 WHERE key = 'format'")
             .unwrap();
         for command in ["run p.json in.jsonl", "query rowcast-data"] {
-            sandbox.run(command, 2).says(&format!("{dbms}.db: it has format version 2"));
+            sandbox.run(command, 2).says(&format!("{dbms}.db: it has format version 3"));
         }
     }
 }

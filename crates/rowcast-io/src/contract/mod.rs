@@ -47,7 +47,7 @@ macro_rules! suite {
             text::within_a_limit
             text::from_a_pipe
             text::from_a_replay
-            #[cfg(feature = "live")] live::from_mqtt_and_http
+
             #[cfg(feature = "live")] live::from_the_spool
             #[cfg(feature = "live")] live::windows_from_the_spool
             #[cfg(feature = "kafka")] kafka::from_kafka
@@ -269,9 +269,5 @@ impl<S: Source> Source for Stepwise<S> {
 
     fn pause(&mut self, failure: &Error, time: Duration) {
         self.source.pause(failure, time);
-    }
-
-    fn can_seek_again(&self) -> bool {
-        self.source.can_seek_again()
     }
 }

@@ -10,7 +10,9 @@ use crate::sink::Role;
 use crate::source::file::{FileSource, Reader};
 use crate::source::pipe::Pipe;
 use crate::source::replay::ReplaySource;
+use crate::source::spool::{Spool, SpoolReader};
 use crate::source::text::{Input, Reading};
+use crate::source::{Next, Source, Start};
 
 const BOTH: &[Sequel] = &[Sequel::Retry, Sequel::Restart];
 
@@ -55,22 +57,26 @@ pub(crate) fn within_a_limit<F: Fixture>() {
     });
 }
 
-/// A pipe cannot be read again, so a failure must end the job, with nothing stored twice.
+/// A pipe cannot be read again, so it goes through a spool.
 pub(crate) fn from_a_pipe<F: Fixture>() {
-    at_each_point::<F>(&ROWS, Role::Stream, &[Sequel::Retry], |trial| {
+    at_each_point::<F>(&ROWS, Role::Stream, BOTH, |trial| {
         let mut reader = reader(trial, trial.plan());
         reader.input.size = None;
-        let result = trial.disturbed(|driver| drive(driver, Pipe::tee(&reader, 1)?.remove(0)));
-        assert_eq!(result.is_err(), trial.has_failed.get());
-        if result.is_ok() {
-            return trial.check();
+        let open = || Spool::open(&trial.folder.join("spool"), 1, 1 << 20, |_| {}).unwrap();
+        let mut pipe = Pipe::new(&reader, None).unwrap();
+        loop {
+            match pipe.next().unwrap() {
+                // Each opening begins a segment, and so a chunk.
+                Next::Chunk(chunk) => _ = open().append(&chunk.messages, false).unwrap(),
+                Next::Idle => {}
+                _ => break,
+            }
         }
-        // The next job finishes what this one has committed.
-        trial.undisturbed(trial.plan(), |_| Ok(())).unwrap();
-        let mut unstored = ROWS.numbers.iter();
-        for number in trial.numbers() {
-            assert!(unstored.any(|next| *next == number), "{number} is stored twice");
-        }
+        trial.completes(|driver| {
+            let spool = open();
+            spool.close(None);
+            drive(driver, SpoolReader::new(&spool, 0, "test", Start::default()))
+        });
     });
 }
 

@@ -1,7 +1,7 @@
 //! How a source's chunks reach the driver: as they are, or mapped on worker threads and in order.
 
 use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 
 use rowcast::Session;
@@ -15,9 +15,11 @@ use crate::system::locked;
 /// The place of one result in the order of results.
 type Ticket = Receiver<Result<Next<Work>>>;
 
-/// The source, and the queue of tickets. Taking both under one lock keeps them in step.
-type Shared<'s> = Mutex<Option<(&'s mut dyn Source, SyncSender<Ticket>)>>;
+/// The source, the queue of tickets, and what the source is yet to hear. One lock keeps them in step.
+type Shared<'s> =
+    Mutex<Option<(&'s mut dyn Source, SyncSender<Ticket>, Receiver<Vec<(Stream, u64)>>)>>;
 
+#[expect(clippy::large_enum_variant, reason = "a chunk is moved once, and a box would cost more")]
 pub(super) enum Work {
     Unmapped(Chunk),
     Mapped(Box<Mapped>),
@@ -25,14 +27,14 @@ pub(super) enum Work {
 
 pub(super) enum Feed<'f> {
     Inline(&'f mut dyn Source, &'f mut Worker),
-    Parallel(Receiver<Ticket>),
+    Parallel(Receiver<Ticket>, Sender<Vec<(Stream, u64)>>),
 }
 
 impl Feed<'_> {
     pub fn next(&mut self) -> Result<Next<Work>> {
         match self {
             Self::Inline(source, _) => source.next()?.try_map(|chunk| Ok(Work::Unmapped(chunk))),
-            Self::Parallel(tickets) => {
+            Self::Parallel(tickets, _) => {
                 tickets.recv().and_then(|ticket| ticket.recv()).map_err(|_| Error::thread_died())?
             }
         }
@@ -42,7 +44,7 @@ impl Feed<'_> {
         match (work, self) {
             (Work::Mapped(mapped), _) => Ok(*mapped),
             (Work::Unmapped(chunk), Self::Inline(_, worker)) => worker.map(chunk),
-            (Work::Unmapped(_), Self::Parallel(_)) => Err(Error::bug("a chunk has no worker")),
+            (Work::Unmapped(_), Self::Parallel(..)) => Err(Error::bug("a chunk has no worker")),
         }
     }
 
@@ -55,8 +57,9 @@ impl Feed<'_> {
     }
 
     pub fn ack(&mut self, offsets: &[(Stream, u64)]) {
-        if let Self::Inline(source, _) = self {
-            source.ack(offsets);
+        match self {
+            Self::Inline(source, _) => source.ack(offsets),
+            Self::Parallel(_, acks) => _ = acks.send(offsets.to_vec()),
         }
     }
 }
@@ -68,14 +71,15 @@ pub(super) fn in_parallel<T>(
     consume: impl FnOnce(Feed<'_>) -> Result<T>,
 ) -> Result<T> {
     let (queue, tickets) = mpsc::sync_channel(workers.len() + 1);
-    let shared: &Shared<'_> = &Mutex::new(Some((source, queue)));
+    let (acks, unheard) = mpsc::channel();
+    let shared: &Shared<'_> = &Mutex::new(Some((source, queue, unheard)));
     // The workers end when the tickets are dropped, so those are moved in.
     thread::scope(move |scope| {
         for worker in workers {
             let thread = thread::Builder::new().spawn_scoped(scope, move || work(worker, shared));
             thread.map_err(Error::no_thread)?;
         }
-        consume(Feed::Parallel(tickets))
+        consume(Feed::Parallel(tickets, acks))
     })
 }
 
@@ -83,7 +87,8 @@ pub(super) fn in_parallel<T>(
 fn work(worker: &mut Worker, shared: &Shared<'_>) {
     loop {
         let mut guard = locked(shared);
-        let Some((source, queue)) = &mut *guard else { return };
+        let Some((source, queue, unheard)) = &mut *guard else { return };
+        unheard.try_iter().for_each(|offsets| source.ack(&offsets));
         let next = source.next();
         let (result, ticket) = mpsc::sync_channel(1);
         if queue.send(ticket).is_err() || !matches!(next, Ok(Next::Chunk(_) | Next::Idle)) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use rowcast::schema::Route;
-use rowcast::{Diagnostic, Plan, Position, Reject, Timestamp};
+use rowcast::{Diagnostic, Plan, Position, Reject, Row, Timestamp};
 
 use super::replay::Attempt;
-use crate::model::{Chunk, Frame, Message, Tally};
+use crate::model::{Chunk, Frame, Held, Message, TableName, Tally};
 use crate::sink::Batch;
 
 pub(super) struct Mapped {
@@ -42,7 +42,7 @@ pub(super) struct Unit {
 pub(super) enum Extent {
     /// The place of its frame among those of its message's text.
     Line(u32),
-    Other(Box<(Frame, Option<Window>)>),
+    Other(Box<(Frame, Option<Made>)>),
 }
 
 impl Unit {
@@ -53,14 +53,22 @@ impl Unit {
         }
     }
 
-    pub fn window(&self) -> Option<&Window> {
+    pub fn made(&self) -> Option<&Made> {
         if let Extent::Other(other) = &self.extent { other.1.as_ref() } else { None }
     }
 }
 
-pub(super) struct Window {
-    pub text: Vec<u8>,
-    pub received: Timestamp,
+/// A text that is no frame of its message.
+pub(super) enum Made {
+    Window {
+        text: Vec<u8>,
+        received: Timestamp,
+    },
+    /// The messages of a request that are no JSON, a line each, and how many they are.
+    Unreadable {
+        text: Vec<u8>,
+        count: u64,
+    },
 }
 
 pub(super) struct RowNote {
@@ -68,6 +76,13 @@ pub(super) struct RowNote {
     pub table: u32,
     pub position: Position,
     pub fate: Fate,
+}
+
+impl RowNote {
+    #[inline]
+    pub fn entry(&self) -> usize {
+        self.position.policy.map_or(0, |(entry, _)| entry as usize)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,10 +95,26 @@ pub(super) enum Fate {
 }
 
 pub(super) struct TableNote {
+    pub name: TableName,
+    /// What it holds of the chunk's file.
+    pub held: Option<Held>,
+    /// Of a file that is covered: whether any of its new rows has no key.
+    pub has_keyless_rows: bool,
     pub route: Arc<Route>,
     /// Whether it is one that the destination is for.
     pub is_selected: bool,
     pub new_rows: u64,
+}
+
+impl TableNote {
+    /// Whether it has a row from an earlier commit. The row's message ends at `mark` in its file.
+    #[inline(never)]
+    pub fn holds(&mut self, row: &Row<'_>, mark: u64) -> bool {
+        let entry = row.position().policy.map_or(0, |(entry, _)| entry as usize);
+        let is_held = self.held.as_ref().is_some_and(|held| mark <= held.floor(entry));
+        self.has_keyless_rows |= !is_held && row.layout().key.is_none();
+        is_held
+    }
 }
 
 impl Log {
@@ -94,10 +125,6 @@ impl Log {
         of_unit.filter(|row| row.fate != Fate::Refused)
     }
 
-    pub fn route(&self, row: &RowNote) -> &Route {
-        &self.tables[row.table as usize].route
-    }
-
     pub fn plan(&self, unit: u32) -> &Plan {
         &self.plans[self.units[unit as usize].message as usize]
     }
@@ -106,9 +133,9 @@ impl Log {
         &chunk.messages[self.units[unit as usize].message as usize]
     }
 
-    /// The offset in its stream at which a unit ends.
-    pub fn end(&self, chunk: &Chunk, unit: u32) -> u64 {
-        self.message(chunk, unit).end_of(self.units[unit as usize].frame(chunk))
+    /// The mark in its file at which a unit ends.
+    pub fn mark(&self, chunk: &Chunk, unit: u32) -> u64 {
+        self.message(chunk, unit).mark_of(self.units[unit as usize].frame(chunk))
     }
 
     /// Turns a row of the batch into a reject.
@@ -118,6 +145,6 @@ impl Log {
         row.fate = Fate::Refused;
         table.new_rows -= 1;
         self.tally.rows -= 1;
-        self.rejects.push((row.unit, reject.of_row(row.position, &table.route.dbms)));
+        self.rejects.push((row.unit, reject.of_row(row.position, &table.route)));
     }
 }

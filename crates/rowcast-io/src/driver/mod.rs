@@ -4,9 +4,11 @@
 //! source seeks to what the sink then has.
 
 mod feed;
+mod holdings;
 mod limits;
 mod mapped;
 mod observer;
+mod output;
 mod policies;
 mod progress;
 mod pump;
@@ -14,6 +16,7 @@ mod refill;
 mod rejects;
 mod replay;
 mod retry;
+mod trial;
 mod worker;
 mod writer;
 
@@ -23,7 +26,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use rowcast::decode::Decoder;
+
 use rowcast::{Findings, Reject};
 
 pub(crate) use limits::Limits;
@@ -48,8 +51,8 @@ use writer::Writer;
 pub(crate) struct Options {
     /// A service may put others in at any time.
     pub policies: Arc<Mutex<Arc<Policies>>>,
-    /// Whose loads it continues.
-    pub identity: String,
+    /// That of the sink's files, if it writes any.
+    pub file_format: String,
     pub threads: usize,
     /// With `None`, blobs are dropped.
     pub blobs: Option<Blobs>,
@@ -69,7 +72,7 @@ impl Options {
     /// One thread, with no limit and no patience.
     pub fn new(policies: Policies) -> Self {
         Self {
-            identity: policies.plan.identity().to_owned(),
+            file_format: String::new(),
             policies: Arc::new(Mutex::new(Arc::new(policies))),
             threads: 1,
             blobs: None,
@@ -148,7 +151,7 @@ impl<'s> Driver<'s> {
     }
 
     fn reopen(&mut self) -> Result<Writer<'s>> {
-        let Options { lends, is_stopping, identity, limits, .. } = &self.options;
+        let Options { lends, is_stopping, file_format, tables, limits, .. } = &self.options;
         while lends.as_deref().is_some_and(lock::is_asked_for)
             && !is_stopping.load(Ordering::Relaxed)
         {
@@ -159,9 +162,9 @@ impl<'s> Driver<'s> {
             self.policies = newest;
             self.workers.clear();
         }
-        let ledger = Ledger::new(identity.clone(), self.started_loads.clone());
-        let decoder = Decoder::new(self.policies.plan.input_kind());
-        let mut writer = Writer::new((self.open)()?, ledger, *limits, decoder)?;
+        let ledger = Ledger::new(file_format.clone(), tables.clone(), self.started_loads.clone());
+
+        let mut writer = Writer::new((self.open)()?, ledger, *limits, &self.policies.plan)?;
         for worker in &mut self.workers {
             worker.use_encoder(writer.sink.encoder());
         }
@@ -196,8 +199,9 @@ impl<'s> Driver<'s> {
             };
             self.roll_back();
             let Some(error) = failure else { continue };
-            let can_repeat = source.can_seek_again() && !run.carries_over;
-            let Some(wait) = can_repeat.then(|| run.retry.after(&error, observer)).flatten() else {
+            let Some(wait) =
+                (!run.carries_over).then(|| run.retry.after(&error, observer)).flatten()
+            else {
                 return Err(error);
             };
             let until = Instant::now() + wait;
@@ -218,7 +222,13 @@ impl<'s> Driver<'s> {
             return Err(Error::bug("the sink is not open"));
         };
         writer.sink.publish(totals)?;
-        let start = source.seek(writer)?;
+        let mut start = source.seek(writer)?;
+        if start.is_trial {
+            if !trial::run(source, &start, writer, policies, options)? {
+                return Ok(Some(Ending::Stopped));
+            }
+            start = source.seek(writer)?;
+        }
         writer.restore(&mut workers[0].session, &start)?;
         let is_parallel = start.is_parallel && !workers[0].session.is_ordered();
         while is_parallel && workers.len() < options.threads {
@@ -280,6 +290,13 @@ impl<'s> Driver<'s> {
     pub fn end_run(&mut self) -> Result<()> {
         self.parts()?.0.end_run();
         self.commit()
+    }
+
+    /// The rows and rejects so far, committed or not.
+    pub fn outcomes_written(&self) -> u64 {
+        self.totals.rows
+            + self.totals.rejected()
+            + self.writer.as_ref().map_or(0, Writer::uncommitted_outcomes)
     }
 
     /// What the plan's columns have found in all that was mapped.

@@ -11,9 +11,7 @@ use super::feed::{Feed, Work};
 use super::retry::Retry;
 use super::writer::{Committed, Writer};
 use super::{Ending, Observer, Options, Policies, rejects};
-use crate::model::{
-    Chunk, Content, Error, ErrorKind, Floor, Message, Position, Result, Stream, Tally,
-};
+use crate::model::{Chunk, Content, ErrorKind, Floor, Message, Position, Result, Stream, Tally};
 use crate::sink::Backlog;
 use crate::source::{Next, Start};
 use crate::system::{TICK, ago, lock, locked, now};
@@ -56,9 +54,8 @@ impl Pump<'_, '_, '_> {
     /// `None` if the sink is to be opened again, and the source to seek.
     pub fn run(&mut self, mut feed: Feed<'_>) -> Result<Option<Ending>> {
         let feed = &mut feed;
-        if let Some(load) = self.start.reset_load {
-            self.writer.reset_load(load)?;
-            self.commit(feed)?;
+        if self.start.is_live {
+            self.drop_rejects(feed)?;
         }
         self.repeat_tick(feed)?;
         let mut last_expiry = Instant::now();
@@ -81,10 +78,8 @@ impl Pump<'_, '_, '_> {
             {
                 return self.hand_over(&newest, feed).map(|()| None);
             }
-            if let Some(keep) = self.options.keep
-                && has_passed(EXPIRY_INTERVAL, &mut last_expiry)
-            {
-                self.writer.expire_rejects(ago(keep).into())?;
+            if self.start.is_live && has_passed(EXPIRY_INTERVAL, &mut last_expiry) {
+                self.drop_rejects(feed)?;
             }
             match work {
                 Some(work) => self.store(work, feed)?,
@@ -92,10 +87,19 @@ impl Pump<'_, '_, '_> {
             }
         };
         self.save_memory(feed)?;
-        if self.start.is_live || self.writer.traits.is_shared {
+        if self.start.is_live || self.start.commits_at_end || self.writer.traits.is_shared {
             self.commit(feed)?;
         }
         ending.map(Some)
+    }
+
+    fn drop_rejects(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        let dropped = self.writer.drop_rejects(self.options.keep.map(|keep| ago(keep).into()))?;
+        if !dropped.rejects_dropped.is_empty() {
+            self.commit(feed)?;
+            self.run.observer.progress(&dropped);
+        }
+        Ok(())
     }
 
     fn store(&mut self, work: Work, feed: &mut Feed<'_>) -> Result<()> {
@@ -178,7 +182,7 @@ impl Pump<'_, '_, '_> {
 
     fn acknowledge(&mut self, committed: Option<Committed>, feed: &mut Feed<'_>) -> Result<()> {
         let Some(committed) = committed else { return Ok(()) };
-        self.writer.sink.publish(self.totals).map_err(Error::of_commit)?;
+        self.writer.sink.publish(self.totals)?;
         self.run.retry.passed(true, self.run.observer);
         feed.ack(&committed.offsets);
         Ok(())
@@ -200,7 +204,7 @@ impl Pump<'_, '_, '_> {
 
     /// Where databases commit one by one, a tick needs a position of its own. It is committed alone.
     fn clock(&self) -> Option<Stream> {
-        let is_needed = self.start.is_live && self.writer.progress.commits_databases_apart();
+        let is_needed = self.start.follows_clock && self.writer.progress.commits_databases_apart();
         Some(Stream::Clock(self.start.stream.as_deref().filter(|_| is_needed)?.into()))
     }
 
@@ -210,10 +214,14 @@ impl Pump<'_, '_, '_> {
         floor: Option<Arc<Floor>>,
         feed: &mut Feed<'_>,
     ) -> Result<()> {
+        let needs_commit = self.clock().is_some();
+        if needs_commit {
+            self.commit(feed)?;
+        }
         let offset = time.as_micros() as u64;
         let tick = Message::new(&rejects::WINDOW.into(), Content::Tick, Bytes::new(), time);
         let position = Position::Offsets(Vec::from_iter(self.clock().map(|clock| (clock, offset))));
-        let chunk = Chunk { position, ..Message { offset, floor, ..tick }.into() };
+        let chunk = Chunk { position, needs_commit, ..Message { offset, floor, ..tick }.into() };
         self.store(Work::Unmapped(chunk), feed)
     }
 
@@ -224,7 +232,9 @@ impl Pump<'_, '_, '_> {
         };
         let Writer { sink, progress, .. } = self.writer;
         let stored = sink.catalog().map_or(Ok(None), |catalog| progress.offset(catalog, &clock))?;
-        let Some(floor) = progress.floor(&clock, stored) else { return Ok(()) };
+        let Some(floor) = progress.floor(&clock, stored.unwrap_or(0)..=u64::MAX) else {
+            return Ok(());
+        };
         self.tick(Timestamp::from_micros(floor.highest() as i64), Some(floor), feed)
     }
 }

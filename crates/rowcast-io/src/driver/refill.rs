@@ -1,92 +1,165 @@
-//! Squares a part of a file that is read again with the rejects that it gave before.
+//! Squares a part of a file that is mapped again with the rejects that it gave before.
+//!
+//! An outcome is owed if no earlier load has dealt with it. A reject that is not owed is dropped, and a
+//! stored failure goes when an outcome that is owed takes its place.
 
-use foldhash::{HashMap, HashSet};
-use rowcast::{Plan, Position, Reject};
+use foldhash::HashMap;
+use rowcast::{Code, Plan, Position, Reject};
 
 use super::mapped::{Fate, Log};
-use super::progress::Progress;
-use crate::model::{Chunk, Failure, Result, Scope, StoredReject, row_name};
+use crate::model::{Chunk, Coverage, Failure, Result, StoredReject, TableName};
 use crate::sink::catalog::Catalog;
-use crate::sink::names::database_name;
 
-/// A stored reject, with the scopes of those of its failures that still hold.
-struct Pending {
-    stored: StoredReject,
-    scopes: HashSet<Scope>,
+/// A row or a reject.
+struct Outcome {
+    position: Position,
+    table: Option<TableName>,
+    is_owed: bool,
+    /// Its place among the log's rows, or else among its rejects.
+    place: std::result::Result<usize, usize>,
 }
 
-impl Pending {
-    fn covers(&self, position: Position, plan: &Plan) -> bool {
-        let Some((entry, _)) = position.policy else { return true };
-        self.stored.policy.as_deref().is_none_or(|key| key == plan.entry_key(entry))
-            && Failure::scopes(position).iter().any(|scope| self.scopes.contains(scope))
-    }
+struct Judge<'j> {
+    coverage: &'j Coverage,
+    plan: Plan,
+    table_name: fn(&str, &str) -> TableName,
 }
 
-/// Leaves in the log only the rejects that are new, or whose rows were lost with a deleted database.
-/// A stored reject loses each failure whose row the refill has stored: it gives the id of each such
-/// reject, and what is left of it.
-pub(super) fn reconcile(
-    load: &str,
-    chunk: &Chunk,
-    log: &mut Log,
-    catalog: &mut dyn Catalog,
-    progress: &mut Progress,
-) -> Result<Vec<(i64, Option<StoredReject>)>> {
-    let Some(message) = chunk.messages.first() else { return Ok(Vec::new()) };
-    let Some(floor) = message.floor.as_deref().filter(|floor| message.offset < floor.catalog)
-    else {
-        return Ok(Vec::new());
-    };
-    let plan = &log.plans[0];
-    let is_refilled = |dbms: &str| floor.refilling.contains(&*database_name(dbms));
-    let span = (message.offset, floor.catalog.min(message.offset + message.size() as u64));
-    let mut pending = HashMap::<u64, Vec<Pending>>::default();
-    // Whether a replay's row is gone, by its message's end and its name.
-    let mut replays = HashMap::default();
-    if !floor.refilling.is_empty() {
-        for stored in catalog.rejects_of(load, span)? {
-            let scopes = stored.failures.iter().map(Failure::scope).collect();
-            pending.entry(stored.offset).or_default().push(Pending { stored, scopes });
-        }
-        for row in catalog.replay_log().map_or(Ok(Vec::new()), |log| log.rows_of(load, span))? {
-            let is_gone = floor.refilling.contains(&row.database);
-            // A failure of a whole message stands for any row of it.
-            *replays.entry((row.offset, None)).or_default() |= is_gone;
-            replays.insert((row.offset, Some(row.name)), is_gone);
-        }
+fn entry_of(position: Position) -> Option<usize> {
+    position.policy.map(|(entry, _)| entry as usize)
+}
+
+impl Judge<'_> {
+    fn is_held(&self, table: &TableName, entry: usize, mark: u64) -> bool {
+        self.coverage.of(table).is_some_and(|held| mark <= held.earlier[entry])
     }
 
-    let was_lost = |end: u64, reject: &Reject| {
-        let position = reject.position();
-        let replayed = replays.get(&(end, position.row.map(|_| row_name(position, plan))));
-        let is_kept = pending.get(&end).into_iter().flatten().any(|one| one.covers(position, plan));
-        !is_kept && replayed.copied().unwrap_or_else(|| reject.dbms().is_some_and(is_refilled))
-    };
-    log.rejects.retain(|(unit, reject)| {
-        let frame = log.units[*unit as usize].frame(chunk);
-        let end = message.end_of(frame);
-        frame.is_unfinished || end > floor.catalog || was_lost(end, reject)
-    });
-
-    for row in log.rows.iter().filter(|row| row.fate != Fate::Refused) {
-        let dbms = &log.route(row).dbms;
-        let of_message = pending.get_mut(&log.end(chunk, row.unit)).filter(|_| is_refilled(dbms));
-        for one in of_message.into_iter().flatten().filter(|one| one.covers(row.position, plan)) {
-            // A wider failure stays, and its replay passes over the marked row.
-            if !one.scopes.remove(&(Some(row.position.element), row.position.row)) {
-                let mark = one.stored.mark(row.position, plan);
-                progress.database(&database_name(dbms)).marks.push(mark);
+    fn owes_reject(&self, position: Position, table: Option<&TableName>, mark: u64) -> bool {
+        let coverage = self.coverage;
+        let Some(entry) = entry_of(position) else { return mark > coverage.read };
+        let is_new = mark > coverage.mapped[entry];
+        match table {
+            Some(table) if coverage.of(table).is_some_and(|held| mark <= held.replayed) => false,
+            Some(table) => is_new || !self.is_held(table, entry, mark),
+            None => {
+                let holds_any = coverage.tables.values().any(|held| mark <= held.earlier[entry]);
+                is_new || coverage.may_fail_anew || !holds_any
             }
         }
     }
-    let mut changed = Vec::new();
-    for Pending { mut stored, scopes } in pending.into_values().flatten() {
-        if scopes.len() < stored.failures.len() {
-            stored.failures.retain(|failure| scopes.contains(&failure.scope()));
-            stored.is_partly_stored = true;
-            changed.push((stored.id, Some(stored).filter(|left| !left.failures.is_empty())));
+
+    /// Whether an outcome is the row that a stored failure stands for, or one of those rows.
+    fn answers(&self, outcome: &Outcome, stored: &StoredReject, failure: &Failure) -> bool {
+        let key = entry_of(outcome.position).map(|entry| self.plan.entry_key(entry as u32));
+        let is_same_policy = stored.policy.is_none() || stored.policy.as_deref() == key;
+        let is_renamed =
+            || self.plan.signatures().iter().all(|one| Some(&one.key) != stored.policy.as_ref());
+        let table = failure.route.as_ref().map(|(dbms, table)| (self.table_name)(dbms, table));
+        Failure::scopes(outcome.position).contains(&failure.scope())
+            && match &table {
+                Some(_) if table == outcome.table => is_same_policy || is_renamed(),
+                Some(other) => is_same_policy && self.coverage.of(other).is_none(),
+                None => is_same_policy,
+            }
+    }
+}
+
+/// Leaves in the log only the rejects that are owed. Gives the id of each stored reject that has lost a
+/// failure, and what is left of it.
+pub(super) fn reconcile(
+    chunk: &Chunk,
+    log: &mut Log,
+    catalog: &mut dyn Catalog,
+    table_name: fn(&str, &str) -> TableName,
+) -> Result<Vec<(i64, Option<StoredReject>)>> {
+    let Some((coverage, message)) = chunk.coverage.as_deref().zip(chunk.messages.first()) else {
+        return Ok(Vec::new());
+    };
+    let judge = Judge { coverage, plan: log.plans[0].clone(), table_name };
+    let mut outcomes = HashMap::<u64, Vec<Outcome>>::default();
+    let mut is_owed = Vec::new();
+    for (place, (unit, reject)) in log.rejects.iter().enumerate() {
+        let mark = log.mark(chunk, *unit);
+        let position = reject.position();
+        let table = reject.route().map(|route| table_name(&route.dbms, &route.table));
+        let is_unfinished = log.units[*unit as usize].frame(chunk).is_unfinished;
+        is_owed.push(is_unfinished || judge.owes_reject(position, table.as_ref(), mark));
+        outcomes.entry(mark / 2).or_default().push(Outcome {
+            position,
+            table,
+            is_owed: is_owed[place],
+            place: Err(place),
+        });
+    }
+
+    let mut stored = Vec::new();
+    // The rejects of the windows that close at the end have the offset of the last message.
+    let span = (
+        message.offset - u64::from(message.bytes.is_empty() && message.offset > 0),
+        message.offset + message.size() as u64,
+    );
+    for load in coverage.loads.iter().filter(|_| 2 * span.0 < coverage.read) {
+        stored.extend(
+            catalog.rejects_of(load, span)?.into_iter().filter(|stored| !stored.is_unfinished),
+        );
+    }
+    for stored in &stored {
+        outcomes.entry(stored.offset).or_default();
+    }
+    for (place, row) in log
+        .rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| !stored.is_empty() && row.fate != Fate::Refused)
+    {
+        let mark = log.mark(chunk, row.unit);
+        if let Some(of_message) = outcomes.get_mut(&(mark / 2)) {
+            let table = log.tables[row.table as usize].name.clone();
+            let is_owed = !judge.is_held(&table, row.entry(), mark);
+            of_message.push(Outcome {
+                position: row.position,
+                table: Some(table),
+                is_owed,
+                place: Ok(place),
+            });
         }
+    }
+
+    let mut changed = Vec::new();
+    let mut unstored = Vec::new();
+    for mut stored in stored {
+        let of_message = &outcomes[&stored.offset];
+        let mut failures = std::mem::take(&mut stored.failures);
+        let count = failures.len();
+        failures.retain(|failure| {
+            let answers =
+                of_message.iter().filter(|outcome| judge.answers(outcome, &stored, failure));
+            let stays = answers.clone().all(|outcome| !outcome.is_owed);
+            // The other rows that it stood for are still not stored, and each becomes a reject.
+            for outcome in answers.filter(|outcome| !stays && !outcome.is_owed) {
+                match outcome.place {
+                    Ok(row) => unstored.push(row),
+                    Err(reject) => is_owed[reject] = true,
+                }
+            }
+            stays
+        });
+        if failures.len() < count {
+            let left = StoredReject { failures, is_partly_stored: true, ..stored };
+            changed.push((left.id, Some(left).filter(|left| !left.failures.is_empty())));
+        }
+    }
+    let mut is_owed = is_owed.into_iter();
+    log.rejects.retain(|_| is_owed.next().unwrap_or(true));
+    unstored.sort_unstable();
+    unstored.dedup();
+    for place in unstored {
+        let row = &mut log.rows[place];
+        row.fate = Fate::Refused;
+        let message = "this row failed when its file was first loaded, and its table has the file's other rows";
+        let reject = Reject::new(Code::RefusedRow, message, "replay the rejects");
+        log.rejects
+            .push((row.unit, reject.of_row(row.position, &log.tables[row.table as usize].route)));
     }
     Ok(changed)
 }

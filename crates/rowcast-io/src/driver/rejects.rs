@@ -5,10 +5,12 @@ use std::sync::Arc;
 use rowcast::decode::{Decoder, Document, Format};
 use rowcast::{Diagnostic, Reject};
 
-use super::mapped::{Fate, Log};
+use super::mapped::{Fate, Log, Made};
 use super::progress::Progress;
 use super::{Observer, refill, replay};
-use crate::model::{Chunk, Content, Frame, Origin, Position, Result, StoredReject};
+use crate::model::{
+    Chunk, Content, Frame, FrameKind, Origin, Position, Result, StoredReject, TableName,
+};
 use crate::sink::catalog::Catalog;
 use crate::system::locked;
 
@@ -77,6 +79,7 @@ pub(super) fn keep(
     mut catalog: Option<&mut dyn Catalog>,
     progress: &mut Progress,
     decoder: &mut Decoder,
+    table_name: fn(&str, &str) -> TableName,
 ) -> Result<Notices> {
     let load = match &chunk.position {
         Position::File(position) => Some(progress.ledger.loads[position.load].id.clone()),
@@ -84,10 +87,10 @@ pub(super) fn keep(
     };
     let mut replaced = chunk.settled.clone();
     let mut new = Vec::new();
-    log.rejects.sort_by_key(|(unit, _)| *unit);
-    if let Some((load, catalog)) = load.as_ref().zip(catalog.as_mut()) {
-        replaced.extend(refill::reconcile(load, chunk, log, *catalog, progress)?);
+    if let Some(catalog) = &mut catalog {
+        replaced.extend(refill::reconcile(chunk, log, *catalog, table_name)?);
     }
+    log.rejects.sort_by_key(|(unit, _)| *unit);
     let mut notices = Notices::default();
     for (unit, warning) in std::mem::take(&mut log.warnings) {
         let frame = log.units[unit as usize].frame(chunk);
@@ -108,7 +111,11 @@ pub(super) fn keep(
             notices.rejects.push((reject.clone(), location));
         }
         if let Some(reply) = &message.reply {
-            locked(reply).rejects.extend(rejects.clone().cloned());
+            let mut receipt = locked(reply);
+            receipt.rejects.extend(rejects.clone().cloned());
+            if let Some(Made::Unreadable { count, .. }) = log.units[unit as usize].made() {
+                receipt.unreadable = *count;
+            }
         }
         if catalog.is_some() && !matches!(message.content, Content::Replayed(_)) {
             whole.load.clone_from(&load);
@@ -131,8 +138,8 @@ pub(super) fn keep(
         log.tally.count(reject);
     }
     let Some(catalog) = catalog else { return Ok(notices) };
-    let (mended, failing) = replay::settle(chunk, log, catalog, progress)?;
-    progress.has_catalog_changes |= !new.is_empty();
+    let (mended, failing) = replay::settle(chunk, log, progress);
+
     for id in replaced.iter().map(|(id, _)| *id).chain(mended) {
         catalog.delete_reject(id)?;
     }
@@ -171,11 +178,20 @@ fn whole_message(
         is_replayable,
         payload: document.text.to_vec(),
     };
-    if let Some(window) = log.units[unit as usize].window() {
-        let context = rowcast::Context::at(window.received);
-        return (record(Document { text: &window.text, context }, true), false);
-    }
     let context = message.context();
+    match log.units[unit as usize].made() {
+        Some(Made::Window { text, received }) => {
+            return (
+                record(Document { text, context: rowcast::Context::at(*received) }, true),
+                false,
+            );
+        }
+        Some(Made::Unreadable { text, .. }) => {
+            let is_whole = !matches!(frame.kind, FrameKind::Fault(_));
+            return (record(Document { text, context }, is_whole), true);
+        }
+        None => {}
+    }
     let payload = match message.payload(frame, plan.input_kind()) {
         Ok(payload) => payload,
         Err((_, text)) => return (record(Document { text, context }, false), true),

@@ -5,11 +5,7 @@ use rowcast::{Outcomes, Position, Reject, Row};
 
 use super::mapped::{Fate, Log};
 use super::progress::Progress;
-use crate::model::{
-    Chunk, Content, Failure, Replayed, Result, Scope, Stay, StoredReject, row_name,
-};
-use crate::sink::catalog::{Catalog, ReplayedRow};
-use crate::sink::names::database_name;
+use crate::model::{Chunk, Content, Failure, Replayed, Scope, Stay, StoredReject};
 
 type Outcome<'a> = std::result::Result<Row<'a>, Reject>;
 
@@ -139,9 +135,8 @@ fn missing_policies(
 pub(super) fn settle(
     chunk: &Chunk,
     log: &mut Log,
-    catalog: &mut dyn Catalog,
     progress: &mut Progress,
-) -> Result<(Vec<i64>, Vec<StoredReject>)> {
+) -> (Vec<i64>, Vec<StoredReject>) {
     let mut mapped = Vec::new();
     let mut successors = Vec::new();
     for (unit, attempt) in std::mem::take(&mut log.replays) {
@@ -150,7 +145,7 @@ pub(super) fn settle(
         let mut stay = attempt.obstacle.clone();
         if stay.is_none() {
             if progress.commits_databases_apart() {
-                mark_rows(replayed, log, unit, catalog, progress)?;
+                mark_rows(replayed, log, unit, progress);
             }
             let stored = &replayed.stored;
             let base = StoredReject {
@@ -172,30 +167,18 @@ pub(super) fn settle(
             None => log.tally.mended += 1,
         }
     }
-    Ok((mapped, successors))
+    (mapped, successors)
 }
 
-/// A database commits a mark with each replayed row, since the reject goes only with the catalog's
-/// commit. The catalog logs where the row went, so that deleting that database is noticed.
+/// A database commits a mark with each replayed row, since the reject goes only with the catalog's commit.
 fn mark_rows(
     Replayed { stored, plan, .. }: &Replayed,
     log: &Log,
     unit: u32,
-    catalog: &mut dyn Catalog,
     progress: &mut Progress,
-) -> Result<()> {
-    for row in log.stored_rows(unit) {
-        let database = database_name(&log.route(row).dbms).into_owned();
-        let commit = progress.database(&database);
-        if row.fate == Fate::New {
-            commit.marks.push(stored.mark(row.position, plan));
-        }
-        if let Some((load, replays)) = stored.load.as_ref().zip(catalog.replay_log()) {
-            let name = row_name(row.position, plan);
-            let identity =
-                replays.add(load, &ReplayedRow { database, offset: stored.offset, name })?;
-            commit.replayed_loads.insert((load.clone(), identity));
-        }
+) {
+    for row in log.stored_rows(unit).filter(|row| row.fate == Fate::New) {
+        let (database, _) = &log.tables[row.table as usize].name;
+        progress.database(database).marks.push(stored.mark(row.position, plan));
     }
-    Ok(())
 }

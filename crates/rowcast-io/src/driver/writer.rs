@@ -1,17 +1,22 @@
 //! An open sink with its transaction: the one place that writes and commits.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashSet;
 use rowcast::decode::Decoder;
-use rowcast::{Code, Reject, Session, Timestamp};
+use rowcast::{Code, Plan, Reject, Session};
 
+use super::holdings::Holdings;
 use super::limits::{Limits, Tables};
 use super::mapped::{Fate, Log, Mapped};
 use super::progress::Progress;
 use super::rejects::{self, Notices};
-use crate::model::{Error, Ledger, RejectFilter, Result, StoredReject, Stream, Tally};
+use crate::model::{
+    Error, Floor, Holding, Ledger, Position, RejectFilter, Result, Sample, StoredReject, Stream,
+    Tally,
+};
 use crate::sink::catalog::Catalog;
 use crate::sink::{Refusal, Sink, Traits};
 use crate::source::{Recovery, Start};
@@ -21,6 +26,8 @@ pub(super) struct Writer<'s> {
     pub traits: Traits,
     pub progress: Progress,
     tables: Tables,
+    holdings: Holdings,
+    plan: Plan,
     decoder: Decoder,
     /// Whose windows the session has.
     stream: Option<String>,
@@ -44,7 +51,7 @@ impl<'s> Writer<'s> {
         mut sink: Box<dyn Sink + 's>,
         ledger: Ledger,
         limits: Limits,
-        decoder: Decoder,
+        plan: &Plan,
     ) -> Result<Self> {
         let recovered = sink.recover()?;
         Ok(Self {
@@ -52,7 +59,9 @@ impl<'s> Writer<'s> {
             sink,
             progress: Progress::new(ledger, recovered.databases),
             tables: Tables::new(limits, recovered.tables),
-            decoder,
+            holdings: Holdings::default(),
+            plan: plan.clone(),
+            decoder: Decoder::new(plan.input_kind()),
             stream: None,
             uncommitted: Tally::default(),
             dirty_since: None,
@@ -103,22 +112,10 @@ impl<'s> Writer<'s> {
         for (part, value) in session.take_changes() {
             if let Some(key) = self.memory_key(part) {
                 self.catalog()?.set_value(&key, value.as_deref())?;
-                self.progress.has_catalog_changes = true;
+
                 self.note_change();
             }
         }
-        Ok(())
-    }
-
-    /// Drops a load's rejects. Until that is committed, no database may hold the load again.
-    pub fn reset_load(&mut self, index: usize) -> Result<()> {
-        let load = &mut self.progress.ledger.loads[index];
-        load.record.is_finished = false;
-        if let Some(log) = self.sink.catalog().and_then(Catalog::replay_log) {
-            log.forget_load(&load.id)?;
-        }
-        self.progress.change_loads([index]);
-        self.note_change();
         Ok(())
     }
 
@@ -131,19 +128,34 @@ impl<'s> Writer<'s> {
         }
     }
 
-    pub fn expire_rejects(&mut self, cutoff: Timestamp) -> Result<()> {
-        if self.catalog()?.expire_rejects(cutoff)? {
+    /// Drops some rejects of its policies that were stored before any `cutoff`, and more if the disk is
+    /// nearly full. Gives the count of the latter.
+    pub fn drop_rejects(&mut self, cutoff: Option<rowcast::Timestamp>) -> Result<Tally> {
+        let policies: Vec<_> = self.plan.signatures().iter().map(|one| one.key.clone()).collect();
+        let mut tally = Tally::default();
+        let Some(catalog) = self.sink.catalog() else { return Ok(tally) };
+        let has_expired =
+            cutoff.map_or(Ok(false), |cutoff| catalog.expire_rejects(cutoff, &policies))?;
+        if let Some((code, count)) = catalog.make_room()? {
+            let help = "make room; `rowcast rejects clear` drops more";
+            tracing::warn!(
+                help,
+                "the disk is nearly full, so the oldest `{code}` rejects are dropped"
+            );
+            tally.rejects_dropped.insert(code, count);
+        }
+        if has_expired || !tally.rejects_dropped.is_empty() {
             self.note_change();
         }
-        Ok(())
+        self.uncommitted.add(&tally);
+        Ok(tally)
     }
 
     /// Turns the rows of the tables that are beyond the limits into rejects.
     pub fn admit(&mut self, Mapped { batch, log, .. }: &mut Mapped) {
         let mut verdicts = Vec::new();
         for table in &log.tables {
-            let name = (table.new_rows > 0).then(|| self.sink.table_name(&table.route));
-            verdicts.push(name.map_or(Ok(()), |name| self.tables.admit(&name)));
+            verdicts.push(if table.new_rows > 0 { self.tables.admit(&table.name) } else { Ok(()) });
         }
         batch.admitted = verdicts.iter().map(std::result::Result::is_ok).collect();
         if batch.admitted.contains(&false) {
@@ -161,18 +173,29 @@ impl<'s> Writer<'s> {
     pub fn write(&mut self, mapped: Mapped, counts_policies: bool) -> Result<Written> {
         let Mapped { chunk, batch, mut log } = mapped;
         self.note_change();
-        let with_rows = log.tables.iter().filter(|table| table.new_rows > 0);
-        let databases = with_rows.map(|table| self.sink.table_name(&table.route).0).collect();
+        let load = match &chunk.position {
+            Position::File(position) => Some((position.load, &position.checkpoint)),
+            _ => None,
+        };
+        for table in log.tables.iter().filter(|table| table.new_rows > 0) {
+            self.progress.touch(&table.name.0, load);
+        }
         for Refusal { row, cause, help } in self.sink.write(batch, &chunk)? {
             log.refuse(row as usize, Reject::new(Code::RefusedRow, cause, help));
         }
         let catalog = self.sink.catalog();
-        let notices =
-            rejects::keep(&chunk, &mut log, catalog, &mut self.progress, &mut self.decoder)?;
-        self.progress.advance(self.sink.catalog(), &chunk.position, databases)?;
+        let notices = rejects::keep(
+            &chunk,
+            &mut log,
+            catalog,
+            &mut self.progress,
+            &mut self.decoder,
+            self.traits.table_name,
+        )?;
+        self.holdings.record(&chunk, &log, &self.plan, &mut *self.sink, &mut self.progress)?;
+        self.progress.advance(self.sink.catalog(), &chunk.position)?;
         for table in log.tables.iter().filter(|table| table.new_rows > 0) {
-            *log.tally.tables.entry(self.sink.table_name(&table.route)).or_default() +=
-                table.new_rows;
+            *log.tally.tables.entry(table.name.clone()).or_default() += table.new_rows;
         }
         if counts_policies {
             count_policies(&mut log);
@@ -181,34 +204,36 @@ impl<'s> Writer<'s> {
         Ok(Written { tally: log.tally, notices })
     }
 
+    /// The rows and rejects since the last commit.
+    pub fn uncommitted_outcomes(&self) -> u64 {
+        self.uncommitted.rows + self.uncommitted.rejected()
+    }
+
     /// Makes all that was written durable, with its positions.
     pub fn commit(&mut self) -> Result<Committed> {
         let (commit, offsets) = self.progress.record(self.sink.catalog())?;
-        self.sink.commit(&commit, &mut self.uncommitted).map_err(Error::of_commit)?;
+        self.sink.commit(&commit, &mut self.uncommitted)?;
         self.dirty_since = None;
         Ok(Committed { tally: std::mem::take(&mut self.uncommitted), offsets })
     }
 }
 
 fn count_policies(log: &mut Log) {
-    let entry_of = |row: &super::mapped::RowNote| row.position.policy.map_or(0, |(entry, _)| entry);
     let mut counts = foldhash::HashMap::<&str, u64>::default();
     for row in log.rows.iter().filter(|row| row.fate == Fate::New) {
-        *counts.entry(log.plan(row.unit).entry_key(entry_of(row))).or_default() += 1;
+        *counts.entry(log.plan(row.unit).entry_key(row.entry() as u32)).or_default() += 1;
     }
     let counts = counts.into_iter().map(|(policy, rows)| (policy.to_owned(), rows)).collect();
     log.tally.policies = counts;
 }
 
 impl Recovery for Writer<'_> {
-    #[cfg(feature = "live")]
     fn offset(&mut self, stream: &Stream) -> Result<Option<u64>> {
         self.sink.catalog().map_or(Ok(None), |catalog| self.progress.offset(catalog, stream))
     }
 
-    #[cfg(feature = "live")]
-    fn floor(&mut self, stream: &Stream, start: Option<u64>) -> Option<Arc<crate::model::Floor>> {
-        self.progress.floor(stream, start)
+    fn floor(&mut self, stream: &Stream, left: RangeInclusive<u64>) -> Option<Arc<Floor>> {
+        self.progress.floor(stream, left)
     }
 
     #[cfg(feature = "kafka")]
@@ -222,10 +247,22 @@ impl Recovery for Writer<'_> {
         self.commit().map(|_| id)
     }
 
-    fn ledger(&mut self, head: &[u8]) -> Result<Option<&mut Ledger>> {
-        let Some(catalog) = self.sink.catalog() else { return Ok(None) };
-        self.progress.claim_loads(catalog, head)?;
-        Ok(Some(&mut self.progress.ledger))
+    fn claim_loads(&mut self, head: &[u8]) -> Result<bool> {
+        let Some(catalog) = self.sink.catalog() else { return Ok(false) };
+        catalog.lock_loads(head)?;
+        self.progress.read_loads(catalog).map(|()| true)
+    }
+
+    fn ledger(&mut self) -> &mut Ledger {
+        &mut self.progress.ledger
+    }
+
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>> {
+        self.sink.holdings(load)
+    }
+
+    fn find_samples(&mut self, hashes: &[u64], each: &mut dyn FnMut(i64, Sample)) -> Result<()> {
+        self.catalog()?.find_samples(hashes, each)
     }
 
     fn rejects_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<StoredReject>> {

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rowcast::{Diagnostic, Plan};
 
 use super::destination::Target;
 use super::merged::Merged;
+use super::pipes::{PipeSpool, Spools, warn_of_spools};
 use super::{Destination, Location};
 use crate::driver::{Driver, Ending, Observer, Options};
 use crate::model::{ChunkSize, Error, ErrorKind, Outcome, Result, Tally};
@@ -64,38 +65,64 @@ impl Report {
     }
 }
 
+/// How an input reaches the lanes.
+#[derive(Clone, Copy)]
+enum Feed<'f> {
+    File {
+        again: bool,
+    },
+    /// Only a printer reads a pipe as it is.
+    Pipe,
+    Spool {
+        spool: &'f PipeSpool,
+        is_left_over: bool,
+    },
+}
+
 /// One destination's part of a load.
 struct Lane<'s> {
     driver: Driver<'s>,
     chunk_size: ChunkSize,
+    /// Its place among the destinations.
+    index: usize,
     /// After an error, it takes no more input.
     report: Result<Report>,
 }
 
 impl<'s> Lane<'s> {
-    fn open(mut driver: Driver<'s>, location: Option<Location>) -> Self {
+    fn open(mut driver: Driver<'s>, index: usize, location: Option<Location>) -> Self {
         let (chunk_size, report) = match driver.open() {
             Ok(size) => (size, Ok(Report::new(location, Tally::default()))),
             Err(error) => (ChunkSize::Times(1), Err(error)),
         };
-        Self { driver, chunk_size, report }
+        Self { driver, chunk_size, index, report }
     }
 
     /// Gives the error of an input that cannot be read.
-    fn load(
-        &mut self,
-        reader: &Reader,
-        pipe: Option<Pipe>,
-        again: bool,
-        observer: &dyn Observer,
-    ) -> Option<Error> {
+    fn load(&mut self, reader: &Reader, feed: Feed<'_>, observer: &dyn Observer) -> Option<Error> {
         let report = self.report.as_mut().ok()?;
-        let result = match pipe {
-            Some(mut pipe) => self.driver.run(&mut pipe, observer).map(|end| (end, Outcome::New)),
-            None => {
+        let driver = &mut self.driver;
+        let result = match feed {
+            Feed::Pipe => Pipe::new(reader, None)
+                .and_then(|mut pipe| driver.run(&mut pipe, observer))
+                .map(|end| (end, Outcome::New)),
+            Feed::Spool { spool, is_left_over } => {
+                let mut source =
+                    spool.reader(self.index, !is_left_over && reader.reading.follows_clock());
+                if let ChunkSize::AtMost(_) = self.chunk_size {
+                    source.most_messages = 1;
+                }
+                // What is not committed could not be repeated after a failure of this source.
+                let ended = driver.commit().and_then(|()| driver.run(&mut source, observer));
+                let outcome = if is_left_over { Outcome::Recovered } else { Outcome::New };
+                ended.inspect(|_| source.release_all()).map(|end| (end, outcome))
+            }
+            Feed::File { again } => {
                 let reader = Reader { chunk_size: self.chunk_size, ..reader.clone() };
                 let mut file = FileSource::new(reader, again);
-                self.driver.run(&mut file, observer).map(|end| (end, file.outcome()))
+                let before = driver.outcomes_written();
+                let ended = driver.run(&mut file, observer);
+                ended.map(|end| (end, file.outcome(driver.outcomes_written() > before)))
             }
         };
         match result {
@@ -162,9 +189,7 @@ impl Load {
         observer: &dyn Observer,
     ) -> Result<Vec<Result<Report>>> {
         let role = if Input::has_pipe(&self.paths) { Role::Stream } else { Role::Load };
-        // What a pipe has given cannot be read again, so a stop does not end an upload's retries.
-        let targets =
-            Target::resolve_all(destinations, &self.plan, role, &Arc::default(), observer)?;
+        let targets = Target::resolve_all(destinations, &self.plan, role, &self.stop, observer)?;
         let mut excluded = self.excluded.clone();
         for target in &targets {
             self.refuse_own_output(target)?;
@@ -172,10 +197,26 @@ impl Load {
         }
         let inputs = Input::list(&self.paths, &excluded)?;
         let options = self.options();
-        let open = |target: &Target| {
-            Lane::open(target.driver(target.options(&options)), Some(target.location.clone()))
+        let open = |(index, target): (usize, &Target)| {
+            Lane::open(
+                target.driver(target.options(&options)),
+                index,
+                Some(target.location.clone()),
+            )
         };
-        self.drive(&inputs, targets.iter().map(open).collect(), observer)
+        let mut lanes: Vec<_> = targets.iter().enumerate().map(open).collect();
+        let spools = Spools::of(&targets, &self.plan);
+        // A lane that could not be opened may mean that another load has the store, and its spool.
+        if lanes.iter().all(Lane::is_open) {
+            let reader = self.reader(&Input::standard(), &[]);
+            for spool in spools.left_over(&reader)? {
+                let feed = Feed::Spool { spool: &spool, is_left_over: true };
+                self.give(&reader, feed, lanes.iter_mut().collect(), observer)?;
+                spool.close();
+            }
+            targets.iter().for_each(|target| warn_of_spools(&target.state));
+        }
+        self.drive(&inputs, lanes, Some(&spools), observer)
     }
 
     /// Gives a printer the rows, and stores nothing but any blobs, in the folder `blobs`.
@@ -191,8 +232,8 @@ impl Load {
         let excluded: Vec<_> = self.excluded.iter().chain(&blobs).cloned().collect();
         let inputs = Input::list(&self.paths, &excluded)?;
         let options = Options { blobs: blobs.map(Blobs::Folder), ..self.options() };
-        let lane = Lane::open(Driver::once(PrintSink(printer), options), None);
-        self.drive(&inputs, vec![lane], observer)?.remove(0)
+        let lane = Lane::open(Driver::once(PrintSink(printer), options), 0, None);
+        self.drive(&inputs, vec![lane], None, observer)?.remove(0)
     }
 
     fn options(&self) -> Options {
@@ -207,6 +248,7 @@ impl Load {
         &self,
         inputs: &[Input],
         mut lanes: Vec<Lane<'_>>,
+        spools: Option<&Spools>,
         observer: &dyn Observer,
     ) -> Result<Vec<Result<Report>>> {
         let mut ended = Ok(());
@@ -215,7 +257,7 @@ impl Load {
             if open.is_empty() || ended.is_err() {
                 break;
             }
-            ended = self.load(input, open, observer).or_else(|error| match error.kind() {
+            ended = self.load(input, open, spools, observer).or_else(|error| match error.kind() {
                 ErrorKind::Input => observer.unreadable(error),
                 _ => Err(error),
             });
@@ -232,14 +274,8 @@ impl Load {
         ended.map(|()| reports)
     }
 
-    /// Gives an input to each lane: to the first on this thread, and to the others on their own.
-    fn load(
-        &self,
-        input: &Input,
-        lanes: Vec<&mut Lane<'_>>,
-        observer: &dyn Observer,
-    ) -> Result<()> {
-        let mut reader = Reader {
+    fn reader(&self, input: &Input, lanes: &[&mut Lane<'_>]) -> Reader {
+        Reader {
             input: input.clone(),
             reading: self.reading.clone(),
             plan: self.plan.clone(),
@@ -250,33 +286,73 @@ impl Load {
                 .unwrap_or(ChunkSize::Times(1)),
             bytes_read: Arc::default(),
             is_stopping: Arc::clone(&self.stop),
-        };
+        }
+    }
+
+    fn load(
+        &self,
+        input: &Input,
+        mut lanes: Vec<&mut Lane<'_>>,
+        spools: Option<&Spools>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let mut reader = self.reader(input, &lanes);
         observer.input(input, &reader.bytes_read);
-        let mut pipes = Vec::new().into_iter();
         if input.size.is_some() {
             reader.reading.now.get_or_insert_with(now);
-        } else {
-            pipes = Pipe::tee(&reader, lanes.len())?.into_iter();
+            return self.give(&reader, Feed::File { again: self.again }, lanes, observer);
         }
+        let Some(spools) = spools else { return self.give(&reader, Feed::Pipe, lanes, observer) };
+        let spool = spools.create(|index| lanes.iter().any(|lane| lane.index == index))?;
+        let have_ended = Arc::new(AtomicBool::new(false));
+        let filled = std::thread::scope(|scope| {
+            let filling = std::thread::Builder::new()
+                .spawn_scoped(scope, || spool.fill(&reader, &have_ended));
+            let filling = filling.map_err(Error::no_thread)?;
+            let feed = Feed::Spool { spool: &spool, is_left_over: false };
+            let given = self.give(
+                &reader,
+                feed,
+                lanes.iter_mut().map(|lane| &mut **lane).collect(),
+                observer,
+            );
+            have_ended.store(true, Ordering::Relaxed);
+            given.and(filling.join().map_err(|_| Error::thread_died())?)
+        });
+        spool.close();
+        for report in lanes.iter_mut().flat_map(|lane| &mut lane.report) {
+            report.was_stopped |= matches!(filled, Ok(Ending::Stopped));
+            if let Some((_, outcome)) = report.inputs.last_mut().filter(|_| filled.is_err()) {
+                *outcome = Outcome::Unreadable;
+            }
+        }
+        filled.map(drop)
+    }
+
+    /// Gives an input to each lane: to the first on this thread, and to the others on their own.
+    fn give(
+        &self,
+        reader: &Reader,
+        feed: Feed<'_>,
+        lanes: Vec<&mut Lane<'_>>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         let merged = &Merged::new(observer, lanes.len());
-        let mut lanes = lanes
-            .into_iter()
-            .enumerate()
-            .map(|(index, lane)| (lane, pipes.next(), merged.part(index)));
+        let mut lanes =
+            lanes.into_iter().enumerate().map(|(index, lane)| (lane, merged.part(index)));
         let first = lanes.next();
-        let unseen = &Reader { bytes_read: Arc::default(), ..reader.clone() };
+        let unseen = &reader.quietly();
         std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for (lane, pipe, part) in lanes {
-                let load = move || lane.load(unseen, pipe, self.again, &part);
+            for (lane, part) in lanes {
+                let load = move || lane.load(unseen, feed, &part);
                 threads.push(
                     std::thread::Builder::new()
                         .spawn_scoped(scope, load)
                         .map_err(Error::no_thread)?,
                 );
             }
-            let mut failure =
-                first.and_then(|(lane, pipe, part)| lane.load(&reader, pipe, self.again, &part));
+            let mut failure = first.and_then(|(lane, part)| lane.load(reader, feed, &part));
             for thread in threads {
                 let other = thread.join().map_err(|_| Error::thread_died())?;
                 failure = failure.or(other);

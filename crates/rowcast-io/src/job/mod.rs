@@ -3,6 +3,7 @@
 mod destination;
 mod load;
 mod merged;
+mod pipes;
 mod rejects;
 #[cfg(feature = "live")]
 mod service;

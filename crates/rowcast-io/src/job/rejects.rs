@@ -52,7 +52,7 @@ impl Rejects {
         &self,
         mut each: impl FnMut(StoredReject) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut catalog = self.destination.catalog(false)?;
+        let mut catalog = self.destination.catalog()?;
         let mut after = 0;
         loop {
             let page = catalog.rejects(&self.filter, (after, i64::MAX))?;
@@ -67,7 +67,7 @@ impl Rejects {
     /// # Errors
     /// If there is no store, or it cannot be written.
     pub fn clear(&self) -> Result<usize, Error> {
-        self.destination.catalog(true)?.clear_rejects(&self.filter)
+        self.destination.clear_rejects(&self.filter)
     }
 
     /// Maps their failed rows again, and drops each reject that now succeeds.

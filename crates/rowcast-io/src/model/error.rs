@@ -14,8 +14,6 @@ pub struct Error {
     detail_start: usize,
     help: Option<String>,
     asks_for_rerun: bool,
-    /// `None` unless it came from a commit.
-    is_in_doubt: Option<bool>,
     #[source]
     cause: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
@@ -67,10 +65,7 @@ impl Error {
             AlreadyExists | NotADirectory => {
                 error.with_help("a file is in the way of a folder: choose another path")
             }
-            InvalidData | InvalidInput => error.with_help(
-                "the file is damaged, so rows that it has given may be wrong: fetch it again, and \
-                 load a new store",
-            ),
+            InvalidData | InvalidInput => error.with_help("the file is damaged: fetch it again"),
             _ => error,
         }
     }
@@ -92,7 +87,7 @@ impl Error {
             detail_start: 0,
             help: None,
             asks_for_rerun: false,
-            is_in_doubt: None,
+
             cause: None,
         }
     }
@@ -149,22 +144,6 @@ impl Error {
     pub(crate) fn fix(&self) -> Option<&str> {
         let help = self.help()?;
         Some(if self.asks_for_rerun { &help[..help.len() - RERUN.len()] } else { help })
-    }
-
-    /// Marks the failure of a commit of which nothing can have become durable.
-    pub(crate) fn rolled_back(self) -> Self {
-        Self { is_in_doubt: Some(false), ..self }
-    }
-
-    /// Marks the failure of a commit, which is in doubt unless its sink knows better.
-    pub(crate) fn of_commit(self) -> Self {
-        Self { is_in_doubt: self.is_in_doubt.or(Some(true)), ..self }
-    }
-
-    /// Whether the commit that failed may be durable, wholly or in part.
-    #[cfg(feature = "live")]
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.is_in_doubt == Some(true)
     }
 
     /// Logs it as a failure that the work gets over, or goes on without.

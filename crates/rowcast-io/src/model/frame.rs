@@ -41,7 +41,7 @@ pub(crate) enum FrameKind {
     /// Over the size limit. This is its start.
     TooLarge(Box<[u8]>),
     /// Broken in a way that its own text does not show.
-    Fault(&'static str),
+    Fault(Box<str>),
 }
 
 /// A place between two messages of a file, from which reading can go on. Stores keep it.
@@ -57,6 +57,13 @@ pub(crate) struct Checkpoint {
     /// The windows that were open there have been closed, as at a file's end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub closes_windows: bool,
+}
+
+impl Checkpoint {
+    /// Orders it among the ends of messages. The windows that close at an offset come after it.
+    pub fn mark(&self) -> u64 {
+        2 * self.offset + u64::from(self.closes_windows)
+    }
 }
 
 /// What the splitter knows at a byte of its input.
@@ -95,6 +102,33 @@ pub(crate) struct List {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charset(pub(crate) &'static Encoding);
 
+/// How a file's bytes become the text that its checkpoints count. Stores keep it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Form {
+    #[serde(with = "by_name")]
+    pub charset: Option<Charset>,
+    /// Its line ends and any byte order mark stay, as in format 1.
+    pub is_verbatim: bool,
+}
+
+impl Form {
+    pub const VERBATIM: Self = Self { charset: None, is_verbatim: true };
+}
+
+mod by_name {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Charset;
+
+    pub fn serialize<S: Serializer>(charset: &Option<Charset>, to: S) -> Result<S::Ok, S::Error> {
+        charset.map(|charset| charset.0.name()).serialize(to)
+    }
+
+    pub fn deserialize<'d, D: Deserializer<'d>>(from: D) -> Result<Option<Charset>, D::Error> {
+        Ok(Option::<String>::deserialize(from)?.and_then(|name| name.parse().ok()))
+    }
+}
+
 impl FromStr for Charset {
     type Err = String;
 
@@ -109,7 +143,11 @@ impl FromStr for Charset {
 }
 
 impl Charset {
-    pub(crate) fn is_decoded_as_a_stream(self) -> bool {
+    pub(crate) fn is_single_byte(self) -> bool {
+        self.0.is_single_byte()
+    }
+
+    pub(crate) fn is_multi_byte(self) -> bool {
         !self.0.is_single_byte() && self.0 != encoding_rs::UTF_8
     }
 

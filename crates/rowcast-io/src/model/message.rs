@@ -8,7 +8,9 @@ use foldhash::HashSet;
 use rowcast::decode::{Format, InputKind};
 use rowcast::{Code, Context, Plan, Reject, Timestamp};
 
-use super::{Charset, Floor, Frame, FrameKind, Position, Receipt, Replay, StoredReject};
+use super::{
+    Charset, Coverage, Floor, Frame, FrameKind, Position, Receipt, Replay, StoredReject, Tag,
+};
 
 /// What a source gives at once. It is mapped by one worker, and committed whole.
 #[derive(Clone, Default)]
@@ -19,6 +21,8 @@ pub(crate) struct Chunk {
     pub settled: Vec<(i64, Option<StoredReject>)>,
     /// The source cannot hold more until what it has given is committed.
     pub needs_commit: bool,
+    /// What the store holds of its file, if anything.
+    pub coverage: Option<Arc<Coverage>>,
 }
 
 /// How large a sink wants the chunks of a file.
@@ -51,6 +55,8 @@ pub(crate) struct Message {
     pub floor: Option<Arc<Floor>>,
     /// Gets what became of it, if its sender waits to hear that.
     pub reply: Option<Arc<Mutex<Receipt>>>,
+    /// What tells it when its sender sends it again.
+    pub tag: Option<Tag>,
 }
 
 /// How a message's bytes are read.
@@ -58,10 +64,8 @@ pub(crate) struct Message {
 pub(crate) enum Content {
     Payload(Format),
     /// The start of a payload that was over the size limit.
-    #[cfg(feature = "live")]
     Truncated,
     /// Any number of messages, as in a file.
-    #[cfg(feature = "live")]
     Body,
     /// A part of a file or a pipe.
     Text(Box<Text>),
@@ -70,6 +74,8 @@ pub(crate) enum Content {
     Tick,
     /// No message: all windows close.
     Finish,
+    /// No message: only its tag is for the spool.
+    Note,
 }
 
 #[derive(Clone)]
@@ -81,6 +87,8 @@ pub(crate) struct Text {
     pub max_message_bytes: usize,
     /// A list of messages had a comment or a trailing comma.
     pub is_repaired: bool,
+    /// It starts its input.
+    pub is_first: bool,
 }
 
 /// A reject that is mapped again.
@@ -127,6 +135,7 @@ impl Message {
             offset: 0,
             floor: None,
             reply: None,
+            tag: None,
         }
     }
 
@@ -166,6 +175,12 @@ impl Message {
         }
     }
 
+    /// The same as a mark of its file.
+    #[inline]
+    pub fn mark_of(&self, frame: &Frame) -> u64 {
+        2 * self.end_of(frame) + u64::from(matches!(self.content, Content::Finish))
+    }
+
     /// The payload in one of its frames; or why there is none, with what there is to keep.
     pub fn payload<'m>(
         &'m self,
@@ -181,7 +196,7 @@ impl Message {
                     Content::Text(_) => "mend the file, or wait until it is written whole",
                     _ => "mend the body, and send what it lacked",
                 };
-                Err((Reject::new(Code::InvalidJson, *fault, help), bytes))
+                Err((Reject::new(Code::InvalidJson, &**fault, help), bytes))
             }
             (FrameKind::TooLarge(start), Content::Text(text)) => {
                 let limit = text.max_message_bytes;
@@ -190,7 +205,6 @@ impl Message {
                             it this message in another";
                 Err((Reject::new(Code::TooLarge, message, help), start))
             }
-            #[cfg(feature = "live")]
             (_, Content::Truncated) => {
                 let message = "the message is over the size limit, and only its start is kept";
                 let help = "raise it with --max-message-size";

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::Checkpoint;
+use super::{Checkpoint, Sample};
 
 /// Where a source is after a chunk. The commit of the chunk's rows records it.
 #[derive(Clone, Debug, Default)]
@@ -24,20 +24,19 @@ pub(crate) struct FilePosition {
     pub checkpoint: Checkpoint,
     /// The file's length and hash, once it is read to its end.
     pub end: Option<(u64, u64)>,
+    /// Those that are new since the last chunk, and how many messages all so far are of.
+    pub samples: Vec<Sample>,
+    pub messages: u64,
 }
 
 /// A sequence of messages whose offsets grow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Stream {
     /// The spool with this name.
-    #[cfg(feature = "live")]
     Spool(Arc<str>),
     /// A partition, which the members of a group may take from each other.
     #[cfg(feature = "kafka")]
     Partition(Arc<str>),
-    /// Messages that a service holds in memory. Their offsets mean nothing after a restart.
-    #[cfg(feature = "live")]
-    Inbox,
     /// The times, in microseconds, at which the clock has closed this service's windows.
     Clock(Arc<str>),
 }
@@ -46,35 +45,23 @@ impl Stream {
     /// What a store calls its offset.
     pub fn key(&self) -> String {
         match self {
-            #[cfg(feature = "live")]
             Self::Spool(service) => format!("spool of {service}"),
             #[cfg(feature = "kafka")]
             Self::Partition(name) => format!("offset of {name}"),
-            #[cfg(feature = "live")]
-            Self::Inbox => "inbox".to_owned(),
+
             Self::Clock(service) => format!("clock of {service}"),
         }
     }
-
-    /// Whether its offset is worth a commit of a catalog that has nothing else to commit.
-    pub fn is_durable(&self) -> bool {
-        #[cfg(feature = "live")]
-        return *self != Self::Inbox;
-        #[cfg(not(feature = "live"))]
-        true
-    }
 }
 
-/// What a store already has of a stream or a file that is read again: all from the messages that
-/// end at or before an offset.
+/// What a store already has of a stream that is read again: all from the messages that end at or before
+/// an offset.
 #[derive(Debug, Default)]
 pub(crate) struct Floor {
     /// Of the catalog, which has the rejects, and of each database that is not named below.
     pub catalog: u64,
-    /// A database is ahead if it committed just before a kill, and behind if it was deleted.
+    /// Those that committed just before a kill, and so are ahead.
     pub databases: HashMap<String, u64>,
-    /// The databases that lack rows from before the catalog's offset.
-    pub refilling: HashSet<String>,
 }
 
 impl Floor {

@@ -1,5 +1,6 @@
 //! Rejected messages, as a store keeps them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rowcast::{Plan, Position, Reject, Timestamp};
@@ -9,6 +10,8 @@ use super::Charset;
 
 /// A message's further failures are kept with their codes and places, but without their words.
 const WORDED_FAILURES: usize = 100;
+/// A shorter payload would gain little by compression, and stays readable in SQL.
+const SMALL_BYTES: usize = 200;
 
 /// A rejected message, for one policy.
 #[derive(Clone, Debug)]
@@ -67,6 +70,20 @@ impl StoredReject {
         records.into_values().collect()
     }
 
+    /// Its payload as a store keeps it, and whether that is compressed with zstd.
+    pub(crate) fn packed_payload(&self) -> (Cow<'_, [u8]>, bool) {
+        let packed = (self.payload.len() >= SMALL_BYTES)
+            .then(|| zstd::bulk::compress(&self.payload, 0).ok());
+        match packed.flatten().filter(|packed| packed.len() < self.payload.len()) {
+            Some(packed) => (packed.into(), true),
+            None => (self.payload.as_slice().into(), false),
+        }
+    }
+
+    pub(crate) fn unpack(payload: &[u8], is_compressed: bool) -> std::io::Result<Vec<u8>> {
+        if is_compressed { zstd::decode_all(payload) } else { Ok(payload.to_vec()) }
+    }
+
     /// What a database commits with a row that answers it.
     pub(crate) fn mark(&self, position: Position, plan: &Plan) -> String {
         format!("{}/{}", self.token, row_name(position, plan))
@@ -93,13 +110,16 @@ pub struct Failure {
     pub reading: Option<u32>,
     /// What numbered the rows.
     pub(crate) shape: Option<String>,
+    /// The database and the table that its row was for, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) route: Option<(String, String)>,
 }
 
 /// The element, and the parameter set and reading, that a failure is of. `None` stands for all.
 pub(crate) type Scope = (Option<u32>, Option<(u32, u32)>);
 
 /// What tells a row from its message's others.
-pub(crate) fn row_name(position: Position, plan: &Plan) -> String {
+fn row_name(position: Position, plan: &Plan) -> String {
     let (set, reading) = position.row.unwrap_or_default();
     let policy = position.policy.map_or("", |(entry, _)| plan.entry_key(entry));
     format!("{}/{set}/{reading}/{policy}", position.element)
@@ -127,6 +147,7 @@ impl Failure {
             set: position.row.map(|(set, _)| set),
             reading: position.row.map(|(_, reading)| reading),
             shape: position.policy.map(|(_, policy)| plan.shape(policy).to_owned()),
+            route: reject.route().map(|route| (route.dbms.clone(), route.table.clone())),
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct Tally {
     pub files_made: u64,
     /// Files that were deleted to keep within a limit.
     pub files_dropped: u64,
+    /// Rejects that a service has dropped because its disk was nearly full, by code.
+    pub rejects_dropped: BTreeMap<String, u64>,
     /// Rejected messages that a replay has mended.
     pub mended: u64,
     /// Those that it has not, by the reason.
@@ -63,6 +65,7 @@ impl Tally {
         self.conflicts += more.conflicts;
         self.files_made += more.files_made;
         self.files_dropped += more.files_dropped;
+        add_counts(&mut self.rejects_dropped, &more.rejects_dropped);
         self.mended += more.mended;
         add_counts(&mut self.staying, &more.staying);
     }
@@ -76,13 +79,4 @@ impl Tally {
     pub fn rejected(&self) -> u64 {
         self.rejects.values().sum()
     }
-}
-
-/// What became of one message, for its sender.
-#[derive(Default)]
-pub(crate) struct Receipt {
-    pub messages: u64,
-    pub rows: u64,
-    pub skipped: u64,
-    pub rejects: Vec<Reject>,
 }

@@ -78,7 +78,7 @@ impl BlobWriter {
                 let help = "check that file with md5sum: if it is damaged, remove it and replay \
                             the rejects";
                 return Ok(Some(
-                    Reject::new(Code::BadBlob, message, help).of_row(row.position(), row.dbms()),
+                    Reject::new(Code::BadBlob, message, help).of_row(row.position(), row.route()),
                 ));
             }
         }

@@ -2,7 +2,7 @@
 
 use rowcast::Timestamp;
 
-use crate::model::{Error, RejectFilter, Result, StoredLoad, StoredReject, Stream};
+use crate::model::{Holding, RejectFilter, Result, Sample, StoredLoad, StoredReject, Stream};
 
 /// Changes go into the transaction that the sink's next commit ends.
 pub(crate) trait Catalog {
@@ -19,9 +19,23 @@ pub(crate) trait Catalog {
         self.set_value(&stream.key(), Some(&next.to_string()))
     }
 
-    /// Waits until no other writer loads a file with this start. Gives the loads that it has not given
-    /// before, or that others have changed.
-    fn claim_loads(&mut self, identity: &str, head: &[u8]) -> Result<Vec<StoredLoad>>;
+    /// Waits until no other writer loads a file with this start.
+    fn lock_loads(&mut self, _head: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The loads that it has not given before, or that others have changed.
+    fn loads(&mut self) -> Result<Vec<StoredLoad>>;
+
+    fn hold(&mut self, holding: &Holding) -> Result<()>;
+
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>>;
+
+    /// Keeps samples of the load with this number. Of two with one hash, it keeps the lighter.
+    fn add_samples(&mut self, load: i64, samples: &[Sample]) -> Result<()>;
+
+    /// Gives `each` every sample with one of these hashes, after the number of its load.
+    fn find_samples(&mut self, hashes: &[u64], each: &mut dyn FnMut(i64, Sample)) -> Result<()>;
 
     fn save_load(&mut self, load: &StoredLoad) -> Result<()>;
 
@@ -42,14 +56,14 @@ pub(crate) trait Catalog {
     /// Drops rejects and commits. A message goes only if all of its failures were asked for.
     fn clear_rejects(&mut self, filter: &RejectFilter) -> Result<usize>;
 
-    /// Drops some of the oldest rejects, if they were received before `cutoff`. Tells whether it did.
-    fn expire_rejects(&mut self, _cutoff: Timestamp) -> Result<bool> {
-        Err(Error::bug("this store cannot drop old rejects"))
-    }
+    /// Drops some of the oldest rejects, if they were stored before `cutoff` and are of one of these
+    /// policies or of none. Tells whether it did.
+    fn expire_rejects(&mut self, cutoff: Timestamp, policies: &[String]) -> Result<bool>;
 
-    /// Only the catalog of databases that can be deleted one by one has this.
-    fn replay_log(&mut self) -> Option<&mut dyn ReplayLog> {
-        None
+    /// If its disk is nearly full, drops some of the oldest rejects of the commonest code. Gives that
+    /// code, and how many.
+    fn make_room(&mut self) -> Result<Option<(String, u64)>> {
+        Ok(None)
     }
 }
 
@@ -58,29 +72,4 @@ pub(super) fn offset_in_values(
     stream: &Stream,
 ) -> Result<Option<u64>> {
     Ok(catalog.value(&stream.key())?.and_then(|text| text.parse().ok()))
-}
-
-/// A row of a load that a replay has stored.
-pub(crate) struct ReplayedRow {
-    pub database: String,
-    /// Where its message ends in the file.
-    pub offset: u64,
-    pub name: String,
-}
-
-/// Where replayed rows went, so that they are rejects again when that database is deleted.
-pub(crate) trait ReplayLog {
-    /// Gives the load's identity.
-    fn add(&mut self, load: &str, row: &ReplayedRow) -> Result<String>;
-
-    /// Those of the messages that end after `span.0`, and by `span.1`.
-    fn rows_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<ReplayedRow>>;
-
-    /// Each load with each database that has such rows of it.
-    fn databases(&mut self) -> Result<Vec<(String, String)>>;
-
-    fn forget_database(&mut self, load: &str, database: &str) -> Result<()>;
-
-    /// Also drops the load's rejects.
-    fn forget_load(&mut self, load: &str) -> Result<()>;
 }

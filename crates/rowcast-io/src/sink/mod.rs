@@ -12,18 +12,16 @@ pub(crate) mod names;
 pub(crate) mod postgres;
 pub(crate) mod print;
 mod rows;
-#[cfg(feature = "live")]
+mod siblings;
 pub(crate) mod spool;
 pub(crate) mod sqlite;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rowcast::schema::Route;
-
 pub(crate) use encoder::{AnyEncoder, Batch};
 pub use encoder::{Encoder, Slot};
 
-use crate::model::{Chunk, ChunkSize, Commit, DatabaseRecords, Result, TableName, Tally};
+use crate::model::{Chunk, ChunkSize, Commit, DatabaseRecords, Holding, Result, TableName, Tally};
 use catalog::Catalog;
 
 /// An open destination. Dropping it rolls back what is not committed, and the driver does so after
@@ -56,8 +54,14 @@ pub(crate) trait Sink: Send {
         Ok(())
     }
 
-    fn table_name(&self, route: &Route) -> TableName {
-        (names::database_name(&route.dbms).into(), names::table_name(&route.table).into())
+    /// Has the next commit record that a table holds rows of a load.
+    fn hold(&mut self, holding: &Holding) -> Result<()> {
+        self.catalog().map_or(Ok(()), |catalog| catalog.hold(holding))
+    }
+
+    /// The tables that hold rows of a load, and have not been dropped since.
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>> {
+        self.catalog().map_or(Ok(Vec::new()), |catalog| catalog.holdings(load))
     }
 
     fn backlog(&self) -> Backlog {
@@ -112,12 +116,26 @@ pub(crate) struct Traits {
     pub may_commit_early: bool,
     /// If not, it keeps messages as they are, and only those whose senders wait for counts are mapped.
     pub takes_rows: bool,
+    /// A policy's key keeps it from storing a row twice.
+    pub keeps_keys: bool,
+    /// What it calls a database and a table.
+    pub table_name: fn(&str, &str) -> TableName,
 }
 
 impl Default for Traits {
     fn default() -> Self {
         let chunk_size = ChunkSize::Times(1);
-        Self { chunk_size, is_shared: false, may_commit_early: false, takes_rows: true }
+        let table_name = |dbms: &str, table: &str| {
+            (names::database_name(dbms).into(), names::table_name(table).into())
+        };
+        Self {
+            chunk_size,
+            is_shared: false,
+            may_commit_early: false,
+            takes_rows: true,
+            keeps_keys: false,
+            table_name,
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rowcast::schema::{Class, ColumnType, Field, Layout, Route};
 use rowcast::{Row, Value};
 
-use super::classes::{Classes, bit};
+use super::classes::{Classes, NUMBERS, PLACEHOLDER, bit};
+use super::siblings::{Lookup, Siblings, classes_of_text};
 use super::{Encoder, Slot};
 
 #[derive(Clone, Copy)]
@@ -19,8 +20,18 @@ pub(crate) enum Cell {
 }
 
 impl Cell {
+    fn classes(self, field: &Field, text: &[u8]) -> Classes {
+        match (self, field.declared) {
+            (Self::Null, _) => 0,
+            (_, Some(declared)) => bit(declared.class),
+            (Self::Bool(_), _) => bit(Class::Bool),
+            (Self::Int(_), _) => bit(Class::Integer),
+            (Self::Float(_), _) => bit(Class::Float),
+            (Self::Text { .. }, _) => classes_of_text(self.bytes(text)),
+        }
+    }
+
     /// Its text, in that of its batch; nothing for any other value.
-    #[cfg(feature = "postgres")]
     #[inline]
     pub fn bytes(self, text: &[u8]) -> &[u8] {
         if let Self::Text { start, length } = self {
@@ -46,8 +57,43 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    /// Each run, with its cells and its classes.
+    pub fn each_run(&self) -> impl Iterator<Item = (&Run, &[Cell], &[Classes])> {
+        let mut cells = self.cells.as_slice();
+        let mut classes = self.classes.as_slice();
+        self.runs.iter().map(move |run| {
+            let cells = cells.split_off(..run.rows * run.width()).unwrap_or_default();
+            (run, cells, classes.split_off(..run.layout.fields.len()).unwrap_or_default())
+        })
+    }
+
+    /// The same rows, with each value for a column of its kind. `None` if they are known to be so.
+    #[cfg(feature = "postgres")]
+    pub(super) fn by_kind(
+        &self,
+        text: &[u8],
+        siblings: &mut Siblings,
+        lookup: Lookup<'_>,
+    ) -> Option<Group> {
+        if self.each_run().all(|(run, _, classes)| siblings.fit(&run.layout, classes, lookup)) {
+            return None;
+        }
+        let all =
+            self.each_run().flat_map(|(run, cells, _)| run.by_kind(cells, text, siblings, lookup));
+        let (runs, classes): (_, Vec<_>) = all.unzip();
+        let route = Arc::clone(&self.route);
+        Some(Group {
+            table: self.table,
+            route,
+            runs,
+            cells: self.cells.clone(),
+            classes: classes.concat(),
+            rows: self.rows.clone(),
+        })
+    }
+
     /// Its rows in groups of one layout, and of at most so many.
-    pub fn parts(&self, most_rows: usize) -> impl Iterator<Item = Group> {
+    pub fn parts(&self, most_rows: usize, text: &[u8]) -> impl Iterator<Item = Group> {
         let mut cells = self.cells.as_slice();
         let mut rows = self.rows.as_slice();
         let sizes = self.runs.iter().flat_map(move |run| {
@@ -59,15 +105,8 @@ impl Group {
             let width = layout.fields.len() + usize::from(layout.has_source);
             let cells = cells.split_off(..count * width).unwrap_or_default().to_vec();
             let classes = |(index, field): (usize, &Field)| {
-                let class = |cell: &Cell| match (cell, field.declared) {
-                    (Cell::Null, _) => 0,
-                    (_, Some(declared)) => bit(declared.class),
-                    (Cell::Bool(_), _) => bit(Class::Bool),
-                    (Cell::Int(_), _) => bit(Class::Integer),
-                    (Cell::Float(_), _) => bit(Class::Float),
-                    (Cell::Text { .. }, _) => bit(Class::Text),
-                };
-                cells.iter().skip(index).step_by(width).fold(0, |all, cell| all | class(cell))
+                let column = cells.iter().skip(index).step_by(width);
+                column.fold(0, |all, cell| all | cell.classes(field, text)) & !PLACEHOLDER
             };
             let classes = layout.fields.iter().enumerate().map(classes).collect();
             let runs = vec![Run { layout: Arc::clone(layout), rows: count }];
@@ -81,6 +120,41 @@ impl Group {
 pub(crate) struct Run {
     pub layout: Arc<Layout>,
     pub rows: usize,
+}
+
+impl Run {
+    /// How many cells each row has.
+    pub fn width(&self) -> usize {
+        self.layout.fields.len() + usize::from(self.layout.has_source)
+    }
+
+    /// The same rows as runs in which each value goes to a column of its kind, with their classes.
+    pub(super) fn by_kind(
+        &self,
+        cells: &[Cell],
+        text: &[u8],
+        siblings: &mut Siblings,
+        lookup: Lookup<'_>,
+    ) -> Vec<(Run, Vec<Classes>)> {
+        let mut runs = Vec::<(Run, Vec<Classes>)>::new();
+        let mut values = Vec::new();
+        for row in cells.chunks_exact(self.width()) {
+            values.clear();
+            values.extend(
+                row.iter().zip(&self.layout.fields).map(|(cell, field)| cell.classes(field, text)),
+            );
+            let layout = siblings.place(&self.layout, &values, NUMBERS, lookup);
+            let (run, classes) = match runs.last_mut() {
+                Some(last) if Arc::ptr_eq(&last.0.layout, &layout) => last,
+                _ => runs.push_mut((Run { layout, rows: 0 }, vec![0; values.len()])),
+            };
+            run.rows += 1;
+            for (classes, value) in classes.iter_mut().zip(&values) {
+                *classes |= value & !PLACEHOLDER;
+            }
+        }
+        runs
+    }
 }
 
 /// The rows of one chunk.

@@ -1,4 +1,4 @@
-//! The way into a service's spool, which takes messages as they are.
+//! The way into a spool, which takes messages as they are.
 
 use std::sync::Arc;
 
@@ -6,17 +6,20 @@ use rowcast::Row;
 
 use super::catalog::Catalog;
 use super::{AnyEncoder, Batch, Encoder, Refusal, Sink, Slot, Traits};
-use crate::model::{Chunk, Commit, Error, Result, Tally};
-use crate::source::spool::{Spool, encode};
+use crate::model::{Chunk, Commit, ErrorKind, Message, Result, Tally};
+
+/// Makes all of some messages durable, or none.
+pub(crate) type Append = Arc<dyn Fn(Vec<Message>) -> Result<()> + Send + Sync>;
 
 pub(crate) struct SpoolSink {
-    spool: Arc<Spool>,
-    records: Vec<u8>,
+    append: Append,
+    /// Their receipts are whole only after they are written.
+    messages: Vec<Message>,
 }
 
 impl SpoolSink {
-    pub fn new(spool: &Arc<Spool>) -> Self {
-        Self { spool: Arc::clone(spool), records: Vec::new() }
+    pub fn new(append: &Append) -> Self {
+        Self { append: Arc::clone(append), messages: Vec::new() }
     }
 }
 
@@ -41,14 +44,14 @@ impl Sink for SpoolSink {
     }
 
     fn write(&mut self, _: Batch, chunk: &Chunk) -> Result<Vec<Refusal>> {
-        for message in &chunk.messages {
-            encode(message, &mut self.records);
-        }
+        self.messages.extend_from_slice(&chunk.messages);
         Ok(Vec::new())
     }
 
+    /// Room may come, as the destinations catch up.
     fn commit(&mut self, _: &Commit, _: &mut Tally) -> Result<()> {
-        self.spool.append(&std::mem::take(&mut self.records)).map_err(Error::rolled_back)
+        let appended = (self.append)(std::mem::take(&mut self.messages));
+        appended.map_err(|error| error.with_kind(ErrorKind::Transient))
     }
 
     fn traits(&self) -> Traits {

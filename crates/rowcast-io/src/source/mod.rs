@@ -3,6 +3,8 @@
 #[cfg(feature = "live")]
 pub(crate) mod cluster;
 #[cfg(feature = "live")]
+pub(crate) mod deliveries;
+#[cfg(feature = "live")]
 pub(crate) mod http;
 #[cfg(feature = "live")]
 pub(crate) mod inbox;
@@ -12,20 +14,26 @@ pub(crate) mod kafka;
 pub(crate) mod mqtt;
 #[cfg(feature = "live")]
 pub(crate) mod recorder;
-#[cfg(feature = "live")]
-pub(crate) mod spool;
 
 pub(crate) mod file;
 pub(crate) mod pipe;
 pub(crate) mod replay;
+pub(crate) mod spool;
 pub(crate) mod text;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 
-use crate::model::{Chunk, Error, Ledger, RejectFilter, Result, StoredReject, Stream};
+use crate::model::{
+    Chunk, Error, Floor, Holding, Ledger, RejectFilter, Result, Sample, StoredReject, Stream,
+};
+
+/// What stands for a file's name in the rejects of a broker's messages, and of a request.
+pub(crate) const BROKER: &str = "<broker>";
+pub(crate) const HTTP: &str = "<http>";
 
 /// Gives messages in order, and can give them again until it hears that they are committed.
 pub(crate) trait Source: Send {
@@ -42,11 +50,6 @@ pub(crate) trait Source: Send {
     fn pause(&mut self, _failure: &Error, time: Duration) {
         std::thread::sleep(time);
     }
-
-    /// If not, a failure ends the job.
-    fn can_seek_again(&self) -> bool {
-        true
-    }
 }
 
 pub(crate) enum Next<T> {
@@ -62,38 +65,47 @@ pub(crate) enum Next<T> {
 }
 
 /// How a source is to be driven.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Start {
     /// The name under which the session's open windows are kept, if a later run can go on with them.
     pub stream: Option<String>,
     /// It starts at its first message, so any windows of that name are void.
     pub is_fresh: bool,
-    /// Its chunks are worth several threads. It then hears no `ack`.
+    /// Its chunks are worth several threads. It then hears no `ack` after its end.
     pub is_parallel: bool,
     /// Its senders wait, so each chunk is committed as soon as that is cheap.
     pub is_live: bool,
     /// The clock gives its messages their receive time, and so closes windows while none comes.
     pub follows_clock: bool,
-    /// A load of which no row is left, so that its rejects are made anew with them.
-    pub reset_load: Option<usize>,
+    /// Nothing of it may stay uncommitted after its end.
+    pub commits_at_end: bool,
+    /// Its rows are only checked against its coverage. It then seeks again.
+    pub is_trial: bool,
 }
 
 /// What a store has committed, as a source may ask it.
 pub(crate) trait Recovery {
     /// The catalog's offset in a stream.
-    #[cfg(feature = "live")]
     fn offset(&mut self, stream: &Stream) -> Result<Option<u64>>;
 
-    /// Notes where a stream is read from, and tells what databases have of it beyond that.
-    #[cfg(feature = "live")]
-    fn floor(&mut self, stream: &Stream, start: Option<u64>) -> Option<Arc<crate::model::Floor>>;
+    /// Tells what databases have of a stream beyond the catalog, within what is left to read of it.
+    fn floor(&mut self, stream: &Stream, left: RangeInclusive<u64>) -> Option<Arc<Floor>>;
 
     /// What tells the store from any other.
     #[cfg(feature = "kafka")]
     fn store_id(&mut self) -> Result<String>;
 
-    /// The loads, once no other writer loads a file with this start. `None` if nothing is stored.
-    fn ledger(&mut self, head: &[u8]) -> Result<Option<&mut Ledger>>;
+    /// Brings the ledger up to date, once no other writer loads a file with this start. Tells whether
+    /// anything is stored at all.
+    fn claim_loads(&mut self, head: &[u8]) -> Result<bool>;
+
+    fn ledger(&mut self) -> &mut Ledger;
+
+    /// The tables that still hold rows of a load.
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>>;
+
+    /// Gives `each` every sample with one of these hashes, after the number of its load.
+    fn find_samples(&mut self, hashes: &[u64], each: &mut dyn FnMut(i64, Sample)) -> Result<()>;
 
     /// The rejects of a load's messages that end after `span.0`, and by `span.1`.
     fn rejects_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<StoredReject>>;

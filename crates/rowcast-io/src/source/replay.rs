@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use rowcast::Plan;
+use rowcast::decode::Decoder;
 
-use super::{Next, Recovery, Source, Start};
-use crate::model::{Chunk, Content, Message, RejectFilter, Replay, Replayed, Result};
+use super::text::Splitter;
+use super::{HTTP, Next, Recovery, Source, Start};
+use crate::model::{Chunk, Content, Message, RejectFilter, Replay, Replayed, Result, StoredReject};
 
 /// It ends after each page, since only a seek can read the store.
 pub(crate) struct ReplaySource {
@@ -38,6 +40,25 @@ impl ReplaySource {
     }
 }
 
+/// The unreadable messages of a request are one reject, a line each. Once all can be read, they are
+/// mapped as a list.
+fn as_one_message(stored: &StoredReject, payload: Vec<u8>, plan: &Plan) -> Vec<u8> {
+    if stored.file != HTTP || stored.policy.is_some() {
+        return payload;
+    }
+    let mut decoder = Decoder::new(plan.input_kind());
+    let frames = Splitter::values_of(&payload, plan.input_kind(), &mut decoder);
+    let texts: Vec<_> = frames
+        .map(|frame| &payload[frame.range])
+        .map_while(|text| decoder.is_json(text).then_some(text))
+        .collect();
+    let read: usize = texts.iter().map(|text| text.len() + 1).sum();
+    if texts.len() < 2 || read < payload.trim_ascii().len() {
+        return payload;
+    }
+    [b"[", &texts.join(&b',')[..], b"]"].concat()
+}
+
 impl Source for ReplaySource {
     fn seek(&mut self, store: &mut dyn Recovery) -> Result<Start> {
         let last = self.last.map_or_else(|| store.last_reject(), Ok)?;
@@ -53,6 +74,7 @@ impl Source for ReplaySource {
             let payload = std::mem::take(&mut stored.payload);
             let charset = self.settings.charset.filter(|_| str::from_utf8(&payload).is_err());
             let payload = charset.and_then(|charset| charset.decode(&payload)).unwrap_or(payload);
+            let payload = as_one_message(&stored, payload, plan);
             let origin = stored.file.as_str().into();
             let topic = stored.topic.as_deref().map(Into::into);
             let received = stored.received;

@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+
+use crate::model::{Error, Result};
 
 /// What starts the name of a file that is not yet whole.
 pub(crate) const TEMPORARY: &str = ".rowcast-tmp-";
@@ -30,7 +32,10 @@ pub(crate) fn sweep(folder: &Path, prefix: &str, stays: impl Fn(&str) -> bool) {
 /// # Errors
 /// If the file cannot be written. Then any file that had the name is as it was.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = temporary_in(&path.with_file_name("."), TEMPORARY)?;
+    fill_and_rename(temporary_in(&path.with_file_name("."), TEMPORARY)?, path, bytes)
+}
+
+fn fill_and_rename(mut file: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.as_file_mut().write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|refusal| refusal.error)
@@ -50,10 +55,90 @@ pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
     missing.into_iter().try_for_each(sync_folder)
 }
 
-/// [`write_atomically`], with the rename made durable.
-#[cfg(feature = "live")]
-pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> crate::model::Result<()> {
-    let written =
-        write_atomically(path, bytes).and_then(|()| path.parent().map_or(Ok(()), sync_folder));
-    written.map_err(|error| crate::model::Error::io("write", path, error))
+/// [`make_folder`], for its owner alone.
+pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
+    make_folder(path)?;
+    make_private(path, 0o700)
+}
+
+/// Gives a path these permissions, where the system has such. Only its owner could.
+pub(crate) fn make_private(path: &Path, mode: u32) -> io::Result<()> {
+    #[cfg(unix)]
+    match fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(error),
+        // FAT and some shares have no permissions.
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Opens a file to write it. If it is new, only its owner can read it.
+pub(crate) fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(false).open(path)
+}
+
+/// Replaces a file of state durably. Only its owner can read it.
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.with_file_name(".");
+    let file = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(&folder);
+    let written = file.and_then(|file| fill_and_rename(file, path, bytes));
+    written.and_then(|()| sync_folder(&folder)).map_err(|error| Error::io("write", path, error))
+}
+
+/// A file of state, or `None` if there is none.
+pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).map_err(|error| Error::io("read", path, error)),
+    }
+}
+
+/// The id in a file, which is made with a new one if it is not there.
+pub(crate) fn id_in(path: &Path, new: String) -> Result<String> {
+    match read_text(path)? {
+        Some(id) => Ok(id.trim().to_owned()),
+        None => write_durably(path, new.as_bytes()).map(|()| new),
+    }
+}
+
+/// It does not open the file, since closing it would end SQLite's locks on it.
+pub(crate) fn is_readable(path: &Path) -> bool {
+    #[cfg(unix)]
+    return rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();
+    #[cfg(not(unix))]
+    path.exists()
+}
+
+pub(crate) fn remove_if_there(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("remove", path, error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The paths in a folder whose names start with `prefix`, in order.
+pub(crate) fn named_like(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let alike = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths: Vec<_> = alike.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Whether the disk of a path has under a twentieth free, and under 64 MiB.
+#[cfg(unix)]
+pub(crate) fn is_nearly_full(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|disk| {
+        disk.f_bavail < disk.f_blocks / 20 && disk.f_bavail.saturating_mul(disk.f_frsize) < 64 << 20
+    })
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_nearly_full(_: &Path) -> bool {
+    false
 }

@@ -28,10 +28,11 @@ fn try_lock(file: &File, folder: &Path) -> Result<bool> {
 }
 
 fn create(folder: &Path, name: &str) -> Result<File> {
-    File::create(folder.join(name)).map_err(|error| Error::io("write in", folder, error))
+    super::disk::open_private(&folder.join(name))
+        .map_err(|error| Error::io("write in", folder, error))
 }
 
-fn is_held(path: &Path) -> bool {
+pub(crate) fn is_held(path: &Path) -> bool {
     File::open(path)
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
@@ -70,8 +71,20 @@ pub(crate) fn lock(folder: &Path, asks: bool) -> Result<Lock> {
 pub(crate) fn lock_service(folder: &Path) -> Result<File> {
     super::disk::make_folder(folder)
         .map_err(|error| Error::io("make the folder", folder, error))?;
-    let file = create(folder, SERVICE)?;
-    if try_lock(&file, folder)? { Ok(file) } else { Err(busy(folder)) }
+    try_claim(folder, SERVICE)?.ok_or_else(|| busy(folder))
+}
+
+/// Locks a file of its own. `None` if another process has it.
+pub(crate) fn try_claim(folder: &Path, name: &str) -> Result<Option<File>> {
+    let file = create(folder, name)?;
+    Ok(try_lock(&file, folder)?.then_some(file))
+}
+
+/// Likewise, but waits for it.
+#[cfg(feature = "live")]
+pub(crate) fn claim(folder: &Path, name: &str) -> Result<File> {
+    let file = create(folder, name)?;
+    file.lock().map(|()| file).map_err(|error| Error::io("lock", folder, error))
 }
 
 pub(crate) fn is_asked_for(folder: &Path) -> bool {

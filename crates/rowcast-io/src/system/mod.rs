@@ -8,6 +8,7 @@ pub(crate) mod metrics;
 #[cfg(any(feature = "live", feature = "postgres"))]
 pub(crate) mod tls;
 
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -44,4 +45,32 @@ pub(crate) fn cores() -> usize {
 /// Locks a mutex whose content is whole at any moment, so that a panic cannot have spoiled it.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A path as a URI, so that SQLite reads nothing into its characters.
+pub(crate) fn sqlite_uri(path: &Path, options: &str) -> String {
+    let escaped = |&byte: &u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    format!(
+        "file:{}?{options}",
+        path.as_os_str().as_encoded_bytes().iter().map(escaped).collect::<String>()
+    )
+}
+
+/// The secret that a file holds, without any byte order mark and line end.
+///
+/// # Errors
+/// If the file cannot be read, or is empty.
+#[cfg(feature = "live")]
+pub fn read_secret(path: &Path) -> Result<String, crate::model::Error> {
+    use crate::model::Error;
+    let text = std::fs::read_to_string(path).map_err(|error| Error::io("read", path, error))?;
+    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+        "" => Err(Error::new(format!("{} is empty", path.display()), "write the secret into it")),
+        text => Ok(text.to_owned()),
+    }
 }

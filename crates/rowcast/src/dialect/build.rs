@@ -1,5 +1,7 @@
 //! What one compilation gathers: its texts, its diagnostics, and the program so far.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -11,7 +13,8 @@ use crate::plan::{Probe, Program, Variable};
 use crate::source::SourceSettings;
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, SyntaxError, range_in, token};
-use crate::text::{nearest, shorten};
+use crate::text::{is_secret_name, nearest, shorten};
+use crate::value::name::md5_hex;
 
 /// Of errors, and of warnings. More than this help nobody.
 const MOST_REPORTED: usize = 1000;
@@ -53,6 +56,10 @@ pub(crate) struct Build<'c> {
     /// A text that sets a variable for itself does not share it with the others.
     variables: HashMap<(Option<&'c SourceSettings>, String), u32>,
     probes: HashMap<(Span, String), u32>,
+    /// The value of each variable that has been read, by the compiler's text and its name.
+    pub(super) read_variables: RefCell<BTreeMap<(usize, String), String>>,
+    /// The hashes of those that the scripts of the current policy start from.
+    pub(super) script_variables: BTreeMap<String, String>,
 }
 
 impl<'c> Build<'c> {
@@ -73,6 +80,8 @@ impl<'c> Build<'c> {
             seen: HashSet::default(),
             variables: HashMap::default(),
             probes: HashMap::default(),
+            read_variables: RefCell::default(),
+            script_variables: BTreeMap::new(),
         }
     }
 
@@ -100,8 +109,9 @@ impl<'c> Build<'c> {
 
     /// The value that the caller gives `!name` in the current text.
     pub(super) fn given_variable(&self, name: &str) -> Option<&'c str> {
-        let value = self.settings().variables.get(name).or(self.options.variables.get(name));
-        value.map(String::as_str)
+        let value = self.settings().variables.get(name).or(self.options.variables.get(name))?;
+        self.note_read(name, value);
+        Some(value)
     }
 
     pub(super) fn has_errors(&self) -> bool {
@@ -245,9 +255,10 @@ impl<'c> Build<'c> {
             let name = shorten(&variable.name);
             let (code, message) = match &variable.miscast {
                 None => (Code::UnboundVariable, format!("the variable `{name}` is not set")),
-                Some(text) => {
+                Some(text) if !is_secret_name(&name) => {
                     (Code::BadAttribute, format!("\"{}\" does not suit this cast", shorten(text)))
                 }
+                Some(_) => (Code::BadAttribute, format!("`{name}` does not suit this cast")),
             };
             let policy = self.policy.take();
             self.fail(code, node.span, message, format!("give it a value: --var {name}=VALUE"));
@@ -292,7 +303,16 @@ impl<'c> Build<'c> {
     /// The index of a script's variable.
     pub(super) fn variable(&mut self, name: &str) -> u32 {
         let scope = Some(self.settings()).filter(|settings| settings.variables.contains_key(name));
-        let initial = self.given_variable(name).unwrap_or_default().to_owned();
+        let given = self.settings().variables.get(name).or(self.options.variables.get(name));
+        if given.is_none() && self.options.hashed_variables.contains(name) {
+            let name = shorten(name);
+            let message =
+                format!("the variable `{name}` was set before, and its value is not kept");
+            let help = format!("give it again: --var {name}=VALUE");
+            self.fail(Code::UnboundVariable, Span::default(), message, help);
+        }
+        let initial = given.cloned().unwrap_or_default();
+        self.script_variables.insert(name.to_owned(), md5_hex(initial.as_bytes()));
         *self.variables.entry((scope, name.to_owned())).or_insert_with(|| {
             self.program.variables.push(Variable { name: name.to_owned(), initial });
             self.program.variables.len() as u32 - 1

@@ -215,7 +215,9 @@ impl Script<'_, '_> {
 
     fn environment(&self, name: &str) -> Option<String> {
         let given = self.build.given_variable(name).map(str::to_owned);
-        given.or_else(|| self.build.options.loader.environment(name))
+        let value = given.or_else(|| self.build.options.loader.environment(name))?;
+        self.build.note_read(name, &value);
+        Some(value)
     }
 
     /// The JSON object or list that `input` starts with.
@@ -354,6 +356,10 @@ impl Script<'_, '_> {
         else {
             return false;
         };
+        self.build.variables_in(
+            &Node { span: text.span(written), data: Data::String(path.clone()) },
+            true,
+        );
         let problem = match self.build.options.loader.file(&path) {
             Ok(None) => return false,
             Ok(Some(_)) if depth == NESTED_FILES => "files are nested more than 64 deep".to_owned(),

@@ -243,6 +243,8 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
     let mut texts = String::new();
     let mut earlier = HashMap::<_, Vec<u32>>::default();
     let mut keys = HashMap::default();
+    let mut subscribed = Vec::new();
+    let mut usages = Vec::new();
     for (&(index, subscription), entry) in roots.iter().zip(0..) {
         let declared = &library.policies[index];
         let mut instance = Instance::of(declared, None);
@@ -254,6 +256,10 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
         texts.extend(
             subscription.iter().flat_map(|subscription| subscription.identity.iter().cloned()),
         );
+        subscribed.push(subscription.map_or_else(Default::default, |subscription| {
+            build.source = build.source_of(subscription.options.span);
+            build.variables_in(&subscription.options, true)
+        }));
         let count = keys.entry(&declared.id).and_modify(|count| *count += 1).or_insert(1);
         let rivals = earlier.entry(index).or_default();
         build.definitions += rivals.len();
@@ -281,7 +287,9 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
             // An id that was not found is reported already.
             (member.key.as_str(), index.unwrap_or_default())
         });
-        let targets = targets.collect();
+        let targets: Vec<_> = targets.collect();
+        let imports = targets.iter().map(|(_, index)| *index).collect();
+        let targets = targets.into_iter().collect();
         let declared = instance.declared;
         let mut policy = match declared.kind {
             Kind::Signal => signal::lower(build, declared),
@@ -295,6 +303,7 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
         };
         replace_topics(build, declared, &mut policy);
         build.program.policies.push(policy);
+        usages.push(build.usage(declared, imports));
         policy_sources.push(build.source);
         texts += &name::md5_hex(instance.declared.body.compact().as_bytes());
         build.definitions += 1 + members.len();
@@ -304,6 +313,9 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
         }
     }
     build.program.fingerprint = name::md5_hex(texts.as_bytes());
+    if !build.has_errors() {
+        build.sign(&usages, subscribed);
+    }
     policy_sources
 }
 

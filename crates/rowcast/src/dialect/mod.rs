@@ -14,6 +14,7 @@ mod link;
 mod load;
 mod projection;
 mod signal;
+mod usage;
 
 pub(crate) use build::Build;
 pub use edit::edited;

@@ -98,8 +98,7 @@ impl<'a> Run<'a, '_> {
 
     #[cold]
     fn reject_row(&mut self, mut reject: Reject, route: Option<u32>, first_cell: usize) {
-        reject.reason().dbms =
-            route.map(|route| self.state.routes.all[route as usize].dbms.clone());
+        reject.reason().route = route.map(|route| self.state.routes.all[route as usize].clone());
         self.cells.truncate(first_cell);
         self.reject(reject);
     }

@@ -4,7 +4,7 @@
 //! [`Outcomes::steps`](crate::Outcomes::steps) say what was done with it.
 
 mod coverage;
-mod outline;
+pub(crate) mod outline;
 
 pub use crate::exec::Step;
 pub use coverage::Coverage;

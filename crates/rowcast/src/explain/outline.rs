@@ -40,6 +40,15 @@ pub struct Outline {
     /// The tables that differ in their declared columns.
     #[serde(skip)]
     pub tables: Vec<TableOutline>,
+    #[serde(skip)]
+    is_fixed: bool,
+}
+
+impl Outline {
+    /// Its database and table, unless messages choose either.
+    pub fn fixed_destination(&self) -> Option<(&str, &str)> {
+        self.is_fixed.then_some((&self.dbms, &self.table))
+    }
 }
 
 /// A table's database, name and columns.
@@ -121,6 +130,7 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
                 .map(|set| set.columns.iter().flat_map(column).collect())
                 .collect(),
             tables: tables(policy),
+            is_fixed: matches!((&policy.dbms, &policy.table), (Name::Fixed(_), Name::Fixed(_))),
         }
     };
     program.policies.iter().zip(0..).map(outline).collect()
@@ -173,7 +183,7 @@ fn texts(script: &[Statement]) -> Vec<String> {
     script.iter().map(|statement| statement.text.clone()).collect()
 }
 
-fn name(name: &Name) -> String {
+pub(crate) fn name(name: &Name) -> String {
     match name {
         Name::Fixed(text) => text.clone(),
         Name::Brought(bring) => format!("from {}", bring.text),

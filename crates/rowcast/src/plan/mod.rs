@@ -26,8 +26,10 @@ pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Ste
 pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
 pub(crate) use selector::Selector;
 pub(crate) use topic::TopicFilter;
-pub use topic::topic_filter;
+pub use topic::{topic_filter, topic_matches};
 pub(crate) use window::{Aggregate, Length, Reducer};
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::diagnostic::{Diagnostic, Location};
 
@@ -59,7 +61,7 @@ pub(crate) struct Program {
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
     /// The [`Hop::pattern`]s from the message down to each value that is read.
-    pub reads: std::collections::BTreeSet<Vec<String>>,
+    pub reads: BTreeSet<Vec<String>>,
     pub warnings: Vec<Diagnostic>,
     /// What is legal but surely wrong.
     pub lints: Vec<Diagnostic>,
@@ -68,6 +70,22 @@ pub(crate) struct Program {
     /// The entries' keys and the caller's settings.
     pub identity: String,
     pub flags: serde_json::Value,
+    /// One for each entry.
+    pub signatures: Vec<Signature>,
+    /// The variables whose values may be stored: they go into rows, or say which policies run.
+    pub public_variables: BTreeSet<String>,
+}
+
+/// What tells the rows of one of a plan's policies from those of another, whatever its text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// Its [`entry_key`](crate::Plan::entry_key).
+    pub key: String,
+    /// Its database and table, in words.
+    pub destination: String,
+    /// The MD5 of each variable that it uses, or that a policy which it imports does.
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]

@@ -46,6 +46,11 @@ pub fn topic_filter(text: &str) -> Option<String> {
     Some(TopicFilter::parse(text)?.as_str().to_owned())
 }
 
+/// Whether a topic meets an MQTT filter.
+pub fn topic_matches(filter: &str, topic: &str) -> bool {
+    TopicFilter::parse(filter).is_some_and(|filter| filter.matches(topic))
+}
+
 #[cfg(test)]
 mod tests {
     use super::TopicFilter;

@@ -66,6 +66,7 @@ pub fn suffixed(name: &str, keys: &str) -> String {
     format!("{name}_{}", &md5_hex(keys.as_bytes())[..4])
 }
 
-pub(crate) fn md5_hex(bytes: &[u8]) -> String {
+/// The hash by which a store knows a blob, or the value of a variable.
+pub fn md5_hex(bytes: &[u8]) -> String {
     format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
 }

@@ -81,5 +81,6 @@ fn widening(n: u32) -> String {
 }
 
 /// Counts the rows of those messages in which PostgreSQL has another value.
-const CHANGED: &str = "SELECT count(*) FROM t WHERE to_jsonb(t) -> ('c' || n / 20000) IS DISTINCT FROM 'true' OR v IS DISTINCT FROM \
+const CHANGED: &str = "SELECT count(*) FROM (SELECT n, to_jsonb(t) AS r FROM t) t \
+    WHERE r -> ('c' || n / 20000) IS DISTINCT FROM 'true' OR coalesce(r ->> 'v__number', r ->> 'v__text', r ->> 'v') IS DISTINCT FROM \
     CASE WHEN n < 70000 THEN n::text WHEN n < 140000 THEN n || '.5' ELSE 'x' || n END";

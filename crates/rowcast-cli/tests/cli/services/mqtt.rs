@@ -89,8 +89,8 @@ fn publish_through_kills(sandbox: &Sandbox, flags: &str) {
 
 #[test]
 #[ignore = "needs mosquitto: run tests/services/run"]
-fn under_a_key_each_message_is_stored_once() {
-    let sandbox = Sandbox::with(&policy(NUMBER, r#""key": ["n"]"#), "");
+fn with_no_key_each_message_is_stored_once() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
     publish_through_kills(&sandbox, "");
     assert_eq!(
         sandbox.sql("d", "SELECT count(*), min(n), max(n) FROM t"),
@@ -108,10 +108,13 @@ pub fn distinct_in_parquet(sandbox: &Sandbox, folder: &str) -> Value {
 
 #[test]
 #[ignore = "needs mosquitto and DuckDB: run tests/services/run"]
-fn in_parquet_each_message_is_stored_at_least_once() {
+fn in_parquet_too() {
     let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
     publish_through_kills(&sandbox, "--out lake --format parquet --roll-every 1s");
     assert_eq!(distinct_in_parquet(&sandbox, "lake"), 100_000);
+    let all =
+        crate::readers::read(&sandbox, "duckdb", "\"SELECT count(*) FROM 'lake/**/*.parquet'\"");
+    assert_eq!(all["rows"], json!([[100_000]]));
 }
 
 #[test]
@@ -335,4 +338,73 @@ fn a_shared_subscription_fills_one_postgres_through_kills() {
         assert_eq!(service.end(Signal::TERM), Some(0));
     }
     assert_eq!(postgres.sql(super::CHANGED), json!([[0]]));
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn a_retained_message_is_stored_once_and_a_lost_session_is_said() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    let mut broker = mosquitto(&sandbox, "");
+    let port = broker.port;
+    let start = |filter: &str| {
+        Service::start(
+            &sandbox,
+            &format!("p.json --mqtt 127.0.0.1:{port} --metrics 0 --subscribe '{filter}'"),
+        )
+    };
+    publish(&sandbox, &broker, r#"-t a/1 -r -m '{"n":1}'"#);
+    publish(&sandbox, &broker, r#"-t a/2 -r -m '{"n":2}'"#);
+    let mut service = start("a/1");
+    wait_until(|| count(&sandbox) == 1);
+    service.end(Signal::TERM);
+    let service = start("a/#");
+    publish(&sandbox, &broker, r#"-t a/1 -m '{"n":3}'"#);
+    wait_until(|| count(&sandbox) >= 3);
+    assert_eq!(sandbox.column("d", "SELECT n FROM t"), json!([1, 2, 3]));
+
+    broker.stop(Signal::KILL);
+    broker.resume();
+    wait_until(|| service.get("/metrics").1.contains("rowcast_sessions_lost_total{"));
+    assert!(sandbox.read("serve.log").contains("session"));
+}
+
+#[test]
+#[ignore = "needs mosquitto and PostgreSQL: run tests/services/run"]
+fn a_member_that_stops_leaves_its_share_to_the_others() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    let broker = mosquitto(&sandbox, "");
+    let postgres = Postgres::start(&sandbox, "");
+    let arguments =
+        format!("p.json --mqtt 127.0.0.1:{} --group g --out {}", broker.port, postgres.url());
+    let start = |name: &str| Service::start(&sandbox, &format!("{arguments} --name {name}"));
+    let mut services = ["a", "b", "c"].map(start);
+    wait_until(|| postgres.sql("SELECT count(*) FROM pg_locks WHERE classid = 7") == json!([[3]]));
+    services[0].end(Signal::TERM);
+    services[1].end(Signal::KILL);
+    publish_numbers(broker.port, 0..100).unwrap();
+    sandbox.run(&format!("serve {arguments} --name b --leave"), 0).says("50 rows");
+    publish_numbers(broker.port, 100..200).unwrap();
+    wait_until(|| postgres.sql("SELECT count(*), count(DISTINCT n) FROM t") == json!([[200, 200]]));
+}
+
+#[test]
+#[ignore = "needs mosquitto: run tests/services/run"]
+fn a_password_file_is_read_again_at_each_connection() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    let set = |password| {
+        sandbox
+            .write("password", password)
+            .sh(&format!("rm -f passwords; mosquitto_passwd -c -b passwords ann {password}"))
+    };
+    set("first");
+    let mut broker = mosquitto(&sandbox, "allow_anonymous false\\npassword_file passwords");
+    let _service = Service::start(
+        &sandbox,
+        &format!("p.json --mqtt ann@127.0.0.1:{} --mqtt-password-file password", broker.port),
+    );
+    broker.stop(Signal::TERM);
+    set("second");
+    broker.resume();
+    publish(&sandbox, &broker, r#"-u ann -P second -t t -m '{"n":1}'"#);
+    wait_until(|| count(&sandbox) == 1);
 }

@@ -56,7 +56,7 @@ impl<'s> Postgres<'s> {
     }
 
     #[track_caller]
-    fn psql(&self, sql: &str) -> String {
+    pub fn psql(&self, sql: &str) -> String {
         let line = format!(
             "PGPASSWORD=s3cret PGTZ=UTC PGOPTIONS=--search_path=d psql -XAtq -v ON_ERROR_STOP=1 -c \"$SQL\" {}",
             self.url()
@@ -143,13 +143,15 @@ fn a_column_widens_and_keeps_every_digit() {
             ["a", "double precision"],
             ["b", "numeric"],
             ["c", "numeric"],
-            ["d", "text"],
-            ["e", "text"]
+            ["d", "boolean"],
+            ["e", "double precision"],
+            ["d__number", "bigint"],
+            ["e__text", "text"]
         ])
     );
     assert_eq!(
         postgres.psql("SELECT * FROM t"),
-        "1|9007199254740993|0.30000000000000004|true|0.30000000000000004\n0.5|0.5|9007199254740993|1|007\n"
+        "1|9007199254740993|0.30000000000000004|t|0.30000000000000004||\n0.5|0.5|9007199254740993|||1|007\n"
     );
 }
 
@@ -376,4 +378,56 @@ fn a_rule_that_is_added_to_our_own_table_costs_only_its_rows() {
         assert_eq!(postgres.sql(&format!("SELECT n FROM {table} ORDER BY n")), json!([[0], [5]]));
     }
     assert_eq!(postgres.sql("SELECT count(*) FROM free"), json!([[3]]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn services_keep_their_own_spools_in_any_order_and_under_any_spelling() {
+    let sandbox = Sandbox::with(&policy(STAR, ""), "");
+    sandbox.write("q.json", policy(STAR, r#""table": "u""#).replace("\"p\"", "\"q\""));
+    let mut postgres = Postgres::start(&sandbox, "");
+    let url = postgres.url();
+    let start = |policy: &str, url: &str| {
+        Service::start(&sandbox, &format!("{policy} --http 0 --out {url}"))
+    };
+    let mut services = ["p.json", "q.json"].map(|policy| start(policy, &url));
+    postgres.stop();
+    for (service, first) in services.iter_mut().zip([0, 1000]) {
+        assert_eq!(service.post("/", numbered(first..first + 1000)).0, 200);
+        service.end(Signal::KILL);
+    }
+    postgres.resume();
+    for policy in ["q.json", "p.json"] {
+        start(policy, &url.replace("127.0.0.1", "localhost")).end(Signal::TERM);
+    }
+    let counts = |table| postgres.sql(&format!("SELECT count(*), min(n), max(n) FROM {table}"));
+    assert_eq!(["t", "u"].map(counts), [json!([[1000, 0, 999]]), json!([[1000, 1000, 1999]])]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_pipe_loses_nothing_to_a_restart() {
+    use std::io::Write;
+    let sandbox = Sandbox::with(&policy(STAR, ""), "");
+    let mut postgres = Postgres::start(&sandbox, "");
+    let mut child = sandbox.spawn(&format!("run p.json --out {}", postgres.url()));
+    let mut pipe = child.stdin.take().unwrap();
+    pipe.write_all(numbered(0..600).as_bytes()).unwrap();
+    wait_until(|| postgres.sql(TYPES) != json!([]));
+    postgres.stop();
+    pipe.write_all(numbered(600..1200).as_bytes()).unwrap();
+    postgres.resume();
+    drop(pipe);
+    assert_eq!(Ran::of(child).status, 0);
+    assert_eq!(postgres.sql("SELECT count(*), count(DISTINCT n) FROM t"), json!([[1200, 1200]]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn a_column_that_an_earlier_release_widened_takes_what_it_took() {
+    let sandbox = Sandbox::with(&policy(STAR, ""), "");
+    let postgres = Postgres::start(&sandbox, "");
+    postgres.psql("CREATE SCHEMA d; CREATE TABLE t (v text); COMMENT ON TABLE t IS 'rowcast'");
+    postgres.load(r#"{"v":1.5} {"v":"x"}"#, 0);
+    assert_eq!(postgres.sql("SELECT * FROM t"), json!([["1.5"], ["x"]]));
 }

@@ -121,6 +121,10 @@ fn loads_once(sandbox: &Sandbox, store: &Store<'_>, url: &str, folder: &str) {
     );
     assert_eq!(sandbox.sh(&run).says("new files").status, 0);
     sandbox.sh(&run).says("already loaded");
+    // The Google client has only the right to create objects here.
+    if !url.starts_with("gs:") {
+        sandbox.sh(&format!("rm -r home; {run}")).says("already loaded");
+    }
     assert_eq!(counts(sandbox, store, folder), json!([50_001, 50_001]));
 }
 

@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 pub(super) use target::Target;
 
 use crate::driver::Limits;
-use crate::model::{Error, Result};
+use crate::model::{Error, RejectFilter, Result};
 use crate::sink::bucket::Address;
 use crate::sink::catalog::Catalog;
+use crate::sink::files::Files;
 #[cfg(feature = "postgres")]
 use crate::sink::postgres::Server;
 use crate::sink::sqlite::LocalCatalog;
@@ -52,7 +53,7 @@ pub struct Destination {
     pub max_databases: usize,
     /// How long a failing upload, or a load's database that went away, is tried again.
     pub retry_for: Duration,
-    /// A service deletes what is older than this from a local store.
+    /// A service deletes what is older than this, and was stored longer ago. It is not for a bucket.
     pub keep: Option<Duration>,
     /// How files are compressed.
     pub compression: Option<Codec>,
@@ -111,6 +112,19 @@ pub struct Location {
     pub kind: PlaceKind,
     /// Whether the rows are in files, and not in a database.
     pub has_files: bool,
+    files: Option<Box<Files>>,
+}
+
+impl Location {
+    /// The DuckDB call that reads all of a table, if that is a folder of files.
+    pub fn duckdb_call(&self, table: &(String, String)) -> Option<String> {
+        self.files.as_ref()?.duckdb_call(&self.name, table)
+    }
+
+    /// Whether the rows are in a folder of SQLite files.
+    pub fn is_sqlite(&self) -> bool {
+        self.kind == PlaceKind::Folder && !self.has_files
+    }
 }
 
 /// [`Destination::to`], parsed.
@@ -128,7 +142,15 @@ impl Site {
         if let Some(server) = Server::parse(text)? {
             return Ok(Self::Postgres(server));
         }
-        Ok(Address::parse(text)?.map_or_else(|| Self::Folder(to.to_owned()), Self::Bucket))
+        match Address::parse(text)? {
+            Some(address) => Ok(Self::Bucket(address)),
+            // It is not repeated, since it may hold a password.
+            None if lacks_scheme(text) && !to.is_dir() => Err(Error::new(
+                "the destination looks like a URL with no scheme",
+                "start it with postgres://, or put ./ before a folder of that name",
+            )),
+            None => Ok(Self::Folder(to.to_owned())),
+        }
     }
 
     fn kind(&self) -> PlaceKind {
@@ -170,6 +192,16 @@ impl Site {
         let no_home = || Error::new("there is no data folder for the state", "pass --state DIR");
         Ok(data_folder().ok_or_else(no_home)?.join("state").join(name))
     }
+}
+
+/// Whether a text starts like `USER:PASSWORD@HOST` or `HOST:PORT`.
+fn lacks_scheme(text: &str) -> bool {
+    let first = text.split(['/', '\\']).next().unwrap_or_default();
+    first.split_once(':').is_some_and(|(before, after)| {
+        let is_drive = cfg!(windows) && before.len() == 1;
+        let is_port = after.len() >= 4 && after.parse::<u16>().is_ok();
+        !is_drive && (text.contains('@') || is_port)
+    })
 }
 
 /// With its links followed, as far as it exists.
@@ -280,16 +312,22 @@ impl Destination {
         Settings { role, indexes: self.indexes, max_columns: self.max_columns }
     }
 
-    /// The catalog of a store that is there. To change it, a service has to lend it.
-    pub(super) fn catalog(&self, to_change: bool) -> Result<Box<dyn Catalog>> {
+    /// The catalog of a store that is there, to read it.
+    pub(super) fn catalog(&self) -> Result<Box<dyn Catalog>> {
         let site = self.site()?;
         #[cfg(feature = "postgres")]
         if let Site::Postgres(server) = &site {
             return server.catalog();
         }
-        let state = self.state_of(&site)?;
-        let catalog = LocalCatalog::inspect(&state)?;
-        Ok(Box::new(if to_change { LocalCatalog::locked(&state, true)? } else { catalog }))
+        Ok(Box::new(LocalCatalog::inspect(&self.state_of(&site)?)?))
+    }
+
+    /// A service that has a local store lends it for this.
+    pub(super) fn clear_rejects(&self, filter: &RejectFilter) -> Result<usize> {
+        match self.site()? {
+            site if site.kind() == PlaceKind::Postgres => self.catalog()?.clear_rejects(filter),
+            site => LocalCatalog::clear(&self.state_of(&site)?, filter),
+        }
     }
 }
 

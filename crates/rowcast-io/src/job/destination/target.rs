@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use rowcast::Plan;
 use rowcast::files::FileSettings;
@@ -14,7 +15,7 @@ use crate::driver::{Driver, Observer, Options, Patience};
 use crate::model::{Error, Result};
 use crate::sink::blobs::Blobs;
 use crate::sink::bucket::{Access, Bucket};
-use crate::sink::files::{FileSink, Files, Place};
+use crate::sink::files::{FileSink, Files, Place, manifest};
 #[cfg(feature = "postgres")]
 use crate::sink::postgres::{Postgres, Server};
 use crate::sink::sqlite::{LocalCatalog, Sqlite, has_databases};
@@ -138,10 +139,15 @@ impl Target {
                 }
             }
         };
-        let has_files = matches!(backend, Backend::Files(_));
+        let files = if let Backend::Files(files) = &backend { Some(files.clone()) } else { None };
         let target = Self {
             destination: destination.clone(),
-            location: Location { name: site.name(), kind: site.kind(), has_files },
+            location: Location {
+                name: site.name(),
+                kind: site.kind(),
+                has_files: files.is_some(),
+                files,
+            },
             address: site.address(),
             state,
             backend,
@@ -177,7 +183,8 @@ impl Target {
             let message = "the policy has blobs, and PostgreSQL holds only their names";
             return Err(Error::new(message, "pass --blobs DIR"));
         }
-        Ok(())
+        let Some((files, plan)) = self.files().zip(plan) else { return Ok(()) };
+        manifest::check_types(files, &self.state, plan, self.settings.role != Role::Service)
     }
 
     fn check_beside(&self, other: &Self) -> Result<()> {
@@ -208,6 +215,23 @@ impl Target {
         Ok(())
     }
 
+    #[cfg(all(feature = "live", feature = "postgres"))]
+    pub fn server(&self) -> Option<&Server> {
+        if let Backend::Postgres(server) = &self.backend { Some(server) } else { None }
+    }
+
+    /// What its database calls itself, if that answers soon.
+    #[cfg(feature = "live")]
+    pub fn server_id(&self) -> Option<String> {
+        #[cfg(feature = "postgres")]
+        if let Some(server) = self.server().cloned() {
+            let (sender, id) = std::sync::mpsc::channel();
+            std::thread::Builder::new().spawn(move || sender.send(server.id())).ok()?;
+            return id.recv_timeout(std::time::Duration::from_secs(2)).ok()?;
+        }
+        None
+    }
+
     pub fn files(&self) -> Option<&Files> {
         if let Backend::Files(files) = &self.backend { Some(files) } else { None }
     }
@@ -229,15 +253,20 @@ impl Target {
 
     /// A job's options, with what this destination says.
     pub fn options(&self, job: &Options) -> Options {
-        // The same input in another format is another load.
         let format =
             self.files().map(|files| serde_json::json!(files.file_settings.format).to_string());
+        // A bucket has tried its requests again itself.
+        let is_bucket = self.location.kind == PlaceKind::Bucket;
         Options {
-            identity: job.identity.clone() + &format.unwrap_or_default(),
+            file_format: format.unwrap_or_default(),
             blobs: Some(self.blobs()),
             tables: self.destination.tables.clone(),
             limits: self.destination.limits(),
-            patience: Patience::Limited(self.destination.retry_for),
+            patience: Patience::Limited(if is_bucket {
+                Duration::ZERO
+            } else {
+                self.destination.retry_for
+            }),
             ..job.clone()
         }
     }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::Target;
 use crate::model::{Error, Result};
+use crate::source::deliveries::KEYS_FOLDER;
 use crate::source::mqtt::MqttSession;
-use crate::source::spool::Spool;
-use crate::system::disk::write_durably;
+use crate::source::spool::{self, Spool};
+use crate::system::disk::{remove_if_there, write_durably};
 
 /// In the home folder: the address of each destination, a line each.
 const READERS: &str = "_rowcast.readers";
@@ -25,7 +26,7 @@ pub(super) fn record(home: &Path, targets: &[Target]) -> Result<()> {
     let real_home = home.canonicalize().map_err(|error| Error::io("use", home, error))?;
     let is_member = |address: &String| targets.iter().any(|target| target.address == *address);
     if let Some(absent) = readers_of(home).iter().find(|address| !is_member(address))
-        && Spool::is_in(home)
+        && Spool::is_in(&home.join(spool::FOLDER))
     {
         let message = format!(
             "the spool may hold messages that {absent} lacks, and that is no destination now"
@@ -38,7 +39,7 @@ pub(super) fn record(home: &Path, targets: &[Target]) -> Result<()> {
         let is_left =
             |former: &PathBuf| *former != real_home && readers_of(former).contains(&target.address);
         if let Some(former) = former.filter(is_left) {
-            if Spool::is_in(&former) {
+            if Spool::is_in(&former.join(spool::FOLDER)) {
                 let message = format!(
                     "the spool in {} may hold messages that {} lacks, and its destination is left out",
                     former.display(),
@@ -47,6 +48,8 @@ pub(super) fn record(home: &Path, targets: &[Target]) -> Result<()> {
                 return Err(refusal(message, &pointer));
             }
             MqttSession::move_all(&former, home)?;
+            // On another disk they stay, and only a retry from before this start is stored again.
+            _ = fs::rename(former.join(KEYS_FOLDER), home.join(KEYS_FOLDER));
         }
         let is_guest = target.state.canonicalize().is_ok_and(|state| state != real_home);
         replace(&pointer, is_guest.then(|| real_home.display().to_string()))?;
@@ -67,9 +70,6 @@ fn refusal(message: String, record: &Path) -> Error {
 fn replace(path: &Path, text: Option<String>) -> Result<()> {
     match text {
         Some(text) => write_durably(path, text.as_bytes()),
-        None if path.exists() => {
-            fs::remove_file(path).map_err(|error| Error::io("remove", path, error))
-        }
-        None => Ok(()),
+        None => remove_if_there(path),
     }
 }

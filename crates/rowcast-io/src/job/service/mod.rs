@@ -1,20 +1,23 @@
 //! A service: the sockets on one thread, and a driver on one more for each destination.
 //!
-//! A lone SQLite store commits before a message is acknowledged. Otherwise a driver of its own puts
-//! messages into the spool, and each destination reads that at its own pace.
+//! A driver of its own puts messages into the spool, and each destination reads that at its own pace.
+//! Kafka keeps messages itself, so each destination has a consumer instead.
 
+mod intake;
 mod members;
 mod monitor;
+mod owner;
 mod prune;
 mod sockets;
 mod state;
+mod threads;
 
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
@@ -25,17 +28,32 @@ use crate::model::{Error, ErrorKind, Result};
 use crate::sink::Role;
 use crate::sink::blobs::Blobs;
 use crate::sink::print::{PrintSink, Printer};
-use crate::sink::spool::SpoolSink;
-use crate::source::Source;
+use crate::sink::spool::{Append, SpoolSink};
 use crate::source::cluster::Cluster;
+use crate::source::deliveries::Deliveries;
 use crate::source::http::Http;
 use crate::source::mqtt::{Broker, Filter};
 use crate::source::recorder::Recorder;
-use crate::source::spool::{Spool, SpoolReader};
+use crate::source::spool::{self, Event, Spool, SpoolReader};
+use crate::source::{Source, Start};
 use crate::system::metrics::Metrics;
 use crate::system::{TICK, locked};
+use intake::Intake;
 use monitor::Monitor;
+use owner::Owner;
 use state::State;
+use threads::{Threads, joined, spawn, wait_until};
+
+/// How long a start waits to hear whether its destinations can be opened.
+const OPENING: Duration = Duration::from_secs(3);
+/// After a stop: when the group's other members are no longer looked for, when what is left stays in
+/// the spool, and when a destination that hangs is left behind.
+const PARTING: Duration = Duration::from_secs(1);
+const DRAINING: Duration = Duration::from_secs(6);
+const ENDING: Duration = Duration::from_secs(9);
+
+/// Gives a driver, once it has first tried to open its destination.
+type Opening = Box<dyn FnOnce() -> Result<Driver<'static>> + Send>;
 
 /// Where a service's messages come from, and how they are taken in.
 #[non_exhaustive]
@@ -56,6 +74,8 @@ pub struct Sources {
     pub record: Option<PathBuf>,
     /// Which service this is, where several write to one database or bucket.
     pub name: Option<String>,
+    /// Unsubscribe, store what the brokers still hold, end the MQTT sessions, and then end.
+    pub leaves: bool,
 }
 
 impl Default for Sources {
@@ -69,6 +89,7 @@ impl Default for Sources {
             spool_bytes: 1 << 30,
             record: None,
             name: None,
+            leaves: false,
         }
     }
 }
@@ -83,11 +104,14 @@ pub struct Service {
     stop: watch::Sender<bool>,
     filters: Vec<watch::Sender<Vec<Filter>>>,
     targets: Vec<Target>,
-    /// Those of the destinations give a report.
-    threads: Vec<JoinHandle<Result<Option<Report>>>>,
+    threads: Threads,
+    /// It tells `has_peers` when the service stops.
+    presence: Option<JoinHandle<()>>,
+    has_peers: Arc<AtomicBool>,
+    leaves: bool,
     spool: Option<Arc<Spool>>,
     /// It holds the locks of the states' folders.
-    _state: Option<State>,
+    state: Option<State>,
 }
 
 impl Service {
@@ -98,9 +122,12 @@ impl Service {
             stop: watch::Sender::new(false),
             filters: Vec::new(),
             targets: Vec::new(),
-            threads: Vec::new(),
+            threads: Threads::default(),
+            presence: None,
+            has_peers: Arc::default(),
+            leaves: false,
             spool: None,
-            _state: None,
+            state: None,
         }
     }
 
@@ -108,8 +135,8 @@ impl Service {
     /// destination's work, and of the rows that the others refuse.
     ///
     /// # Errors
-    /// If a source cannot be set up, or a destination cannot be opened. Where there are several, one
-    /// that is only away is waited for.
+    /// If a source cannot be set up, or a destination cannot be opened. One that is only away is
+    /// waited for.
     pub fn start(
         policies: impl Into<Policies>,
         mut sources: Sources,
@@ -122,16 +149,20 @@ impl Service {
         let is_stopping = &service.options.is_stopping;
         let mut targets =
             Target::resolve_all(destinations, &plan, Role::Service, is_stopping, &*observer)?;
-        let state = State::claim(&mut targets, &sources)?;
+        let state = State::claim(&mut targets, &sources, &Owner::new(&plan, &sources))?;
         let recorder =
             sources.record.as_deref().map(|path| Recorder::open(path, plan.input_kind()));
         let mut recorder = recorder.transpose()?;
+        service.leaves = sources.leaves;
         let mut lanes = Vec::new();
         for (index, target) in targets.iter().enumerate() {
+            // Its state folder is known only now.
+            target.check(Some(&plan))?;
+            super::pipes::warn_of_spools(&target.state);
             let label = (targets.len() > 1).then(|| target.location.name.clone());
             let monitor = Monitor::new(&service.metrics, &observer, label, index == 0);
             let name = state.service_name(target)?;
-            lanes.push((service.open(target, &monitor, targets.len() > 1)?, monitor, name));
+            lanes.push((service.open(target, &monitor)?, monitor, name));
         }
 
         let mut feeds = Vec::<Box<dyn Source>>::new();
@@ -141,33 +172,47 @@ impl Service {
                 let reader = sockets::KafkaReader { cluster: &cluster, target, name, suffix };
                 feeds.push(service.consumer(reader, &sources, recorder.take())?);
             }
-            service.listen(sources, None, "", None)?;
-        } else if state.needs_spool(&targets) {
-            let backlog = service.metrics.spool_bytes.clone();
-            let spool =
-                Arc::new(Spool::open(&state.home, targets.len(), sources.spool_bytes, backlog)?);
+            service.listen(sources, None, None)?;
+        } else {
+            let metrics = Arc::clone(&service.metrics);
+            let tell = move |event| match event {
+                Event::Backlog(bytes) => _ = metrics.spool_bytes.set(bytes as i64),
+                Event::Damage => _ = metrics.spool_damages.inc(),
+            };
+            let spool = Spool::open(
+                &state.home.join(spool::FOLDER),
+                targets.len(),
+                sources.spool_bytes,
+                tell,
+            )?;
             for (index, (_, monitor, name)) in lanes.iter().enumerate() {
                 let spool_name = state.spool_name(&targets[index])?;
-                feeds.push(Box::new(SpoolReader::new(&spool, index, &spool_name, name)));
+                feeds.push(Box::new(SpoolReader::new(
+                    &spool,
+                    index,
+                    &spool_name,
+                    Start::live(name),
+                )));
                 if !targets[index].location.has_files {
                     let watch = monitor.silence_watch(&spool, index);
-                    service.spawn(move |options| watch.run(&options.is_stopping))?;
+                    let is_stopping = Arc::clone(&service.options.is_stopping);
+                    service.threads.beside(move || watch.run(&is_stopping))?;
                 }
             }
-            service.take_in(sources, &state.home, recorder, spool)?;
-        } else {
-            feeds.push(Box::new(service.listen(
-                sources,
-                Some(&state.home),
-                &lanes[0].2,
-                recorder,
-            )?));
+            service.presence = service.join_group(&sources, &targets)?;
+            let intake = Intake {
+                deliveries: Deliveries::open(&state.home, &spool)?,
+                spool,
+                metrics: Arc::clone(&service.metrics),
+                waits_for_rows: matches!(&targets[..], [only] if only.location.is_sqlite()),
+            };
+            service.take_in(sources, &state, recorder, intake)?;
         }
         for ((target, feed), (driver, monitor, _)) in targets.iter().zip(feeds).zip(lanes) {
             service.drive(driver, feed, monitor, Some(target.location.clone()))?;
         }
         service.targets = targets;
-        service._state = Some(state);
+        service.state = Some(state);
         Ok(service)
     }
 
@@ -186,22 +231,17 @@ impl Service {
         let mut service = Self::new(policies.into());
         let options = Options { blobs: blobs.map(Blobs::Folder), ..service.options.clone() };
         let monitor = Monitor::new(&service.metrics, &observer, None, true);
-        let inbox = service.listen(sources, None, "", None)?;
-        service.drive(Driver::once(PrintSink(printer), options), Box::new(inbox), monitor, None)?;
+        let inbox = service.listen(sources, None, None)?;
+        let driver = Driver::once(PrintSink(printer), options);
+        service.drive(Box::new(|| Ok(driver)), Box::new(inbox), monitor, None)?;
         Ok(service)
     }
 
     /// A destination's driver, and any thread that deletes what is old there.
-    fn open(
-        &mut self,
-        target: &Target,
-        monitor: &Monitor,
-        may_be_away: bool,
-    ) -> Result<Driver<'static>> {
+    fn open(&mut self, target: &Target, monitor: &Monitor) -> Result<Opening> {
         let keep = target.destination.keep;
-        if keep.is_some() && target.location.kind != PlaceKind::Folder {
-            let help = "give a bucket a lifecycle rule, or PostgreSQL a job that deletes";
-            return Err(Error::new("--keep is for a local store", help));
+        if keep.is_some() && target.location.kind == PlaceKind::Bucket {
+            return Err(Error::new("--keep is not for a bucket", "give it a lifecycle rule"));
         }
         let started = SystemTime::now();
         let mut driver = target.driver(Options {
@@ -210,74 +250,68 @@ impl Service {
             lends: (target.location.kind != PlaceKind::Postgres).then(|| target.state.clone()),
             ..target.options(&self.options)
         });
-        match driver.open() {
-            Err(error) if !may_be_away || error.kind() != ErrorKind::Transient => {
-                return Err(error);
+        let opening = spawn(move || Ok((driver.open().err(), driver)))?;
+        let opening: Opening = if wait_until(Instant::now() + OPENING, || opening.is_finished()) {
+            match joined(opening)? {
+                (Some(error), _) if error.kind() != ErrorKind::Transient => return Err(error),
+                (_, driver) => Box::new(|| Ok(driver)),
             }
-            _ => {}
-        }
+        } else {
+            Box::new(|| joined(opening).map(|(_, driver)| driver))
+        };
         if let Some(keep) = keep {
-            let pruner = prune::Pruner::new(target, keep, started, &self.options.is_stopping);
-            self.spawn(move |_| pruner.run())?;
+            let pruner = prune::Pruner::new(target, keep, started, &self.options);
+            self.threads.beside(move || pruner.run())?;
         }
-        Ok(driver)
+        Ok(opening)
     }
 
     /// Starts the sources, and the driver that spools their messages.
     fn take_in(
         &mut self,
         sources: Sources,
-        home: &Path,
+        state: &State,
         recorder: Option<Recorder>,
-        spool: Arc<Spool>,
+        intake: Intake,
     ) -> Result<()> {
-        let mut inbox = self.listen(sources, Some(home), "", recorder)?;
+        let mut inbox = self.listen(sources, Some((&state.home, &intake.deliveries)), recorder)?;
         let monitor = Monitor::of_spool(&self.metrics);
         let patience = Patience::Endless { subject: monitor.subject(), longest_wait: TICK };
-        let same = Arc::clone(self.spool.insert(spool));
-        self.spawn(move |options| {
-            let open = || Ok(Box::new(SpoolSink::new(&same)) as _);
+        let options = Options { patience, ..self.options.clone() };
+        let spool = Arc::clone(self.spool.insert(Arc::clone(&intake.spool)));
+        let intake = Arc::new(Mutex::new(intake));
+        let same = Arc::clone(&intake);
+        let append: Append = Arc::new(move |messages| locked(&same).append(messages));
+        self.threads.essential(move || {
+            let open = || Ok(Box::new(SpoolSink::new(&append)) as _);
             // It fails only while the service stops, and then the senders keep their messages.
-            _ = Driver::new(open, Options { patience, ..options }).run(&mut inbox, &monitor);
-            same.close();
+            _ = Driver::new(open, options).run(&mut inbox, &monitor);
+            spool.close(None);
+            locked(&intake).deliveries.close();
+            Ok(None)
         })
     }
 
     fn drive(
         &mut self,
-        mut driver: Driver<'static>,
+        opening: Opening,
         mut source: Box<dyn Source>,
         monitor: Monitor,
         location: Option<Location>,
     ) -> Result<()> {
-        self.spawn_reporting(move |options| {
+        let is_stopping = Arc::clone(&self.options.is_stopping);
+        self.threads.essential(move || {
+            let mut driver = opening()?;
             match driver.run(&mut *source, &monitor).and_then(|_| driver.close(false)) {
                 // What it could not store is in the spool, or still with its sender.
                 Err(error)
                     if error.kind() != ErrorKind::Fatal
                         && location.is_some()
-                        && options.is_stopping.load(Ordering::Relaxed) => {}
+                        && is_stopping.load(Ordering::Relaxed) => {}
                 other => other?,
             }
             Ok(Some(Report { was_stopped: true, ..Report::new(location, driver.totals) }))
         })
-    }
-
-    fn spawn(&mut self, work: impl FnOnce(Options) + Send + 'static) -> Result<()> {
-        self.spawn_reporting(|options| {
-            work(options);
-            Ok(None)
-        })
-    }
-
-    fn spawn_reporting(
-        &mut self,
-        work: impl FnOnce(Options) -> Result<Option<Report>> + Send + 'static,
-    ) -> Result<()> {
-        let options = self.options.clone();
-        let thread = std::thread::Builder::new().spawn(move || work(options));
-        self.threads.push(thread.map_err(Error::no_thread)?);
-        Ok(())
     }
 
     /// Whether every source has been connected.
@@ -285,9 +319,10 @@ impl Service {
         self.metrics.is_ready()
     }
 
-    /// Whether a failure has ended a part of it. [`stop`](Self::stop) gives that failure.
-    pub fn has_failed(&self) -> bool {
-        self.threads.iter().any(JoinHandle::is_finished)
+    /// Whether it has left its brokers as it was asked to, or a failure has ended a part of it.
+    /// [`stop`](Self::stop) gives that failure.
+    pub fn has_ended(&self) -> bool {
+        self.threads.have_ended(self.leaves)
     }
 
     /// Goes on with other policies, and for each broker with other filters.
@@ -299,6 +334,11 @@ impl Service {
         for target in &self.targets {
             target.check(Some(&policies.plan))?;
         }
+        for (folder, owner) in self.state.iter().flat_map(|state| &state.owned) {
+            let mut owner = owner.clone();
+            owner.update(&policies.plan, &filters);
+            owner.save(folder)?;
+        }
         *locked(&self.options.policies) = Arc::new(policies);
         for (sender, filters) in self.filters.iter().zip(filters) {
             sender.send_if_modified(|old| std::mem::replace(old, filters) != *old);
@@ -306,7 +346,8 @@ impl Service {
         Ok(())
     }
 
-    /// Stores and acknowledges what has come, and ends. Gives a report for each destination.
+    /// Stores and acknowledges what has come, and ends within 10 seconds. What a destination has not
+    /// taken by then stays in the spool. Gives a report for each destination that has ended.
     ///
     /// # Errors
     /// If a failure had ended a part of it.
@@ -316,15 +357,20 @@ impl Service {
 
     fn end(&mut self) -> Result<Vec<Report>> {
         self.options.is_stopping.store(true, Ordering::Relaxed);
+        let stopped = Instant::now();
+        if let Some(presence) = self.presence.take() {
+            wait_until(stopped + PARTING, || presence.is_finished());
+        }
         self.stop.send_replace(true);
-        let join =
-            |thread: JoinHandle<_>| thread.join().unwrap_or_else(|_| Err(Error::thread_died()));
-        let ended: Vec<_> = self.threads.drain(..).map(join).collect();
+        if let Some(spool) = &self.spool {
+            spool.close(Some(DRAINING));
+        }
+        let ended = self.threads.join(stopped + ENDING);
         let left = self.spool.take().map_or(0, |spool| spool.remove_if_stored());
         if left > 0 {
             tracing::info!("{left} bytes stay in the spool, and are stored at the next start");
         }
-        ended.into_iter().filter_map(Result::transpose).collect()
+        ended
     }
 }
 

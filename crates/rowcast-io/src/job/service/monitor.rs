@@ -102,6 +102,12 @@ impl Observer for Monitor {
         for (reason, count) in more.skips.by_reason() {
             skips.get_or_create(&self.labels([("reason", reason.as_str())])).inc_by(count);
         }
+        for (code, count) in &more.rejects_dropped {
+            self.metrics
+                .rejects_dropped
+                .get_or_create(&self.labels([("code", code)]))
+                .inc_by(*count);
+        }
         for values in &more.on_error {
             let labels = self.labels([("policy", &values.policy), ("column", &values.column)]);
             on_error.get_or_create(&labels).inc_by(values.count);

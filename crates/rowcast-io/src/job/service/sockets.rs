@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use tokio::task::JoinSet;
 
@@ -9,6 +10,7 @@ use super::{Service, Sources, Target};
 use crate::model::{Error, Result};
 use crate::source::Source;
 use crate::source::cluster::Cluster;
+use crate::source::deliveries::Deliveries;
 use crate::source::http::{answer, monitoring};
 use crate::source::inbox::Inbox;
 use crate::source::mqtt::{MqttSession, Subscriber};
@@ -31,27 +33,37 @@ impl Service {
     pub(super) fn listen(
         &mut self,
         sources: Sources,
-        home: Option<&Path>,
-        name: &str,
+        home: Option<(&Path, &Deliveries)>,
         recorder: Option<Recorder>,
     ) -> Result<Inbox> {
         let metrics = Arc::clone(&self.metrics);
         let (inbox, outlet) =
-            Inbox::new(name, recorder, sources.max_message_bytes, metrics, self.stop.subscribe());
+            Inbox::new(recorder, sources.max_message_bytes, metrics, self.stop.subscribe());
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime =
             builder.max_blocking_threads(4).enable_all().build().map_err(Error::no_thread)?;
         let mut tasks = JoinSet::new();
         for (number, (broker, filters)) in sources.brokers.into_iter().enumerate() {
             let session = match home {
-                Some(home) => MqttSession::of(home, &broker, number)?,
+                Some((home, _)) => MqttSession::of(home, &broker, number)?,
                 None => MqttSession::temporary(),
             };
             let filters =
                 self.filters.push_mut(tokio::sync::watch::Sender::new(filters)).subscribe();
-            let subscriber = Subscriber::new(broker, session, filters, outlet.clone())?;
+            let unconfirmed = home.map(|(_, deliveries)| deliveries.unconfirmed(session.key));
+            let mut subscriber = Subscriber::new(
+                broker,
+                session,
+                unconfirmed.unwrap_or_default(),
+                filters,
+                outlet.clone(),
+            )?;
+            subscriber.leaves = sources.leaves;
+            subscriber.has_peers = Arc::clone(&self.has_peers);
             tasks.spawn_on(subscriber.run(), runtime.handle());
         }
+        // Those that leave end one by one, and the rest then stops.
+        let mut leaving = if sources.leaves { tasks.len() } else { 0 };
         if let Some(listener) = sources.metrics {
             let router = monitoring(Arc::clone(&self.metrics));
             tasks.spawn_on(answer(listener, router, self.stop.subscribe()), runtime.handle());
@@ -63,11 +75,14 @@ impl Service {
             return Ok(inbox);
         }
         let stop = self.stop.clone();
-        self.spawn_reporting(move |_| {
+        self.threads.essential(move || {
             let mut ended = Ok(None);
             while let Some(result) = runtime.block_on(tasks.join_next()) {
-                stop.send_replace(true);
                 let result = result.unwrap_or_else(|_| Err(Error::thread_died()));
+                leaving = leaving.saturating_sub(1);
+                if leaving == 0 || result.is_err() {
+                    stop.send_replace(true);
+                }
                 ended = ended.and_then(|_| result.map(|()| None));
             }
             // A look-up of a name may still be waiting.
@@ -75,6 +90,44 @@ impl Service {
             ended
         })?;
         Ok(inbox)
+    }
+
+    /// Lets the members of an MQTT group see each other, if they write to PostgreSQL.
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub(super) fn join_group(
+        &self,
+        sources: &Sources,
+        targets: &[Target],
+    ) -> Result<Option<JoinHandle<()>>> {
+        #[cfg(feature = "postgres")]
+        {
+            use std::sync::atomic::Ordering;
+
+            let filters = sources.brokers.iter().flat_map(|(_, filters)| filters);
+            let mut topics: Vec<_> = filters.map(|filter| filter.topic.as_str()).collect();
+            topics.sort();
+            let is_member =
+                !topics.is_empty() && topics.iter().all(|topic| topic.starts_with("$share/"));
+            let server =
+                targets.iter().find_map(Target::server).filter(|_| is_member && !sources.leaves);
+            if let Some(server) = server {
+                let mut presence =
+                    crate::sink::postgres::presence::Presence::new(server, &topics.join(" "));
+                let is_stopping = Arc::clone(&self.options.is_stopping);
+                let has_peers = Arc::clone(&self.has_peers);
+                let work = move || {
+                    for tick in (0..).take_while(|_| !is_stopping.load(Ordering::Relaxed)) {
+                        if tick % 10_u64 == 0 {
+                            presence.renew();
+                        }
+                        std::thread::sleep(TICK);
+                    }
+                    has_peers.store(presence.end(), Ordering::Relaxed);
+                };
+                return super::threads::spawn(work).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     #[cfg(feature = "kafka")]

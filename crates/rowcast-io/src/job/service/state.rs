@@ -5,17 +5,21 @@ use std::path::{Path, PathBuf};
 
 use rowcast::schema::{segment, suffixed};
 
+use super::owner::{Candidate, Owner};
 use super::{PlaceKind, Sources, Target};
-use crate::model::Result;
+use crate::model::{Error, Result};
 use crate::source::mqtt::MqttSession;
-use crate::source::spool::Spool;
-use crate::system::lock;
+use crate::source::spool::{self, Spool};
+use crate::system::{disk, lock};
 
-const MOST_PEERS: usize = 256;
+/// In a local store, what starts the names of the folders of its services after the first.
+const FURTHER: &str = "_rowcast.service-";
 
 pub(super) struct State {
     /// The one of the destinations' state folders that has the spool and the MQTT sessions.
     pub home: PathBuf,
+    /// Each folder that was chosen for it, with what that records.
+    pub owned: Vec<(PathBuf, Owner)>,
     _locks: Vec<File>,
 }
 
@@ -25,62 +29,57 @@ fn with_suffix(folder: &Path, suffix: impl std::fmt::Display) -> PathBuf {
     folder
 }
 
+fn automatic_name(number: impl std::fmt::Display) -> String {
+    format!("service-{number}")
+}
+
 impl State {
     /// Locks each destination's state folder, which for a URL may first be chosen.
-    pub fn claim(targets: &mut [Target], sources: &Sources) -> Result<Self> {
-        let mut filters = sources.brokers.iter().flat_map(|(_, filters)| filters);
-        let has_peers = filters.all(|filter| filter.topic.starts_with("$share/"));
+    pub fn claim(targets: &mut [Target], sources: &Sources, service: &Owner) -> Result<Self> {
         let mut locks = Vec::new();
+        let mut owned = Vec::new();
+        let mut states_folder = None;
         for index in 0..targets.len() {
             let (earlier, rest) = targets.split_at_mut(index);
             let target = &mut rest[0];
-            let is_chosen =
-                target.location.kind != PlaceKind::Folder && target.destination.state.is_none();
-            if let Some(name) = sources.name.as_ref().filter(|_| is_chosen) {
-                let named = with_suffix(&target.state, suffixed(&segment(name), name));
-                warn_of_orphan(&target.state, "start the service once without a name");
-                target.state = named;
+            if target.location.kind != PlaceKind::Folder && target.destination.state.is_none() {
+                let all = states_folder.insert(target.state.with_file_name(""));
+                disk::make_private_folder(all)
+                    .map_err(|error| Error::io("make the folder", &all, error))?;
+                let _choosing = lock::claim(all, "_rowcast.choosing")?;
+                owned.push(choose_for_url(target, all, service)?);
+                locks.push(lock::lock_service(&target.state)?);
+                continue;
             }
             // PostgreSQL keeps no catalog there, and so may share another's folder.
             let real = target.state.canonicalize().ok();
-            if real.is_some() && earlier.iter().any(|other| other.state.canonicalize().ok() == real)
+            if real.is_none() || earlier.iter().all(|other| other.state.canonicalize().ok() != real)
             {
-                continue;
+                locks.push(lock::lock_service(&target.state)?);
             }
-            locks.push(match is_chosen && has_peers {
-                true => claim_numbered(&mut target.state)?,
-                false => lock::lock_service(&target.state)?,
-            });
         }
-        // Adding a destination, or changing their order, must not change it.
-        let rank = |target: &&Target| {
-            let is_remote = target.location.kind != PlaceKind::Folder;
-            (
-                !Spool::is_in(&target.state),
-                !MqttSession::has_client_id(&target.state),
-                is_remote,
-                target.address.clone(),
-            )
+        for folder in states_folder.iter().flat_map(|all| disk::named_like(all, "")) {
+            Candidate::at(folder, "NAME".to_owned()).warn_if_orphaned();
+        }
+        let home = match &*targets {
+            [only] if owned.is_empty() && only.destination.state.is_none() => {
+                owned.push_mut(choose_in_store(&only.state, service)?).0.clone()
+            }
+            _ => choose_home(targets),
         };
-        let home =
-            targets.iter().min_by_key(rank).map(|target| target.state.clone()).unwrap_or_default();
-        for target in
-            targets.iter().filter(|target| target.state != home && Spool::is_in(&target.state))
-        {
-            let help = "start a service with that destination alone, which will store them";
-            warn_of_spool(&target.state, help);
-        }
         if sources.kafka.is_none() {
             super::members::record(&home, targets)?;
         }
-        Ok(Self { home, _locks: locks })
+        Ok(Self { home, owned, _locks: locks })
     }
 
     /// What a store calls this service.
     pub fn service_name(&self, target: &Target) -> Result<String> {
-        match target.location.kind {
-            PlaceKind::Postgres => MqttSession::client_id(&self.home),
-            _ => Ok("serve".to_owned()),
+        match target.location.kind == PlaceKind::Postgres
+            || self.home.parent() == Some(&target.state)
+        {
+            true => MqttSession::client_id(&self.home),
+            false => Ok("serve".to_owned()),
         }
     }
 
@@ -91,37 +90,139 @@ impl State {
             false => MqttSession::client_id(&self.home),
         }
     }
+}
 
-    /// What an earlier run has spooled is stored whatever the destination is now.
-    pub fn needs_spool(&self, targets: &[Target]) -> bool {
-        let is_sqlite = |target: &Target| {
-            target.location.kind == PlaceKind::Folder && !target.location.has_files
+/// Adding a destination, or changing their order, must not change it.
+fn choose_home(targets: &[Target]) -> PathBuf {
+    let has_spool = |target: &Target| Spool::is_in(&target.state.join(spool::FOLDER));
+    let rank = |target: &&Target| {
+        let is_remote = target.location.kind != PlaceKind::Folder;
+        (
+            !has_spool(target),
+            !MqttSession::has_client_id(&target.state),
+            is_remote,
+            target.address.clone(),
+        )
+    };
+    let home =
+        targets.iter().min_by_key(rank).map(|target| target.state.clone()).unwrap_or_default();
+    for target in targets.iter().filter(|target| target.state != home && has_spool(target)) {
+        let help = "start a service with that destination alone, which will store them";
+        tracing::warn!(
+            help,
+            "the spool in {} may hold messages that are not stored",
+            target.state.display()
+        );
+    }
+    home
+}
+
+/// Records a service in the folder that is its own, or else in a new one.
+fn settle(
+    mut service: Owner,
+    candidates: &[Candidate],
+    chosen: Option<&Candidate>,
+    new_folder: impl Fn(&str) -> PathBuf,
+) -> Result<(PathBuf, Owner)> {
+    let folder = if let Some(Candidate { folder, owner, .. }) = chosen {
+        service.name.clone_from(&owner.name);
+        service.is_named = owner.is_named;
+        service.server = service.server.or(owner.server.clone());
+        service.addresses.retain(|address| !owner.addresses.contains(address));
+        service.addresses.splice(..0, owner.addresses.clone());
+        folder.clone()
+    } else if service.is_named {
+        new_folder(&suffixed(&segment(&service.name), &service.name))
+    } else {
+        let is_free = |number: &usize| {
+            candidates.iter().all(|one| {
+                one.owner.name != automatic_name(number)
+                    && one.folder != new_folder(&number.to_string())
+            })
         };
-        !matches!(targets, [only] if is_sqlite(only)) || Spool::is_in(&self.home)
+        let number = (1..).find(is_free).unwrap_or_default();
+        service.name = automatic_name(number);
+        new_folder(&number.to_string())
+    };
+    if chosen.is_some_and(|chosen| chosen.is_running) {
+        let message = format!("the service {} is running already", service.name);
+        return Err(Error::new(message, "stop it first, or give this one another --name"));
+    } else if !folder.is_dir() {
+        disk::make_private_folder(&folder)
+            .map_err(|error| Error::io("make the folder", &folder, error))?;
     }
+    service.save(&folder)?;
+    Ok((folder, service))
 }
 
-/// Takes the first free one of a folder and its `-2`, `-3` and so on.
-fn claim_numbered(state: &mut PathBuf) -> Result<File> {
-    let others = (2..=MOST_PEERS).map(|number| with_suffix(state, number));
-    let mut folders: Vec<_> = [state.clone()].into_iter().chain(others).collect();
-    // What an earlier service left in its spool comes first.
-    folders.sort_by_cached_key(|folder| !Spool::is_in(folder));
-    let free = folders.iter().find_map(|folder| Some((folder, lock::lock_service(folder).ok()?)));
-    let Some((folder, lock)) = free else { return lock::lock_service(state) };
-    state.clone_from(folder);
-    for other in &folders {
-        warn_of_orphan(other, "start one more service, which will take it");
+/// Among the folders in `all`, those of its destination are known by the server or by the address.
+fn choose_for_url(target: &mut Target, all: &Path, service: &Owner) -> Result<(PathBuf, Owner)> {
+    let usual = target.state.clone();
+    let numbered =
+        |suffix: &str| if suffix == "1" { usual.clone() } else { with_suffix(&usual, suffix) };
+    let mut service = service.clone();
+    service.addresses = vec![target.address.clone()];
+    service.server = target.server_id();
+    let mut candidates = Vec::new();
+    for folder in disk::named_like(all, "").into_iter().filter(|folder| folder.is_dir()) {
+        let number =
+            folder.to_string_lossy().rsplit('-').next().and_then(|last| last.parse::<u8>().ok());
+        let number = number
+            .filter(|number| numbered(&number.to_string()) == folder)
+            .or((folder == usual).then_some(1));
+        let candidate = Candidate::at(folder, automatic_name(number.unwrap_or_default()));
+        let Owner { addresses, server, .. } = &candidate.owner;
+        if number.is_some()
+            || server.is_some() && *server == service.server
+            || addresses.iter().any(|address| on_loopback(address) == on_loopback(&target.address))
+        {
+            candidates.push(candidate);
+        }
     }
-    Ok(lock)
+    let chosen = service.choose(&candidates, false)?;
+    let (folder, owner) = settle(service, &candidates, chosen, numbered)?;
+    target.state.clone_from(&folder);
+    target.address.clone_from(&owner.addresses[0]);
+    Ok((folder, owner))
 }
 
-fn warn_of_orphan(folder: &Path, help: &str) {
-    if Spool::is_in(folder) && !lock::has_service(folder) {
-        warn_of_spool(folder, help);
-    }
+/// An address, with one spelling for this machine and for a host's name.
+fn on_loopback(address: &str) -> String {
+    let Some((server, database)) =
+        address.strip_prefix("postgres://").and_then(|rest| rest.split_once('/'))
+    else {
+        return address.to_owned();
+    };
+    let (host, port) = server.rsplit_once(':').unwrap_or((server, ""));
+    let is_local = matches!(host, "127.0.0.1" | "[::1]") || host.starts_with("%2F");
+    format!("{}:{port}/{database}", if is_local { "localhost" } else { host }.to_ascii_lowercase())
 }
 
-fn warn_of_spool(folder: &Path, help: &str) {
-    tracing::warn!(help, "the spool in {} may hold messages that are not stored", folder.display());
+/// The first service of a local store has the store's folder, and each other one a folder in it.
+fn choose_in_store(store: &Path, service: &Owner) -> Result<(PathBuf, Owner)> {
+    let folders = [store.to_owned()].into_iter().chain(disk::named_like(store, FURTHER));
+    let mut candidates: Vec<_> =
+        folders.map(|folder| Candidate::at(folder, automatic_name(1))).collect();
+    // It is this process that has the store's lock.
+    candidates[0].is_running = false;
+    if service.is_named
+        && !candidates[0].owner.is_named
+        && service.choose(&candidates, true)?.is_none()
+    {
+        // Giving the one service of a store a name does not make it another.
+        let mut unnamed = service.clone();
+        unnamed.is_named = false;
+        if unnamed.choose(&candidates[..1], true)?.is_some() {
+            candidates[0].owner.name.clone_from(&service.name);
+            candidates[0].owner.is_named = true;
+        }
+    }
+    let chosen = service.choose(&candidates, true)?;
+    let settled = settle(service.clone(), &candidates, chosen, |suffix| {
+        store.join(format!("{FURTHER}{suffix}"))
+    })?;
+    for other in candidates.iter().filter(|other| other.folder != settled.0) {
+        other.warn_if_orphaned();
+    }
+    Ok(settled)
 }

@@ -11,9 +11,9 @@ use object_store::{Error as StoreError, ObjectStore, ObjectStoreExt, PutMode};
 use rowcast::text::shorten_to;
 use tokio::runtime::Runtime;
 
-use super::transport::xml_element;
+use super::transport::{Failure, xml_element};
 use super::{Access, Address, credentials};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
 use crate::system::backoff;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
@@ -76,6 +76,40 @@ impl Bucket {
         })
     }
 
+    /// An object, or that it is not there. `None` if the bucket does not tell.
+    pub(crate) fn read(&self, name: &str) -> Result<Option<Option<Bytes>>> {
+        self.request("read", name, |path| {
+            match self.runtime.block_on(async { self.store.get(path).await?.bytes().await }) {
+                Ok(bytes) => Ok(Some(Some(bytes))),
+                Err(StoreError::NotFound { .. }) => Ok(Some(None)),
+                Err(error) if permanent_fix(&error).is_some() => Ok(None),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    pub(crate) fn replace(&self, name: &str, payload: Bytes) -> Result<()> {
+        self.request("write", name, |path| {
+            self.runtime.block_on(self.store.put(path, payload.clone().into())).map(drop)
+        })
+    }
+
+    /// The names of the folders in one that have an object. `None` if the bucket does not tell.
+    pub(crate) fn folders_in(&self, name: &str) -> Option<Vec<String>> {
+        let listed = self.request("list", name, |path| {
+            self.runtime.block_on(self.store.list_with_delimiter(Some(path)))
+        });
+        Some(
+            listed
+                .ok()?
+                .common_prefixes
+                .iter()
+                .filter_map(Path::filename)
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+
     /// Whether an object is known not to be there.
     pub(crate) fn lacks(&self, name: &str) -> bool {
         let answer =
@@ -118,7 +152,8 @@ impl Bucket {
             let is_stopping = self.access.is_stopping.load(Ordering::Relaxed);
             let left = self.access.retry_for.checked_sub(started.elapsed());
             let Some(left) = left.filter(|_| !is_stopping) else {
-                return Err(failed(&reason, "check the endpoint and the network").then_rerun());
+                let failure = failed(&reason, "check the endpoint and the network");
+                return Err(failure.then_rerun().with_kind(ErrorKind::Transient));
             };
             if !self.is_failing.swap(true, Ordering::Relaxed) {
                 failed(&reason, "").warn("it is tried again, and nothing is lost meanwhile");
@@ -156,8 +191,12 @@ fn permanent_fix(error: &StoreError) -> Option<&'static str> {
         StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. } => {
             Some("check the credentials in the environment, and that they may create objects there")
         }
-        // This is 409 Conflict, to a request that creates nothing.
-        StoreError::AlreadyExists { .. } => None,
+        _ if causes(error).any(|cause| {
+            matches!(cause.downcast_ref(), Some(Failure { is_transient: false, .. }))
+        }) =>
+        {
+            Some("end the lease or the policy that keeps it from being written")
+        }
         _ if has_invalid_certificate(error) => {
             Some("trust the endpoint's certificate, with SSL_CERT_FILE for example")
         }

@@ -105,7 +105,7 @@ fn check_syntax(
 
 fn amazon(builder: AmazonS3Builder, may_ask_instance: bool) -> Built {
     let builder = builder
-        .with_http_connector(Connector)
+        .with_http_connector(Connector { is_azure: false })
         .with_config(S3::Client(ClientConfigKey::Timeout), TIMEOUT);
     let mut builder =
         settings("AWS_").fold(builder, |builder, (key, value)| builder.with_config(key, value));
@@ -133,7 +133,7 @@ fn amazon(builder: AmazonS3Builder, may_ask_instance: bool) -> Built {
 
 fn google(builder: GoogleCloudStorageBuilder, may_ask_instance: bool) -> Built {
     let mut builder = builder
-        .with_http_connector(Connector)
+        .with_http_connector(Connector { is_azure: false })
         .with_config(Google::Client(ClientConfigKey::Timeout), TIMEOUT);
     if let Some(path) = variable("SERVICE_ACCOUNT") {
         builder = builder.with_service_account_path(path);
@@ -190,7 +190,7 @@ fn azure_tool_settings() -> Vec<(Azure, String)> {
 
 fn azure(builder: MicrosoftAzureBuilder, may_ask_instance: bool) -> Built {
     let builder = builder
-        .with_http_connector(Connector)
+        .with_http_connector(Connector { is_azure: true })
         .with_config(Azure::Client(ClientConfigKey::Timeout), TIMEOUT);
     let all = azure_tool_settings().into_iter().chain(settings("AZURE_"));
     let mut builder = all.fold(builder, |builder, (key, value)| builder.with_config(key, value));

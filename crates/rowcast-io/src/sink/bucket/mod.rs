@@ -1,4 +1,4 @@
-//! Cloud storage. It is only ever asked to create an object, or under a limit to delete its own.
+//! Cloud storage. The right to create objects is enough, but under a limit on files.
 
 #[cfg(feature = "cloud")]
 mod client;
@@ -112,6 +112,18 @@ impl Bucket {
     }
 
     pub(crate) fn create(&self, _: &str, _: &bytes::Bytes, _: bool, _: bool) -> Result<bool> {
+        match *self {}
+    }
+
+    pub(crate) fn read(&self, _: &str) -> Result<Option<Option<bytes::Bytes>>> {
+        match *self {}
+    }
+
+    pub(crate) fn replace(&self, _: &str, _: bytes::Bytes) -> Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn folders_in(&self, _: &str) -> Option<Vec<String>> {
         match *self {}
     }
 

@@ -9,21 +9,28 @@ use object_store::client::{
 };
 use reqwest::{Method, StatusCode};
 
-/// S3's codes for a slow upload, and for a name that another request is writing and may yet lose.
-const TRANSIENT_CODES: [&str; 2] = ["RequestTimeout", "ConditionalRequestConflict"];
+/// S3's code for a slow upload.
+const SLOW: &str = "RequestTimeout";
+/// The codes with which Azure says that a name is taken. Its other 409s and 412s are of a lease, an
+/// immutable container and the like.
+const TAKEN_IN_AZURE: [&str; 2] = ["BlobAlreadyExists", "ConditionNotMet"];
 
-/// Makes clients that fail with an [`HttpError`] where a response says to try again.
-#[derive(Debug)]
-pub(super) struct Connector;
+/// Makes clients that fail with an [`HttpError`] where a response says to try again, or where
+/// object_store would wrongly take it to say that a name is taken.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Connector {
+    pub is_azure: bool,
+}
 
 #[derive(Debug)]
-struct Client(HttpClient);
+struct Client(HttpClient, Connector);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{status}: {body}")]
-struct TransientResponse {
+pub(super) struct Failure {
     status: StatusCode,
     body: String,
+    pub is_transient: bool,
 }
 
 /// The first line of an element's text.
@@ -35,7 +42,7 @@ pub(super) fn xml_element<'x>(xml: &'x str, name: &str) -> Option<&'x str> {
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let inner = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(Client(inner)))
+        Ok(HttpClient::new(Client(inner, *self)))
     }
 }
 
@@ -51,10 +58,20 @@ impl Client {
         let (head, body) = response.into_parts();
         let bytes = body.bytes().await?;
         let body = String::from_utf8_lossy(&bytes).into_owned();
+        let header = head.headers.get("x-ms-error-code").and_then(|code| code.to_str().ok());
+        let code = header.or(xml_element(&body, "Code")).unwrap_or_default();
+        let is_azure = self.1.is_azure;
+        // Elsewhere, 409 is for a name that another request is writing, and may yet lose.
         let is_transient = matches!(status.as_u16(), 408 | 429 | 500 | 502..)
-            || xml_element(&body, "Code").is_some_and(|code| TRANSIENT_CODES.contains(&code));
-        if is_transient {
-            return Err(HttpError::new(HttpErrorKind::Unknown, TransientResponse { status, body }));
+            || code == SLOW
+            || status == 409 && !is_azure;
+        if is_transient
+            || is_azure && matches!(status.as_u16(), 409 | 412) && !TAKEN_IN_AZURE.contains(&code)
+        {
+            return Err(HttpError::new(
+                HttpErrorKind::Unknown,
+                Failure { status, body, is_transient },
+            ));
         }
         Ok(HttpResponse::from_parts(head, bytes.into()))
     }

@@ -75,7 +75,11 @@ mod bucket {
         while let Some(folder) = folders.pop() {
             let listed = store.list_with_delimiter(Some(&folder)).await.unwrap();
             folders.extend(listed.common_prefixes);
-            for object in listed.objects {
+            for object in listed
+                .objects
+                .into_iter()
+                .filter(|object| object.location.extension() == Some("jsonl"))
+            {
                 objects.push(store.get(&object.location).await.unwrap().bytes().await.unwrap());
             }
         }

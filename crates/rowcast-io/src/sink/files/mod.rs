@@ -10,13 +10,17 @@ mod cell;
 mod contract;
 mod dictionary;
 mod drain;
-mod folder;
+pub(crate) mod folder;
 mod format;
+pub(crate) mod manifest;
 mod publisher;
 mod queue;
+mod recovery;
 mod roll;
 mod schema;
 mod settings;
+mod sorting;
+mod types;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,27 +28,33 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use rowcast::files::RecordSchema;
-use rowcast::schema::{Layout, Route};
+use rowcast::schema::Layout;
 use tempfile::TempPath;
 
 pub(crate) use publisher::Place;
 pub(crate) use settings::Files;
 
 use super::catalog::Catalog;
+use super::siblings::Siblings;
 use super::sqlite::LocalCatalog;
-use super::{AnyEncoder, Backlog, Batch, Refusal, Settings, Sink, Traits};
-use crate::model::{Chunk, Commit, Error, Result, Tally};
+use super::{AnyEncoder, Backlog, Batch, Recovered, Refusal, Role, Settings, Sink, Traits};
+use crate::model::{Chunk, Commit, Error, Holding, Position, Result, TableName, Tally};
 use crate::system::{disk, failpoint};
 use batch::{RecordEncoder, Records};
 use dictionary::DictionaryCache;
 use drain::is_full;
+use manifest::Manifest;
 use publisher::{Publisher, Staged};
 use queue::{Queue, Spill};
+use recovery::Mirror;
 use roll::Roller;
 use schema::{Columns, Rules};
 
 /// The catalog's key of the files that are committed, and may not have appeared yet.
 const STAGED: &str = "staged files";
+
+/// In a file's name, what comes before the millisecond by which the time of its last row has passed.
+pub(crate) const UNTIL: &str = "-until";
 
 /// The memory of one queue, and of all.
 const QUEUE_BYTES: usize = 512 << 10;
@@ -55,6 +65,8 @@ const SPILLED_BYTES: u64 = 4 << 30;
 const BOOKKEEPING_BYTES: usize = 48 << 20;
 
 struct Table {
+    name: TableName,
+    siblings: Siblings,
     record_schema: &'static RecordSchema,
     /// The layouts of the rows that wait. A row names its own by its place here.
     shapes: Vec<Arc<Layout>>,
@@ -71,6 +83,8 @@ struct Partition {
     queue: Queue,
     /// The place of its last row among all that have gathered.
     last_row: u64,
+    /// The latest that its rows are filed under.
+    last_hour: i32,
 }
 
 /// What has gathered since the last commit.
@@ -98,6 +112,8 @@ pub(crate) struct FileSink {
     /// How many more files a sink that stops when it is full has room for.
     room: usize,
     catalog: LocalCatalog,
+    mirror: Mirror,
+    role: Role,
 }
 
 /// What the catalog calls a place.
@@ -138,6 +154,7 @@ impl FileSink {
             rules: Rules {
                 reserved: folder::keys(file_settings),
                 max_columns: settings.max_columns,
+                numbers: types::numbers_in(file_settings.format),
             },
             publisher,
             spill: Spill::new(state),
@@ -153,83 +170,9 @@ impl FileSink {
             committed,
             room,
             catalog,
+            mirror: Mirror::Unread,
+            role: settings.role,
         })
-    }
-
-    /// The table and the shape of a group's rows.
-    fn admit(&mut self, group: &batch::Group) -> (usize, u32) {
-        let route = &group.route;
-        let layout = &group.layout;
-        let name = (route.dbms.clone(), route.table.clone(), layout.record_schema);
-        let index = *self.by_name.entry(name).or_insert_with(|| {
-            self.tables.push(Table {
-                record_schema: layout.record_schema,
-                shapes: Vec::new(),
-                by_layout: HashMap::default(),
-                columns: Columns::default(),
-                ratio: None,
-            });
-            self.tables.len() - 1
-        });
-        let table = &mut self.tables[index];
-        let shape = *table.by_layout.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
-            self.gathered.bookkeeping_bytes +=
-                layout.fields.iter().map(|field| 3 * field.name.len() + 200).sum::<usize>();
-            table.shapes.push(Arc::clone(layout));
-            table.shapes.len() as u32 - 1
-        });
-        if table.record_schema.sorted_after.is_none() {
-            table.columns.absorb(
-                shape as usize,
-                layout,
-                group.classes.iter().copied(),
-                &self.roller.rules,
-            );
-        }
-        (index, shape)
-    }
-
-    fn partition(&mut self, table: usize, route: &Route, hour: i32) -> usize {
-        let Gathered { partitions, by_period, by_folder, bookkeeping_bytes, .. } =
-            &mut self.gathered;
-        let period = self.period.map_or(0, |hours| hour.div_euclid(hours));
-        *by_period.entry((table, period)).or_insert_with(|| {
-            let folder = folder::path(&self.roller.files.file_settings, route, hour);
-            *bookkeeping_bytes += 2 * folder.len() + 400;
-            *by_folder.entry((table, folder.clone())).or_insert_with(|| {
-                partitions.push(Partition { table, folder, queue: Queue::default(), last_row: 0 });
-                partitions.len() - 1
-            })
-        })
-    }
-
-    /// Queues the rows of the admitted tables. Gives the partitions that it has touched.
-    fn queue(&mut self, records: &Records, admitted: &[bool]) -> Vec<usize> {
-        let admit = |group: &batch::Group| admitted[group.table].then(|| self.admit(group));
-        let shapes: Vec<_> = records.groups.iter().map(admit).collect();
-        // For each group: its last hour, with that hour's partition.
-        let mut last_hours = vec![None; shapes.len()];
-        let mut touched = Vec::new();
-        let mut start = 0;
-        for entry in &records.entries {
-            let cells = &records.cells[std::mem::replace(&mut start, entry.end)..entry.end];
-            let group = entry.group as usize;
-            let Some((table, shape)) = shapes[group] else { continue };
-            let index = match last_hours[group] {
-                Some((hour, index)) if hour == entry.hour => index,
-                _ => {
-                    let index = self.partition(table, &records.groups[group].route, entry.hour);
-                    touched.push(index);
-                    index
-                }
-            };
-            last_hours[group] = Some((entry.hour, index));
-            let partition = &mut self.gathered.partitions[index];
-            self.gathered.memory_bytes += partition.queue.push(shape, cells);
-            partition.last_row = self.gathered.rows;
-            self.gathered.rows += 1;
-        }
-        touched
     }
 
     /// Writes the files that are full, and spills what memory is not to hold.
@@ -278,12 +221,33 @@ impl Sink for FileSink {
         Some(&mut self.catalog)
     }
 
+    fn recover(&mut self) -> Result<Recovered> {
+        // A service takes messages while its bucket is away, and reads that when it has the first row.
+        if self.role != Role::Service || matches!(self.roller.files.place, Place::Folder(_)) {
+            self.read_place()?;
+            self.catalog.database.commit()?;
+        }
+        let mut recovered = Recovered::default();
+        for (dbms, table) in Manifest::of(&self.catalog)?.tables() {
+            recovered.tables.entry(dbms).or_default().insert(table);
+        }
+        Ok(recovered)
+    }
+
+    fn hold(&mut self, holding: &Holding) -> Result<()> {
+        self.note_change();
+        self.catalog.hold(holding)
+    }
+
     fn encoder(&self) -> Box<dyn AnyEncoder> {
         Box::new(RecordEncoder::new(DictionaryCache::new(&self.roller.dictionary)))
     }
 
     fn write(&mut self, batch: Batch, chunk: &Chunk) -> Result<Vec<Refusal>> {
-        let touched = self.queue(batch.rows()?, &batch.admitted);
+        let touched = self.queue(batch.rows()?, &batch.admitted)?;
+        if matches!(chunk.position, Position::File(_)) {
+            self.note_change();
+        }
         if !touched.is_empty() {
             self.gathered.since.get_or_insert_with(Instant::now);
         }
@@ -308,7 +272,18 @@ impl Sink for FileSink {
             self.catalog.set_value(STAGED, Some(&list))?;
         }
         self.roller.spill = Spill::new(&self.roller.spill.folder);
-        for table in &mut self.tables {
+        for index in 0..self.tables.len() {
+            if std::mem::take(&mut self.tables[index].columns.has_new_types) {
+                let Table { name, columns, .. } = &self.tables[index];
+                manifest::save_types(
+                    &mut self.catalog,
+                    name,
+                    self.roller.files.file_settings.format,
+                    &columns.types(),
+                )?;
+                self.note_change();
+            }
+            let table = &mut self.tables[index];
             table.shapes = Vec::new();
             table.by_layout = HashMap::default();
             table.columns.forget_shapes();
@@ -318,9 +293,15 @@ impl Sink for FileSink {
 
     fn publish(&mut self, tally: &mut Tally) -> Result<()> {
         if self.committed.is_empty() {
-            return Ok(());
+            return self.write_manifest();
         }
+        self.read_place()?;
         self.publish_committed(tally)?;
+        // A killed run may not have written it.
+        if self.committed.iter().any(Staged::is_resumed) {
+            self.note_change();
+        }
+        self.write_manifest()?;
         self.committed.clear();
         self.catalog.set_value(STAGED, None)?;
         self.catalog.commit()

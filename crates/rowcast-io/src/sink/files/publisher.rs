@@ -41,6 +41,14 @@ fn is_read_back() -> bool {
 }
 
 impl Staged {
+    pub fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
+    pub fn is_in(&self, folder: &str) -> bool {
+        self.stem.starts_with(folder)
+    }
+
     /// The names to try, which are the same after a restart.
     fn names(&self) -> impl Iterator<Item = String> {
         let Self { temporary, stem, extension, .. } = self;
@@ -144,7 +152,7 @@ impl Publisher {
                 break name;
             }
         };
-        remove_file(&path).map(|()| name)
+        disk::remove_if_there(&path).map(|()| name)
     }
 
     /// Of a bucket this is false only if it `asks`, and has the right to.
@@ -159,7 +167,7 @@ impl Publisher {
         match &self.place {
             Place::Folder(root) => {
                 let path = root.join(name);
-                remove_file(&path)?;
+                disk::remove_if_there(&path)?;
                 // Only a folder that is empty goes.
                 let mut folders = path.ancestors().skip(1).take(name.matches('/').count());
                 _ = folders.try_for_each(fs::remove_dir);
@@ -179,14 +187,5 @@ fn rename(from: &Path, to: &Path) -> io::Result<bool> {
         Ok(()) => Ok(true),
         Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(refusal) => Err(refusal.error),
-    }
-}
-
-fn remove_file(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Error::io("remove", path, error))
-        }
-        _ => Ok(()),
     }
 }

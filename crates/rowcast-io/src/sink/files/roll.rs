@@ -7,13 +7,14 @@ use rowcast::files::Naming;
 use rowcast::schema::segment;
 use tempfile::TempPath;
 
+use super::batch::HOUR;
 use super::cell::{self, Cell};
 use super::dictionary::Dictionary;
 use super::format::{self, Counted};
 use super::publisher::{Publisher, Staged};
 use super::queue::Spill;
 use super::schema::{Columns, Rules};
-use super::{Files, Partition, Table};
+use super::{Files, Partition, Table, UNTIL};
 use crate::model::{Error, Result};
 use crate::system::{fresh_id, now};
 
@@ -49,6 +50,7 @@ impl Roller {
         most_bytes: u64,
     ) -> Result<Rolled> {
         let mut rows_left = self.files.file_settings.roll_rows.unwrap_or(u64::MAX);
+        let last_hour = partition.last_hour;
         let queue = &mut partition.queue;
         let unreadable = |error| Error::io("read a temporary file in", &self.spill.folder, error);
         let mut file_columns = Columns::default();
@@ -99,7 +101,8 @@ impl Roller {
             rows_left -= count;
             Ok(Some(group))
         };
-        let stem = partition.folder.clone() + &self.stem(table.record_schema.mark, &noted);
+        let stem =
+            partition.folder.clone() + &self.stem(table.record_schema.mark, &noted, last_hour);
         let extension = format::extension(&self.files.file_settings);
         let is_unique = self.files.file_settings.naming != Naming::Noted;
         let file = self.publisher.stage(stem, extension, is_unique, |inner| {
@@ -111,11 +114,21 @@ impl Roller {
         Ok(Rolled { file, table: partition.table, ratio: size as f64 / taken as f64 })
     }
 
-    fn stem(&self, mark: &str, noted: &str) -> String {
+    fn stem(&self, mark: &str, noted: &str, last_hour: i32) -> String {
         let millis = now().as_micros() / 1000;
         let number = self.numbered.fetch_add(1, Ordering::Relaxed);
         match self.files.file_settings.naming {
-            Naming::Unique => format!("part-{millis}-{number:06}-{}", &fresh_id()[..12]),
+            Naming::Unique => {
+                // With no folder to tell it, `--keep` must see from the name that rows are of the future.
+                let start = i64::from(last_hour) * HOUR / 1000;
+                let is_ahead = start > millis && self.files.file_settings.partition.is_empty();
+                let until = if is_ahead {
+                    format!("{UNTIL}{}", start + HOUR / 1000)
+                } else {
+                    String::new()
+                };
+                format!("part-{millis}-{number:06}-{}{until}", &fresh_id()[..12])
+            }
             Naming::Numbered => format!("part-{millis}-{number}{mark}"),
             Naming::Noted => segment(noted),
         }

@@ -4,20 +4,24 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rowcast::files::RecordSchema;
-use rowcast::schema::{Class, Layout};
+use rowcast::schema::{Class, Field, Layout};
 use rowcast::text::write_string;
 
 use super::cell::{self, Cell, NO_ENTRY};
 use super::dictionary::DictionaryEntry;
 use super::queue;
-use crate::sink::classes::{Classes, WIDE, bit};
+use super::types::{Type, Types};
+use crate::sink::classes::{ANY, Classes, WIDE, bit};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
+use crate::sink::siblings::first_kind;
 
 /// What limits the columns' names and number.
 pub(super) struct Rules {
     /// The keys of Hive partitions, which readers would let win over a column.
     pub reserved: Vec<String>,
     pub max_columns: usize,
+    /// What a `*` column of numbers takes.
+    pub numbers: Classes,
 }
 
 struct Seen {
@@ -25,9 +29,11 @@ struct Seen {
     classes: Classes,
     /// The class that it has while it has no value. Without one it is left out until then.
     declared: Option<Class>,
+    /// Where types are kept, the one that it first had.
+    kept: Option<Type>,
 }
 
-/// Columns as they gather and widen.
+/// Columns as they gather. They widen, unless they keep their types.
 #[derive(Default)]
 pub(super) struct Columns {
     seen: Vec<Seen>,
@@ -35,15 +41,74 @@ pub(super) struct Columns {
     /// By shape: the column of each field, and of any source.
     targets: Vec<Option<Box<[usize]>>>,
     extra: Option<usize>,
+    keeps_types: bool,
+    /// A column has got its type since this was last cleared.
+    pub has_new_types: bool,
 }
 
 impl Columns {
+    /// They start with these, and each keeps its first type.
+    pub fn keeping(types: Types) -> Self {
+        let mut columns = Self { keeps_types: true, ..Self::default() };
+        for (name, kept) in types {
+            let index = columns.column(name, None);
+            columns.seen[index].kept = Some(kept);
+        }
+        columns.extra = columns.by_name.get(EXTRA).copied();
+        columns
+    }
+
+    pub fn keeps_types(&self) -> bool {
+        self.keeps_types
+    }
+
+    pub fn types(&self) -> Types {
+        self.seen.iter().filter_map(|seen| Some((seen.name.clone(), seen.kept?))).collect()
+    }
+
+    /// Their [`Lookup`](crate::sink::siblings::Lookup).
+    pub fn kinds(&self, layout: &Layout, rules: &Rules) -> Vec<Classes> {
+        let kind = |(field, name): (&Field, String)| match self.by_name.get(&name) {
+            Some(&index) => self.seen[index].kept.map_or(0, Type::takes),
+            None if self.has_room_for(field, rules) => 0,
+            None => ANY,
+        };
+        layout.fields.iter().zip(names(layout, rules)).map(kind).collect()
+    }
+
+    fn has_room_for(&self, field: &Field, rules: &Rules) -> bool {
+        let internal =
+            usize::from(self.extra.is_some()) + usize::from(self.by_name.contains_key(SOURCE));
+        field.declared.is_some() && !field.is_starred()
+            || self.seen.len() - internal < rules.max_columns
+    }
+
+    /// Gives a column its type for good, if these values are its first.
+    fn keep_type(&mut self, index: usize, classes: Classes, rules: &Rules) {
+        let Seen { name, kept, .. } = &mut self.seen[index];
+        let new = match *kept {
+            None if classes != 0 => {
+                Type::taking(classes | first_kind(name, classes, rules.numbers))
+            }
+            // Only names that clash could bring this about, and no value may be bent then either.
+            Some(old) if classes & !old.takes() != 0 => Type::Any,
+            _ => return,
+        };
+        *kept = Some(new);
+        self.has_new_types = true;
+    }
+
     fn column(&mut self, name: String, declared: Option<Class>) -> usize {
         let index = *self.by_name.entry(name).or_insert_with_key(|name| {
-            self.seen.push(Seen { name: name.clone(), classes: 0, declared });
+            self.seen.push(Seen { name: name.clone(), classes: 0, declared, kept: None });
             self.seen.len() - 1
         });
-        self.seen[index].declared = self.seen[index].declared.or(declared);
+        let seen = &mut self.seen[index];
+        seen.declared = seen.declared.or(declared);
+        if self.keeps_types && seen.kept.is_none() {
+            seen.kept = declared.map(Type::declared);
+            self.has_new_types |= declared.is_some();
+        }
         index
     }
 
@@ -59,24 +124,20 @@ impl Columns {
         let targets = self.targets[shape].take().unwrap_or_else(|| self.targets_of(layout, rules));
         for (&target, classes) in targets.iter().zip(classes) {
             let is_text = classes != 0 && Some(target) == self.extra;
-            self.seen[target].classes |= if is_text { bit(Class::Text) } else { classes };
+            let classes = if is_text { bit(Class::Text) } else { classes };
+            if self.keeps_types {
+                self.keep_type(target, classes, rules);
+            } else {
+                self.seen[target].classes |= classes;
+            }
         }
         self.targets[shape] = Some(targets);
     }
 
     fn targets_of(&mut self, layout: &Layout, rules: &Rules) -> Box<[usize]> {
-        let names = stored_names(
-            layout.fields.iter().map(|field| field.name.as_str()),
-            &rules.reserved,
-            false,
-        );
-        let mut targets = Vec::with_capacity(names.len() + 1);
-        for (field, name) in layout.fields.iter().zip(names) {
-            let internal =
-                usize::from(self.extra.is_some()) + usize::from(self.by_name.contains_key(SOURCE));
-            let fits = field.declared.is_some() && !field.is_starred()
-                || self.seen.len() - internal < rules.max_columns;
-            if fits || self.by_name.contains_key(&name) {
+        let mut targets = Vec::with_capacity(layout.fields.len() + 1);
+        for (field, name) in layout.fields.iter().zip(names(layout, rules)) {
+            if self.has_room_for(field, rules) || self.by_name.contains_key(&name) {
                 targets.push(self.column(name, field.declared.map(|kind| kind.class)));
             } else {
                 let extra = self.column(EXTRA.to_owned(), None);
@@ -101,8 +162,10 @@ impl Columns {
         dictionary: &'s [DictionaryEntry],
         record_schema: &'static RecordSchema,
     ) -> Schema<'s> {
-        let is_included =
-            |&index: &usize| self.seen[index].classes != 0 || self.seen[index].declared.is_some();
+        let is_included = |&index: &usize| {
+            let seen = &self.seen[index];
+            seen.classes != 0 || seen.declared.is_some() || seen.kept.is_some()
+        };
         let mut order: Vec<_> = (0..self.seen.len()).filter(is_included).collect();
         if let Some(sorted) = record_schema.sorted_after.and_then(|fixed| order.get_mut(fixed..)) {
             sorted.sort_by_key(|&index| &self.seen[index].name);
@@ -115,8 +178,10 @@ impl Columns {
             positions[index] = Some(position);
         }
         let column = |&index: &usize| {
-            let Seen { name, classes, declared } = &self.seen[index];
-            let kind = Kind::of(if *classes == 0 { declared.map_or(0, bit) } else { *classes });
+            let Seen { name, classes, declared, kept } = &self.seen[index];
+            let widened =
+                || Kind::of(if *classes == 0 { declared.map_or(0, bit) } else { *classes });
+            let kind = kept.map_or_else(widened, Type::kind);
             Column { name, kind, is_required: record_schema.required.contains(&name.as_str()) }
         };
         let mut columns: Vec<_> = order.iter().map(column).collect();
@@ -126,6 +191,10 @@ impl Columns {
         }
         Schema { columns, record_schema, gathered: self, shapes, dictionary, positions }
     }
+}
+
+fn names(layout: &Layout, rules: &Rules) -> Vec<String> {
+    stored_names(layout.fields.iter().map(|field| field.name.as_str()), &rules.reserved, false)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

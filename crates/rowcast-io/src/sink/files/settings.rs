@@ -5,7 +5,7 @@ use std::time::Duration;
 use rowcast::files::{Codec, FileFormat, FileSettings, Naming, PathPart};
 
 use super::Place;
-use crate::model::ChunkSize;
+use crate::model::{ChunkSize, TableName};
 use crate::sink::Traits;
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,29 @@ impl Files {
             roll_every: Some(Duration::from_secs(60)),
             cap: None,
         }
+    }
+
+    /// Whether each table has a folder of its own, `dbms/table`, as in a mapping policy's layout.
+    pub fn has_table_folders(&self) -> bool {
+        self.file_settings.above == Self::usual_settings().above
+    }
+
+    /// What reads all files of a table in DuckDB. `root` is what the destination is called.
+    pub fn duckdb_call(&self, root: &str, (dbms, table): &TableName) -> Option<String> {
+        let (function, extension, more) = match self.file_settings.format {
+            FileFormat::Parquet => ("read_parquet", "parquet", ""),
+            FileFormat::Avro => ("read_avro", "avro", ""),
+            FileFormat::Csv => (
+                "read_csv",
+                "csv*",
+                ", header = true, allow_quoted_nulls = false, sample_size = -1",
+            ),
+            FileFormat::Jsonl => ("read_json", "jsonl*", ", sample_size = -1"),
+        };
+        let files = format!("{}/{dbms}/{table}/**/*.{extension}", root.trim_end_matches('/'))
+            .replace('\'', "''");
+        self.has_table_folders()
+            .then(|| format!("{function}('{files}', union_by_name = true{more})"))
     }
 
     pub(super) fn roll_bytes(&self) -> u64 {

@@ -7,7 +7,7 @@ use postgres::{Client, Row, Statement};
 use super::Server;
 use super::pending::PendingCopies;
 use super::server::cause;
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Holding, Result};
 
 const CACHED_STATEMENTS: usize = 256;
 /// Held by whoever changes a definition, so that two who make the same change both succeed.
@@ -38,6 +38,8 @@ pub(super) struct Connection {
     pub is_unattended: bool,
     /// The loads that were changed before this transaction have been read.
     pub loads_seen: i64,
+    /// For the next commit.
+    pub holdings: Vec<Holding>,
 }
 
 /// Why some rows are not stored.
@@ -59,6 +61,7 @@ impl Connection {
             pending: PendingCopies::default(),
             is_unattended: false,
             loads_seen: 0,
+            holdings: Vec::new(),
         };
         connection.run(SESSION_SETUP)?;
         let sql = "SELECT name FROM current_setting('server_encoding') name \
@@ -131,6 +134,7 @@ impl Connection {
 
     pub fn commit(&mut self) -> Result<()> {
         self.send_pending(true)?;
+        super::holdings::write(self)?;
         self.has_changes = false;
         self.has_savepoint = false;
         if std::mem::take(&mut self.is_in_transaction) { self.run("COMMIT") } else { Ok(()) }

@@ -1,25 +1,34 @@
 //! PostgreSQL: a schema for each dbms. Rows, rejects and checkpoints share one transaction, and any
 //! number of writers may work at once.
 
+mod ages;
 mod catalog;
 mod column;
 mod connection;
 #[cfg(test)]
 mod contract;
 mod field;
+mod holdings;
 mod insert;
 mod pending;
+#[cfg(feature = "live")]
+pub(crate) mod presence;
+#[cfg(feature = "live")]
+pub(crate) mod prune;
 mod rounding;
+mod schema;
 mod server;
 mod table;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use rowcast::schema::{Layout, Route};
+use rowcast::schema::Layout;
 
 pub(crate) use server::Server;
+pub(crate) use table::names;
 
 use super::catalog::Catalog;
 use super::rows::{Group, RowEncoder, Rows};
@@ -33,15 +42,45 @@ use table::{Needs, Table};
 /// The fields of all layouts whose names are kept.
 const CACHED_FIELDS: usize = 100_000;
 
+/// How finely it is known when rows were stored.
+const MARK_INTERVAL: Duration = Duration::from_secs(1);
+
 type Names = Arc<[String]>;
 
 /// A group on its way into its table.
 struct Bound<'g> {
     key: TableName,
-    group: &'g Group,
+    source: &'g Group,
+    /// In its place, if it has values for siblings.
+    by_kind: Option<Group>,
+    /// That of the table which the rest is for. `None` before that is read.
+    version: Option<u64>,
     /// Those of each run's columns.
     names: Vec<Names>,
     needs: Needs,
+}
+
+impl<'g> Bound<'g> {
+    fn new(source: &'g Group) -> Self {
+        let key = names(&source.route.dbms, &source.route.table);
+        Self {
+            key,
+            source,
+            by_kind: None,
+            version: None,
+            names: Vec::new(),
+            needs: Needs::default(),
+        }
+    }
+
+    fn group(&self) -> &Group {
+        self.by_kind.as_ref().unwrap_or(self.source)
+    }
+
+    fn all_admitted(batch: &'g Batch) -> Result<Vec<Self>> {
+        let groups = batch.rows::<Rows>()?.groups.iter();
+        Ok(groups.filter(|group| batch.admitted[group.table]).map(Self::new).collect())
+    }
 }
 
 #[derive(PartialEq, Eq)]
@@ -65,12 +104,13 @@ pub(crate) struct Postgres {
     failed_changes: HashMap<String, String>,
     /// The rows of this batch that are not stored.
     refusals: Vec<Refusal>,
+    last_mark: Instant,
 }
 
 impl Postgres {
     pub fn open(server: &Server, settings: &Settings) -> Result<Self> {
         let mut connection = Connection::open(server)?;
-        catalog::make(&mut connection)?;
+        schema::make(&mut connection)?;
         connection.is_unattended = matches!(settings.role, Role::Service | Role::Replay);
         if settings.role == Role::Service {
             // A service that is paused must not keep the others waiting for long.
@@ -91,6 +131,7 @@ impl Postgres {
             conflicts: 0,
             failed_changes: HashMap::default(),
             refusals: Vec::new(),
+            last_mark: Instant::now(),
         })
     }
 
@@ -110,25 +151,25 @@ impl Postgres {
         group.runs.iter().map(|run| &run.layout).map(names).collect()
     }
 
-    fn bind<'g>(&mut self, group: &'g Group) -> Bound<'g> {
-        let names = self.names_of(group);
-        Bound { key: self.table_name(&group.route), needs: Needs::of(group, &names), group, names }
+    /// Works out what a group needs of its table, as that was last read.
+    fn bind(&mut self, bound: &mut Bound<'_>, text: &[u8]) {
+        let table = self.tables.get_mut(&bound.key);
+        let Some(table) = table.filter(|table| bound.version != Some(table.version)) else {
+            return;
+        };
+        bound.version = Some(table.version);
+        bound.by_kind = table.by_kind(bound.source, text, &self.settings);
+        bound.names = self.names_of(bound.group());
+        bound.needs = Needs::of(bound.group(), &bound.names);
     }
 
-    fn bind_admitted<'b>(&mut self, batch: &'b Batch) -> Result<Vec<Bound<'b>>> {
-        let groups = batch.rows::<Rows>()?.groups.iter();
-        Ok(groups
-            .filter(|group| batch.admitted[group.table])
-            .map(|group| self.bind(group))
-            .collect())
-    }
-
-    fn store(&mut self, bound: &Bound<'_>, text: &[u8]) -> Result<()> {
-        let Bound { key, group, names, .. } = bound;
+    fn store(&mut self, bound: &mut Bound<'_>, text: &[u8]) -> Result<()> {
         let mut fit = Fit::Changed;
         while fit == Fit::Changed {
-            fit = self.prepare_table(bound)?;
+            fit = self.prepare_table(bound, text)?;
         }
+        let Bound { key, names, .. } = &*bound;
+        let group = bound.group();
         let failed = match fit {
             // A column that is sent for one row would be NULL, and not its default, in the others.
             Fit::Locked if self.tables[key].has_defaults && group.runs.len() > 1 => {
@@ -153,18 +194,21 @@ impl Postgres {
     }
 
     fn store_in_parts(&mut self, group: &Group, most_rows: usize, text: &[u8]) -> Result<()> {
-        for part in group.parts(most_rows) {
-            let bound = self.bind(&part);
-            self.store(&bound, text)?;
+        for part in group.parts(most_rows, text) {
+            self.store(&mut Bound::new(&part), text)?;
         }
         Ok(())
     }
 
     /// Locks a table, and makes it fit.
-    fn prepare_table(&mut self, Bound { key, needs, .. }: &Bound<'_>) -> Result<Fit> {
+    fn prepare_table(&mut self, bound: &mut Bound<'_>, text: &[u8]) -> Result<Fit> {
+        let table =
+            self.tables.entry(bound.key.clone()).or_insert_with(|| Table::new(bound.key.clone()));
+        let locked = table.lock(&mut self.connection);
+        self.bind(bound, text);
+        let Bound { key, needs, source, .. } = &*bound;
         let Self { connection, settings, tables, failed_changes, .. } = self;
-        let table = tables.entry(key.clone()).or_insert_with(|| Table::new(key.clone()));
-        let locked = table.lock(connection);
+        let table = tables.get_mut(key).ok_or_else(|| Error::bug("a table is not known"))?;
         if locked.is_ok() && table.fits(needs, settings) {
             return Ok(Fit::Locked);
         }
@@ -172,13 +216,19 @@ impl Postgres {
         if let Some(cause) = failed_changes.get(&attempt) {
             return Ok(Fit::Refused(cause.clone()));
         }
-        let fit = |connection: &mut Connection| table.fit(connection, needs, settings);
+        let mut is_current = true;
+        let fit = |connection: &mut Connection| {
+            table.fit(connection, needs, settings).map(|has_fitted| is_current = has_fitted)
+        };
         let changed = locked.and_then(|()| connection.run_ddl(fit));
         let path = table.path();
         let fits = table.fits(needs, settings);
+        if changed.is_ok() && is_current {
+            table.tell_of_siblings(&source.route);
+        }
         release(tables);
         let (cause, help) = match &changed {
-            Ok(()) if fits => return Ok(Fit::Changed),
+            Ok(()) if fits || !is_current => return Ok(Fit::Changed),
             Ok(()) => ("it does not take new columns", None),
             Err(error) if error.kind() == ErrorKind::Refused => (error.detail(), error.help()),
             Err(_) => return changed.map(|()| Fit::Changed),
@@ -223,17 +273,22 @@ impl Sink for Postgres {
 
     fn write(&mut self, batch: Batch, _: &Chunk) -> Result<Vec<Refusal>> {
         self.failed_changes.clear();
-        let mut groups = self.bind_admitted(&batch)?;
+        let text = &batch.rows::<Rows>()?.text;
+        let mut groups = Bound::all_admitted(&batch)?;
         groups.sort_by(|a, b| a.key.cmp(&b.key));
+        // Once it has new rows, nothing would show that it was emptied.
+        for bound in groups.iter().filter(|bound| !self.tables.contains_key(&bound.key)) {
+            holdings::release_if_empty(&mut self.connection, &bound.key)?;
+        }
         // A change of definition may end the transaction, and with it the lock on each table.
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
-            for bound in &groups {
-                has_changed |= self.prepare_table(bound)? == Fit::Changed;
+            for bound in &mut groups {
+                has_changed |= self.prepare_table(bound, text)? == Fit::Changed;
             }
         }
-        for bound in &groups {
-            self.store(bound, &batch.rows::<Rows>()?.text)?;
+        for bound in &mut groups {
+            self.store(bound, text)?;
         }
         self.connection.send_pending(false)?;
         Ok(std::mem::take(&mut self.refusals))
@@ -243,11 +298,12 @@ impl Sink for Postgres {
         failpoint::step(|| self.connection.commit())?;
         release(&mut self.tables);
         tally.conflicts += std::mem::take(&mut self.conflicts);
+        if self.last_mark.elapsed() >= MARK_INTERVAL {
+            self.last_mark = Instant::now();
+            // The commit is made, and a failure here would only have its rows count as younger.
+            _ = ages::mark(&mut self.connection).or_else(|_| self.connection.run("ROLLBACK"));
+        }
         Ok(())
-    }
-
-    fn table_name(&self, route: &Route) -> TableName {
-        table::names(&route.dbms, &route.table)
     }
 
     /// If the batch needs another definition: other writers may be waiting for that table.
@@ -255,22 +311,34 @@ impl Sink for Postgres {
         if !self.connection.has_changes {
             return Ok(false);
         }
-        let groups = self.bind_admitted(batch)?;
-        let fits = |bound: &Bound<'_>| {
-            self.tables
+        for mut bound in Bound::all_admitted(batch)? {
+            self.bind(&mut bound, &batch.rows::<Rows>()?.text);
+            if !self
+                .tables
                 .get(&bound.key)
                 .is_some_and(|table| table.fits(&bound.needs, &self.settings))
-        };
-        Ok(!groups.iter().all(fits))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn traits(&self) -> Traits {
         // Each table of a chunk may be a COPY, and more is mapped while one is sent.
         let chunk_size = ChunkSize::Times(4);
-        Traits { chunk_size, is_shared: true, may_commit_early: true, ..Traits::default() }
+        Traits {
+            chunk_size,
+            is_shared: true,
+            may_commit_early: true,
+            keeps_keys: true,
+            table_name: names,
+            ..Traits::default()
+        }
     }
 
     fn close(&mut self, is_done: bool) -> Result<()> {
+        ages::mark(&mut self.connection)?;
         if is_done { table::build_indexes(&mut self.connection) } else { Ok(()) }
     }
 }

@@ -2,20 +2,22 @@
 
 use foldhash::HashMap;
 use postgres::error::SqlState;
-use rowcast::schema::{Class, Layout, suffixed};
+use rowcast::schema::{Class, Layout, Route, suffixed};
 
 use super::column::{self, TIMESTAMP};
 use super::connection::Connection;
 use super::field::Binary;
 use crate::model::{Error, ErrorKind, Result, TableName};
-use crate::sink::classes::{Classes, EXACT_IN_DOUBLE, WIDE, bit};
+use crate::sink::classes::{ANY, Classes, EXACT_IN_DOUBLE, WIDE, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, quoted, quoted_list, stored_names, table_name};
 use crate::sink::rows::{Cell, Group};
+use crate::sink::siblings::{Siblings, has_kind_in_database};
 use crate::sink::sqlite::{duplicates_refusal, other_key_refusal};
 use crate::sink::{Role, Settings};
 
-/// The comment on each table that rowcast made, and so may widen.
-const MANAGED_MARK: &str = "rowcast";
+/// The comment on each table that rowcast made, and so may widen. It is also on each column that is for
+/// text alone: one without it may have been widened to text, and takes any value.
+pub(super) const MANAGED_MARK: &str = "rowcast";
 const LONGEST_NAME: usize = 63;
 /// PostgreSQL allows 1,600.
 const MOST_COLUMNS: usize = 1500;
@@ -33,9 +35,10 @@ const DEFINITION: &str = "
           attname,
           format_type(atttypid, atttypmod),
           attidentity <> '' OR attgenerated <> '' OR EXISTS (
-            SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey))
-        )::text
-        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+            SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND attnum = ANY (indkey)),
+      col_description(c.oid, attnum)
+    )::text
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
       ARRAY(
         SELECT json_build_array(
           i.relname,
@@ -65,7 +68,7 @@ fn shortened(name: &str) -> String {
     format!("{}_{hash:016x}", &name[..name.floor_char_boundary(LONGEST_NAME - 17)])
 }
 
-pub(super) fn names(dbms: &str, table: &str) -> (String, String) {
+pub(crate) fn names(dbms: &str, table: &str) -> (String, String) {
     let is_reserved = dbms.starts_with("pg_") || dbms == "information_schema";
     let schema = if is_reserved { format!("t_{dbms}").into() } else { table_name(dbms) };
     (shortened(&schema), shortened(&table_name(table)))
@@ -88,6 +91,7 @@ pub(super) struct Need {
 }
 
 /// What a group needs of its table.
+#[derive(Default)]
 pub(super) struct Needs {
     columns: Vec<Need>,
     /// Each key that a policy has; an empty one where it has none.
@@ -158,6 +162,12 @@ pub(super) struct Table {
     name: String,
     /// Each column's type, by its name.
     pub types: HashMap<String, String>,
+    /// What each takes of a `*` column's values.
+    kinds: HashMap<String, Classes>,
+    /// It grows whenever those change.
+    pub version: u64,
+    /// With the version that they are of.
+    siblings: (u64, Siblings),
     /// The columns that a row which replaces another leaves alone.
     pub fixed: Vec<String>,
     exists: bool,
@@ -195,15 +205,32 @@ impl Table {
     fn read(&mut self, connection: &mut Connection) -> Result<()> {
         let rows = connection.query(DEFINITION, &[&self.schema, &self.name])?;
         let texts = |index: usize| rows.iter().flat_map(move |row| row.get::<_, Vec<&str>>(index));
-        let columns: Vec<(String, String, bool)> =
+        let columns: Vec<(String, String, bool, Option<String>)> =
             texts(1).filter_map(|text| serde_json::from_str(text).ok()).collect();
         self.keys = texts(2).filter_map(|text| serde_json::from_str(text).ok()).collect();
         self.fixed = columns
             .iter()
-            .filter(|(.., is_fixed)| *is_fixed)
+            .filter(|(_, _, is_fixed, _)| *is_fixed)
             .map(|(name, ..)| name.clone())
             .collect();
-        self.types = columns.into_iter().map(|(name, type_name, _)| (name, type_name)).collect();
+        let kind = |(name, type_name, _, comment): &(String, String, bool, Option<String>)| {
+            let is_for_text = type_name == "text"
+                && comment.as_ref().is_some_and(|text| text.starts_with(MANAGED_MARK));
+            (
+                name.clone(),
+                if is_for_text {
+                    bit(Class::Text)
+                } else {
+                    kind_of_column(column::accepted_by(type_name))
+                },
+            )
+        };
+        let kinds = columns.iter().map(kind).collect();
+        if kinds != self.kinds || self.exists == rows.is_empty() {
+            self.kinds = kinds;
+            self.version += 1;
+        }
+        self.types = columns.into_iter().map(|(name, type_name, ..)| (name, type_name)).collect();
         self.exists = !rows.is_empty();
         self.has_defaults = rows.iter().any(|row| row.get(3));
         self.is_managed = rows.first().is_none_or(|row| {
@@ -233,11 +260,41 @@ impl Table {
         Ok(())
     }
 
+    /// Some rows with each value for a column of its kind, as it was last read. `None` if they are so.
+    pub fn by_kind(&mut self, group: &Group, text: &[u8], settings: &Settings) -> Option<Group> {
+        if self.siblings.0 != self.version {
+            self.siblings = (self.version, Siblings::default());
+        }
+        let is_full = self.width() >= settings.max_columns.min(MOST_COLUMNS);
+        let lookup = |layout: &Layout| {
+            let kind = |(place, name): (usize, String)| match self.kinds.get(&name) {
+                _ if !self.is_managed || !has_kind_in_database(layout, place) => ANY,
+                Some(kind) => *kind,
+                None if is_full => ANY,
+                None => 0,
+            };
+            column_names(layout)
+                .into_iter()
+                .take(layout.fields.len())
+                .enumerate()
+                .map(kind)
+                .collect()
+        };
+        group.by_kind(text, &mut self.siblings.1, &lookup)
+    }
+
+    pub fn tell_of_siblings(&mut self, route: &Route) {
+        self.siblings.1.tell(route);
+    }
+
+    fn width(&self) -> usize {
+        self.types.len()
+            - [SOURCE, EXTRA].iter().filter(|name| self.types.contains_key(**name)).count()
+    }
+
     fn changes<'n>(&self, needs: &'n Needs, settings: &Settings) -> Vec<Change<'n>> {
-        let internal =
-            [SOURCE, EXTRA].iter().filter(|name| self.types.contains_key(**name)).count();
         let mut changes = Vec::new();
-        let mut width = self.types.len() - internal;
+        let mut width = self.width();
         let mut needs_extra = false;
         for Need { name, classes, declared, is_starred } in &needs.columns {
             match self.types.get(name) {
@@ -288,14 +345,19 @@ impl Table {
         self.exists && self.changes(needs, settings).is_empty()
     }
 
-    /// Makes it keep these rows. No other writer of rowcast changes a definition meanwhile.
+    /// Makes it keep these rows. No other writer of rowcast changes a definition meanwhile. If one has
+    /// since it was last read, their values may be for other columns, and it tells that it did nothing.
     pub fn fit(
         &mut self,
         connection: &mut Connection,
         needs: &Needs,
         settings: &Settings,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let version = self.version;
         self.read(connection)?;
+        if self.version != version {
+            return Ok(false);
+        }
         let changes = self.changes(needs, settings);
         let path = self.path();
         if !self.exists {
@@ -313,11 +375,18 @@ impl Table {
         let mut steps = Vec::new();
         let mut keys = Vec::new();
         let mut timestamp = None;
+        let mut comments = String::new();
         for change in changes {
             match change {
                 Change::Add(name, type_name) => {
                     timestamp = timestamp.or((type_name == TIMESTAMP).then_some(name));
                     steps.push(format!("ADD COLUMN {} {type_name}", quoted(name)));
+                    if type_name == "text" && self.is_managed {
+                        comments += &format!(
+                            "; COMMENT ON COLUMN {path}.{} IS '{MANAGED_MARK}'",
+                            quoted(name)
+                        );
+                    }
                 }
                 Change::Widen(name, classes) => {
                     steps.push(self.widening(connection, name, classes)?)
@@ -326,7 +395,7 @@ impl Table {
             }
         }
         if !steps.is_empty() {
-            connection.run(&format!("ALTER TABLE {path} {}", steps.join(", ")))?;
+            connection.run(&format!("ALTER TABLE {path} {}{comments}", steps.join(", ")))?;
         }
         let is_first = settings.indexes
             && self.is_managed
@@ -343,7 +412,7 @@ impl Table {
         for key in keys {
             self.add_key(connection, key, needs)?;
         }
-        self.read(connection)
+        self.read(connection).map(|()| true)
     }
 
     fn widening(

@@ -1,18 +1,20 @@
 //! `_rowcast.db`: the catalog of SQLite files, and of a destination of files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rowcast::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::database::{Database, has_table};
 use super::records::{self, from_json, to_json};
-use super::{CATALOG, database_path};
-use crate::model::{Error, RejectFilter, Result, StoredLoad, StoredReject};
+use super::{CATALOG, database_path, upgrade};
+use crate::model::{
+    Error, Holding, RejectFilter, Result, Sample, StoredLoad, StoredReject, TableName,
+};
 use crate::sink::Role;
-use crate::sink::catalog::{Catalog, ReplayLog, ReplayedRow};
+use crate::sink::catalog::Catalog;
 use crate::system::lock::{Lock, lock};
-use crate::system::{disk, failpoint, fresh_id};
+use crate::system::{disk, failpoint, fresh_id, now};
 
 /// The key of where the rows go; `.` for the catalog's own folder.
 const DESTINATION: &str = "destination";
@@ -37,12 +39,14 @@ const TABLES: &str = "
       partly_stored INTEGER NOT NULL,
       replayable INTEGER NOT NULL,
       payload BLOB NOT NULL,
-      offset INTEGER NOT NULL
-    );
+      offset INTEGER NOT NULL,
+  compressed INTEGER NOT NULL,
+  stored INTEGER NOT NULL
+);
     CREATE INDEX IF NOT EXISTS _rowcast_rejects_by_place ON _rowcast_rejects (load, offset);
-    CREATE TABLE IF NOT EXISTS _rowcast_replays (
-      load TEXT, dbms TEXT, offset INTEGER, row TEXT, PRIMARY KEY (load, dbms, offset, row)
-    ) WITHOUT ROWID";
+    CREATE TABLE IF NOT EXISTS _rowcast_samples (
+  hash INTEGER, load INTEGER, weight INTEGER NOT NULL, PRIMARY KEY (hash, load)
+) WITHOUT ROWID";
 
 const FILTER: &str = "(?2 IS NULL OR received < ?2) AND (?1 = '[]' OR EXISTS (
     SELECT 1 FROM json_each(failures) f
@@ -51,10 +55,13 @@ const NO_OTHER_CODE: &str = "(?1 = '[]' OR NOT EXISTS (
     SELECT 1 FROM json_each(failures) f
     WHERE f.value ->> 'code' NOT IN (SELECT value FROM json_each(?1))))";
 const PAGE_BYTES: usize = 4 << 20;
+/// Dropping rejects that take less than this would make no room worth having.
+const SMALL_BYTES: u64 = 1 << 20;
 
 pub(crate) struct LocalCatalog {
     /// A sink may keep tables of its own in it.
     pub database: Database,
+    path: PathBuf,
     has_given_loads: bool,
     _lock: Option<Lock>,
 }
@@ -83,11 +90,79 @@ impl LocalCatalog {
     }
 
     /// Opens it to change it. One that `asks` gets it from a service too.
-    pub fn locked(folder: &Path, asks: bool) -> Result<Self> {
+    fn locked(folder: &Path, asks: bool) -> Result<Self> {
         let lock = lock(folder, asks)?;
-        let mut database = Database::open(&database_path(folder, CATALOG), false)?;
+        let path = database_path(folder, CATALOG);
+        // SQLite gives its journals the permissions of their database.
+        if !path.exists() {
+            disk::open_private(&path).map_err(|error| Error::io("write", &path, error))?;
+        }
+        let mut database = Database::open(&path, false)?;
+        if database.upgrade(upgrade::catalog)? {
+            for ending in ["db", "db-wal", "db-shm"] {
+                _ = disk::make_private(&path.with_extension(ending), 0o600);
+            }
+            // Free pages may hold secrets too. With no room for this, they stay until they are used.
+            _ = database.with(|connection| {
+                connection.execute_batch(
+                    "PRAGMA auto_vacuum = FULL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)",
+                )
+            });
+        }
+        // A small log gives the room of dropped rejects back soon.
+        database.with(|connection| {
+            connection.execute_batch(
+                "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 2200000",
+            )
+        })?;
         database.change(|connection| connection.execute_batch(TABLES))?;
-        Ok(Self { database, has_given_loads: false, _lock: Some(lock) })
+        Ok(Self::over(database, path, Some(lock)))
+    }
+
+    fn over(database: Database, path: PathBuf, lock: Option<Lock>) -> Self {
+        Self { database, path, has_given_loads: false, _lock: lock }
+    }
+
+    /// Drops rejects from the one in a folder, even if its disk is full.
+    pub fn clear(folder: &Path, filter: &RejectFilter) -> Result<usize> {
+        let path = database_path(folder, CATALOG);
+        if !path.is_file() {
+            return Err(no_store(folder));
+        }
+        let cleared =
+            Self::locked(folder, true).and_then(|mut catalog| catalog.clear_rejects(filter));
+        if cleared.is_ok() || !disk::is_nearly_full(folder) {
+            return cleared;
+        }
+        let lock = lock(folder, true)?;
+        Self::over(Database::open_in_place(&path)?, path, Some(lock)).clear_rejects(filter)
+    }
+
+    /// The loads and the holdings that it has.
+    pub fn ledger(&self) -> Result<(Vec<StoredLoad>, Vec<Holding>)> {
+        self.database
+            .with(|connection| Ok((records::loads(connection)?, records::holdings(connection)?)))
+    }
+
+    /// Notes that a table has no rows of any load.
+    pub fn release(&mut self, table: &TableName) -> Result<()> {
+        self.database.change(|connection| records::release(connection, table))
+    }
+
+    /// Each key that starts with a prefix, without that, and its value.
+    pub fn values_under(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        let sql =
+            "SELECT substr(key, length(?1) + 1), value FROM _rowcast_meta WHERE instr(key, ?1) = 1";
+        self.select(sql, [prefix], |row| row.try_into())
+    }
+
+    /// When it was brought up from format 1, if ever.
+    #[cfg(feature = "live")]
+    pub fn upgraded(&mut self) -> Result<Option<Timestamp>> {
+        Ok(self
+            .value(upgrade::UPGRADED)?
+            .and_then(|micros| micros.parse().ok())
+            .map(Timestamp::from_micros))
     }
 
     /// Opens it to read it. A writer may be at work meanwhile.
@@ -96,17 +171,9 @@ impl LocalCatalog {
         if path.is_file()
             && let Some(database) = Database::inspect(&path)?
         {
-            return Ok(Self { database, has_given_loads: false, _lock: None });
+            return Ok(Self::over(database, path, None));
         }
-        if folder.to_string_lossy().contains("://") {
-            let message = "only SQLite stores can be queried, and this is a URL";
-            return Err(Error::new(message, "read PostgreSQL with psql, and a bucket with DuckDB"));
-        }
-        Err(Error::new(
-            format!("there is no store at {}", folder.display()),
-            "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes \
-             before the SQL",
-        ))
+        Err(no_store(folder))
     }
 
     /// How a folder's files were last written. `None` for SQLite, or where there is no catalog.
@@ -140,14 +207,29 @@ impl LocalCatalog {
     }
 }
 
+fn no_store(folder: &Path) -> Error {
+    if folder.to_string_lossy().contains("://") {
+        let message = "only SQLite stores can be queried, and this is a URL";
+        return Error::new(message, "read PostgreSQL with psql, and a bucket with DuckDB");
+    }
+    Error::new(
+        format!("there is no store at {}", folder.display()),
+        "name the folder that `rowcast run` wrote, such as rowcast-data; in `query`, it comes \
+             before the SQL",
+    )
+}
+
 fn filter_values(filter: &RejectFilter) -> (String, Option<String>) {
     (to_json(&filter.codes), filter.before.map(|instant| instant.to_string()))
 }
 
 fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
-    let unreadable = |error| {
-        rusqlite::Error::FromSqlConversionFailure(7, rusqlite::types::Type::Text, Box::new(error))
+    let unreadable = |index, error| {
+        rusqlite::Error::FromSqlConversionFailure(index, rusqlite::types::Type::Text, error)
     };
+    // Format 1 lacks the column.
+    let is_compressed = row.get(17).unwrap_or(false);
+    let payload = StoredReject::unpack(row.get_ref(15)?.as_bytes()?, is_compressed);
     Ok(StoredReject {
         id: row.get(0)?,
         token: row.get(1)?,
@@ -157,13 +239,16 @@ fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
         file: row.get(4)?,
         line: row.get(5)?,
         topic: row.get(6)?,
-        received: row.get::<_, String>(7)?.parse().map_err(unreadable)?,
+        received: row
+            .get::<_, String>(7)?
+            .parse()
+            .map_err(|error| unreadable(7, Box::new(error)))?,
         policy: row.get(8)?,
         flags: from_json(row, 9)?,
         failures: from_json(row, 12)?,
         is_partly_stored: row.get(13)?,
         is_replayable: row.get(14)?,
-        payload: row.get_ref(15)?.as_bytes()?.to_vec(),
+        payload: payload.map_err(|error| unreadable(15, error.into()))?,
     })
 }
 
@@ -176,11 +261,43 @@ impl Catalog for LocalCatalog {
         self.database.change(|connection| records::set_value(connection, key, value))
     }
 
-    fn claim_loads(&mut self, _: &str, _: &[u8]) -> Result<Vec<StoredLoad>> {
+    fn loads(&mut self) -> Result<Vec<StoredLoad>> {
         if std::mem::replace(&mut self.has_given_loads, true) {
             return Ok(Vec::new());
         }
         self.database.with(records::loads)
+    }
+
+    fn hold(&mut self, holding: &Holding) -> Result<()> {
+        self.database.change(|connection| records::hold(connection, holding))
+    }
+
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>> {
+        self.select(
+            "SELECT * FROM _rowcast_holdings WHERE load = ?1",
+            [load],
+            records::read_holding,
+        )
+    }
+
+    fn add_samples(&mut self, load: i64, samples: &[Sample]) -> Result<()> {
+        self.database.change(|connection| {
+            let mut insert = connection
+                .prepare_cached("INSERT INTO _rowcast_samples VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET weight = min(weight, ?3)")?;
+            samples.iter().try_for_each(|(hash, weight)| {
+                insert.execute((hash.cast_signed(), load, weight)).map(drop)
+            })
+        })
+    }
+
+    fn find_samples(&mut self, hashes: &[u64], each: &mut dyn FnMut(i64, Sample)) -> Result<()> {
+        let sql = "SELECT s.* FROM json_each(?1) j CROSS JOIN _rowcast_samples s ON hash = j.value";
+        let hashes: Vec<_> = hashes.iter().map(|hash| hash.cast_signed()).collect();
+        let read = |row: &rusqlite::Row<'_>| {
+            each(row.get(1)?, (row.get::<_, i64>(0)?.cast_unsigned(), row.get(2)?));
+            Ok(())
+        };
+        self.select(sql, [to_json(&hashes)], read).map(drop)
     }
 
     fn save_load(&mut self, load: &StoredLoad) -> Result<()> {
@@ -189,7 +306,8 @@ impl Catalog for LocalCatalog {
 
     fn insert_reject(&mut self, reject: &StoredReject) -> Result<()> {
         let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, \
-                   ?, ?, ?, ?, ?, ?, ?)";
+                   ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (payload, is_compressed) = reject.packed_payload();
         let first = reject.failures.first();
         let values = params![
             reject.id,
@@ -207,8 +325,10 @@ impl Catalog for LocalCatalog {
             to_json(&reject.failures),
             reject.is_partly_stored,
             reject.is_replayable,
-            reject.payload,
+            &*payload,
             reject.offset,
+            is_compressed,
+            now().as_micros()
         ];
         self.execute(sql, values).map(drop)
     }
@@ -254,49 +374,34 @@ impl Catalog for LocalCatalog {
         self.database.commit().map(|_| count)
     }
 
-    fn expire_rejects(&mut self, cutoff: Timestamp) -> Result<bool> {
-        let old = "SELECT id FROM (SELECT id, received FROM _rowcast_rejects ORDER BY id LIMIT 5000) \
-                   WHERE received < ?1";
-        let cutoff = cutoff.to_string();
-        if !self.database.with(|connection| connection.prepare_cached(old)?.exists([&cutoff]))? {
+    fn expire_rejects(&mut self, cutoff: Timestamp, policies: &[String]) -> Result<bool> {
+        let old = "SELECT id FROM (
+      SELECT id, received, stored FROM _rowcast_rejects
+      WHERE policy IS NULL OR policy IN (SELECT value FROM json_each(?3)) ORDER BY id LIMIT 5000
+    ) WHERE received < ?1 AND stored < ?2";
+        let values = params![cutoff.to_string(), cutoff.as_micros(), to_json(&policies)];
+        if !self.database.with(|connection| connection.prepare_cached(old)?.exists(values))? {
             return Ok(false);
         }
-        self.execute(&format!("DELETE FROM _rowcast_rejects WHERE id IN ({old})"), [&cutoff])?;
+        self.execute(&format!("DELETE FROM _rowcast_rejects WHERE id IN ({old})"), values)?;
         Ok(true)
     }
 
-    fn replay_log(&mut self) -> Option<&mut dyn ReplayLog> {
-        Some(self)
-    }
-}
-
-impl ReplayLog for LocalCatalog {
-    fn add(&mut self, load: &str, row: &ReplayedRow) -> Result<String> {
-        let sql = "INSERT OR IGNORE INTO _rowcast_replays VALUES (?1, ?2, ?3, ?4)";
-        self.execute(sql, params![load, row.database, row.offset, row.name])?;
-        let sql = "SELECT identity FROM _rowcast_loads WHERE load = ?1";
-        Ok(self.select(sql, [load], |row| row.get(0))?.pop().unwrap_or_default())
-    }
-
-    fn rows_of(&mut self, load: &str, span: (u64, u64)) -> Result<Vec<ReplayedRow>> {
-        let sql = "SELECT dbms, offset, row FROM _rowcast_replays \
-                   WHERE load = ?1 AND offset > ?2 AND offset <= ?3";
-        self.select(sql, params![load, span.0, span.1], |row| {
-            Ok(ReplayedRow { database: row.get(0)?, offset: row.get(1)?, name: row.get(2)? })
-        })
-    }
-
-    fn databases(&mut self) -> Result<Vec<(String, String)>> {
-        self.select("SELECT DISTINCT load, dbms FROM _rowcast_replays", [], |row| row.try_into())
-    }
-
-    fn forget_database(&mut self, load: &str, database: &str) -> Result<()> {
-        let sql = "DELETE FROM _rowcast_replays WHERE load = ?1 AND dbms = ?2";
-        self.execute(sql, [load, database]).map(drop)
-    }
-
-    fn forget_load(&mut self, load: &str) -> Result<()> {
-        self.execute("DELETE FROM _rowcast_rejects WHERE load = ?1", [load])?;
-        self.execute("DELETE FROM _rowcast_replays WHERE load = ?1", [load]).map(drop)
+    fn make_room(&mut self) -> Result<Option<(String, u64)>> {
+        if !disk::is_nearly_full(&self.path) {
+            return Ok(None);
+        }
+        let sql = "SELECT code, count(*), sum(octet_length(payload) + octet_length(failures) + 200) \
+               FROM _rowcast_rejects GROUP BY code ORDER BY 2 DESC";
+        let kinds: Vec<(String, u64, u64)> = self.select(sql, [], |row| row.try_into())?;
+        let bytes: u64 = kinds.iter().map(|(.., bytes)| bytes).sum();
+        let Some((code, count, _)) = kinds.into_iter().next().filter(|_| bytes > SMALL_BYTES)
+        else {
+            return Ok(None);
+        };
+        let sql = "DELETE FROM _rowcast_rejects WHERE id IN \
+               (SELECT id FROM _rowcast_rejects WHERE code = ?1 ORDER BY id LIMIT ?2)";
+        let dropped = self.execute(sql, params![code, count.div_ceil(4).min(20_000)])?;
+        Ok(Some((code, dropped as u64)))
     }
 }

@@ -2,22 +2,25 @@
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
+use super::ages::{self, Timed};
 use super::insert::Inserter;
+use super::key::Conflicts;
 use super::table::Table;
-use super::{Role, Settings, quoted, table_name};
+use super::{Role, Settings, quoted, records, table_name};
 use crate::model::{Error, ErrorKind, Result};
 use crate::sink::Refusal;
 use crate::sink::rows::Group;
+use crate::system::{locked, sqlite_uri};
 
 /// The version of the store's format that this release writes.
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
+const THINNING_INTERVAL: Duration = Duration::from_secs(60);
 const BUSY_WAIT: Duration = Duration::from_secs(10);
 
 const BOOKKEEPING: &str = "
@@ -42,23 +45,12 @@ pub(crate) struct Database {
     path: PathBuf,
     connection: Connection,
     tables: HashMap<String, Inserter>,
-    /// It has the bookkeeping tables.
-    has_bookkeeping: bool,
-    conflicts: Arc<AtomicU64>,
-}
-
-/// A path as a URI, so that SQLite reads nothing into its characters.
-pub(crate) fn uri(path: &Path, options: &str) -> String {
-    let escaped = |&byte: &u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    format!(
-        "file:{}?{options}",
-        path.as_os_str().as_encoded_bytes().iter().map(escaped).collect::<String>()
-    )
+    /// `None` until it has the bookkeeping tables.
+    format: Option<i64>,
+    conflicts: Arc<Mutex<Conflicts>>,
+    /// The tables that have got rows in this transaction, each with the ids of the rows that were changed.
+    filled: HashMap<String, HashSet<i64>>,
+    last_thinning: Option<Instant>,
 }
 
 /// How to open an existing database without changing what it holds. It is opened for writing where
@@ -70,8 +62,8 @@ pub(crate) fn reading_uri(path: &Path) -> String {
         connect(uri).and_then(|c| c.query_row("PRAGMA schema_version", [], |_| Ok(()))).is_ok()
     };
     // In a read-only folder, SQLite cannot make the files that reading in WAL mode needs.
-    let usual = uri(path, "mode=rw");
-    if has_sidecar || can_read(&usual) { usual } else { uri(path, "mode=ro&immutable=1") }
+    let usual = sqlite_uri(path, "mode=rw");
+    if has_sidecar || can_read(&usual) { usual } else { sqlite_uri(path, "mode=ro&immutable=1") }
 }
 
 pub(crate) fn connect(uri: &str) -> rusqlite::Result<Connection> {
@@ -105,20 +97,39 @@ impl Database {
     /// Opens or creates a database to write it. With `is_bulk` it gets a rollback journal, which
     /// writes each page once, but keeps readers waiting.
     pub fn open(path: &Path, is_bulk: bool) -> Result<Self> {
-        let database = Self::connect(path, &uri(path, "mode=rwc"))
+        let database = Self::connect(path, &sqlite_uri(path, "mode=rwc"))
             .map_err(|fault| fault_error(path, fault))?;
         database.with(|connection| {
             connection.set_prepared_statement_cache_capacity(64);
             connection.execute_batch(
                 "PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
             )?;
+            // The room of dropped rejects goes back to the disk. This can be set only on a new file.
+            if database.format.is_none() && path.file_stem() == Some(super::CATALOG.as_ref()) {
+                connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
+            }
             connection.pragma_update(None, "journal_mode", if is_bulk { "TRUNCATE" } else { "WAL" })
         })?;
         Ok(database)
     }
 
+    /// Opens a database to change it with no room for a journal. A crash meanwhile may damage it.
+    pub(super) fn open_in_place(path: &Path) -> Result<Self> {
+        let opened = connect(&sqlite_uri(path, "mode=rw")).and_then(|connection| {
+            let settings = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = MEMORY";
+            connection.execute_batch(settings).map(|()| connection)
+        });
+        opened
+            .map_err(Fault::from)
+            .and_then(|connection| Self::over(path, connection))
+            .map_err(|fault| fault_error(path, fault))
+    }
+
     fn connect(path: &Path, uri: &str) -> std::result::Result<Self, Fault> {
-        let connection = connect(uri)?;
+        Self::over(path, connect(uri)?)
+    }
+
+    fn over(path: &Path, connection: Connection) -> std::result::Result<Self, Fault> {
         let has_bookkeeping = has_table(&connection, "_rowcast_meta")?;
         let sql = "SELECT CAST(value AS INTEGER) FROM _rowcast_meta WHERE key = 'format'";
         let format = has_bookkeeping
@@ -130,19 +141,41 @@ impl Database {
             );
             return Err(Fault::Refused(message, "use the newer rowcast that wrote it".to_owned()));
         }
-        let conflicts = super::key::counter(&connection)?;
+        let conflicts = super::key::watch(&connection)?;
         Ok(Self {
             path: path.to_owned(),
             connection,
             tables: HashMap::default(),
-            has_bookkeeping,
+            format: format.map(|format| format.unwrap_or(1)),
             conflicts,
+            filled: HashMap::default(),
+            last_thinning: None,
         })
     }
 
     /// The rows that have met their key since this was last asked.
     pub(super) fn take_conflicts(&self) -> u64 {
-        self.conflicts.swap(0, Ordering::Relaxed)
+        std::mem::take(&mut locked(&self.conflicts).count)
+    }
+
+    /// Runs `steps` and commits, if it has an earlier format. Tells whether it had.
+    pub(super) fn upgrade(
+        &mut self,
+        steps: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<bool> {
+        if self.format.is_none_or(|format| format == FORMAT) {
+            return Ok(false);
+        }
+        // What is replaced may hold a secret.
+        self.with(|connection| connection.execute_batch("PRAGMA secure_delete = ON"))?;
+        self.change(|connection| {
+            steps(connection)?;
+            connection.execute("REPLACE INTO _rowcast_meta VALUES ('format', ?1)", [FORMAT])
+        })?;
+        self.commit()?;
+        self.format = Some(FORMAT);
+        self.with(|connection| connection.execute_batch("PRAGMA secure_delete = OFF"))
+            .map(|()| true)
     }
 
     /// Runs SQL, and gives its error the file's name.
@@ -163,9 +196,11 @@ impl Database {
         if self.connection.is_autocommit() {
             self.with(|connection| connection.execute_batch("BEGIN IMMEDIATE"))?;
         }
-        if !std::mem::replace(&mut self.has_bookkeeping, true) {
+        if self.format.is_none() {
+            self.format = Some(FORMAT);
             self.with(|connection| {
-                connection.execute_batch(BOOKKEEPING)?;
+                connection
+                    .execute_batch(&[BOOKKEEPING, records::HOLDINGS, ages::TABLES].join(";"))?;
                 connection.execute("INSERT INTO _rowcast_meta VALUES ('format', ?1)", [FORMAT])
             })?;
         }
@@ -177,7 +212,32 @@ impl Database {
         if self.connection.is_autocommit() {
             return Ok(false);
         }
+        self.mark_ages()?;
         self.with(|connection| connection.execute_batch("COMMIT")).map(|()| true)
+    }
+
+    fn mark_ages(&mut self) -> Result<()> {
+        let thins = !self.filled.is_empty()
+            && self.last_thinning.is_none_or(|last| last.elapsed() > THINNING_INTERVAL);
+        if thins {
+            self.last_thinning = Some(Instant::now());
+        }
+        for (name, changed) in std::mem::take(&mut self.filled) {
+            if let Some(row_id) =
+                self.tables.get(&name).and_then(|inserter| inserter.table.row_id())
+            {
+                let table = Timed { name, row_id };
+                self.with(|connection| table.mark(connection, &changed))?;
+            }
+        }
+        for (name, inserter) in self.tables.iter().filter(|_| thins) {
+            if let Some(row_id) = inserter.table.row_id() {
+                self.with(|connection| {
+                    Timed { name: name.clone(), row_id }.thin_marks(connection)
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Inserts a group's rows. Tells whether an index is now owed.
@@ -203,7 +263,7 @@ impl Database {
         if self.attempt(group, text, settings)?.is_none() {
             return Ok(refusals);
         }
-        for single in group.parts(1) {
+        for single in group.parts(1, text) {
             if let Some((cause, fix)) = self.attempt(&single, text, settings)? {
                 let help = fix + "; then replay the rejects";
                 refusals.push(Refusal { row: single.rows[0], cause, help });
@@ -222,7 +282,7 @@ impl Database {
         let run =
             |connection: &Connection, sql| connection.prepare_cached(sql)?.execute([]).map(drop);
         self.with(|connection| run(connection, "SAVEPOINT attempt"))?;
-        let conflicts = self.conflicts.load(Ordering::Relaxed);
+        let conflicts = locked(&self.conflicts).count;
         let refusal = match self.insert_rows(group, text, settings) {
             Ok(_) => None,
             Err(Fault::Refused(cause, fix)) => Some((cause, fix)),
@@ -234,8 +294,12 @@ impl Database {
         };
         if refusal.is_some() {
             self.with(|connection| run(connection, "ROLLBACK TO attempt"))?;
-            self.tables.remove(&*table_name(&group.route.table));
-            self.conflicts.store(conflicts, Ordering::Relaxed);
+            *locked(&self.conflicts) = Conflicts { count: conflicts, changed: Vec::new() };
+            let name = table_name(&group.route.table).into_owned();
+            match Table::read(&self.connection, &name) {
+                Ok(table) => self.tables.insert(name, Inserter::new(table)),
+                Err(_) => self.tables.remove(&name),
+            };
         }
         self.with(|connection| run(connection, "RELEASE attempt")).map(|()| refusal)
     }
@@ -252,7 +316,18 @@ impl Database {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(Inserter::new(Table::read(connection, &name)?)),
         };
+        if !self.filled.contains_key(&*name) {
+            match inserter.table.row_id() {
+                Some(row_id) => Timed { name: name.to_string(), row_id }.check_marks(connection)?,
+                // Any marks are of a table that was dropped.
+                None => ages::forget(connection, &name)?,
+            }
+        }
         inserter.insert(connection, group, text, settings)?;
+        self.filled
+            .entry(name.to_string())
+            .or_default()
+            .extend(locked(&self.conflicts).changed.drain(..));
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
         if settings.role == Role::Load {
             connection.execute_batch(
@@ -300,7 +375,7 @@ impl Database {
         let mode: String = self.with(|connection| {
             connection.pragma_query_value(None, "journal_mode", |row| row.get(0))
         })?;
-        Ok(self.has_bookkeeping && mode != "wal")
+        Ok(self.format.is_some() && mode != "wal")
     }
 
     /// Ends a bulk load.

@@ -15,6 +15,7 @@ use super::{Settings, quoted};
 use crate::sink::classes::Classes;
 use crate::sink::names::EXTRA;
 use crate::sink::rows::{Cell, Group};
+use crate::sink::siblings::Siblings;
 
 /// Rows per statement. Each size takes what is left over by the one before.
 const STATEMENT_ROWS: [usize; 3] = [64, 8, 1];
@@ -44,11 +45,17 @@ pub(super) struct Inserter {
     pub table: Table,
     bindings: HashMap<usize, Binding>,
     cached_fields: usize,
+    siblings: Siblings,
 }
 
 impl Inserter {
     pub fn new(table: Table) -> Self {
-        Self { table, bindings: HashMap::default(), cached_fields: 0 }
+        Self {
+            table,
+            bindings: HashMap::default(),
+            cached_fields: 0,
+            siblings: Siblings::default(),
+        }
     }
 
     /// Inserts a group's rows.
@@ -59,15 +66,23 @@ impl Inserter {
         text: &[u8],
         settings: &Settings,
     ) -> Result<(), Fault> {
-        let mut cells = group.cells.as_slice();
-        let mut classes = group.classes.as_slice();
-        for run in &group.runs {
-            let width = run.layout.fields.len() + usize::from(run.layout.has_source);
-            let run_cells = cells.split_off(..run.rows * width).unwrap_or_default();
-            let run_classes = classes.split_off(..run.layout.fields.len()).unwrap_or_default();
-            let binding = self.binding(connection, &run.layout, run_classes, settings)?;
-            binding.insert(connection, run_cells, width, text)?;
+        for (run, mut cells, classes) in group.each_run() {
+            let width = run.width();
+            let binding = self.bindings.get_mut(&Arc::as_ptr(&run.layout).addr());
+            if let Some(binding) =
+                binding.filter(|binding| binding.is_ready_for(classes, &self.table))
+            {
+                binding.insert(connection, cells, width, text)?;
+                continue;
+            }
+            let lookup = |layout: &Layout| self.table.kinds(layout, settings);
+            for (run, classes) in run.by_kind(cells, text, &mut self.siblings, &lookup) {
+                let cells = cells.split_off(..run.rows * width).unwrap_or_default();
+                self.binding(connection, &run.layout, &classes, settings)?
+                    .insert(connection, cells, width, text)?;
+            }
         }
+        self.siblings.tell(&group.route);
         Ok(())
     }
 
@@ -95,10 +110,7 @@ impl Inserter {
                 statements: Default::default(),
             }
         });
-        let is_admitted =
-            binding.admitted.iter().zip(classes).all(|(admitted, new)| new & !admitted == 0);
-        let is_stale = !binding.end.is_empty() && binding.table_width != self.table.width();
-        if binding.start.is_empty() || !is_admitted || is_stale {
+        if !binding.is_ready_for(classes, &self.table) {
             for (admitted, new) in binding.admitted.iter_mut().zip(classes) {
                 *admitted |= new;
             }
@@ -112,6 +124,14 @@ impl Inserter {
 }
 
 impl Binding {
+    #[inline]
+    fn is_ready_for(&self, classes: &[Classes], table: &Table) -> bool {
+        let is_admitted =
+            self.admitted.iter().zip(classes).all(|(admitted, new)| new & !admitted == 0);
+        let is_stale = !self.end.is_empty() && self.table_width != table.width();
+        is_admitted && !is_stale && !self.start.is_empty()
+    }
+
     fn set_targets(&mut self, table: &str, targets: &[Target]) {
         self.bound.clear();
         self.extra.clear();

@@ -1,7 +1,6 @@
 //! A table's key: its unique index, and what an insert does where it meets that.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use rowcast::schema::OnConflict;
 use rusqlite::Connection;
@@ -10,24 +9,35 @@ use rusqlite::functions::FunctionFlags;
 use super::database::Fault;
 use super::quoted;
 use crate::sink::names::{EXTRA, quoted_list};
+use crate::system::locked;
 
-/// Is true, and counts how often it is asked.
-const COUNT_CONFLICT: &str = "_rowcast_conflict";
+/// Is true, and notes a conflict. Its argument is the id of the row that this changes, if that is wanted.
+const NOTE_CONFLICT: &str = "_rowcast_conflict";
 
-/// Lets a connection's inserts count their conflicts.
-pub(super) fn counter(connection: &Connection) -> rusqlite::Result<Arc<AtomicU64>> {
-    let count = Arc::new(AtomicU64::new(0));
-    let shared = Arc::clone(&count);
+/// The rows that have met their key.
+#[derive(Default)]
+pub(super) struct Conflicts {
+    pub count: u64,
+    /// The ids of those that they have changed.
+    pub changed: Vec<i64>,
+}
+
+/// Lets a connection's inserts note their conflicts.
+pub(super) fn watch(connection: &Connection) -> rusqlite::Result<Arc<Mutex<Conflicts>>> {
+    let conflicts = Arc::new(Mutex::new(Conflicts::default()));
+    let shared = Arc::clone(&conflicts);
     connection.create_scalar_function(
-        COUNT_CONFLICT,
-        0,
+        NOTE_CONFLICT,
+        1,
         FunctionFlags::SQLITE_DIRECTONLY,
-        move |_| {
-            shared.fetch_add(1, Ordering::Relaxed);
+        move |call| {
+            let mut conflicts = locked(&shared);
+            conflicts.count += 1;
+            conflicts.changed.extend(call.get_raw(0).as_i64());
             Ok(true)
         },
     )?;
-    Ok(count)
+    Ok(conflicts)
 }
 
 fn index_name(table: &str) -> String {
@@ -147,6 +157,7 @@ pub(super) fn upsert<'c>(
     on_conflict: OnConflict,
     filled: &[&String],
     all: impl Iterator<Item = &'c String>,
+    row_id: Option<&str>,
 ) -> String {
     let replaced = |name: &String| format!("{0} = excluded.{0}", quoted(name));
     let merged = |name: &String| match name.as_str() {
@@ -166,5 +177,6 @@ pub(super) fn upsert<'c>(
         [] => format!("{} WHERE NOT", replaced(&key[0])),
         _ => format!("{} WHERE", changes.join(", ")),
     };
-    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {COUNT_CONFLICT}()", quoted_list(key))
+    let changed = row_id.filter(|_| !changes.is_empty()).unwrap_or("NULL");
+    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {NOTE_CONFLICT}({changed})", quoted_list(key))
 }

@@ -1,5 +1,6 @@
 //! A folder of SQLite files, one for each dbms.
 
+mod ages;
 mod catalog;
 mod column;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub(crate) mod prune;
 pub(crate) mod query;
 mod records;
 mod table;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 

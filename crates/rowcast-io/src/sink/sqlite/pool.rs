@@ -1,16 +1,18 @@
 //! The SQLite sink: a pool of connections to a folder's databases, which commit one by one.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
+use rusqlite::Connection;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::database::{Database, table_names};
-use super::{LocalCatalog, database_names, database_path, records};
-use crate::model::{Chunk, Commit, DatabaseRecords, Result, Tally};
+use super::{LocalCatalog, database_names, database_path, quoted, records, upgrade};
+use crate::model::{Chunk, Commit, DatabaseRecords, Holding, Result, Tally};
 use crate::sink::catalog::Catalog;
 use crate::sink::names::database_name;
 use crate::sink::rows::{RowEncoder, Rows};
-use crate::sink::{AnyEncoder, Backlog, Batch, Recovered, Refusal, Role, Settings, Sink};
+use crate::sink::{AnyEncoder, Backlog, Batch, Recovered, Refusal, Role, Settings, Sink, Traits};
 use crate::system::failpoint;
 
 /// Each takes up to three file descriptors. Rows for the others wait for the next commit.
@@ -25,6 +27,8 @@ pub(crate) struct Sqlite {
     catalog: LocalCatalog,
     open: usize,
     waiting_bytes: usize,
+    /// Those of all databases, by their load.
+    holdings: HashMap<String, Vec<Holding>>,
 }
 
 /// A database, open or not.
@@ -35,11 +39,20 @@ struct Pooled {
     owes_indexes: bool,
     /// Each is a batch, and the place of one of its groups.
     waiting: Vec<(Arc<Rows>, usize)>,
+    /// For its next commit.
+    holdings: Vec<Holding>,
 }
 
 impl Pooled {
     fn new(path: PathBuf, has_rollback_journal: bool, owes_indexes: bool) -> Self {
-        Self { path, connection: None, has_rollback_journal, owes_indexes, waiting: Vec::new() }
+        Self {
+            path,
+            connection: None,
+            has_rollback_journal,
+            owes_indexes,
+            waiting: Vec::new(),
+            holdings: Vec::new(),
+        }
     }
 
     fn connect(&mut self) -> Result<&mut Database> {
@@ -49,12 +62,21 @@ impl Pooled {
         })
     }
 
-    fn flush(&mut self, settings: &Settings) -> Result<()> {
-        for (rows, group) in std::mem::take(&mut self.waiting) {
-            self.owes_indexes |=
-                self.connect()?.insert(&rows.groups[group], &rows.text, settings)?;
+    /// Inserts the rows that wait. Gives those of the last group that its table refuses.
+    fn insert_waiting(&mut self, settings: &Settings) -> Result<Vec<Refusal>> {
+        let mut refusals = Vec::new();
+        for (rows, group) in self.waiting.clone() {
+            let group = &rows.groups[group];
+            match settings.role {
+                Role::Service | Role::Replay => {
+                    refusals = self.connect()?.insert_what_fits(group, &rows.text, settings)?
+                }
+                Role::Load | Role::Stream => {
+                    self.owes_indexes |= self.connect()?.insert(group, &rows.text, settings)?
+                }
+            }
         }
-        Ok(())
+        Ok(refusals)
     }
 }
 
@@ -67,33 +89,16 @@ impl Sqlite {
             catalog: LocalCatalog::open(folder, settings.role, ".", None)?,
             open: 0,
             waiting_bytes: 0,
+            holdings: HashMap::default(),
         })
     }
 
-    /// Sets `has_begun` as soon as a part is durable.
-    fn commit_each(
-        &mut self,
-        commit: &Commit,
-        tally: &mut Tally,
-        has_begun: &mut bool,
-    ) -> Result<()> {
-        let mut finish = |database: &mut Database| {
-            failpoint::step(|| database.commit().map(|has_changed| *has_begun |= has_changed))
-        };
-        if commit.is_catalog_first {
-            finish(&mut self.catalog.database)?;
-        }
-        for (name, pooled) in &mut self.databases {
-            let Some(part) = commit.databases.get(name) else { continue };
-            let stays_open = pooled.connection.is_some();
-            pooled.flush(&self.settings)?;
-            let database = pooled.connect()?;
-            database.change(|connection| records::write(connection, part))?;
-            finish(database)?;
-            tally.conflicts += database.take_conflicts();
-            pooled.connection.take_if(|_| !stays_open);
-        }
-        finish(&mut self.catalog.database)
+    fn pooled(&mut self, name: String) -> &mut Pooled {
+        self.databases.entry(name).or_insert_with_key(|name| {
+            let path = database_path(&self.folder, name);
+            let is_bulk = self.settings.role == Role::Load && !path.exists();
+            Pooled::new(path, is_bulk, false)
+        })
     }
 }
 
@@ -107,7 +112,12 @@ impl Sink for Sqlite {
         let mut all = DatabaseRecords::default();
         for name in database_names(&self.folder)? {
             let path = database_path(&self.folder, &name);
-            let Some(database) = Database::inspect(&path)? else { continue };
+            let Some(mut database) = Database::inspect(&path)? else { continue };
+            database.upgrade(|connection| upgrade::database(connection, &name))?;
+            for mut holding in holdings_in(&mut database)? {
+                holding.table.0.clone_from(&name);
+                self.holdings.entry(holding.load.clone()).or_default().push(holding);
+            }
             database.with(|connection| records::read(connection, &name, &mut all))?;
             let names = database.with(table_names)?;
             tables
@@ -128,27 +138,23 @@ impl Sink for Sqlite {
     fn write(&mut self, batch: Batch, _: &Chunk) -> Result<Vec<Refusal>> {
         let (rows, admitted) = batch.into_parts::<Rows>()?;
         let rows = Arc::new(rows);
-        let role = self.settings.role;
+        let settings = self.settings.clone();
         let mut refusals = Vec::new();
-        for (index, group) in rows.groups.iter().enumerate() {
-            if !admitted[group.table] {
-                continue;
-            }
-            let name = database_name(&group.route.dbms).into_owned();
-            let pooled = self.databases.entry(name).or_insert_with_key(|name| {
-                let path = database_path(&self.folder, name);
-                let is_bulk = role == Role::Load && !path.exists();
-                Pooled::new(path, is_bulk, false)
-            });
-            if role == Role::Service {
-                let database = pooled.connect()?;
-                refusals.extend(database.insert_what_fits(group, &rows.text, &self.settings)?);
-                continue;
-            }
+        for (index, group) in
+            rows.groups.iter().enumerate().filter(|(_, group)| admitted[group.table])
+        {
+            let has_room = self.open < OPEN_DATABASES;
+            let pooled = self.pooled(database_name(&group.route.dbms).into_owned());
+            let is_open = pooled.connection.is_some();
             pooled.waiting.push((Arc::clone(&rows), index));
-            if pooled.connection.is_some() || self.open < OPEN_DATABASES {
-                self.open += usize::from(pooled.connection.is_none());
-                pooled.flush(&self.settings)?;
+            if is_open || has_room {
+                refusals.extend(pooled.insert_waiting(&settings)?);
+                pooled.waiting.clear();
+                self.open += usize::from(!is_open);
+            } else if matches!(settings.role, Role::Service | Role::Replay) {
+                // Which rows it refuses must be known now, so they are tried, and rolled back.
+                refusals.extend(pooled.insert_waiting(&settings)?);
+                pooled.connection = None;
             }
         }
         if Arc::strong_count(&rows) > 1 {
@@ -159,9 +165,36 @@ impl Sink for Sqlite {
 
     fn commit(&mut self, commit: &Commit, tally: &mut Tally) -> Result<()> {
         self.waiting_bytes = 0;
-        let mut has_begun = false;
-        let result = self.commit_each(commit, tally, &mut has_begun);
-        result.map_err(|error| if has_begun { error } else { error.rolled_back() })
+        for (name, pooled) in &mut self.databases {
+            let Some(part) = commit.databases.get(name) else { continue };
+            let stays_open = pooled.connection.is_some();
+            pooled.insert_waiting(&self.settings)?;
+            pooled.waiting.clear();
+            let holdings = std::mem::take(&mut pooled.holdings);
+            let database = pooled.connect()?;
+            database.change(|connection| {
+                holdings.iter().try_for_each(|holding| records::hold(connection, holding))?;
+                records::write(connection, part)
+            })?;
+            failpoint::step(|| database.commit())?;
+            tally.conflicts += database.take_conflicts();
+            pooled.connection.take_if(|_| !stays_open);
+        }
+        self.catalog.commit()
+    }
+
+    fn hold(&mut self, holding: &Holding) -> Result<()> {
+        self.pooled(holding.table.0.clone()).holdings.push(holding.clone());
+        self.holdings.entry(holding.load.clone()).or_default().push(holding.clone());
+        Ok(())
+    }
+
+    fn holdings(&mut self, load: &str) -> Result<Vec<Holding>> {
+        Ok(self.holdings.get(load).cloned().unwrap_or_default())
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { keeps_keys: true, ..Traits::default() }
     }
 
     fn backlog(&self) -> Backlog {
@@ -184,6 +217,30 @@ impl Sink for Sqlite {
         }
         Ok(())
     }
+}
+
+/// Whether a table is gone or empty. One with a trigger may pass its rows on, and so never is.
+fn holds_nothing(connection: &Connection, table: &str) -> rusqlite::Result<bool> {
+    let sql =
+        "SELECT type FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND type <> 'index'";
+    let mut statement = connection.prepare_cached(sql)?;
+    let kinds: Vec<String> =
+        statement.query_map([table], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+    Ok(kinds.is_empty()
+        || kinds == ["table"]
+            && !connection.prepare(&format!("SELECT 1 FROM {}", quoted(table)))?.exists([])?)
+}
+
+/// A database's holdings. Those of the tables that hold nothing now are dropped for good.
+fn holdings_in(database: &mut Database) -> Result<Vec<Holding>> {
+    let mut holdings = database.with(records::holdings)?;
+    for table in BTreeSet::from_iter(holdings.iter().map(|holding| holding.table.clone())) {
+        if database.with(|connection| holds_nothing(connection, &table.1))? {
+            database.change(|connection| records::release(connection, &table))?;
+            holdings.retain(|holding| holding.table != table);
+        }
+    }
+    database.commit().map(|_| holdings)
 }
 
 /// A mark has done its work once its reject is gone.

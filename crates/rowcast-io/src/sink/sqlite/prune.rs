@@ -5,12 +5,12 @@ use std::path::Path;
 use foldhash::HashSet;
 use rowcast::Timestamp;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+use super::ages::Timed;
 use super::database::{Database, table_names};
-use super::table::MANAGED_MARK;
-use super::{database_names, database_path, quoted};
-use crate::model::Result;
+use super::{database_names, database_path, quoted, records};
+use crate::model::{Holding, Result, TableName};
 
 const DELETED_ROWS: usize = 2000;
 const SCANNED_ROWS: usize = 20_000;
@@ -36,37 +36,70 @@ fn for_tables(
     Ok(true)
 }
 
-/// From the tables that rowcast made, deletes the rows whose first timestamp is before `cutoff`.
+/// The holdings of all databases.
+pub(crate) fn holdings(folder: &Path) -> Result<Vec<Holding>> {
+    let mut all = Vec::new();
+    for name in database_names(folder)? {
+        let Some(database) = Database::inspect(&database_path(folder, &name))? else { continue };
+        let named =
+            |holding: Holding| Holding { table: (name.clone(), holding.table.1), ..holding };
+        all.extend(database.with(records::holdings)?.into_iter().map(named));
+    }
+    Ok(all)
+}
+
+/// Deletes the rows that were stored before `cutoff`, and whose first timestamp is before it too. It
+/// asks `should_continue` between steps. Gives their number.
 pub(crate) fn delete_older(
     folder: &Path,
+    (database, table): &TableName,
     cutoff: Timestamp,
     should_continue: &dyn Fn() -> bool,
-) -> Result<()> {
-    let step = |connection: &Connection, table: &str, _: &mut i64| {
-        let sql = "SELECT c.name FROM sqlite_schema t, pragma_table_info(t.name) c \
-                   WHERE t.name = ?1 AND instr(t.sql, ?2) AND c.type = 'TIMESTAMP' ORDER BY c.cid";
-        let Some(column) = connection
-            .query_row(sql, [table, MANAGED_MARK], |row| row.get::<_, String>(0))
-            .optional()?
-        else {
-            return Ok(false);
-        };
-        // The search may be long, so it holds no lock.
-        let table = quoted(table);
-        let column = quoted(&column);
-        let cutoff = cutoff.to_string();
-        let sql = format!(
-            "SELECT json_group_array(id) \
-             FROM (SELECT _rowid_ id FROM {table} WHERE {column} < ?1 LIMIT {DELETED_ROWS})"
-        );
-        let old: String = connection.query_row(&sql, [&cutoff], |row| row.get(0))?;
-        let sql = format!(
-            "DELETE FROM {table} \
-             WHERE _rowid_ IN (SELECT value FROM json_each(?1)) AND +{column} < ?2"
-        );
-        Ok(old != "[]" && connection.execute(&sql, [&old, &cutoff])? > 0)
-    };
-    for_tables(folder, should_continue, step).map(drop)
+) -> Result<u64> {
+    let Some(database) = Database::inspect(&database_path(folder, database))? else { return Ok(0) };
+    let mut deleted = 0;
+    while let count @ 1.. = database.with(|connection| delete_some(connection, table, cutoff))? {
+        deleted += count as u64;
+        if !should_continue() {
+            break;
+        }
+    }
+    Ok(deleted)
+}
+
+fn delete_some(connection: &Connection, table: &str, cutoff: Timestamp) -> rusqlite::Result<usize> {
+    let Some((timed, clock)) = Timed::read(connection, table)? else { return Ok(0) };
+    let id = timed.row_id;
+    let name = quoted(table);
+    let is_old = format!(
+        "t.{} < ?1 \
+         AND t.{id} <= (SELECT last FROM _rowcast_stored WHERE tbl = ?2 AND second <= ?3 ORDER BY second DESC LIMIT 1) \
+         AND NOT EXISTS (SELECT 1 FROM _rowcast_changed c WHERE c.tbl = ?2 AND c.row = t.{id} AND c.second > ?3)",
+        quoted(&clock)
+    );
+    let time = cutoff.to_string();
+    let second = cutoff.as_micros() / 1_000_000;
+    // The search may be long, so it holds no lock.
+    let sql = format!(
+        "SELECT json_group_array(id) FROM (SELECT {id} id FROM {name} t WHERE {is_old} LIMIT {DELETED_ROWS})"
+    );
+    let old: String = connection.query_row(&sql, (&time, table, second), |row| row.get(0))?;
+    if old == "[]" {
+        return Ok(0);
+    }
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+    timed.check_marks(connection)?;
+    let listed = "IN (SELECT value FROM json_each(?4))";
+    let sql = format!("DELETE FROM {name} AS t WHERE t.{id} {listed} AND +{is_old}");
+    let deleted = connection.execute(&sql, (&time, table, second, &old))?;
+    connection
+        .execute("DELETE FROM _rowcast_changed WHERE tbl = ?1 AND second <= ?2", (table, second))?;
+    timed.lower_marks(connection)?;
+    if deleted == 0 {
+        // Its marks may have been void.
+        timed.mark(connection, &HashSet::default())?;
+    }
+    transaction.commit().map(|()| deleted)
 }
 
 /// The MD5 in what may be a blob's name.

@@ -13,6 +13,7 @@ use rusqlite::{Connection, ErrorCode};
 use super::database::{Database, connect, reading_uri, table_names};
 use super::{CATALOG, LocalCatalog, database_names, database_path, quoted, records};
 use crate::model::{Error, Result, StoredLoad};
+use crate::system::disk;
 
 /// SQLite's limit, beside the main database.
 const MOST_ATTACHED: usize = 10;
@@ -93,7 +94,8 @@ pub fn describe(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
         }
         Ok(())
     })?;
-    let has_catalog = database_path(folder, CATALOG).exists();
+    // Only its owner may read the catalog.
+    let has_catalog = disk::is_readable(&database_path(folder, CATALOG));
     let records = if has_catalog {
         LocalCatalog::inspect(folder)?.database.with(records::loads)?
     } else {

@@ -6,7 +6,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::database::has_table;
-use crate::model::{DatabaseCommit, DatabaseRecords, LoadRecord, StoredLoad};
+use crate::model::{DatabaseCommit, DatabaseRecords, Holding, StoredLoad};
+
+pub(super) const HOLDINGS: &str = "
+CREATE TABLE IF NOT EXISTS _rowcast_holdings (
+  load TEXT, dbms TEXT, tbl TEXT, policy TEXT, replayed INTEGER NOT NULL,
+  PRIMARY KEY (load, dbms, tbl, policy)
+) WITHOUT ROWID";
 
 pub(super) fn to_json(value: &impl Serialize) -> String {
     // Only a map whose keys are no text could fail, and no record has one.
@@ -55,9 +61,37 @@ pub(super) fn loads(connection: &Connection) -> Result<Vec<StoredLoad>> {
 
 pub(super) fn save_load(connection: &Connection, load: &StoredLoad) -> Result<()> {
     let sql = "INSERT INTO _rowcast_loads VALUES (?1, ?2, ?3) \
-               ON CONFLICT (load) DO UPDATE SET record = ?3";
+               ON CONFLICT (load) DO UPDATE SET identity = ?2, record = ?3";
     let values = [&load.id, &load.identity, &to_json(&load.record)];
     connection.prepare_cached(sql)?.execute(values).map(drop)
+}
+
+pub(super) fn read_holding(row: &rusqlite::Row<'_>) -> Result<Holding> {
+    Ok(Holding {
+        load: row.get(0)?,
+        table: (row.get(1)?, row.get(2)?),
+        policy: row.get(3)?,
+        replayed: row.get(4)?,
+    })
+}
+
+pub(super) fn holdings(connection: &Connection) -> Result<Vec<Holding>> {
+    rows_of(connection, "_rowcast_holdings", "", read_holding)
+}
+
+pub(super) fn hold(
+    connection: &Connection,
+    Holding { load, table, policy, replayed }: &Holding,
+) -> Result<()> {
+    let sql = "INSERT INTO _rowcast_holdings VALUES (?1, ?2, ?3, ?4, ?5) \
+               ON CONFLICT DO UPDATE SET replayed = max(replayed, ?5)";
+    connection.prepare_cached(sql)?.execute((load, &table.0, &table.1, policy, replayed)).map(drop)
+}
+
+/// Notes that a table has no rows of any load.
+pub(super) fn release(connection: &Connection, (database, table): &(String, String)) -> Result<()> {
+    let sql = "DELETE FROM _rowcast_holdings WHERE dbms = ?1 AND tbl = ?2";
+    connection.prepare_cached(sql)?.execute([database, table]).map(drop)
 }
 
 pub(super) fn marks(connection: &Connection) -> Result<Vec<String>> {
@@ -68,24 +102,20 @@ pub(super) fn marks(connection: &Connection) -> Result<Vec<String>> {
 pub(super) fn read(connection: &Connection, name: &str, all: &mut DatabaseRecords) -> Result<()> {
     all.loads.extend(loads(connection)?.into_iter().map(|load| (name.to_owned(), load)));
     all.marks.extend(marks(connection)?);
-    let steps = rows_of(connection, "_rowcast_meta", "WHERE value LIKE '[%'", |row| {
-        Ok((name.to_owned(), row.get(0)?, from_json(row, 1)?))
+    // An offset is the last of a list, which in format 1 starts with the one before it.
+    let offsets = rows_of(connection, "_rowcast_meta", "WHERE value LIKE '[%'", |row| {
+        Ok((name.to_owned(), row.get(0)?, from_json::<Vec<u64>>(row, 1)?.pop().unwrap_or(0)))
     });
-    all.steps.extend(steps?);
+    all.offsets.extend(offsets?);
     Ok(())
 }
 
 pub(super) fn write(connection: &Connection, commit: &DatabaseCommit) -> Result<()> {
-    for (id, identity) in &commit.replayed_loads {
-        // It holds rows of that load now, if it held none.
-        let sql = "INSERT OR IGNORE INTO _rowcast_loads VALUES (?1, ?2, ?3)";
-        connection.execute(sql, [id, identity, &to_json(&LoadRecord::default())])?;
-    }
     for load in &commit.loads {
         save_load(connection, load)?;
     }
-    for (key, step) in &commit.steps {
-        set_value(connection, key, Some(&to_json(step)))?;
+    for (key, offset) in &commit.offsets {
+        set_value(connection, key, Some(&to_json(&[offset])))?;
     }
     if !commit.marks.is_empty() {
         connection

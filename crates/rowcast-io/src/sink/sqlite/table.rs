@@ -5,9 +5,10 @@ use rowcast::schema::{Class, ColumnType, Layout, suffixed};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::database::Fault;
-use super::{Settings, column, key, quoted};
-use crate::sink::classes::{Classes, bit};
+use super::{Settings, ages, column, key, quoted};
+use crate::sink::classes::{ANY, Classes, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
+use crate::sink::siblings::has_kind_in_database;
 
 /// In the definition of each table that rowcast made, and so may relax.
 pub(super) const MANAGED_MARK: &str = "/* rowcast */";
@@ -128,6 +129,30 @@ impl Table {
         self.columns.len()
     }
 
+    /// A name for its row ids, if it is a table whose rows have [`ages`].
+    pub fn row_id(&self) -> Option<&'static str> {
+        ages::row_id(|name| self.columns.contains_key(name))
+            .filter(|_| self.is_managed && self.has_timestamp)
+    }
+
+    fn is_full(&self, settings: &Settings) -> bool {
+        let internal =
+            [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
+        self.columns.len() - internal >= settings.max_columns
+    }
+
+    /// Its [`Lookup`](crate::sink::siblings::Lookup).
+    pub fn kinds(&self, layout: &Layout, settings: &Settings) -> Vec<Classes> {
+        let kind =
+            |(place, name): (usize, String)| match self.columns.get(&name.to_ascii_lowercase()) {
+                _ if !self.is_managed || !has_kind_in_database(layout, place) => ANY,
+                Some(column) if column.is_managed => kind_of_column(column.accepts),
+                None if !self.is_full(settings) => 0,
+                _ => ANY,
+            };
+        self.names(layout).into_iter().enumerate().map(kind).collect()
+    }
+
     /// The names of a layout's columns here. SQLite ignores letter case, so where messages spell
     /// the names, the spelling that came first keeps its column for good.
     fn names(&self, layout: &Layout) -> Vec<String> {
@@ -168,7 +193,7 @@ impl Table {
             self.columns.values().filter(|column| !column.is_fixed).map(|column| &column.name);
         Ok(match &layout.key {
             Some((declared, _)) if !key.is_empty() => {
-                key::upsert(&key, declared.on_conflict, &filled, all)
+                key::upsert(&key, declared.on_conflict, &filled, all, self.row_id())
             }
             _ => String::new(),
         })
@@ -185,8 +210,6 @@ impl Table {
         let is_new = self.columns.is_empty();
         let mut added = Vec::new();
         let mut targets = Vec::new();
-        let internal =
-            [SOURCE, EXTRA].iter().filter(|name| self.columns.contains_key(**name)).count();
         for ((field, name), &classes) in layout.fields.iter().zip(self.names(layout)).zip(classes) {
             let declared = match field.declared {
                 _ if self.columns.contains_key(&name.to_ascii_lowercase()) => {
@@ -198,9 +221,7 @@ impl Table {
                     targets.push(Target::Nowhere);
                     continue;
                 }
-                _ if (field.is_starred() || field.declared.is_none())
-                    && self.columns.len() - internal >= settings.max_columns =>
-                {
+                _ if (field.is_starred() || field.declared.is_none()) && self.is_full(settings) => {
                     targets.push(Target::Extra);
                     continue;
                 }

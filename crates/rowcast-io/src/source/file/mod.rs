@@ -1,7 +1,11 @@
 //! A file, which is known by its content and goes on from its checkpoint.
 
+mod cover;
+mod relatives;
 mod resume;
+mod sample;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -12,10 +16,11 @@ use rowcast::decode::InputKind;
 use super::text::{Input, Reading, Splitter};
 use super::{Next, Recovery, Source, Start};
 use crate::model::{
-    Checkpoint, Chunk, ChunkSize, Content, Error, FilePosition, Floor, LoadState, Message, Outcome,
+    Checkpoint, Chunk, ChunkSize, Content, Coverage, Error, FilePosition, Form, Message, Outcome,
     Position, Result, StoredReject,
 };
 use crate::system::now;
+use sample::Sampler;
 
 /// What it takes to read an input.
 #[derive(Clone)]
@@ -30,10 +35,27 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub fn open(&self) -> Result<Splitter> {
+    /// With a `scratch` folder, what is compressed waits there until its checksum is verified.
+    pub fn open(&self, form: Form, scratch: Option<&Path>) -> Result<Splitter> {
         let bytes_read = Arc::clone(&self.bytes_read);
-        Splitter::open(&self.input, &self.reading, self.plan.input_kind(), bytes_read)
-            .map_err(Error::of_input)
+        Splitter::open(
+            &self.input,
+            &self.reading,
+            form,
+            scratch,
+            self.plan.input_kind(),
+            bytes_read,
+        )
+        .map_err(Error::of_input)
+    }
+
+    /// For a reading that is no progress.
+    pub fn quietly(&self) -> Self {
+        Self { bytes_read: Arc::default(), ..self.clone() }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
     }
 
     /// The message that closes all windows.
@@ -54,17 +76,24 @@ pub(crate) struct FileSource {
     /// What the first seek found.
     outcome: Option<Outcome>,
     has_messages: bool,
+    /// It was mapped to its end with no row that would be doubled.
+    has_passed_trial: bool,
 }
 
 struct Load {
     index: usize,
     id: String,
-    floor: Arc<Floor>,
-    /// The offset at which each database has the rows of the windows that were open.
-    closed_at: Vec<(String, u64)>,
-    /// The rejects of what was the file's unfinished end, until it is known what became of that.
-    unfinished: Vec<StoredReject>,
+    /// `None` if the store has nothing of the text.
+    coverage: Option<Arc<Coverage>>,
+    sampler: Sampler,
+    is_sampled: bool,
+
+    /// The rejects of what was the file's unfinished end, until it is known what became of that. Each
+    /// has the offset before it.
+    unfinished: Vec<(u64, StoredReject)>,
     is_incomplete: bool,
+    /// The end of the last whole message.
+    offset: u64,
 }
 
 impl FileSource {
@@ -77,61 +106,76 @@ impl FileSource {
             load: None,
             outcome: None,
             has_messages: false,
+            has_passed_trial: false,
         }
     }
 
-    pub fn outcome(&self) -> Outcome {
-        let is_news = |outcome: &Outcome| self.has_messages || *outcome == Outcome::New;
-        self.outcome.filter(is_news).unwrap_or(Outcome::Known)
+    /// `has_added` tells whether the store has got a row or a reject from it.
+    pub fn outcome(&self, has_added: bool) -> Outcome {
+        let coverage =
+            self.load.as_ref().and_then(|load| Some((load.coverage.as_ref()?, load.offset)));
+        let mapped = coverage.and_then(|(coverage, offset)| {
+            coverage
+                .mapped
+                .iter()
+                .min()
+                .map(|mark| mark / 2)
+                .filter(|&mapped| 0 < mapped && mapped < offset)
+        });
+        match self.outcome {
+            Some(Outcome::Refilled) if let Some(offset) = mapped => Outcome::Grown(offset),
+            Some(Outcome::Refilled) if !has_added => Outcome::Known,
+            Some(outcome) if self.has_messages || outcome == Outcome::New => outcome,
+            _ => Outcome::Known,
+        }
     }
 
     /// The chunk that records the end. A file that had nothing new keeps its record as it is.
     fn end(&mut self, mut splitter: Splitter) -> Result<Chunk> {
         let Some(load) = &mut self.load else { return Ok(self.reader.finish().into()) };
+        self.has_passed_trial = true;
         // What was unfinished, such as a list's `]`, may now be nothing at all.
-        let settled = load.unfinished.drain(..).filter(|stored| stored.payload.is_empty());
-        let settled = settled.map(|stored| (stored.id, None)).collect();
+        let settled = load.unfinished.drain(..).filter(|(_, stored)| stored.payload.is_empty());
+        let settled = settled.map(|(_, stored)| (stored.id, None)).collect();
         if !self.has_messages && !load.is_incomplete {
             return Ok(Chunk { settled, ..Chunk::default() });
         }
+        if !load.is_sampled {
+            load.sampler.finish();
+        }
         let closes_windows = self.reader.plan.input_kind() == InputKind::Bytes;
         let checkpoint = Checkpoint { closes_windows, ..splitter.checkpoint().clone() };
-        let closed = load.closed_at.iter().filter(|(_, offset)| *offset >= checkpoint.offset);
-        let databases = closed.map(|(name, _)| (name.clone(), u64::MAX)).collect();
-        let finish = Message {
-            offset: checkpoint.offset,
-            floor: Some(Arc::new(Floor { databases, ..Floor::default() })),
-            ..self.reader.finish()
-        };
-        let end = Some(splitter.skip_to(u64::MAX).map_err(Error::of_input)?);
-        let position = Position::File(FilePosition { load: load.index, checkpoint, end });
-        Ok(Chunk { position, settled, ..finish.into() })
+        let finish = Message { offset: checkpoint.offset, ..self.reader.finish() };
+        let end = Some(splitter.end().map_err(Error::of_input)?);
+        Ok(Chunk { settled, ..load.chunk(finish, checkpoint, end) })
     }
 }
 
 impl Load {
-    fn new(index: usize, state: &LoadState, outcome: Outcome) -> Self {
-        let closed = state.reached.iter().filter(|(_, checkpoint)| checkpoint.closes_windows);
-        Self {
-            index,
-            id: state.id.clone(),
-            floor: Arc::new(state.floor()),
-            closed_at: closed.map(|(name, checkpoint)| (name.clone(), checkpoint.offset)).collect(),
-            unfinished: Vec::new(),
-            is_incomplete: matches!(outcome, Outcome::Resumed(_) | Outcome::Refilled),
+    fn chunk(
+        &mut self,
+        message: Message,
+        checkpoint: Checkpoint,
+        end: Option<(u64, u64)>,
+    ) -> Chunk {
+        if !self.is_sampled {
+            sample::hashes(&message).for_each(|(hash, _)| self.sampler.add(hash));
         }
+        self.offset = checkpoint.offset;
+        let samples = std::mem::take(&mut self.sampler.samples);
+        let messages = self.sampler.messages;
+        let position =
+            Position::File(FilePosition { load: self.index, checkpoint, end, samples, messages });
+        Chunk { position, coverage: self.coverage.clone(), ..message.into() }
     }
 
     /// The reject of an unfinished end goes if its text is read again. If not, it was of another file
     /// that starts the same, and it stays for good.
     fn settle(&mut self, message: &Message, end: &Checkpoint) -> Vec<(i64, Option<StoredReject>)> {
-        let Content::Text(text) = &message.content else { return Vec::new() };
-        let old_end = self.floor.catalog;
-        if end.offset <= old_end && !text.frames.last().is_some_and(|last| last.is_unfinished) {
-            return Vec::new();
-        }
-        let first = text.frames.iter().find(|frame| message.end_of(frame) > old_end);
-        let settle = |stored: StoredReject| {
+        let frames = message.frames();
+        let is_cut = frames.last().is_some_and(|last| last.is_unfinished);
+        let settle = |(old_end, stored): (u64, StoredReject)| {
+            let first = frames.iter().find(|frame| message.end_of(frame) > old_end);
             // It may have been decoded, so only its first ASCII is compared.
             let ascii = stored.payload.iter().take(4096).take_while(|byte| byte.is_ascii()).count();
             let from = old_end.saturating_sub(message.offset) as usize;
@@ -141,32 +185,57 @@ impl Load {
             let detached = StoredReject { load: None, is_unfinished: false, ..stored };
             (detached.id, found.is_none().then_some(detached))
         };
-        self.unfinished.drain(..).map(settle).collect()
+        self.unfinished
+            .extract_if(.., |(old_end, _)| is_cut || end.offset > *old_end)
+            .map(settle)
+            .collect()
     }
 }
 
 impl Source for FileSource {
     fn seek(&mut self, store: &mut dyn Recovery) -> Result<Start> {
         self.splitter = None;
-        let mut splitter = self.reader.open()?;
+        self.reader.bytes_read.store(0, Ordering::Relaxed);
+        let mut splitter = self.reader.open(self.reader.reading.form(), None)?;
         let mut start = Start::default();
-        if let Some(ledger) = store.ledger(splitter.head())? {
+        if store.claim_loads(splitter.head())? {
             let earlier = self.load.as_ref().map(|load| load.id.as_str());
-            let found = resume::find(ledger, &self.reader, &mut splitter, self.is_again, earlier);
-            let Some(found) = found.map_err(Error::of_input)? else { return Ok(start) };
-            let state = &ledger.loads[found.load];
-            self.reader.reading.now = Some(rowcast::Timestamp::from_micros(state.record.received));
-            self.outcome.get_or_insert(found.outcome);
-            let mut load = Load::new(found.load, state, found.outcome);
-            if found.is_reset {
-                start.reset_load = Some(found.load);
-            } else {
-                let span = (load.floor.catalog.saturating_sub(1), i64::MAX as u64);
-                load.unfinished = store.rejects_of(&load.id, span)?;
-                load.unfinished.retain(|stored| stored.is_unfinished);
+            let Some(found) = resume::find(store, &self.reader, splitter, self.is_again, earlier)?
+            else {
+                return Ok(start);
+            };
+            let resume::Found { load: index, coverage, outcome, sampler, is_sampled, .. } = found;
+            splitter = found.splitter;
+            let mut unfinished = Vec::new();
+            for id in &coverage.loads {
+                let ledger = store.ledger();
+                let end =
+                    ledger.find(id).map_or(0, |index| ledger.loads[index].record.checkpoint.offset);
+                let rejects = store.rejects_of(id, (end.saturating_sub(1), i64::MAX as u64))?;
+                unfinished.extend(
+                    rejects
+                        .into_iter()
+                        .filter(|stored| stored.is_unfinished)
+                        .map(|stored| (end, stored)),
+                );
             }
-            start.stream = Some(load.id.clone());
-            self.load = Some(load);
+            let state = &store.ledger().loads[index];
+            self.reader.reading.now = Some(rowcast::Timestamp::from_micros(state.record.received));
+            self.outcome.get_or_insert(outcome);
+            start.stream = Some(state.id.clone());
+            start.is_trial = coverage.has_conflicts() && !self.has_passed_trial;
+            self.load = Some(Load {
+                index,
+                id: state.id.clone(),
+                coverage: (start.is_trial || !coverage.loads.is_empty())
+                    .then(|| Arc::new(coverage)),
+                sampler,
+                is_sampled,
+
+                unfinished,
+                is_incomplete: matches!(outcome, Outcome::Resumed(_)),
+                offset: 0,
+            });
         } else {
             self.reader.reading.now.get_or_insert_with(now);
             self.outcome = Some(Outcome::New);
@@ -182,19 +251,17 @@ impl Source for FileSource {
 
     fn next(&mut self) -> Result<Next<Chunk>> {
         let Some(mut splitter) = self.splitter.take() else { return Ok(Next::End) };
-        if self.reader.is_stopping.load(Ordering::Relaxed) {
+        if self.reader.is_stopping() {
             return Ok(Next::Stopped);
         }
         let next = self.reader.reading.next_message(&mut splitter, &self.origin)?;
-        let Some((mut message, checkpoint)) = next else {
+        let Some((message, checkpoint)) = next else {
             return self.end(splitter).map(Next::Chunk);
         };
         self.splitter = Some(splitter);
         self.has_messages = true;
         let Some(load) = &mut self.load else { return Ok(Next::Chunk(message.into())) };
-        message.floor = Some(Arc::clone(&load.floor));
         let settled = load.settle(&message, &checkpoint);
-        let position = Position::File(FilePosition { load: load.index, checkpoint, end: None });
-        Ok(Next::Chunk(Chunk { position, settled, ..message.into() }))
+        Ok(Next::Chunk(Chunk { settled, ..load.chunk(message, checkpoint, None) }))
     }
 }

@@ -1,147 +1,239 @@
-//! Finds the load that a file belongs to, and where that goes on.
+//! Chooses the load that a file goes on with, or begins a new one.
+//!
+//! A load goes on only with the same policies, and while its tables have its rows. In any other case the
+//! text is mapped from its start, and the rows that a table already holds are dropped.
 
-use xxhash_rust::xxh3::xxh3_64;
+use foldhash::HashMap;
+use rowcast::decode::InputKind;
 
 use super::Reader;
+use super::cover::{Earlier, Policies};
+use super::relatives::{Relatives, Survey};
+use super::sample::{KEPT, Sampler};
 use crate::model::{
-    Charset, Checkpoint, Error, HEAD_BYTES, Ledger, LoadRecord, LoadState, Outcome, Result,
+    Checkpoint, Coverage, Error, Holding, Ledger, LoadRecord, LoadState, Outcome, Result,
 };
-use crate::source::text::{Reading, Splitter};
+use crate::source::Recovery;
+use crate::source::text::Splitter;
 use crate::system::{fresh_id, now};
 
 pub(super) struct Found {
+    /// Its place in the ledger.
     pub load: usize,
+    /// It is where the load goes on.
+    pub splitter: Splitter,
     pub outcome: Outcome,
-    /// None of the load's rows is left.
-    pub is_reset: bool,
+    pub coverage: Coverage,
+    pub sampler: Sampler,
+    /// The sampler has had all of the text.
+    pub is_sampled: bool,
 }
 
-/// Leaves `splitter` where the load goes on. `None` for an earlier version of a file that has since
-/// been loaded further. `attempted` is the load that a failed attempt at this very input began.
+/// The holdings of some loads, by their place in the ledger.
+#[derive(Default)]
+struct Holdings(HashMap<usize, Vec<Holding>>);
+
+impl Holdings {
+    fn fetch(
+        &mut self,
+        loads: impl Iterator<Item = usize>,
+        store: &mut dyn Recovery,
+    ) -> Result<()> {
+        for index in loads {
+            let load = &store.ledger().loads[index];
+            let id = load.id.clone();
+            let is_of_format_1 = load.record.form.is_none();
+            let mut holdings = store.holdings(&id)?;
+            if is_of_format_1 {
+                holdings.extend(store.holdings(Holding::FORMAT_1)?);
+                let LoadState { record, reached, .. } = &store.ledger().loads[index];
+                // Among SQLite files, it is at least known which have rows of it.
+                let knows_databases = !reached.is_empty() || !record.databases.is_empty();
+                holdings.retain(|held| {
+                    !held.load.is_empty() || !knows_databases || reached.contains_key(&held.table.0)
+                });
+            }
+            self.0.insert(index, holdings);
+        }
+        Ok(())
+    }
+
+    fn of<'l>(&'l self, ledger: &'l Ledger, index: usize) -> Earlier<'l> {
+        Earlier {
+            load: &ledger.loads[index],
+            holdings: self.0.get(&index).map_or(&[], Vec::as_slice),
+        }
+    }
+
+    fn of_all<'l>(
+        &'l self,
+        ledger: &'l Ledger,
+        loads: impl Iterator<Item = usize>,
+    ) -> Vec<Earlier<'l>> {
+        loads.map(|index| self.of(ledger, index)).collect()
+    }
+}
+
+/// `None` for an earlier version of a file that has since been loaded further. `attempted` is the load
+/// that a failed attempt at this very input began.
 pub(super) fn find(
-    ledger: &mut Ledger,
+    store: &mut dyn Recovery,
     reader: &Reader,
-    splitter: &mut Splitter,
+    splitter: Splitter,
     is_again: bool,
     attempted: Option<&str>,
 ) -> Result<Option<Found>> {
-    let file = reader.input.name();
-    let head = splitter.head().to_vec();
-    let mut candidates = ledger.candidates(&head);
+    let policies = Policies::of(reader);
+    let ledger = store.ledger();
+    let identity = policies.identity(&reader.plan, &ledger.patterns);
+    let mut relatives =
+        Relatives::find(ledger, reader, splitter, is_again).map_err(Error::of_input)?;
     if is_again {
-        candidates.retain(|&index| {
-            let LoadState { id, record, .. } = &ledger.loads[index];
-            record.is_again && (!ledger.started.contains(id) || attempted == Some(id))
+        relatives.successors.clear();
+        relatives.prefixes.retain(|&index| {
+            let LoadState { id, record, identity: its, .. } = &ledger.loads[index];
+            record.is_again
+                && *its == identity
+                && (!ledger.started.contains(id) || attempted == Some(id))
         });
-    } else {
-        check_encoding(ledger, reader)?;
     }
-    let has_work = |load: &LoadState| (!load.record.is_finished, load.behind().next().is_some());
-    let matches = matching(ledger, &candidates, splitter)?;
-    let known = matches.into_iter().max_by_key(|&index| has_work(&ledger.loads[index]));
-    if known.is_none() && !is_again {
-        let whole_head = (HEAD_BYTES, xxh3_64(&head));
-        let mut loads = candidates.iter().map(|&index| &ledger.loads[index]);
-        let alike = loads.rfind(|load| load.furthest().head == whole_head && !load.is_emptied());
-        let is_short = head.len() < HEAD_BYTES;
-        if (is_short || alike.is_some()) && ledger.has_end(splitter.skip_to(u64::MAX)?) {
-            return Ok(None);
-        } else if let Some(load) = alike {
-            return Err(diverges(&file, load));
-        }
+    let mut holdings = Holdings::default();
+    holdings.fetch(relatives.all(), store)?;
+    let ledger = store.ledger();
+    let whole = policies.coverage(&holdings.of_all(ledger, relatives.all()), None);
+    let is_same_text = |load: &LoadState| load.record.fingerprint == reader.plan.fingerprint();
+    let goes_on = |&index: &usize| {
+        let load = &ledger.loads[index];
+        // EdgeCommons numbers the messages, so they are not mapped twice for a changed setting.
+        let is_numbered = reader.plan.input_kind() == InputKind::Bytes && load.record.is_finished;
+        load.identity == identity
+            && (is_same_text(load) || is_numbered)
+            && (is_again || policies.is_intact(load, &whole))
+    };
+    if relatives.successors.iter().any(goes_on) {
+        return Ok(None);
     }
+    let own = relatives
+        .prefixes
+        .iter()
+        .copied()
+        .filter(goes_on)
+        .max_by_key(|&index| ledger.loads[index].record.checkpoint.mark());
+    let earlier = holdings.of_all(ledger, relatives.all());
+    refuse_changed_policy(&earlier, &identity, reader)?;
+    let mut coverage =
+        policies.coverage(&earlier, own.map(|index| ledger.loads[index].id.as_str()));
+    coverage.may_fail_anew = earlier.iter().all(|one| !is_same_text(one.load))
+        && earlier.iter().any(|one| !policies.is_intact(one.load, &whole));
 
-    let load = known.unwrap_or_else(|| ledger.index_of(&fresh_id()));
-    let state = &mut ledger.loads[load];
-    if known.is_none() {
-        state.record = LoadRecord { is_again, is_finished: true, ..LoadRecord::default() };
-    }
-    ledger.started.insert(state.id.clone());
-    let is_reset = state.is_emptied();
-    let (from, outcome) = restart(state, reader, is_reset)?;
-    if splitter.position() != from.offset {
-        *splitter = reader.open()?;
-        if from.offset > 0 && !splitter.reaches(&from)? {
-            let message = format!("{file} changed while it was read");
-            return Err(Error::new(message, "run the same command again"));
+    let from = own.map(|index| ledger.loads[index].record.checkpoint.clone()).unwrap_or_default();
+    let has_strangers = !is_again && ledger.loads.len() > relatives.all().count();
+    let mut splitter = rewound(reader, &mut relatives, &from).map_err(Error::of_input)?;
+    let is_sampled =
+        !splitter.is_spent() && (has_strangers || splitter.is_compressed || from.offset > 0);
+    let mut sampler = Sampler::new(KEPT);
+    if is_sampled {
+        let survey = Survey::of(reader, relatives.form, from.offset, store)?;
+        if has_strangers {
+            let similar = similar(store.ledger(), &relatives, &survey, own.is_none());
+            holdings.fetch(similar.iter().map(|(index, _)| *index), store)?;
+            for (index, like) in similar {
+                policies.add_similar(&mut coverage, &holdings.of(store.ledger(), index), like);
+            }
         }
+        sampler = survey.sampler;
     }
     splitter.resume(from);
-    Ok(Some(Found { load, outcome, is_reset }))
-}
 
-/// Those of `candidates` whose text so far is the splitter's.
-fn matching(ledger: &Ledger, candidates: &[usize], splitter: &mut Splitter) -> Result<Vec<usize>> {
-    let mut matches = Vec::new();
-    for &index in candidates {
-        if splitter.reaches(ledger.loads[index].furthest())? {
-            matches.push(index);
+    let ledger = store.ledger();
+    let load = own.unwrap_or_else(|| ledger.index_of(&fresh_id(), &identity));
+    let record = &mut ledger.loads[load].record;
+    let outcome = match (own, record.checkpoint.offset) {
+        (None, _)
+            if coverage.tables.values().all(|held| held.earlier.iter().all(|&mark| mark == 0)) =>
+        {
+            Outcome::New
         }
+        (None, _) => Outcome::Refilled,
+        (Some(_), offset) if !record.is_finished => Outcome::Resumed(offset),
+        (Some(_), 0) => Outcome::New,
+        (Some(_), offset) => Outcome::Grown(offset),
+    };
+    if own.is_none() {
+        let file_format = ledger.file_format.clone();
+        *record = LoadRecord {
+            is_again,
+            is_finished: true,
+            file_format,
+            policies: policies.record(),
+            ..LoadRecord::default()
+        };
     }
-    Ok(matches)
+    if record.is_finished {
+        reader.plan.fingerprint().clone_into(&mut record.fingerprint);
+        record.received = reader.reading.now.unwrap_or_else(now).as_micros();
+    }
+    record.form = Some(relatives.form);
+    record.file = reader.input.name();
+    ledger.started.insert(ledger.loads[load].id.clone());
+    Ok(Some(Found { load, splitter, outcome, coverage, sampler, is_sampled }))
 }
 
-fn diverges(file: &str, load: &LoadState) -> Error {
-    let earlier = &load.record.file;
-    let offset = load.furthest().offset;
-    let message = format!(
-        "{file} starts like {earlier}, which was loaded up to byte {offset}, but differs before that"
-    );
-    Error::new(message, "pass --again to load all of it regardless, which may double rows")
-}
-
-/// Refuses a file that was loaded as UTF-8 before: in a multi-byte encoding the same bytes are
-/// another text, and so would be another load.
-fn check_encoding(ledger: &Ledger, reader: &Reader) -> Result<()> {
-    if !reader.reading.charset.is_some_and(Charset::is_decoded_as_a_stream) {
+/// The rest of an unfinished load would not be like its start.
+fn refuse_changed_policy(relatives: &[Earlier<'_>], identity: &str, reader: &Reader) -> Result<()> {
+    let alike =
+        relatives.iter().filter(|one| one.load.identity == identity && !one.holdings.is_empty());
+    let Some(furthest) =
+        alike.map(|one| &one.load.record).max_by_key(|record| record.checkpoint.mark())
+    else {
+        return Ok(());
+    };
+    if furthest.is_finished
+        || furthest.checkpoint.offset == 0
+        || furthest.fingerprint == reader.plan.fingerprint()
+    {
         return Ok(());
     }
-    let is_known = |reading: Reading| {
-        let mut splitter =
-            Reader { reading, bytes_read: Default::default(), ..reader.clone() }.open()?;
-        let candidates = ledger.candidates(splitter.head());
-        let matches = matching(ledger, &candidates, &mut splitter)?;
-        Ok(matches.iter().any(|&index| ledger.loads[index].furthest().offset > 0))
-    };
-    let as_utf8 = Reading { charset: None, ..reader.reading.clone() };
-    if is_known(as_utf8).unwrap_or(false) && !is_known(reader.reading.clone())? {
-        let message = format!("{} was already loaded as UTF-8", reader.input.name());
-        let help = "to add the messages that were rejected then, pass this --encoding to `rowcast \
-                    rejects replay`";
-        return Err(Error::new(message, help));
-    }
-    Ok(())
+    let file = reader.input.name();
+    let message =
+        format!("the load of {file} is unfinished, and the policy has changed since it began");
+    let help = "finish it with the policy as it was, or pass --again to load all of the file anew, which \
+                doubles rows";
+    Err(Error::new(message, help).of_input())
 }
 
-/// Readies a load to go on. Gives the checkpoint to go on from, and why.
-fn restart(load: &mut LoadState, reader: &Reader, is_reset: bool) -> Result<(Checkpoint, Outcome)> {
-    let file = reader.input.name();
-    let fingerprint = reader.plan.fingerprint();
-    if load.record.is_finished || is_reset {
-        load.record.fingerprint = fingerprint.to_owned();
-        load.record.received = reader.reading.now.unwrap_or_else(now).as_micros();
-    } else if load.record.fingerprint != fingerprint {
-        let message =
-            format!("the load of {file} is unfinished, and the policy has changed since it began");
-        let help = "finish it with the policy as it was, or pass --again to load all of the file \
-                    anew, which doubles rows";
-        return Err(Error::new(message, help));
+/// A splitter that has just passed over the text before a checkpoint.
+fn rewound(reader: &Reader, relatives: &mut Relatives, to: &Checkpoint) -> Result<Splitter> {
+    let at_hand = relatives.splitter.take().filter(|splitter| splitter.position() == to.offset);
+    if let Some(splitter) = at_hand {
+        return Ok(splitter);
     }
-    load.record.file = file;
-    load.refilling = load.behind().map(|(name, _)| name.clone()).collect();
-    let lowest = load.behind().map(|(_, reached)| reached).min_by_key(|reached| reached.offset);
-    let from = lowest.clone().unwrap_or_else(|| load.record.checkpoint.clone());
-    let outcome = match (load.record.is_finished, lowest, from.offset) {
-        (true, Some(_), _) => Outcome::Refilled,
-        (true, None, 0) => Outcome::New,
-        (true, None, offset) => Outcome::Grown(offset),
-        (false, _, offset) => Outcome::Resumed(offset),
-    };
-    if is_reset {
-        load.record.checkpoint = Checkpoint::default();
-        load.refilling.clear();
-        load.replayed_into.clear();
+    let mut splitter = reader.open(relatives.form, None)?;
+    if to.offset > 0 && !splitter.reaches(to)? {
+        let message = format!("{} changed while it was read", reader.input.name());
+        return Err(Error::new(message, "run the same command again"));
     }
-    load.refilled = load.refilling.iter().cloned().collect();
-    Ok((from, outcome))
+    Ok(splitter)
+}
+
+/// The loads of other texts that have too much in common with this one, each with what that is.
+fn similar(
+    ledger: &Ledger,
+    relatives: &Relatives,
+    survey: &Survey,
+    is_new: bool,
+) -> Vec<(usize, &'static str)> {
+    let alike = relatives.alike.iter().filter(|_| is_new);
+    let mut similar: Vec<_> =
+        alike.map(|&index| (index, "starts like it but then differs")).collect();
+    for (&number, overlap) in &survey.overlaps {
+        if let Some(index) = ledger.find_number(number)
+            && relatives.all().all(|relative| relative != index)
+            && overlap.is_large(ledger.loads[index].record.messages.min(survey.sampler.messages))
+        {
+            similar.push((index, "shares many of its messages"));
+        }
+    }
+    similar.sort_by_key(|(index, _)| *index);
+    similar
 }

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
 use super::server::IDLE_TIMEOUT;
+use crate::model::Form;
 use crate::source::inbox::OVERHEAD_BYTES;
 use crate::source::text::stream;
 
@@ -87,8 +88,12 @@ impl Buffer {
         let mut piece = vec![0; 64 << 10];
         // Without this, a body of the largest size could never be decoded.
         drop(permit);
-        let opened =
-            stream::decoded(Box::new(std::io::Cursor::new(bytes)), "the body", false, None);
+        let opened = stream::decoded(
+            Box::new(std::io::Cursor::new(bytes)),
+            "the body",
+            Form::VERBATIM,
+            None,
+        );
         let mut stream = opened.map_err(|error| unreadable(error.to_string()))?.stream;
         loop {
             let count = stream.read(&mut piece);

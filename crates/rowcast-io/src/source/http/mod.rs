@@ -14,17 +14,19 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus_client::encoding::prometheus_text;
+use rowcast::Reject;
 use rowcast::schema::destination;
 use rowcast::text::shorten;
-use rowcast::{Code, Reject};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, oneshot};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
 pub(crate) use server::answer;
 
+use super::HTTP;
 use super::inbox::{Outlet, Sender};
-use crate::model::{Content, Message, Receipt, Result, Routing};
+use crate::model::{Answer, Content, Message, Receipt, Result, Routing, Tag};
 use crate::system::metrics::Metrics;
 use crate::system::{locked, now};
 
@@ -33,9 +35,6 @@ const BUDGET_BYTES: usize = 16 << 20;
 
 /// How many rejects a reply describes.
 const REASONS: usize = 5;
-
-/// What stands for a file's name in the rejects of a request.
-pub(crate) const ORIGIN: &str = "<http>";
 
 /// Where and how requests are taken.
 pub struct Http {
@@ -62,6 +61,12 @@ impl Refusal {
         Self(StatusCode::BAD_REQUEST, message.into(), help)
     }
 
+    fn counted(self, metrics: &Metrics) -> Answer {
+        let Self(status, error, help) = self;
+        metrics.http_refusals.get_or_create(&vec![("status", status.as_u16().to_string())]).inc();
+        (status.as_u16(), json!({"error": error, "help": help}).to_string().into())
+    }
+
     fn busy() -> Self {
         Self(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -71,8 +76,9 @@ impl Refusal {
     }
 }
 
-fn reply(status: StatusCode, body: String) -> Response {
-    let mut response = (status, body + "\n").into_response();
+fn reply((status, body): Answer) -> Response {
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::OK);
+    let mut response = (status, [&body, "\n"].concat()).into_response();
     let mut set =
         |name, value| _ = response.headers_mut().insert(name, HeaderValue::from_static(value));
     set(CONTENT_TYPE, "application/json");
@@ -97,18 +103,22 @@ impl Http {
 }
 
 async fn take(State(intake): State<Arc<Intake>>, request: Request) -> Response {
-    match intake.admit(request).await {
-        Ok(receipt) => acknowledgement(&receipt),
-        Err(Refusal(status, error, help)) => {
-            let labels = vec![("status", status.as_u16().to_string())];
-            intake.outlet.metrics.http_refusals.get_or_create(&labels).inc();
-            reply(status, json!({"error": error, "help": help}).to_string())
-        }
-    }
+    reply(match intake.admit(request).await {
+        Ok(Receipt { answer: Some(answer), .. }) => answer,
+        Ok(receipt) => answer_to(&receipt),
+        Err(refusal) => refusal.counted(&intake.outlet.metrics),
+    })
 }
 
-fn acknowledgement(Receipt { messages, rows, skipped, rejects }: &Receipt) -> Response {
-    let rejected = rejects.len();
+pub(crate) fn key_is_taken(metrics: &Metrics) -> Answer {
+    let message = "this Idempotency-Key came before, with another body or topic".to_owned();
+    Refusal(StatusCode::UNPROCESSABLE_ENTITY, message, "give each request a key of its own")
+        .counted(metrics)
+}
+
+pub(crate) fn answer_to(receipt: &Receipt) -> Answer {
+    let Receipt { messages, rows, skipped, rejects, unreadable, .. } = receipt;
+    let rejected = rejects.len() as u64 + unreadable.saturating_sub(1);
     let mut body = format!(
         r#"{{"messages":{messages},"rows":{rows},"skipped":{skipped},"rejected":{rejected}"#
     );
@@ -122,9 +132,9 @@ fn acknowledgement(Receipt { messages, rows, skipped, rejects }: &Receipt) -> Re
         let reasons: serde_json::Value = rejects.iter().take(REASONS).map(reason).collect();
         body += &format!(r#","reasons":{reasons}"#);
     }
-    let broken = rejects.iter().filter(|reject| reject.code() == Code::InvalidJson.as_str());
-    let has_json = (broken.count() as u64) < *messages || *rows > 0;
-    reply(if has_json { StatusCode::OK } else { StatusCode::BAD_REQUEST }, body + "}")
+    let has_json = unreadable < messages || *rows > 0;
+    let status = if has_json { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    (status.as_u16(), (body + "}").into())
 }
 
 /// Serves `/metrics` and `/healthz`.
@@ -142,6 +152,13 @@ pub(crate) fn monitoring(metrics: Arc<Metrics>) -> Router {
 fn header(head: &Parts, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(head.headers.get(name)?.as_bytes()).into_owned())
         .filter(|text| !text.is_empty())
+}
+
+/// Clients write it bare or, as its draft standard says, in quotes.
+fn idempotency_key(head: &Parts) -> Option<&[u8]> {
+    let key = head.headers.get("idempotency-key")?.as_bytes();
+    let unquoted = key.strip_prefix(b"\"").and_then(|key| key.strip_suffix(b"\""));
+    Some(unquoted.unwrap_or(key)).filter(|key| !key.is_empty())
 }
 
 /// Of AnyLog's `data where topic = NAME`, or `data topic=NAME`.
@@ -217,10 +234,16 @@ impl Intake {
             body::read(&head, body, self.check(&head), &self.budget, limit).await?;
         let receipt = Arc::new(Mutex::default());
         let message = Message {
+            tag: idempotency_key(&head).map(|key| {
+                // A key that is used again for another topic or table is as wrong as for another body.
+                let target = json!([topic(&head), routing.dbms, routing.table]).to_string();
+                let body = xxh3_64_with_seed(&bytes, xxh3_64(target.as_bytes()));
+                Tag::Request { key: xxh3_128(key), body, answer: None }
+            }),
             topic: topic(&head).map(Into::into),
             routing,
             reply: Some(Arc::clone(&receipt)),
-            ..Message::new(&ORIGIN.into(), Content::Body, bytes, now())
+            ..Message::new(&HTTP.into(), Content::Body, bytes, now())
         };
         let (sender, stored) = oneshot::channel();
         self.outlet.send(vec![message], Sender::Request(sender), permit);

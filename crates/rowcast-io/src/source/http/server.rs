@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use crate::model::{Error, Result};
-use crate::source::inbox::stopped;
+use crate::source::inbox::{CLOSING, stopped};
 
 /// How long a connection may be silent.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ pub(crate) async fn answer(
         () = stopped(&is_stopping) => {}
     }
     drop(listener);
-    _ = timeout(IDLE_TIMEOUT / 3, permits.acquire_many(CONNECTIONS)).await;
+    _ = timeout(CLOSING, permits.acquire_many(CONNECTIONS)).await;
     Ok(())
 }
 

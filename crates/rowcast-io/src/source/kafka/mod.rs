@@ -16,9 +16,9 @@ use rdkafka::{ClientContext, Message as _, Offset, TopicPartitionList};
 use rowcast::decode::Format;
 
 use super::cluster::Cluster;
-use super::inbox::{BROKER, CHUNK_BYTES, memory_of};
+use super::inbox::{CHUNK_BYTES, memory_of};
 use super::recorder::Recorder;
-use super::{Next, Recovery, Source, Start};
+use super::{BROKER, Next, Recovery, Source, Start};
 use crate::model::{
     Chunk, Content, Error, ErrorKind, Floor, KEPT_BYTES, Message, Position, Result, Stream,
 };
@@ -127,7 +127,7 @@ impl Source for Kafka {
             };
             let partition = self.partitions.entry((topic.to_owned(), number)).or_insert_with(new);
             let stored = store.offset(&partition.stream)?;
-            partition.floor = store.floor(&partition.stream, stored);
+            partition.floor = store.floor(&partition.stream, stored.unwrap_or(0)..=u64::MAX);
             let of_group = match element.offset() {
                 Offset::Offset(offset) if self.membership.trusts_group => Some(offset as u64),
                 _ => None,

@@ -1,30 +1,43 @@
 //! An MQTT subscriber, which connects again for as long as the service runs.
 
 mod connection;
+mod inflight;
+mod relay;
 mod session;
+mod subscribe;
 mod wire;
 
+use std::collections::VecDeque;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use backon::ExponentialBackoff;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 pub(crate) use session::MqttSession;
 
 use super::inbox::{Outlet, stopped};
-use crate::model::{Error, Result};
+use crate::model::{Error, Packet, Result};
 use crate::system::backoff;
+use crate::system::metrics::Labels;
 use crate::system::tls::Trust;
+use connection::{TIMEOUT, silence};
+use inflight::InFlight;
+use relay::Relay;
 use wire::Version;
 
 /// Past this, the socket is not read until earlier messages are durable.
 const QUEUE_BYTES: usize = 8 << 20;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A connection that has lasted this long was a success, and the next is tried at once.
+const STEADY: Duration = Duration::from_secs(2);
 
 /// A broker, and how to get in.
 #[derive(Clone, Default)]
@@ -39,8 +52,17 @@ pub struct Broker {
     pub user: Option<String>,
     /// The user's password.
     pub password: Option<String>,
+    /// A file that holds it, and wins. It is read again at each connection.
+    pub password_file: Option<PathBuf>,
     /// In place of the store's own.
     pub client_id: Option<String>,
+}
+
+impl Broker {
+    fn current_password(&self) -> Result<Option<String>> {
+        let Some(path) = &self.password_file else { return Ok(self.password.clone()) };
+        crate::system::read_secret(path).map(Some)
+    }
 }
 
 impl fmt::Display for Broker {
@@ -77,6 +99,15 @@ pub(crate) struct Subscriber {
     broker: Broker,
     tls: Option<TlsConnector>,
     session: MqttSession,
+    in_flight: InFlight,
+    /// It only takes what the broker holds, and then ends its session.
+    pub leaves: bool,
+    /// If this is set when the service stops, it leaves its share to the rest of its group.
+    pub has_peers: Arc<AtomicBool>,
+    /// It has no filters, and its broker holds nothing for it.
+    is_drained: bool,
+    /// Why the broker refuses a filter.
+    refusal: Option<String>,
     filters: watch::Receiver<Vec<Filter>>,
     outlet: Outlet,
     budget: Arc<Semaphore>,
@@ -92,6 +123,7 @@ impl Subscriber {
     pub fn new(
         broker: Broker,
         session: MqttSession,
+        unconfirmed: VecDeque<Packet>,
         filters: watch::Receiver<Vec<Filter>>,
         outlet: Outlet,
     ) -> Result<Self> {
@@ -107,6 +139,11 @@ impl Subscriber {
             outlet,
             budget,
             source,
+            in_flight: InFlight::new(unconfirmed),
+            leaves: false,
+            has_peers: Arc::default(),
+            is_drained: false,
+            refusal: None,
             was_ready: false,
             last_failure: None,
             waits: backoff(FIRST_WAIT, LONGEST_WAIT),
@@ -136,10 +173,52 @@ impl Subscriber {
                 self.last_failure = Some(reason);
             }
             let wait = self.waits.next().unwrap_or(LONGEST_WAIT);
-            if tokio::time::timeout(wait, stopped(&self.outlet.is_stopping)).await.is_ok() {
+            if timeout(wait, stopped(&self.outlet.is_stopping)).await.is_ok() {
                 return Ok(());
             }
         }
+    }
+
+    /// Ends well only when the service stops, or it has left.
+    async fn run_connection(&mut self, version: Version) -> std::result::Result<(), Disconnect> {
+        let is_stopping = self.outlet.is_stopping.clone();
+        let started = Instant::now();
+        let opening = timeout(TIMEOUT, self.open(version, self.session.is_persistent()));
+        let mut connection = tokio::select! {
+            opened = opening => opened.map_err(|_| silence())??,
+            () = stopped(&is_stopping) => return Ok(()),
+        };
+        let mut ended = Relay::run(self, &mut connection).await;
+        if ended.is_ok() && self.leaves && self.is_drained {
+            ended = self.end_session(connection).await;
+        } else if ended.is_ok() {
+            ended = connection.close(&wire::DISCONNECT).await;
+        }
+        if started.elapsed() > STEADY {
+            self.waits = backoff(FIRST_WAIT, LONGEST_WAIT);
+        }
+        ended.or_else(|disconnect| if *is_stopping.borrow() { Ok(()) } else { Err(disconnect) })
+    }
+
+    async fn end_session(
+        &mut self,
+        connection: connection::Connection,
+    ) -> std::result::Result<(), Disconnect> {
+        if connection.version == Version::V5 {
+            connection.close(&wire::END_SESSION).await?;
+        } else {
+            connection.close(&wire::DISCONNECT).await?;
+            let clean =
+                timeout(TIMEOUT, self.open(Version::V3, false)).await.map_err(|_| silence())??;
+            clean.close(&wire::DISCONNECT).await?;
+        }
+        self.remember(|subscriptions| *subscriptions = Default::default());
+        tracing::info!("ended the session at {}", self.broker);
+        Ok(())
+    }
+
+    fn labels(&self) -> Labels {
+        vec![("source", self.broker.to_string())]
     }
 
     fn failure(&self, reason: &str, help: &str) -> Error {

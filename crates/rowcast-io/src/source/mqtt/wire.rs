@@ -6,12 +6,16 @@
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use super::{Broker, Filter};
+use super::Filter;
 use crate::model::KEPT_BYTES;
 
 pub(super) const PING: [u8; 2] = [PINGREQ << 4, 0];
 pub(super) const DISCONNECT: [u8; 2] = [DISCONNECTION << 4, 0];
+/// In MQTT 5, a DISCONNECT that sets the session's expiry to 0.
+pub(super) const END_SESSION: [u8; 9] = [DISCONNECTION << 4, 7, 0, 5, SESSION_EXPIRY, 0, 0, 0, 0];
 pub(super) const KEEP_ALIVE_SECONDS: u16 = 30;
+/// One less than there are packet ids, so that the next id is never that of a message in flight.
+pub(super) const MOST_IN_FLIGHT: u16 = u16::MAX - 1;
 /// Of any other packet than a message.
 const LONGEST_CONTROL: usize = 1 << 20;
 
@@ -46,18 +50,28 @@ pub(super) enum Packet {
         has_session: bool,
         code: u8,
         keep_alive: Option<u16>,
+        /// In seconds, where the broker has chosen it.
+        expiry: Option<u32>,
     },
-    Message {
-        id: Option<u16>,
-        topic: Bytes,
-        payload: Bytes,
-        is_cut: bool,
-    },
+    Message(Publish),
     /// A code for each filter.
     Subscribed(Bytes),
     Unsubscribed,
     Pong,
     Disconnected(u8),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Publish {
+    /// `None` at QoS 0.
+    pub id: Option<u16>,
+    pub topic: Bytes,
+    pub payload: Bytes,
+    pub is_cut: bool,
+    /// It may have been sent before.
+    pub is_dup: bool,
+    /// A subscription has brought it.
+    pub is_retained: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,25 +94,31 @@ fn put_text(body: &mut Vec<u8>, text: &str) {
     body.put(text.as_bytes());
 }
 
-pub(super) fn connect(version: Version, broker: &Broker, id: &str, is_persistent: bool) -> Vec<u8> {
+pub(super) fn connect(
+    version: Version,
+    user: Option<&str>,
+    password: Option<&str>,
+    id: &str,
+    is_persistent: bool,
+) -> Vec<u8> {
     let mut body = Vec::new();
     put_text(&mut body, "MQTT");
-    let flags = u8::from(broker.user.is_some()) << 7
-        | u8::from(broker.password.is_some()) << 6
+    let flags = u8::from(user.is_some()) << 7
+        | u8::from(password.is_some()) << 6
         | u8::from(!is_persistent) << 1;
     body.put(&[version as u8, flags][..]);
     body.put_u16(KEEP_ALIVE_SECONDS);
     if version == Version::V5 {
-        // The session never expires, and as many messages may be unacknowledged as there are ids.
+        // The session never expires.
         let mut properties = vec![SESSION_EXPIRY];
         properties.put_u32(if is_persistent { u32::MAX } else { 0 });
         properties.push(RECEIVE_MAXIMUM);
-        properties.put_u16(u16::MAX);
+        properties.put_u16(MOST_IN_FLIGHT);
         body.push(properties.len() as u8);
         body.extend(properties);
     }
     put_text(&mut body, id);
-    for credential in broker.user.iter().chain(&broker.password) {
+    for credential in user.into_iter().chain(password) {
         put_text(&mut body, credential);
     }
     packet(CONNECT << 4, &body)
@@ -127,9 +147,9 @@ pub(super) fn unsubscribe(version: Version, topics: &[&str]) -> Vec<u8> {
     packet(UNSUBSCRIBE << 4 | 2, &body)
 }
 
-pub(super) fn acknowledge(packets: &mut Vec<u8>, id: u16) {
-    packets.extend([PUBACK << 4, 2]);
-    packets.put_u16(id);
+pub(super) fn acknowledgement(id: u16) -> [u8; 4] {
+    let [high, low] = id.to_be_bytes();
+    [PUBACK << 4, 2, high, low]
 }
 
 /// `None` if more must be read.
@@ -155,13 +175,14 @@ fn properties<'b>(bytes: &mut &'b [u8], version: Version) -> Option<&'b [u8]> {
     bytes.split_off(..length)
 }
 
-fn server_keep_alive(mut properties: &[u8]) -> Option<u16> {
+/// The properties from the value of one on.
+fn property(mut properties: &[u8], wanted: u8) -> Option<&[u8]> {
     loop {
         match properties.try_get_u8().ok()? {
-            SERVER_KEEP_ALIVE => return properties.try_get_u16().ok(),
+            id if id == wanted => return Some(properties),
             // Any other is skipped, by the size of its type.
             0x24 | 0x25 | 0x28..=0x2a => properties.split_off(..1),
-            RECEIVE_MAXIMUM | 0x22 => properties.split_off(..2),
+            SERVER_KEEP_ALIVE | RECEIVE_MAXIMUM | 0x22 => properties.split_off(..2),
             SESSION_EXPIRY | 0x27 => properties.split_off(..4),
             USER_PROPERTY => text(&mut properties).and_then(|_| text(&mut properties)),
             _ => text(&mut properties),
@@ -223,11 +244,16 @@ impl Decoder {
     fn control(&self, kind: u8, body: &Bytes) -> Option<Packet> {
         Some(match (kind, &body[..]) {
             // A broker that refuses MQTT 5 answers in 3.1.1.
-            (CONNACK, [flags, code, more @ ..]) => Packet::Connected {
-                has_session: flags & 1 == 1,
-                code: *code,
-                keep_alive: properties(&mut &*more, self.version).and_then(server_keep_alive),
-            },
+            (CONNACK, [flags, code, more @ ..]) => {
+                let value = |id| property(properties(&mut &*more, self.version)?, id);
+                Packet::Connected {
+                    has_session: flags & 1 == 1,
+                    code: *code,
+                    keep_alive: value(SERVER_KEEP_ALIVE)
+                        .and_then(|mut value| value.try_get_u16().ok()),
+                    expiry: value(SESSION_EXPIRY).and_then(|mut value| value.try_get_u32().ok()),
+                }
+            }
             (SUBACK, [_, _, more @ ..]) => {
                 let mut codes = more;
                 properties(&mut codes, self.version)?;
@@ -264,12 +290,14 @@ impl Decoder {
             return Ok(None);
         }
         let whole = self.buffer.split_to(taken).freeze();
-        let message = Packet::Message {
+        let message = Packet::Message(Publish {
             id,
             topic: whole.slice(topic),
             payload: whole.slice(payload_start..),
             is_cut,
-        };
+            is_dup: first & 8 != 0,
+            is_retained: first & 1 != 0,
+        });
         if !is_cut {
             return Ok(Some(message));
         }
@@ -321,13 +349,18 @@ mod tests {
         let stream = [large, packet(0x30, &[0, 1, b'u', 0, b'1']), vec![0xd0, 0]].concat();
         for step in [1, 1000, stream.len()] {
             let expected = [
-                Packet::Message {
+                Packet::Message(Publish {
                     id: Some(7),
                     topic: "t".into(),
                     payload: vec![b'x'; KEPT_BYTES].into(),
                     is_cut: true,
-                },
-                Packet::Message { id: None, topic: "u".into(), payload: "1".into(), is_cut: false },
+                    ..Publish::default()
+                }),
+                Packet::Message(Publish {
+                    topic: "u".into(),
+                    payload: "1".into(),
+                    ..Publish::default()
+                }),
                 Packet::Pong,
             ];
             assert_eq!(decoded(&stream, step, 100).unwrap(), expected);

@@ -1,75 +1,180 @@
-//! A message in the spool: its length, its xxh3, and then the message.
+//! A message as the bytes of one record. docs/format.md describes them.
 
 use std::sync::{Arc, LazyLock};
 
 use bytes::{Buf, BufMut, Bytes};
 use rowcast::Timestamp;
 use rowcast::decode::Format;
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Content, Message, Routing};
-use crate::source::{http, inbox};
+use super::segment::Version;
+use crate::model::{Content, Frame, FrameKind, Message, Routing, Tag, Text};
+use crate::source::{BROKER, HTTP};
 
-pub(super) const HEADER: usize = 12;
 const ABSENT: u32 = u32::MAX;
+
 const PAYLOAD: u8 = 0;
 const BODY: u8 = 1;
 const TRUNCATED: u8 = 2;
+const TEXT: u8 = 3;
+const FINISH: u8 = 4;
+const NOTE: u8 = 5;
 
-static BROKER: LazyLock<Arc<str>> = LazyLock::new(|| inbox::BROKER.into());
-static HTTP: LazyLock<Arc<str>> = LazyLock::new(|| http::ORIGIN.into());
+const UNTAGGED: u8 = 0;
+const PACKET: u8 = 1;
+const CONFIRMATION: u8 = 2;
+const KEY: u8 = 3;
 
-pub(crate) fn encode(message: &Message, out: &mut Vec<u8>) {
-    let start = out.len();
-    out.put_bytes(0, HEADER);
+static OF_BROKER: LazyLock<Arc<str>> = LazyLock::new(|| BROKER.into());
+static OF_HTTP: LazyLock<Arc<str>> = LazyLock::new(|| HTTP.into());
+
+pub(super) fn encode(message: &Message, out: &mut Vec<u8>) {
     out.put_u8(match message.content {
         Content::Body => BODY,
         Content::Truncated => TRUNCATED,
+        Content::Text(_) => TEXT,
+        Content::Finish => FINISH,
+        Content::Note => NOTE,
         _ => PAYLOAD,
     });
     out.put_i64_le(message.received.as_micros());
     let Routing { dbms, table } = &message.routing;
     for text in [message.topic.as_deref(), dbms.as_deref(), table.as_deref()] {
-        out.put_u32_le(text.map_or(ABSENT, |text| text.len() as u32));
-        out.put(text.unwrap_or_default().as_bytes());
+        put_bytes(out, text.map(str::as_bytes));
     }
-    out.put(&message.bytes[..]);
-    let (mut header, body) = out[start..].split_at_mut(HEADER);
-    header.put_u32_le(body.len() as u32);
-    header.put_u64_le(xxh3_64(body));
+    put_tag(out, message.tag.as_ref());
+    if matches!(message.content, Content::Text(_) | Content::Finish) {
+        put_bytes(out, Some(message.origin.as_bytes()));
+    }
+    if let Content::Text(text) = &message.content {
+        put_text(out, text);
+    }
+    out.put(&message.bytes[..message.size()]);
 }
 
-/// The length that the first record says it has.
-pub(super) fn stated_length(bytes: &[u8]) -> Option<usize> {
-    Some(HEADER + u32::from_le_bytes(*bytes.first_chunk()?) as usize)
-}
-
-/// Takes the first record, if it is whole and sound.
-pub(super) fn decode(bytes: &mut Bytes) -> Option<Message> {
-    let length = stated_length(bytes).filter(|&length| length <= bytes.len())?;
-    let mut body = bytes.slice(size_of::<u32>()..length);
-    if body.get_u64_le() != xxh3_64(&body) {
-        return None;
-    }
-    let (origin, content) = match body.try_get_u8().ok()? {
-        PAYLOAD => (&BROKER, Content::Payload(Format::Mqtt)),
-        BODY => (&HTTP, Content::Body),
-        TRUNCATED => (&BROKER, Content::Truncated),
+pub(super) fn decode(mut record: Bytes, version: Version) -> Option<Message> {
+    let kind = record.try_get_u8().ok()?;
+    let received = Timestamp::from_micros(record.try_get_i64_le().ok()?);
+    let topic = take_string(&mut record)?;
+    let routing = Routing { dbms: take_string(&mut record)?, table: take_string(&mut record)? };
+    let tag = if version == Version::One { None } else { take_tag(&mut record)? };
+    let (origin, content) = match kind {
+        PAYLOAD => (OF_BROKER.clone(), Content::Payload(Format::Mqtt)),
+        BODY => (OF_HTTP.clone(), Content::Body),
+        TRUNCATED => (OF_BROKER.clone(), Content::Truncated),
+        TEXT => (take_string(&mut record)??, Content::Text(Box::new(take_text(&mut record)?))),
+        FINISH => (take_string(&mut record)??, Content::Finish),
+        NOTE => (OF_BROKER.clone(), Content::Note),
         _ => return None,
     };
-    let received = Timestamp::from_micros(body.try_get_i64_le().ok()?);
-    let topic = take_text(&mut body)?;
-    let routing = Routing { dbms: take_text(&mut body)?, table: take_text(&mut body)? };
-    bytes.advance(length);
-    Some(Message { topic, routing, ..Message::new(origin, content, body, received) })
+    Some(Message { topic, routing, tag, ..Message::new(&origin, content, record, received) })
 }
 
-fn take_text<T: for<'t> From<&'t str>>(body: &mut Bytes) -> Option<Option<T>> {
-    let length = match body.try_get_u32_le().ok()? {
+fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    out.put_u32_le(bytes.map_or(ABSENT, |bytes| bytes.len() as u32));
+    out.put(bytes.unwrap_or_default());
+}
+
+fn take_bytes<T>(record: &mut Bytes, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<Option<T>> {
+    let length = match record.try_get_u32_le().ok()? {
         ABSENT => return Some(None),
         length => length as usize,
     };
-    let text = str::from_utf8(body.get(..length)?).ok()?.into();
-    body.advance(length);
-    Some(Some(text))
+    let value = read(record.get(..length)?)?;
+    record.advance(length);
+    Some(Some(value))
+}
+
+fn take_string<T: for<'t> From<&'t str>>(record: &mut Bytes) -> Option<Option<T>> {
+    take_bytes(record, |bytes| Some(str::from_utf8(bytes).ok()?.into()))
+}
+
+fn put_tag(out: &mut Vec<u8>, tag: Option<&Tag>) {
+    match tag {
+        Some(Tag::Mqtt { session, packet, unconfirmed }) => {
+            out.put_u8(if packet.is_some() { PACKET } else { CONFIRMATION });
+            out.put_u64_le(*session);
+            out.put_u16_le(*unconfirmed);
+            if let Some((id, hash)) = *packet {
+                out.put_u16_le(id);
+                out.put_u64_le(hash);
+            }
+        }
+        Some(Tag::Request { key, body, answer: Some((status, reply)) }) => {
+            out.put_u8(KEY);
+            out.put_u128_le(*key);
+            out.put_u64_le(*body);
+            out.put_u16_le(*status);
+            put_bytes(out, Some(reply.as_bytes()));
+        }
+        _ => out.put_u8(UNTAGGED),
+    }
+}
+
+fn take_tag(record: &mut Bytes) -> Option<Option<Tag>> {
+    Some(Some(match record.try_get_u8().ok()? {
+        kind @ (PACKET | CONFIRMATION) => Tag::Mqtt {
+            session: record.try_get_u64_le().ok()?,
+            unconfirmed: record.try_get_u16_le().ok()?,
+            packet: match kind {
+                PACKET => Some((record.try_get_u16_le().ok()?, record.try_get_u64_le().ok()?)),
+                _ => None,
+            },
+        },
+        KEY => Tag::Request {
+            key: record.try_get_u128_le().ok()?,
+            body: record.try_get_u64_le().ok()?,
+            answer: Some((record.try_get_u16_le().ok()?, take_string(record)??)),
+        },
+        _ => return Some(None),
+    }))
+}
+
+/// A pipe's text is UTF-8 by now, so it has no charset.
+fn put_text(out: &mut Vec<u8>, text: &Text) {
+    out.extend([text.format == Format::Mqtt, text.is_repaired, text.is_first].map(u8::from));
+    out.put_u64_le(text.max_message_bytes as u64);
+    out.put_u32_le(text.frames.len() as u32);
+    for Frame { range, line, column, kind, is_unfinished } in &text.frames {
+        out.put_u32_le(range.start as u32);
+        out.put_u32_le(range.end as u32);
+        out.put_u64_le(*line);
+        out.put_u64_le(*column as u64);
+        out.put_u8((*is_unfinished).into());
+        let (number, more) = match kind {
+            FrameKind::Line => (0, None),
+            FrameKind::Value => (1, None),
+            FrameKind::TooLarge(start) => (2, Some(&**start)),
+            FrameKind::Fault(fault) => (3, Some(fault.as_bytes())),
+        };
+        out.put_u8(number);
+        if more.is_some() {
+            put_bytes(out, more);
+        }
+    }
+}
+
+fn take_text(record: &mut Bytes) -> Option<Text> {
+    let mut flag = || Some(record.try_get_u8().ok()? == 1);
+    let format = if flag()? { Format::Mqtt } else { Format::Json };
+    let is_repaired = flag()?;
+    let is_first = flag()?;
+    let max_message_bytes = record.try_get_u64_le().ok()? as usize;
+    let frames = (0..record.try_get_u32_le().ok()?).map(|_| take_frame(record));
+    let frames = frames.collect::<Option<_>>()?;
+    Some(Text { frames, format, charset: None, max_message_bytes, is_repaired, is_first })
+}
+
+fn take_frame(record: &mut Bytes) -> Option<Frame> {
+    Some(Frame {
+        range: record.try_get_u32_le().ok()? as usize..record.try_get_u32_le().ok()? as usize,
+        line: record.try_get_u64_le().ok()?,
+        column: record.try_get_u64_le().ok()? as usize,
+        is_unfinished: record.try_get_u8().ok()? == 1,
+        kind: match record.try_get_u8().ok()? {
+            0 => FrameKind::Line,
+            1 => FrameKind::Value,
+            2 => FrameKind::TooLarge(take_bytes(record, |start| Some(start.into()))??),
+            _ => FrameKind::Fault(take_string(record)??),
+        },
+    })
 }

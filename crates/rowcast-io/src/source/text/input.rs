@@ -16,13 +16,17 @@ pub struct Input {
 }
 
 impl Input {
+    pub(crate) fn standard() -> Self {
+        Self { path: None, size: None }
+    }
+
     /// What `paths` stand for: none or `-` is standard input, and a folder is the files below it in
     /// name order, without dot-files and `excluded`.
     ///
     /// # Errors
     /// If a path is missing, or a folder cannot be read.
     pub fn list(paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Vec<Input>> {
-        let stdin = Input { path: None, size: None };
+        let stdin = Self::standard();
         if paths.is_empty() {
             return Ok(vec![stdin]);
         }
@@ -87,5 +91,9 @@ fn gather(path: &Path, skipped: &mut Vec<PathBuf>, inputs: &mut Vec<Input>) -> R
 /// For input that lies in the store's own folder.
 fn is_part_of_store(path: &Path) -> bool {
     let extension = path.extension().and_then(|extension| extension.to_str());
-    path.ends_with("blobs") || matches!(extension, Some("db" | "db-wal" | "db-shm" | "db-journal"))
+    let is_state =
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_rowcast."));
+    is_state
+        || path.ends_with("blobs")
+        || matches!(extension, Some("db" | "db-wal" | "db-shm" | "db-journal"))
 }

@@ -5,6 +5,7 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod checks;
 mod framer;
+mod inflate;
 mod input;
 mod splitter;
 pub(crate) mod stream;
@@ -20,7 +21,7 @@ use rowcast::{Reject, Timestamp};
 pub use input::Input;
 pub(crate) use splitter::Splitter;
 
-use crate::model::{Charset, Checkpoint, Content, Error, Message, Result, Text};
+use crate::model::{Charset, Checkpoint, Content, Error, Form, Message, Result, Text};
 use crate::system::now;
 
 /// How inputs are read.
@@ -47,6 +48,15 @@ impl Default for Reading {
 }
 
 impl Reading {
+    pub(crate) fn form(&self) -> Form {
+        Form { charset: self.charset, is_verbatim: false }
+    }
+
+    /// Whether the clock gives its messages their receive time.
+    pub(crate) fn follows_clock(&self) -> bool {
+        self.now.is_none() && self.format == Format::Json
+    }
+
     /// The next block of an input as a message, with the checkpoint after it.
     pub(crate) fn next_message(
         &self,
@@ -60,6 +70,7 @@ impl Reading {
             charset: splitter.undecoded,
             max_message_bytes: self.max_message_bytes,
             is_repaired: block.is_repaired,
+            is_first: block.offset == 0,
         }));
         let message = Message {
             topic: self.topic.as_deref().map(Into::into),
@@ -80,7 +91,8 @@ impl Reading {
         input_kind: InputKind,
         mut each: impl FnMut(u64, std::result::Result<Document<'_>, Reject>) -> Result<()>,
     ) -> Result<()> {
-        let mut splitter = Splitter::open(input, self, input_kind, Arc::default())?;
+        let mut splitter =
+            Splitter::open(input, self, self.form(), None, input_kind, Arc::default())?;
         let mut decoder = Decoder::new(input_kind);
         let origin = input.name().into();
         while let Some((message, _)) = self.next_message(&mut splitter, &origin)? {

@@ -1,27 +1,26 @@
-//! An input's text: inflated, and in an encoding in which JSON's punctuation is ASCII.
+//! An input's text: inflated, decoded, and with one kind of line end.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8, UTF_16BE, UTF_16LE};
-use flate2::bufread::GzDecoder;
 
 use super::Input;
-use crate::model::{Charset, Error, Result};
+use super::inflate::Inflated;
+use crate::model::{Charset, Error, Form, Result};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
 /// An open input.
 pub(crate) struct Opened {
     pub stream: Stream,
-    /// A file's single-byte encoding is left for each message to be decoded from. So it is the
-    /// same load whether or not its encoding was named.
-    pub undecoded: Option<Charset>,
+    pub is_compressed: bool,
 }
 
-struct ReadWith<F>(F);
+pub(super) struct ReadWith<F>(pub F);
 
 impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -31,7 +30,8 @@ impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
 
 pub(super) fn open(
     input: &Input,
-    charset: Option<Charset>,
+    form: Form,
+    scratch: Option<&Path>,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Opened> {
     let unreadable = |error| Error::io("read", input.name(), error);
@@ -43,24 +43,23 @@ pub(super) fn open(
     let counted = Box::new(ReadWith(move |buffer: &mut [u8]| {
         raw.read(buffer).inspect(|&count| _ = bytes_read.fetch_add(count as u64, Ordering::Relaxed))
     }));
-    decoded(counted, &input.name(), input.size.is_some(), charset)
+    decoded(counted, &input.name(), form, scratch)
 }
 
+/// With a `scratch` folder, what is compressed waits there until its checksum is verified.
 pub(crate) fn decoded(
     raw: Stream,
     name: &str,
-    is_file: bool,
-    charset: Option<Charset>,
+    form: Form,
+    scratch: Option<&Path>,
 ) -> Result<Opened> {
     let unreadable = |error| Error::io("read", name, error);
     let refuse = |what: &str, help: &str| Err(Error::new(format!("{name} is {what}"), help));
     let (magic, raw) = peek(raw);
-    let inflated: Stream = match magic.as_slice() {
-        [0x1f, 0x8b, ..] => {
-            Box::new(Gzip(Some(GzDecoder::new(BufReader::with_capacity(1 << 16, raw)))))
-        }
+    let (inflated, is_compressed) = match magic.as_slice() {
+        [0x1f, 0x8b, ..] => (Inflated::gzip(raw).into_stream(scratch), true),
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Box::new(zstd::Decoder::new(raw).map_err(unreadable)?)
+            (Inflated::zstd(raw).map_err(unreadable)?.into_stream(scratch), true)
         }
         b"PK\x03\x04" | b"\xfd7zX" | b"7z\xbc\xaf" | [b'B', b'Z', b'h', b'1'..=b'9'] => {
             return refuse(
@@ -68,10 +67,10 @@ pub(crate) fn decoded(
                 "unpack it first, or use gzip or zstd",
             );
         }
-        _ => raw,
+        _ => (raw, false),
     };
-    let (start, stream) = peek(inflated);
-    let encoding = match (start.as_slice(), charset) {
+    let (start, mut stream) = peek(inflated);
+    let encoding = match (start.as_slice(), form.charset) {
         (
             [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0x7f, 0, 0, 0] | [0, 0, 0, b'{' | b'['],
             _,
@@ -90,14 +89,16 @@ pub(crate) fn decoded(
         }
         _ => UTF_8,
     };
-    if encoding == UTF_8 || encoding.is_single_byte() && is_file {
-        return Ok(Opened { stream, undecoded: (encoding != UTF_8).then_some(Charset(encoding)) });
+    if encoding != UTF_8 {
+        let decoder = Some(encoding.new_decoder_with_bom_removal());
+        stream = Box::new(Decoded { stream, decoder, ready: Cursor::default() });
+    } else if start.starts_with(b"\xef\xbb\xbf") && !form.is_verbatim {
+        stream.read_exact(&mut [0; 3]).map_err(unreadable)?;
     }
-    let decoder = Some(encoding.new_decoder_with_bom_removal());
-    Ok(Opened {
-        stream: Box::new(Decoded { stream, decoder, ready: Cursor::default() }),
-        undecoded: None,
-    })
+    if !form.is_verbatim {
+        stream = Box::new(LineFeeds { stream, follows_cr: false });
+    }
+    Ok(Opened { stream, is_compressed })
 }
 
 /// The first four bytes, or those of a shorter first line, and the stream with them put back.
@@ -119,27 +120,36 @@ fn peek(mut stream: Stream) -> (Vec<u8>, Stream) {
     (start.clone(), Box::new(Cursor::new(start).chain(stream)))
 }
 
-/// One gzip member after another, with any padding between and after them passed over.
-struct Gzip(Option<GzDecoder<BufReader<Stream>>>);
+/// Makes each line end a line feed, so that a file is the same text however it was saved.
+struct LineFeeds {
+    stream: Stream,
+    follows_cr: bool,
+}
 
-impl Read for Gzip {
+impl Read for LineFeeds {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let count = member.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                return Ok(count);
+        loop {
+            let count = self.stream.read(buffer)?;
+            let mut read = 0;
+            let mut written = 0;
+            while read < count {
+                read += usize::from(std::mem::take(&mut self.follows_cr) && buffer[read] == b'\n');
+                let cr = memchr::memchr(b'\r', &buffer[read..count]);
+                let length = cr.map_or(count - read, |at| at + 1);
+                if read > written {
+                    buffer.copy_within(read..read + length, written);
+                }
+                read += length;
+                written += length;
+                if cr.is_some() {
+                    buffer[written - 1] = b'\n';
+                    self.follows_cr = true;
+                }
             }
-            while let [0 | b'\n' | b'\r', ..] = member.get_mut().fill_buf()? {
-                member.get_mut().consume(1);
+            if written > 0 || count == 0 {
+                return Ok(written);
             }
-            self.0 = self
-                .0
-                .take()
-                .map(GzDecoder::into_inner)
-                .filter(|rest| !rest.buffer().is_empty())
-                .map(GzDecoder::new);
         }
-        Ok(0)
     }
 }
 

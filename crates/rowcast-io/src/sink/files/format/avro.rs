@@ -12,6 +12,7 @@ use serde_json::json;
 use super::{Groups, Out};
 use crate::sink::files::cell::Cell;
 use crate::sink::files::schema::{Column, Kind, Schema};
+use crate::sink::files::types::{Type, Types};
 use crate::sink::names::numbered;
 
 /// A field of the record, and the columns that it holds.
@@ -70,6 +71,24 @@ pub(super) fn write(
         file.flush().map_err(failed)?;
     }
     file.into_inner().map(drop).map_err(failed)
+}
+
+pub(super) fn types_in(file: std::fs::File) -> Option<Types> {
+    let record = json!(apache_avro::Reader::new(file).ok()?.writer_schema());
+    let typed = |field: &serde_json::Value| {
+        let branch = &field["type"][1];
+        let found = match branch["logicalType"].as_str().or(branch.as_str())? {
+            "boolean" => Type::Bool,
+            "long" => Type::Int,
+            "double" => Type::Float,
+            "timestamp-micros" => Type::Timestamp,
+            "date" => Type::Date,
+            "time-micros" => Type::Time,
+            _ => Type::Any,
+        };
+        Some((field["doc"].as_str().or(field["name"].as_str())?.to_owned(), found))
+    };
+    record["fields"].as_array()?.iter().map(typed).collect()
 }
 
 /// Keeps the kind of a failure to write, by which a full disk is known.

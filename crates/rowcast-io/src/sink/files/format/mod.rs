@@ -7,11 +7,13 @@ mod parquet;
 mod text;
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use rowcast::files::{Codec, FileFormat, FileSettings};
 
 use super::Files;
 use super::schema::Schema;
+use super::types::Types;
 use crate::model::{Error, Result};
 
 /// Given the size that the file would have if it ended now, gives its next rows.
@@ -61,6 +63,17 @@ pub(super) fn write(
         #[cfg(feature = "parquet")]
         FileFormat::Parquet => parquet::write(out, schema, files.file_settings.codec, groups),
         _ => text::write(out, schema, files, groups),
+    }
+}
+
+/// The columns of a file, if it is of this format and that has types.
+pub(super) fn types_in(path: &Path, format: FileFormat) -> Option<Types> {
+    match (format, path.extension()?.to_str()?) {
+        #[cfg(feature = "avro")]
+        (FileFormat::Avro, "avro") => avro::types_in(std::fs::File::open(path).ok()?),
+        #[cfg(feature = "parquet")]
+        (FileFormat::Parquet, "parquet") => parquet::types_in(&std::fs::File::open(path).ok()?),
+        _ => None,
     }
 }
 

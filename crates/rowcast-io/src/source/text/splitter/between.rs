@@ -85,7 +85,7 @@ impl Splitter {
             (Some(_), None) => "the input ends before the list's `]`",
             _ => return None,
         };
-        Some(self.cut(0, FrameKind::Fault(fault), true))
+        Some(self.cut(0, FrameKind::Fault(fault.into()), true))
     }
 
     fn in_list(&mut self, byte: u8) -> Option<Frame> {
@@ -118,7 +118,7 @@ impl Splitter {
                 }
                 return Some(Frame {
                     line: place.value_line,
-                    ..self.cut(0, FrameKind::Fault(NO_COMMA), false)
+                    ..self.cut(0, FrameKind::Fault(NO_COMMA.into()), false)
                 });
             }
             (_, true) => return self.broken(Some(0), Some(NO_COMMA)),

@@ -74,7 +74,7 @@ impl Splitter {
         }
         Some(self.cut(
             length,
-            broken.fault.map_or(FrameKind::Value, FrameKind::Fault),
+            broken.fault.map_or(FrameKind::Value, |fault| FrameKind::Fault(fault.into())),
             is_unfinished,
         ))
     }

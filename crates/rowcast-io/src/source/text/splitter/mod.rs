@@ -4,6 +4,7 @@ mod between;
 mod broken;
 
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -15,8 +16,8 @@ use super::stream::{self, Stream};
 use super::window::{Block, CHUNK_BYTES, Window};
 use super::{Input, Reading};
 use crate::model::{
-    Charset, Checkpoint, ChunkSize, Error, Frame, FrameKind, HEAD_BYTES, KEPT_BYTES, List, Place,
-    Result,
+    Charset, Checkpoint, ChunkSize, Error, Form, Frame, FrameKind, HEAD_BYTES, KEPT_BYTES, List,
+    Place, Result,
 };
 use broken::Broken;
 
@@ -48,6 +49,7 @@ pub(crate) struct Splitter {
     has_unfinished: bool,
     usual_frames: usize,
     pub(crate) undecoded: Option<Charset>,
+    pub(crate) is_compressed: bool,
 }
 
 fn line_end(text: &[u8]) -> Option<usize> {
@@ -59,10 +61,12 @@ impl Splitter {
     pub(crate) fn open(
         input: &Input,
         reading: &Reading,
+        form: Form,
+        scratch: Option<&Path>,
         input_kind: InputKind,
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Self> {
-        let opened = stream::open(input, reading.charset, bytes_read)?;
+        let opened = stream::open(input, form, scratch, bytes_read)?;
         let capacity =
             input.size.map_or(CHUNK_BYTES, |size| (size.min(CHUNK_BYTES as u64 - 1) + 1) as usize);
         let mut window = Window::new(opened.stream, input.size.is_some(), capacity);
@@ -70,7 +74,11 @@ impl Splitter {
             window.fill();
         }
         Ok(Self {
-            undecoded: opened.undecoded,
+            // A file that was loaded before its encoding was named goes on as the same text.
+            undecoded: reading
+                .charset
+                .filter(|named| form.charset.is_none() && named.is_single_byte()),
+            is_compressed: opened.is_compressed,
             input_kind,
             ..Self::new(input.name(), window, reading.max_message_bytes)
         })
@@ -112,6 +120,7 @@ impl Splitter {
             has_unfinished: false,
             usual_frames: 0,
             undecoded: None,
+            is_compressed: false,
         }
     }
 
@@ -124,21 +133,19 @@ impl Splitter {
     }
 
     /// The frames of a whole text.
-    #[cfg(feature = "live")]
     pub(crate) fn values_of(
         text: &[u8],
         input_kind: InputKind,
         decoder: &mut Decoder,
-    ) -> Vec<Frame> {
+    ) -> impl Iterator<Item = Frame> + use<> {
         let bare = text.trim_ascii_end();
-        if bare.starts_with(b"{") && line_end(bare).is_none() && decoder.is_json(bare) {
-            return vec![Frame { line: 1, ..Frame::whole(bare.len()) }];
-        }
-        let mut splitter = Self { input_kind, ..Self::over(text) };
-        std::iter::from_fn(|| {
+        let is_one = bare.starts_with(b"{") && line_end(bare).is_none() && decoder.is_json(bare);
+        let mut only = is_one.then(|| Frame { line: 1, ..Frame::whole(bare.len()) });
+        let mut splitter = (!is_one).then(|| Self { input_kind, ..Self::over(text) });
+        std::iter::from_fn(move || {
+            let Some(splitter) = &mut splitter else { return only.take() };
             splitter.frame().inspect(|frame| splitter.has_unfinished |= frame.is_unfinished)
         })
-        .collect()
     }
 
     /// The frames that reading a [`FrameKind::Line`] shows it to hold.
@@ -170,7 +177,7 @@ impl Splitter {
     }
 
     /// Passes over the text up to `offset`, or to its end. Gives the offset reached, and its hash.
-    pub(crate) fn skip_to(&mut self, offset: u64) -> Result<(u64, u64)> {
+    fn skip_to(&mut self, offset: u64) -> Result<(u64, u64)> {
         loop {
             let wanted = offset.saturating_sub(self.window.position());
             self.window.cursor += wanted.min(self.window.rest().len() as u64) as usize;
@@ -183,6 +190,18 @@ impl Splitter {
             self.window.fill();
         }
         Ok((self.window.position(), self.window.hash_to(self.window.cursor)))
+    }
+
+    /// Passes over the rest of the text. Gives the length and the hash of all of it.
+    pub(crate) fn end(&mut self) -> Result<(u64, u64)> {
+        self.skip_to(u64::MAX)
+    }
+
+    /// Whether only white space is left. It may say no all the same.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.window.is_at_end
+            && self.window.error.is_none()
+            && self.window.rest().trim_ascii().is_empty()
     }
 
     /// Skips to a checkpoint, and tells whether it is one of this text.
@@ -304,7 +323,7 @@ impl Splitter {
         // Only the end of a compressed stream that was cut is known to be no message.
         let is_cut_off = is_unfinished && self.window.error.is_some();
         let kind = if is_cut_off && self.input_kind == InputKind::Bytes {
-            FrameKind::Fault(CUT_OFF)
+            FrameKind::Fault(CUT_OFF.into())
         } else {
             kind
         };

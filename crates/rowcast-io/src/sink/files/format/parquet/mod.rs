@@ -7,6 +7,7 @@
 mod chunk;
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, T
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, Type};
@@ -23,6 +24,7 @@ use rowcast::files::Codec;
 
 use super::{Groups, Out};
 use crate::sink::files::schema::{Column, Kind, Schema};
+use crate::sink::files::types::{self, Types};
 use chunk::{Chunk, Pages};
 
 /// About what the footer takes for each column, and again for each of its chunks.
@@ -89,6 +91,23 @@ fn field(column: &Column<'_>) -> Result<Arc<Type>> {
     let repetition = if column.is_required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
     let builder = Type::primitive_type_builder(column.name, physical);
     builder.with_logical_type(logical).with_repetition(repetition).build().map(Arc::new)
+}
+
+pub(super) fn types_in(file: &File) -> Option<Types> {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(file).ok()?;
+    let typed = |column: &ColumnDescPtr| {
+        let found = match (column.physical_type(), column.logical_type_ref()) {
+            (_, Some(LogicalType::Timestamp { .. })) => types::Type::Timestamp,
+            (_, Some(LogicalType::Date)) => types::Type::Date,
+            (_, Some(LogicalType::Time { .. })) => types::Type::Time,
+            (Physical::BOOLEAN, _) => types::Type::Bool,
+            (Physical::INT64, _) => types::Type::Int,
+            (Physical::DOUBLE, _) => types::Type::Float,
+            _ => types::Type::Any,
+        };
+        (column.name().to_owned(), found)
+    };
+    Some(footer.file_metadata().schema_descr().columns().iter().map(typed).collect())
 }
 
 fn compressed(page: Vec<u8>, codec: Codec) -> io::Result<Bytes> {

@@ -1,0 +1,294 @@
+//! Takes what a session gives: rows into an encoder and blobs onto disk, with a note of each outcome.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowcast::schema::Route;
+use rowcast::{Code, Reject, Row, Timestamp};
+
+use super::Options;
+use super::limits::is_selected;
+use super::mapped::{Extent, Fate, Log, Made, RowNote, TableNote, Unit};
+use super::writer::Writer;
+use crate::model::{
+    Content, Coverage, Error, Frame, FrameKind, Message, Receipt, Result, TableName,
+};
+use crate::sink::blobs::BlobWriter;
+use crate::sink::names::database_name;
+use crate::sink::{AnyEncoder, Batch, Slot};
+
+const RECENT_TABLES: usize = 61;
+
+pub(super) struct Output {
+    pub encoder: Box<dyn AnyEncoder>,
+    pub blobs: BlobWriter,
+    patterns: Vec<String>,
+    notes_rows: bool,
+    table_name: fn(&str, &str) -> TableName,
+    pub coverage: Option<Arc<Coverage>>,
+    /// The unit that has the unreadable messages of the current request.
+    pub unreadable: Option<u32>,
+    pub log: Log,
+    /// By the route's address, which is its alone while the route is held here.
+    by_address: HashMap<usize, (Arc<Route>, u32)>,
+    by_name: HashMap<(String, String), u32>,
+    /// Some of those, each in the place that its address chooses, since hashing costs more.
+    recent_tables: [(usize, u32); RECENT_TABLES],
+    /// Those that the store had already.
+    stored_rows: u64,
+    failure: Option<Error>,
+}
+
+/// The message that is being mapped.
+#[derive(Clone, Copy)]
+pub(super) struct At<'m> {
+    pub index: u32,
+    pub message: &'m Message,
+    /// No database has anything of its stream past this.
+    pub highest_floor: u64,
+}
+
+impl At<'_> {
+    /// Whether a database has the rows of a frame from an earlier commit.
+    #[inline(never)]
+    fn has_stored(self, frame: &Frame, dbms: &str) -> bool {
+        let end = self.message.end_of(frame);
+        let floor = self.message.floor.as_deref().filter(|_| end <= self.highest_floor);
+        floor.is_some_and(|floor| end <= floor.of(&database_name(dbms)))
+    }
+}
+
+impl Output {
+    pub fn new(options: &Options, writer: &mut Writer<'_>) -> Self {
+        Self {
+            encoder: writer.sink.encoder(),
+            blobs: BlobWriter::new(options.blobs.clone()),
+            patterns: options.tables.clone(),
+            notes_rows: writer.sink.catalog().is_some(),
+            table_name: writer.traits.table_name,
+            coverage: None,
+            unreadable: None,
+            log: Log::default(),
+            by_address: HashMap::default(),
+            by_name: HashMap::default(),
+            recent_tables: [(0, 0); RECENT_TABLES],
+            stored_rows: 0,
+            failure: None,
+        }
+    }
+
+    /// Ends a chunk. When this returns, the blobs of its rows are durable.
+    pub fn finish(&mut self) -> Result<(Batch, Log)> {
+        self.by_address.clear();
+        self.by_name.clear();
+        self.recent_tables.fill((0, 0));
+        let next = Log {
+            units: Vec::with_capacity(self.log.units.len()),
+            rows: Vec::with_capacity(self.log.rows.len()),
+            ..Log::default()
+        };
+        let log = std::mem::replace(&mut self.log, next);
+        let batch = self.encoder.batch();
+        let synced = self.blobs.sync();
+        self.failure.take().map_or(synced, Err).map(|()| (batch, log))
+    }
+
+    pub fn counts(&self) -> Receipt {
+        let tally = &self.log.tally;
+        Receipt {
+            messages: tally.messages,
+            rows: tally.rows + self.stored_rows,
+            skipped: tally.skips.total(),
+            ..Receipt::default()
+        }
+    }
+
+    #[inline(never)]
+    pub fn add_unit(&mut self, at: At<'_>, frame: &Frame, made: Option<Made>) -> u32 {
+        let extent = Extent::Other(Box::new((frame.clone(), made)));
+        self.log.units.push(Unit { message: at.index, extent });
+        self.log.units.len() as u32 - 1
+    }
+
+    pub fn unmappable(&mut self, at: At<'_>, frame: &Frame, reject: Reject) {
+        self.log.tally.messages += 1;
+        if !self.gather_unreadable(at, frame, &reject) {
+            let unit = self.add_unit(at, frame, None);
+            self.log.rejects.push((unit, reject));
+        }
+    }
+
+    /// Keeps the messages of a request that are no JSON as one reject. Tells whether this is one.
+    #[cold]
+    fn gather_unreadable(&mut self, at: At<'_>, frame: &Frame, reject: &Reject) -> bool {
+        if !matches!(at.message.content, Content::Body)
+            || reject.code() != Code::InvalidJson.as_str()
+            || reject.policy().is_some()
+        {
+            return false;
+        }
+        let bytes = &at.message.bytes[frame.range.clone()];
+        let first =
+            self.unreadable.and_then(|unit| match &mut self.log.units[unit as usize].extent {
+                Extent::Other(first) => first.1.as_mut(),
+                Extent::Line(_) => None,
+            });
+        match first {
+            Some(Made::Unreadable { text, count }) => {
+                text.push(b'\n');
+                text.extend_from_slice(bytes);
+                *count += 1;
+            }
+            _ => {
+                let unit = self.add_unit(
+                    at,
+                    frame,
+                    Some(Made::Unreadable { text: bytes.to_vec(), count: 1 }),
+                );
+                self.unreadable = Some(unit);
+                self.log.rejects.push((unit, reject.clone()));
+            }
+        }
+        true
+    }
+
+    #[inline(never)]
+    pub fn take_other(
+        &mut self,
+        mut mapped: rowcast::Mapped<'_>,
+        at: At<'_>,
+        frame: &Frame,
+    ) -> bool {
+        self.take(&mut mapped, at, frame, None)
+    }
+
+    /// Takes what a document gave; or tells that its frame is a line that must be split first.
+    /// `place` is that of the frame among those of its text, if the document is just that line.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        mapped: &mut rowcast::Mapped<'_>,
+        at: At<'_>,
+        frame: &Frame,
+        place: Option<u32>,
+    ) -> bool {
+        let rowcast::Mapped { document, is_window, outcomes, .. } = mapped;
+        let unit = self.log.units.len() as u32;
+        let received = document.context.received();
+        let mut is_referred_to = self.notes_rows;
+        self.blobs.start_message();
+        for outcome in &mut *outcomes {
+            match outcome {
+                Ok(row) => {
+                    let is_stored = at.highest_floor > 0 && at.has_stored(frame, row.dbms());
+                    let mark = if self.coverage.is_some() { at.message.mark_of(frame) } else { 0 };
+                    is_referred_to |= !self.row(&row, unit, received, is_stored, mark);
+                }
+                Err(reject)
+                    if matches!(frame.kind, FrameKind::Line) && reject.offset().is_some() =>
+                {
+                    return false;
+                }
+                Err(reject) if self.gather_unreadable(at, frame, &reject) => is_referred_to = false,
+                Err(reject) => {
+                    is_referred_to = true;
+                    self.log.rejects.push((unit, reject));
+                }
+            }
+        }
+        self.log.tally.messages += u64::from(outcomes.messages());
+        self.log.tally.skips.add(outcomes.skips());
+        for warning in outcomes.warnings() {
+            is_referred_to = true;
+            self.log.warnings.push((unit, warning.clone()));
+        }
+        match place {
+            _ if !is_referred_to => {}
+            Some(place) => {
+                self.log.units.push(Unit { message: at.index, extent: Extent::Line(place) })
+            }
+            None => {
+                let window =
+                    is_window.then(|| Made::Window { text: document.text.to_vec(), received });
+                self.add_unit(at, frame, window);
+            }
+        }
+        true
+    }
+
+    /// `false` if the row has become a reject. It has a `mark` if its file is covered.
+    #[inline(always)]
+    pub fn row(
+        &mut self,
+        row: &Row<'_>,
+        unit: u32,
+        received: Timestamp,
+        mut is_stored: bool,
+        mark: u64,
+    ) -> bool {
+        let table = if self.notes_rows { self.table(row.route()) } else { 0 };
+        if self.notes_rows && !self.log.tables[table as usize].is_selected {
+            return true;
+        }
+        if mark > 0 {
+            is_stored = self.log.tables[table as usize].holds(row, mark);
+        }
+        match self.blobs.store(row) {
+            Ok(None) => {}
+            Ok(Some(collision)) => {
+                self.log.rejects.push((unit, collision));
+                return false;
+            }
+            Err(error) => {
+                // The chunk fails, and one failure of a slow disk or bucket is enough.
+                self.blobs.give_up();
+                self.failure = Some(error);
+            }
+        }
+        let index = self.log.rows.len() as u32;
+        if self.notes_rows {
+            let fate = if is_stored { Fate::Stored } else { Fate::New };
+            self.log.rows.push(RowNote { unit, table, position: row.position(), fate });
+            self.log.tables[table as usize].new_rows += u64::from(!is_stored);
+        }
+        if is_stored {
+            self.stored_rows += 1;
+        } else {
+            self.log.tally.rows += 1;
+            self.encoder.add(row, Slot { index, table, received });
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn table(&mut self, route: &Arc<Route>) -> u32 {
+        let address = Arc::as_ptr(route).addr();
+        let place = address % RECENT_TABLES;
+        if self.recent_tables[place].0 != address {
+            self.recent_tables[place] = (address, self.find_table(route));
+        }
+        self.recent_tables[place].1
+    }
+
+    #[inline(never)]
+    fn find_table(&mut self, route: &Arc<Route>) -> u32 {
+        let by_name = || {
+            let name = (route.dbms.clone(), route.table.clone());
+            let table = *self.by_name.entry(name).or_insert_with(|| {
+                let is_selected = is_selected(&self.patterns, route);
+                let name = (self.table_name)(&route.dbms, &route.table);
+                self.log.tables.push(TableNote {
+                    held: self.coverage.as_ref().and_then(|coverage| coverage.of(&name).cloned()),
+                    name,
+                    has_keyless_rows: false,
+                    route: Arc::clone(route),
+                    is_selected,
+                    new_rows: 0,
+                });
+                self.log.tables.len() as u32 - 1
+            });
+            (Arc::clone(route), table)
+        };
+        self.by_address.entry(Arc::as_ptr(route).addr()).or_insert_with(by_name).1
+    }
+}

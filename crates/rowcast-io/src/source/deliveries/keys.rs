@@ -1,0 +1,252 @@
+//! The `Idempotency-Key`s of the last 24 hours: the newest in memory, and the rest in sorted runs.
+//!
+//! Keys are random, so one growing index would write a page for each. A run is a SQLite file that is
+//! written once, in order. Runs of like size are merged, so that a look-up asks only a few.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::model::{Answer, Error, Result};
+use crate::system::{disk, now, sqlite_uri};
+
+pub(crate) const FOLDER: &str = "_rowcast.keys";
+const PREFIX: &str = "_rowcast.";
+const HOUR: i64 = 3_600_000_000;
+const LIFETIME: i64 = 24 * HOUR;
+/// A run that spans this long is merged no further, so that it can go soon after its keys.
+const LONGEST_SPAN: i64 = 6 * HOUR;
+/// SQLite attaches at most 10 files.
+const MOST_MERGED: usize = 8;
+const TABLE: &str =
+    "keys (key BLOB PRIMARY KEY, body INT, received INT, status INT, reply TEXT) WITHOUT ROWID";
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub body: u64,
+    /// In microseconds.
+    pub received: i64,
+    pub answer: Answer,
+}
+
+type Recent = HashMap<u128, Request>;
+
+/// Its file is named by these three numbers, and by chance.
+#[derive(Clone)]
+pub(super) struct Run {
+    path: PathBuf,
+    newest: i64,
+    oldest: i64,
+    keys: i64,
+}
+
+pub(super) struct Keys {
+    folder: PathBuf,
+    recent: Recent,
+    /// Those that are being written, and how many of the last runs are merged with them.
+    frozen: Option<(Arc<Recent>, usize)>,
+    /// The oldest first.
+    runs: Vec<(Run, Connection)>,
+}
+
+/// The work of writing a run.
+pub(super) struct Flush {
+    folder: PathBuf,
+    recent: Arc<Recent>,
+    merged: Vec<Run>,
+}
+
+fn failure(path: &Path, error: rusqlite::Error) -> Error {
+    let help = "make room; or if it is damaged, delete it, which forgets some idempotency keys";
+    Error::caused(format!("cannot use {}: {error}", path.display()), error).with_help(help)
+}
+
+fn cutoff() -> i64 {
+    now().as_micros() - LIFETIME
+}
+
+impl Run {
+    fn at(path: PathBuf) -> Option<Self> {
+        let mut numbers = path
+            .file_name()?
+            .to_str()?
+            .strip_prefix(PREFIX)?
+            .split('-')
+            .map(|number| number.parse().ok());
+        Some(Self {
+            newest: numbers.next()??,
+            oldest: numbers.next()??,
+            keys: numbers.next()??,
+            path,
+        })
+    }
+
+    fn uri(&self) -> String {
+        sqlite_uri(&self.path, "mode=ro&immutable=1")
+    }
+
+    fn open(self) -> Result<(Self, Connection)> {
+        let opened = Connection::open(self.uri()).and_then(|connection| {
+            connection.pragma_update(None, "cache_size", -512).map(|()| connection)
+        });
+        let connection = opened.map_err(|error| failure(&self.path, error))?;
+        Ok((self, connection))
+    }
+}
+
+impl Keys {
+    pub fn open(home: &Path) -> Result<Self> {
+        let folder = home.join(FOLDER);
+        disk::sweep(&folder, disk::TEMPORARY, |_| false);
+        let runs = disk::named_like(&folder, "").into_iter().filter_map(Run::at).map(Run::open);
+        let runs = runs.collect::<Result<_>>()?;
+        let mut keys = Self { folder, recent: Recent::default(), frozen: None, runs };
+        keys.expire();
+        Ok(keys)
+    }
+
+    fn expire(&mut self) {
+        let cutoff = cutoff();
+        for (run, _) in self.runs.extract_if(.., |(run, _)| run.newest < cutoff) {
+            // One that cannot be removed goes at the next start.
+            _ = fs::remove_file(run.path);
+        }
+    }
+
+    pub fn insert(&mut self, key: u128, request: Request) {
+        self.recent.insert(key, request);
+    }
+
+    pub fn get(&mut self, key: u128) -> Result<Option<Request>> {
+        let frozen = self.frozen.as_ref().and_then(|(frozen, _)| frozen.get(&key));
+        let mut found = self.recent.get(&key).or(frozen).cloned();
+        for (run, connection) in self.runs.iter().rev() {
+            if found.is_some() {
+                break;
+            }
+            let read = |row: &rusqlite::Row<'_>| {
+                let body = row.get::<_, i64>(1)?.cast_unsigned();
+                Ok(Request { body, received: row.get(2)?, answer: (row.get(3)?, row.get(4)?) })
+            };
+            let statement = connection.prepare_cached("SELECT * FROM keys WHERE key = ?1");
+            let row = statement.and_then(|mut select| select.query_row([key.to_be_bytes()], read));
+            found = row.optional().map_err(|error| failure(&run.path, error))?;
+        }
+        Ok(found.filter(|request| request.received >= cutoff()))
+    }
+
+    /// Sets the recent keys apart to be written. [`thaw`](Self::thaw) must follow.
+    pub fn freeze(&mut self) -> Flush {
+        let recent = Arc::new(std::mem::take(&mut self.recent));
+        let mut keys = recent.len() as i64;
+        let youngest = self.runs.iter().rev().take(MOST_MERGED).map(|(run, _)| run);
+        let is_merged = |run: &&Run| {
+            let is_alike = run.keys <= keys + keys / 2;
+            keys += run.keys;
+            is_alike && now().as_micros() - run.oldest < LONGEST_SPAN
+        };
+        let merged: Vec<_> = youngest.take_while(is_merged).cloned().collect();
+        self.frozen = Some((Arc::clone(&recent), merged.len()));
+        Flush { folder: self.folder.clone(), recent, merged }
+    }
+
+    /// Takes the run that was written; or after a failure, takes its keys back.
+    pub fn thaw(&mut self, written: Result<Option<Run>>) -> Result<()> {
+        let (frozen, merged) = self.frozen.take().unwrap_or_default();
+        match written.and_then(|run| run.map(Run::open).transpose()) {
+            Ok(None) => {}
+            Ok(Some(run)) => {
+                for (old, _) in self.runs.drain(self.runs.len() - merged..) {
+                    // One that stays only repeats keys.
+                    _ = fs::remove_file(old.path);
+                }
+                self.runs.push(run);
+            }
+            Err(error) => {
+                let newer = std::mem::replace(&mut self.recent, Arc::unwrap_or_clone(frozen));
+                self.recent.extend(newer);
+                return Err(error);
+            }
+        }
+        self.expire();
+        Ok(())
+    }
+}
+
+impl Flush {
+    /// `None` if there are no new keys.
+    pub fn write(self) -> Result<Option<Run>> {
+        let times = self.recent.values().map(|request| request.received);
+        let spans = self.merged.iter().flat_map(|run| [run.oldest, run.newest]);
+        let times = times.chain(spans);
+        let Some((oldest, newest)) = times.clone().min().zip(times.max()) else { return Ok(None) };
+        let keys = self.recent.len() as i64 + self.merged.iter().map(|run| run.keys).sum::<i64>();
+
+        let unwritable = |error| Error::io("write in", &self.folder, error);
+        disk::make_private_folder(&self.folder).map_err(unwritable)?;
+        let file = tempfile::Builder::new().prefix(disk::TEMPORARY).tempfile_in(&self.folder);
+        let file = file.map_err(unwritable)?;
+        self.fill(file.path()).map_err(|error| failure(&self.folder, error))?;
+        file.as_file().sync_all().map_err(unwritable)?;
+        let path = self
+            .folder
+            .join(format!("{PREFIX}{newest}-{oldest}-{keys}-{}", crate::system::fresh_id()));
+        file.persist(&path).map_err(|refusal| unwritable(refusal.error))?;
+        disk::sync_folder(&self.folder).map_err(unwritable)?;
+        Ok(Some(Run { path, newest, oldest, keys }))
+    }
+
+    fn fill(&self, path: &Path) -> rusqlite::Result<()> {
+        let connection = Connection::open(sqlite_uri(path, "mode=rw"))?;
+        connection.execute_batch(&format!(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;
+            CREATE TABLE {TABLE}; CREATE TEMP TABLE {TABLE}"
+        ))?;
+        let mut sources = Vec::new();
+        for (number, run) in self.merged.iter().rev().enumerate() {
+            connection.execute(&format!("ATTACH ?1 AS run{number}"), [run.uri()])?;
+            connection.execute_batch(&format!("PRAGMA run{number}.cache_size = 16"))?;
+            sources.push(format!("SELECT * FROM run{number}.keys UNION ALL "));
+        }
+        let mut recent: Vec<_> = self.recent.iter().collect();
+        recent.sort_unstable_by_key(|(key, _)| **key);
+        connection.execute_batch("BEGIN")?;
+        let mut insert = connection.prepare("INSERT INTO temp.keys VALUES (?, ?, ?, ?, ?)")?;
+        for (key, Request { body, received, answer: (status, reply) }) in recent {
+            insert.execute(params![
+                key.to_be_bytes(),
+                body.cast_signed(),
+                received,
+                status,
+                reply
+            ])?;
+        }
+        connection.execute_batch(&format!(
+            "REPLACE INTO main.keys {}SELECT * FROM temp.keys ORDER BY 1; COMMIT",
+            sources.concat()
+        ))
+    }
+}
+
+#[test]
+fn a_key_is_known_for_a_day_across_merges_and_restarts() {
+    let home = tempfile::tempdir().unwrap();
+    let mut keys = Keys::open(home.path()).unwrap();
+    for key in 0..40_u128 {
+        let age = if key < 2 { LIFETIME + HOUR } else { HOUR };
+        let answer = (200, key.to_string().into());
+        keys.insert(key, Request { body: u64::MAX, received: now().as_micros() - age, answer });
+        let flush = keys.freeze();
+        keys.thaw(flush.write()).unwrap();
+    }
+    assert!((1..=6).contains(&keys.runs.len()));
+    let mut keys = Keys::open(home.path()).unwrap();
+    for key in 0..41 {
+        let found =
+            keys.get(key).unwrap().map(|request| (request.body, request.answer.1.to_string()));
+        assert_eq!(found, (2..40).contains(&key).then(|| (u64::MAX, key.to_string())));
+    }
+}
