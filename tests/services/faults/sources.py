@@ -139,7 +139,8 @@ class Kafka(Source):
     PARTITIONS = 12
     OPTIONS = (
         # A restart gets no partitions until the killed member's session is over.
-        "session.timeout.ms=1000",
+        # With 1000 or less, the mock may end the session of a member that is joining.
+        "session.timeout.ms=1500",
         "heartbeat.interval.ms=100",
         # It sleeps through all of this wait, even if a message comes.
         "fetch.wait.max.ms=10",

@@ -189,3 +189,16 @@ fn the_limit_on_tables_holds_across_runs_into_files() {
     sandbox.run(&format!("rejects replay p.json {flags}"), 1);
     assert_eq!(sandbox.list("lake/d"), ["t0", "t1", "t2"]);
 }
+
+#[test]
+fn a_table_whose_folder_is_out_of_reach_is_not_dropped() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), numbered(0..2));
+    let run = format!("{RUN} --out lake --format jsonl");
+    sandbox.run(&run, 0);
+    for obstacle in ["touch lake/d", "ln -s nowhere lake/d"] {
+        sandbox.sh(&format!("mv lake/d away; {obstacle}"));
+        sandbox.run(&run, 0).says("already loaded");
+        sandbox.sh("rm lake/d; mv away lake/d");
+    }
+    assert_eq!(sandbox.rows("lake").len(), 2);
+}

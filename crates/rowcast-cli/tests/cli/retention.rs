@@ -151,7 +151,7 @@ fn on_a_nearly_full_disk_the_commonest_rejects_make_way_for_rows() {
         rowcast serve p.json --http 0 --metrics 0 --out disk/s >ready 2>log & trap 'kill $!' EXIT
         until [ -s ready ]; do sleep 0.1; done
         read -r _ http metrics <ready
-        post() { curl -s -o /dev/null --retry 20 --retry-delay 1 --data-binary @- "${http#*=}"; }
+        post() { curl -sf --retry 20 --retry-delay 1 --data-binary @- "${http#*=}" >/dev/null; }
         echo '{}' | post
         for n in $(seq 120); do { reject 80; echo "{\"n\":$n}"; } >body; post <body; done
         until [ "$(rowcast query disk/s 'SELECT n FROM t' | wc -l)" = 120 ]; do sleep 0.1; done

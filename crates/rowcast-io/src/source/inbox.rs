@@ -48,6 +48,19 @@ struct Delivery {
     messages: Vec<Message>,
     queued: Queued,
     sender: Sender,
+    is_recorded: bool,
+}
+
+impl Delivery {
+    fn record(&mut self, recorder: &mut Option<Recorder>) {
+        if let Some(recorder) =
+            recorder.as_mut().filter(|_| !std::mem::replace(&mut self.is_recorded, true))
+        {
+            recorder.add(
+                self.messages.iter().filter(|message| !matches!(message.content, Content::Note)),
+            );
+        }
+    }
 }
 
 /// A delivery's part of the queue's depth, and of its source's memory, which bounds the queue.
@@ -81,7 +94,7 @@ impl Outlet {
         if queued.messages > 0 {
             self.metrics.note_arrival();
         }
-        _ = self.deliveries.send(Delivery { messages, queued, sender });
+        _ = self.deliveries.send(Delivery { messages, queued, sender, is_recorded: false });
     }
 }
 
@@ -129,7 +142,11 @@ impl Source for Inbox {
         self.held.extend(self.arrivals.try_iter());
         let mut messages = Vec::new();
         let mut bytes = 0;
-        while let Some(delivery) = self.held.get(self.given).filter(|_| bytes < CHUNK_BYTES) {
+        while let Some(delivery) = self.held.get_mut(self.given).filter(|_| bytes < CHUNK_BYTES) {
+            // Once it is spooled, a broker's message is not passed on again, even after a kill.
+            if matches!(delivery.sender, Sender::Broker(..)) {
+                delivery.record(&mut self.recorder);
+            }
             self.given += 1;
             bytes += delivery.messages.iter().map(memory_of).sum::<usize>();
             messages.extend_from_slice(&delivery.messages);
@@ -139,11 +156,9 @@ impl Source for Inbox {
 
     fn ack(&mut self, _: &[(Stream, u64)]) {
         let count = std::mem::take(&mut self.given);
-        if let Some(recorder) = &mut self.recorder {
-            let messages = self.held.range(..count).flat_map(|delivery| &delivery.messages);
-            recorder.add(messages.filter(|message| !matches!(message.content, Content::Note)));
-        }
-        for Delivery { queued, sender, .. } in self.held.drain(..count) {
+        for mut delivery in self.held.drain(..count) {
+            delivery.record(&mut self.recorder);
+            let Delivery { queued, sender, .. } = delivery;
             drop(queued);
             // A sender that has gone will send the messages again.
             match sender {

@@ -130,7 +130,9 @@ fn a_group_stores_each_row_in_a_bucket_and_overwrites_nothing() {
         assert_eq!(service.end(Signal::TERM), Some(0));
     }
     let versions = store.versions(&sandbox);
-    assert!(versions.contains("<IsLatest>true") && !versions.contains("<IsLatest>false"));
+    let files: Vec<_> =
+        versions.split("<Version>").filter(|one| one.contains(".parquet<")).collect();
+    assert!(!files.is_empty() && files.iter().all(|file| file.contains("<IsLatest>true")));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::model::{Error, Result};
 use crate::source::Source;
 use crate::source::cluster::Cluster;
 use crate::source::deliveries::Deliveries;
-use crate::source::http::{answer, monitoring};
+use crate::source::http::answer;
 use crate::source::inbox::Inbox;
 use crate::source::mqtt::{MqttSession, Subscriber};
 use crate::source::recorder::Recorder;
@@ -65,8 +65,8 @@ impl Service {
         // Those that leave end one by one, and the rest then stops.
         let mut leaving = if sources.leaves { tasks.len() } else { 0 };
         if let Some(listener) = sources.metrics {
-            let router = monitoring(Arc::clone(&self.metrics));
-            tasks.spawn_on(answer(listener, router, self.stop.subscribe()), runtime.handle());
+            let metrics = Arc::clone(&self.metrics);
+            tasks.spawn_on(answer(listener, metrics, self.stop.subscribe()), runtime.handle());
         }
         if let Some(http) = sources.http {
             tasks.spawn_on(http.run(outlet), runtime.handle());

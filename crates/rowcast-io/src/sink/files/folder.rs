@@ -73,12 +73,13 @@ pub(crate) fn files_below(folder: &Path) -> impl Iterator<Item = PathBuf> + use<
     .filter(|path| path.is_file())
 }
 
-/// What cannot be looked into counts as having some.
+/// What cannot be looked into counts as having some, such as a link to a disk that is not mounted.
 pub(super) fn has_files(folder: &Path) -> bool {
     let entries = match folder.read_dir() {
         Ok(entries) => entries,
         Err(error) => {
-            return !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+            let is_broken_link = |path: &Path| path.is_symlink() && !path.exists();
+            return error.kind() != ErrorKind::NotFound || folder.ancestors().any(is_broken_link);
         }
     };
     entries.into_iter().any(|entry| {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::filter::{Filter, USEFUL_KEYS};
 use crate::model::{Answer, Error, Result};
 use crate::system::{disk, now, sqlite_uri};
 
@@ -50,6 +51,8 @@ pub(super) struct Keys {
     frozen: Option<(Arc<Recent>, usize)>,
     /// The oldest first.
     runs: Vec<(Run, Connection)>,
+    /// Of all keys, unless the runs had too many or could not be read.
+    filter: Option<Filter>,
 }
 
 /// The work of writing a run.
@@ -103,24 +106,48 @@ impl Keys {
         disk::sweep(&folder, disk::TEMPORARY, |_| false);
         let runs = disk::named_like(&folder, "").into_iter().filter_map(Run::at).map(Run::open);
         let runs = runs.collect::<Result<_>>()?;
-        let mut keys = Self { folder, recent: Recent::default(), frozen: None, runs };
+        let mut keys = Self { folder, recent: Recent::default(), frozen: None, runs, filter: None };
         keys.expire();
+        keys.filter = keys.new_filter();
         Ok(keys)
     }
 
-    fn expire(&mut self) {
+    /// Tells whether any run has gone.
+    fn expire(&mut self) -> bool {
         let cutoff = cutoff();
+        let before = self.runs.len();
         for (run, _) in self.runs.extract_if(.., |(run, _)| run.newest < cutoff) {
             // One that cannot be removed goes at the next start.
             _ = fs::remove_file(run.path);
         }
+        self.runs.len() < before
+    }
+
+    /// No keys may be frozen.
+    fn new_filter(&self) -> Option<Filter> {
+        let count: i64 = self.runs.iter().map(|(run, _)| run.keys).sum();
+        let mut filter = (count <= USEFUL_KEYS).then(Filter::new)?;
+        self.recent.keys().for_each(|&key| filter.add(key));
+        for (_, connection) in &self.runs {
+            let mut select = connection.prepare("SELECT key FROM keys").ok()?;
+            for key in select.query_map([], |row| row.get(0)).ok()? {
+                filter.add(u128::from_be_bytes(key.ok()?));
+            }
+        }
+        Some(filter)
     }
 
     pub fn insert(&mut self, key: u128, request: Request) {
+        if let Some(filter) = &mut self.filter {
+            filter.add(key);
+        }
         self.recent.insert(key, request);
     }
 
     pub fn get(&mut self, key: u128) -> Result<Option<Request>> {
+        if self.filter.as_ref().is_some_and(|filter| !filter.may_have(key)) {
+            return Ok(None);
+        }
         let frozen = self.frozen.as_ref().and_then(|(frozen, _)| frozen.get(&key));
         let mut found = self.recent.get(&key).or(frozen).cloned();
         for (run, connection) in self.runs.iter().rev() {
@@ -171,7 +198,9 @@ impl Keys {
                 return Err(error);
             }
         }
-        self.expire();
+        if self.expire() {
+            self.filter = self.new_filter();
+        }
         Ok(())
     }
 }

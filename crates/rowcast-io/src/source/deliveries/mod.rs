@@ -3,6 +3,7 @@
 //! Each message's [`Tag`] is in its record in the spool, and so is durable exactly when the message is.
 //! Now and then they are saved apart, and only then may the spool drop those records.
 
+mod filter;
 mod keys;
 
 use std::collections::{BTreeMap, VecDeque};

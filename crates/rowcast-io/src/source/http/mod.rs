@@ -6,13 +6,12 @@ mod server;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+
 use prometheus_client::encoding::prometheus_text;
 use rowcast::Reject;
 use rowcast::schema::destination;
@@ -22,6 +21,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, oneshot};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
+use server::Handler;
 pub(crate) use server::answer;
 
 use super::HTTP;
@@ -78,7 +78,8 @@ impl Refusal {
 
 fn reply((status, body): Answer) -> Response {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::OK);
-    let mut response = (status, [&body, "\n"].concat()).into_response();
+    let mut response = Response::new([&body, "\n"].concat().into());
+    *response.status_mut() = status;
     let mut set =
         |name, value| _ = response.headers_mut().insert(name, HeaderValue::from_static(value));
     set(CONTENT_TYPE, "application/json");
@@ -98,16 +99,18 @@ impl Http {
         let budget = Arc::new(Semaphore::new(BUDGET_BYTES + outlet.max_message_bytes));
         let is_stopping = outlet.is_stopping.clone();
         let intake = Arc::new(Intake { token, allows_routing, outlet, budget });
-        answer(listener, Router::new().fallback(take).with_state(intake), is_stopping).await
+        answer(listener, intake, is_stopping).await
     }
 }
 
-async fn take(State(intake): State<Arc<Intake>>, request: Request) -> Response {
-    reply(match intake.admit(request).await {
-        Ok(Receipt { answer: Some(answer), .. }) => answer,
-        Ok(receipt) => answer_to(&receipt),
-        Err(refusal) => refusal.counted(&intake.outlet.metrics),
-    })
+impl Handler for Intake {
+    async fn respond(&self, request: Request) -> Response {
+        reply(match self.admit(request).await {
+            Ok(Receipt { answer: Some(answer), .. }) => answer,
+            Ok(receipt) => answer_to(&receipt),
+            Err(refusal) => refusal.counted(&self.outlet.metrics),
+        })
+    }
 }
 
 pub(crate) fn key_is_taken(metrics: &Metrics) -> Answer {
@@ -137,16 +140,19 @@ pub(crate) fn answer_to(receipt: &Receipt) -> Answer {
     (status.as_u16(), (body + "}").into())
 }
 
-/// Serves `/metrics` and `/healthz`.
-pub(crate) fn monitoring(metrics: Arc<Metrics>) -> Router {
-    let text = async |State(metrics): State<Arc<Metrics>>| {
-        ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.text())
-    };
-    let health = async |State(metrics): State<Arc<Metrics>>| match metrics.problems() {
-        none if none.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
-        problems => (StatusCode::SERVICE_UNAVAILABLE, problems),
-    };
-    Router::new().route("/metrics", get(text)).route("/healthz", get(health)).with_state(metrics)
+impl Handler for Metrics {
+    async fn respond(&self, request: Request) -> Response {
+        match request.uri().path() {
+            "/metrics" => {
+                ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], self.text()).into_response()
+            }
+            "/healthz" => match self.problems() {
+                none if none.is_empty() => "ok\n".into_response(),
+                problems => (StatusCode::SERVICE_UNAVAILABLE, problems).into_response(),
+            },
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
+    }
 }
 
 fn header(head: &Parts, name: &str) -> Option<String> {
@@ -233,14 +239,18 @@ impl Intake {
         let (routing, bytes, permit) =
             body::read(&head, body, self.check(&head), &self.budget, limit).await?;
         let receipt = Arc::new(Mutex::default());
+        let topic = topic(&head);
         let message = Message {
             tag: idempotency_key(&head).map(|key| {
                 // A key that is used again for another topic or table is as wrong as for another body.
-                let target = json!([topic(&head), routing.dbms, routing.table]).to_string();
-                let body = xxh3_64_with_seed(&bytes, xxh3_64(target.as_bytes()));
+                let texts = [&topic, &routing.dbms, &routing.table]
+                    .map(|text| text.as_deref().unwrap_or_default().as_bytes());
+                let body = texts
+                    .into_iter()
+                    .fold(xxh3_64(&bytes), |hash, text| xxh3_64_with_seed(text, hash));
                 Tag::Request { key: xxh3_128(key), body, answer: None }
             }),
-            topic: topic(&head).map(Into::into),
+            topic: topic.map(Into::into),
             routing,
             reply: Some(Arc::clone(&receipt)),
             ..Message::new(&HTTP.into(), Content::Body, bytes, now())

@@ -1,12 +1,16 @@
 //! Accepts connections, and ends those that are slow or idle.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
@@ -20,10 +24,14 @@ pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECTIONS: u32 = 768;
 const HEAD_BYTES: usize = 64 << 10;
 
+pub(crate) trait Handler: Send + Sync + 'static {
+    fn respond(&self, request: Request) -> impl Future<Output = Response> + Send;
+}
+
 /// Serves until the service has stopped, and its requests are answered.
 pub(crate) async fn answer(
     listener: std::net::TcpListener,
-    router: Router,
+    handler: Arc<impl Handler>,
     is_stopping: watch::Receiver<bool>,
 ) -> Result<()> {
     let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
@@ -36,10 +44,10 @@ pub(crate) async fn answer(
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let router = router.clone();
+            let handler = Arc::clone(&handler);
             let is_stopping = is_stopping.clone();
             tokio::spawn(async move {
-                serve_connection(socket, router, &is_stopping).await;
+                serve_connection(socket, &*handler, &is_stopping).await;
                 drop(permit);
             });
         }
@@ -53,7 +61,11 @@ pub(crate) async fn answer(
     Ok(())
 }
 
-async fn serve_connection(socket: TcpStream, router: Router, is_stopping: &watch::Receiver<bool>) {
+async fn serve_connection(
+    socket: TcpStream,
+    handler: &impl Handler,
+    is_stopping: &watch::Receiver<bool>,
+) {
     _ = socket.set_nodelay(true);
     let mut builder = http1::Builder::new();
     // A client that has only stopped sending still gets its reply.
@@ -61,12 +73,15 @@ async fn serve_connection(socket: TcpStream, router: Router, is_stopping: &watch
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
         .max_buf_size(HEAD_BYTES)
+        .writev(false)
         .half_close(true);
-    let mut connection = std::pin::pin!(
-        builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
-    );
+    let service = service_fn(|request: Request<_>| async move {
+        Ok::<_, Infallible>(handler.respond(request.map(Body::new)).await)
+    });
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
     // A failure here is the client's, which knows of it.
     tokio::select! {
+        biased;
         _ = &mut connection => return,
         () = stopped(is_stopping) => connection.as_mut().graceful_shutdown(),
     }
