@@ -9,7 +9,7 @@ use super::database::{Database, has_table};
 use super::records::{self, from_json, to_json};
 use super::{CATALOG, database_path, upgrade};
 use crate::model::{
-    Error, Holding, RejectFilter, Result, Sample, StoredLoad, StoredReject, TableName,
+    Error, Holding, RejectFilter, Result, Sample, StoredLoad, StoredReject, Stream, TableName,
 };
 use crate::sink::Role;
 use crate::sink::catalog::Catalog;
@@ -63,6 +63,8 @@ pub(crate) struct LocalCatalog {
     pub database: Database,
     path: PathBuf,
     has_given_loads: bool,
+    /// They are written with the next commit.
+    offsets: Vec<(String, u64)>,
     _lock: Option<Lock>,
 }
 
@@ -120,7 +122,7 @@ impl LocalCatalog {
     }
 
     fn over(database: Database, path: PathBuf, lock: Option<Lock>) -> Self {
-        Self { database, path, has_given_loads: false, _lock: lock }
+        Self { database, path, has_given_loads: false, offsets: Vec::new(), _lock: lock }
     }
 
     /// Drops rejects from the one in a folder, even if its disk is full.
@@ -187,7 +189,22 @@ impl LocalCatalog {
     /// Makes its changes durable, as one step of a sink's commit.
     #[track_caller]
     pub fn commit(&mut self) -> Result<()> {
+        for (key, offset) in std::mem::take(&mut self.offsets) {
+            self.set_value(&key, Some(&offset.to_string()))?;
+        }
         failpoint::step(|| self.database.commit().map(drop))
+    }
+
+    /// Likewise, after databases that have committed the same offsets with their rows. If nothing else has
+    /// changed, it does not wait for the disk: after a power cut, they would drop what is read again.
+    #[track_caller]
+    pub(super) fn commit_last(&mut self) -> Result<()> {
+        if self.database.is_in_transaction() {
+            return self.commit();
+        }
+        self.database.with(|connection| connection.execute_batch("PRAGMA synchronous = NORMAL"))?;
+        self.commit()?;
+        self.database.with(|connection| connection.execute_batch("PRAGMA synchronous = FULL"))
     }
 
     fn execute(&mut self, sql: &str, values: impl rusqlite::Params) -> Result<usize> {
@@ -259,6 +276,11 @@ impl Catalog for LocalCatalog {
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         self.database.change(|connection| records::set_value(connection, key, value))
+    }
+
+    fn set_offset(&mut self, stream: &Stream, _: Option<u64>, next: u64) -> Result<()> {
+        self.offsets.push((stream.key(), next));
+        Ok(())
     }
 
     fn loads(&mut self) -> Result<Vec<StoredLoad>> {

@@ -207,6 +207,10 @@ impl Database {
         Ok(())
     }
 
+    pub(super) fn is_in_transaction(&self) -> bool {
+        !self.connection.is_autocommit()
+    }
+
     /// Tells whether there was a transaction to commit.
     pub fn commit(&mut self) -> Result<bool> {
         if self.connection.is_autocommit() {

@@ -180,7 +180,7 @@ impl Sink for Sqlite {
             tally.conflicts += database.take_conflicts();
             pooled.connection.take_if(|_| !stays_open);
         }
-        self.catalog.commit()
+        self.catalog.commit_last()
     }
 
     fn hold(&mut self, holding: &Holding) -> Result<()> {
