@@ -38,9 +38,9 @@ pub fn without_passwords(text: &str) -> Cow<'_, str> {
 /// that has a [secret's name](is_secret_name). A variable or an object in its place stays.
 pub fn without_secrets(text: &str) -> String {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let value = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s!$\[{][^\n]*?"#;
+        let value = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s!$\[{=][^\n]*?"#;
         pattern(&format!(
-            r#"(?m)({NAME}[0-9A-Za-z_]*["']?[ \t]*[=:][ \t]*)({value})([ \t]+and[ \t]|[ \t]*[,}}][ \t]|$)"#
+            r#"(?m)({NAME}[0-9A-Za-z_]*["']?[ \t]*[=:][ \t]*|\bpassword[ \t]+|(?i-u:authorization)["']?[ \t]*[=:][ \t]*)({value})([ \t]+and[ \t]|[ \t]*[,}}][ \t]|$)"#
         ))
     });
     masked(PATTERN.as_ref(), &without_passwords(text)).into_owned()
@@ -53,6 +53,8 @@ fn secrets_are_hidden_and_all_else_stays() {
         ("cannot read ann:pw@db/plant", "cannot read ann:**@db/plant"),
         ("user=ann and password = a b and port=1", "user=ann and password = *** and port=1"),
         ("set mqtt_pw = \"a and b\"\nport = 1", "set mqtt_pw = *********\nport = 1"),
+        ("headers = \"Authorization: Bearer x\"", "headers = \"Authorization: *********"),
+        ("user ann and password x and port 1", "user ann and password * and port 1"),
         ("vars = { api_key = 'x', site = 'y' }", "vars = { api_key = ***, site = 'y' }"),
     ] {
         assert_eq!(without_secrets(text), shown);

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use anstream::AutoStream;
+use anstream::adapter::strip_bytes;
+use anstream::{AutoStream, ColorChoice};
 use foldhash::{HashMap, HashSet};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowcast::text::{printable, shorten, without_passwords};
@@ -180,7 +181,11 @@ impl Reporter {
             return;
         }
         let text = std::mem::take(&mut self.pending);
-        let write = || _ = AutoStream::auto(std::io::stderr()).write_all(&text);
+        // One write, so that a line of standard output cannot land inside one of these in a log.
+        let write = || match AutoStream::choice(&std::io::stderr()) {
+            ColorChoice::Never => _ = std::io::stderr().write_all(&strip_bytes(&text).into_vec()),
+            _ => _ = AutoStream::auto(std::io::stderr()).write_all(&text),
+        };
         match &self.progress {
             Some((bar, _)) => bar.suspend(write),
             None => write(),

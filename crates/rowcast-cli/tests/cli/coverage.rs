@@ -119,6 +119,7 @@ fn an_edited_trimmed_or_joined_file_is_refused(place: &Place<'_>) {
     for similar in [
         numbered(0..2000) + &numbered(2001..5000),
         numbered(3..5000),
+        numbered(0..5000).replace('{', "{\n  ").replace(':', ": ").replace('}', "\n}"),
         numbered(10_000..14_000) + &numbered(2000..3000) + &numbered(20_000..24_000),
         numbered(4980..5000) + &numbered(9000..9010),
     ] {
@@ -201,4 +202,12 @@ fn a_table_whose_folder_is_out_of_reach_is_not_dropped() {
         sandbox.sh("rm lake/d; mv away lake/d");
     }
     assert_eq!(sandbox.rows("lake").len(), 2);
+}
+
+#[test]
+fn a_folder_of_files_keeps_its_format_without_its_catalog() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), numbered(0..2));
+    sandbox.run(&format!("{RUN} --out lake --format csv"), 0);
+    sandbox.sh("rm lake/_rowcast.db*");
+    sandbox.run(&format!("{RUN} --out lake"), 0).says("already loaded");
 }

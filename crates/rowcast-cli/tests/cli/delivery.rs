@@ -173,12 +173,34 @@ fn all_databases_are_served_and_replayed_with_few_file_descriptors() {
 #[test]
 fn a_reload_is_checked_against_the_store() {
     let sandbox = Sandbox::with(&policy(NUMBER, ""), numbered(0..1));
-    sandbox.run("run p.json in.jsonl --out lake --format jsonl", 0);
-    let mut service = Service::start(&sandbox, "p.json --http 0 --out lake");
+    let mut service =
+        Service::start(&sandbox, "p.json --http 0 --metrics 0 --out lake --format jsonl");
+    service.post("/", numbered(0..1));
+    wait_until(|| service.get("/metrics").1.contains("rowcast_messages_total 1\n"));
     sandbox.write("p.json", policy(r#""n": {"type": "varchar"}"#, ""));
     signal(&service.child, Signal::HUP);
     wait_until(|| sandbox.read("serve.log").contains("the old policies keep running"));
     service.post("/", numbered(1..2));
     service.end(Signal::TERM);
     assert_eq!(sandbox.rows("lake"), [0, 1].map(|n| json!({"n": n})));
+}
+
+#[test]
+fn a_spool_that_may_be_anothers_is_refused_until_a_name_settles_it() {
+    let port = crate::service::free_port();
+    for out in ["--out lake", "--out lake --out more", "--out lake --state state"] {
+        let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+        sandbox.write("q.json", policy(NUMBER, r#""table": "u""#).replace("\"p\"", "\"q\""));
+        let flags = format!("--http {port} --format jsonl {out}");
+        let mut service = Service::start(&sandbox, &format!("p.json {flags}"));
+        service.post("/", numbered(0..1));
+        service.end(Signal::KILL);
+        let other = |more| sandbox.sh(&format!("timeout 20 rowcast serve q.json {flags} {more}"));
+        assert_eq!(other("").says("--name service-1").status, 2);
+        if out != "--out lake" {
+            assert_eq!(other("--name b").says("--name service-1").status, 2);
+        }
+        Service::start(&sandbox, &format!("q.json {flags} --name service-1")).end(Signal::TERM);
+        assert_eq!(sandbox.rows("lake/d/u"), [json!({"n": 0})]);
+    }
 }

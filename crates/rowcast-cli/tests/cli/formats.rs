@@ -114,3 +114,10 @@ fn a_column_that_format_1_has_relaxed_takes_what_it_took_and_its_rows_age_from_t
     let _service = Service::start(&sandbox, "p.json --http 0 --keep 1s");
     wait_until(|| sandbox.column("a", "SELECT v FROM u") == json!(["x", 2]));
 }
+
+#[test]
+fn a_load_of_format_1_is_not_taken_to_have_filled_a_table_of_other_flags() {
+    let sandbox = unpacked(1);
+    sandbox.run("run meters in.jsonl --dbms b", 2).says("`b.t` may have rows").says("--again");
+    sandbox.run("run meters in.jsonl --table new", 1).says("2 rows from");
+}

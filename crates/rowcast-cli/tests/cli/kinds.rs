@@ -163,6 +163,7 @@ fn files_with_no_record_tell_their_own_types() {
         let run = format!("run p.json in.jsonl --out lake --format {format}");
         sandbox.run(&run, 0);
         sandbox.sh("rm lake/_rowcast*");
+        sandbox.write("p.json", typed("float")).run(&run, 2).says("`n` is int in the files");
         sandbox
             .write("p.json", policy(STAR, ""))
             .write("in.jsonl", r#"{"n":1.5}"#)

@@ -37,6 +37,7 @@ fn what_is_quoted_or_repeated_hides_its_password() {
     for arguments in [
         "check c.al",
         "run p.json in.jsonl --out ann:hunter2@host/db",
+        "run p.json in.jsonl --out postgres//ann:hunter2@host/db",
         "run p.json in.jsonl --out ann:hunter/2@host/db",
         "run p.json postgres://ann:hunter2@host/db",
         "run postgres://ann:hunter2@host/db --diagnostics json",

@@ -60,6 +60,7 @@ impl Pump<'_, '_, '_> {
         self.repeat_tick(feed)?;
         let mut last_expiry = Instant::now();
         let mut last_look = Instant::now();
+        let mut last_rejected = 0;
         let ending = loop {
             let work = match feed.next() {
                 Ok(Next::Chunk(work)) => Some(work),
@@ -78,7 +79,11 @@ impl Pump<'_, '_, '_> {
             {
                 return self.hand_over(&newest, feed).map(|()| None);
             }
-            if self.start.is_live && has_passed(EXPIRY_INTERVAL, &mut last_expiry) {
+            let rejected = self.totals.rejected();
+            let has_new_rejects = std::mem::replace(&mut last_rejected, rejected) < rejected;
+            if self.start.is_live
+                && (has_new_rejects || has_passed(EXPIRY_INTERVAL, &mut last_expiry))
+            {
                 self.drop_rejects(feed)?;
             }
             match work {
@@ -94,12 +99,15 @@ impl Pump<'_, '_, '_> {
     }
 
     fn drop_rejects(&mut self, feed: &mut Feed<'_>) -> Result<()> {
-        let dropped = self.writer.drop_rejects(self.options.keep.map(|keep| ago(keep).into()))?;
-        if !dropped.rejects_dropped.is_empty() {
+        loop {
+            let cutoff = self.options.keep.map(|keep| ago(keep).into());
+            let dropped = self.writer.drop_rejects(cutoff)?;
+            if dropped.rejects_dropped.is_empty() {
+                return Ok(());
+            }
             self.commit(feed)?;
             self.run.observer.progress(&dropped);
         }
-        Ok(())
     }
 
     fn store(&mut self, work: Work, feed: &mut Feed<'_>) -> Result<()> {

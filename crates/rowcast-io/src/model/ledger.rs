@@ -107,6 +107,9 @@ pub(crate) struct LoadRecord {
     pub file_format: String,
     #[serde(default)]
     pub policies: BTreeMap<String, PolicyRecord>,
+    /// The `--dbms` and the `--table` of a load of format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destination_flags: Option<[Option<String>; 2]>,
     /// Only the catalog has the rest.
     #[serde(default)]
     pub is_finished: bool,
@@ -310,6 +313,7 @@ impl Ledger {
                 checkpoint: checkpoint.clone(),
                 form: record.form,
                 policies: record.policies.clone(),
+                destination_flags: record.destination_flags.clone(),
                 ..LoadRecord::default()
             },
             None => {

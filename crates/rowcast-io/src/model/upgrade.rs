@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rowcast::schema::md5_hex;
-use rowcast::text::is_secret_name;
+use rowcast::text::{is_secret_name, without_passwords};
 use serde_json::Value;
 
 use super::{PolicyRecord, StoredLoad};
@@ -36,16 +36,22 @@ impl StoredLoad {
         let keys = identity[0].as_array().into_iter().flatten().filter_map(Value::as_str);
         let record = PolicyRecord { destination: None, settings };
         self.record.policies = keys.map(|key| (key.to_owned(), record.clone())).collect();
+        self.record.destination_flags =
+            Some([1, 2].map(|place| identity[place].as_str().map(str::to_owned)));
         file_format.clone_into(&mut self.record.file_format);
     }
 }
 
-/// A reject's flags without the values of variables that are named like secrets. Which of the others
+/// A reject's flags without the values of variables that are named like secrets, or are URLs with one. Which of the others
 /// went into rows was not recorded, and a replay needs those. `None` if there are none.
 pub(crate) fn flags_without_secrets(text: &str) -> Option<String> {
     let mut flags: Value = serde_json::from_str(text).ok()?;
     let variables = flags.get_mut("vars")?.as_object_mut()?;
-    let secrets: Vec<_> = variables.keys().filter(|name| is_secret_name(name)).cloned().collect();
+    let is_secret = |(name, value): &(&String, &Value)| {
+        is_secret_name(name) || value.as_str().is_some_and(|text| without_passwords(text) != text)
+    };
+    let secrets: Vec<_> =
+        variables.iter().filter(is_secret).map(|(name, _)| name.clone()).collect();
     variables.retain(|name, _| !secrets.contains(name));
     flags["hashed"] = Some(secrets).filter(|secrets| !secrets.is_empty())?.into();
     Some(flags.to_string())

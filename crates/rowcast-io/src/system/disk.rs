@@ -130,15 +130,15 @@ pub(crate) fn named_like(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Whether the disk of a path has under a twentieth free, and under 64 MiB.
+/// The free bytes of the disk of a path, if those are under a fifth of it, and under 64 MiB.
 #[cfg(unix)]
-pub(crate) fn is_nearly_full(path: &Path) -> bool {
-    rustix::fs::statvfs(path).is_ok_and(|disk| {
-        disk.f_bavail < disk.f_blocks / 20 && disk.f_bavail.saturating_mul(disk.f_frsize) < 64 << 20
-    })
+pub(crate) fn last_room(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path).ok()?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    (disk.f_bavail < disk.f_blocks / 5 && free < 64 << 20).then_some(free)
 }
 
 #[cfg(not(unix))]
-pub(crate) fn is_nearly_full(_: &Path) -> bool {
-    false
+pub(crate) fn last_room(_: &Path) -> Option<u64> {
+    None
 }

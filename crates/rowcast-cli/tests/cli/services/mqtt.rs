@@ -408,3 +408,26 @@ fn a_password_file_is_read_again_at_each_connection() {
     publish(&sandbox, &broker, r#"-u ann -P second -t t -m '{"n":1}'"#);
     wait_until(|| count(&sandbox) == 1);
 }
+
+#[test]
+#[ignore = "needs mosquitto and PostgreSQL: run tests/services/run"]
+fn services_with_other_filters_keep_their_own_sessions() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    sandbox.write("q.json", policy(NUMBER, r#""table": "u""#).replace("\"p\"", "\"q\""));
+    let broker = mosquitto(&sandbox, "");
+    let postgres = Postgres::start(&sandbox, "");
+    let flags = format!("--mqtt 127.0.0.1:{} --out {}", broker.port, postgres.url());
+    let start = |arguments: &str| Service::start(&sandbox, &format!("{arguments} {flags}"));
+    start("p.json --subscribe x").end(Signal::TERM);
+    // As format 1 left it.
+    sandbox.sh("rm home/.local/share/rowcast/state/*/_rowcast.owner");
+    publish(&sandbox, &broker, r#"-t x -m '{"n":1}'"#);
+    start("q.json --subscribe y").end(Signal::TERM);
+    let _service = start("p.json --subscribe x");
+    wait_until(|| {
+        postgres.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'd'") == json!([["t"]])
+    });
+    let doubtful = sandbox
+        .sh(&format!("timeout 20 rowcast serve q.json --policy p.json --subscribe z {flags}"));
+    assert_eq!(doubtful.says("--name").status, 2);
+}

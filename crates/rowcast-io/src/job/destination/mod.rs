@@ -194,14 +194,16 @@ impl Site {
     }
 }
 
-/// Whether a text starts like `USER:PASSWORD@HOST` or `HOST:PORT`.
+/// Whether a relative path has `USER:PASSWORD@HOST` in it, or starts like `HOST:PORT`.
 fn lacks_scheme(text: &str) -> bool {
-    let first = text.split(['/', '\\']).next().unwrap_or_default();
-    first.split_once(':').is_some_and(|(before, after)| {
-        let is_drive = cfg!(windows) && before.len() == 1;
-        let is_port = after.len() >= 4 && after.parse::<u16>().is_ok();
-        !is_drive && (text.contains('@') || is_port)
-    })
+    let is_port = |after: &str| {
+        after.split('/').next().is_some_and(|port| port.len() >= 4 && port.parse::<u16>().is_ok())
+    };
+    let is_plainly_a_path = text.starts_with('.') || Path::new(text).is_absolute();
+    !is_plainly_a_path
+        && text.split_once(':').is_some_and(|(before, after)| {
+            after.contains('@') || !before.contains('/') && is_port(after)
+        })
 }
 
 /// With its links followed, as far as it exists.

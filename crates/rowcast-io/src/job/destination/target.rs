@@ -97,7 +97,12 @@ impl Target {
         let follows_policy = names_files && role != Role::Replay;
         let mut last = None;
         if destination.format.is_none() && !follows_policy {
-            let text = LocalCatalog::file_choice(&state)?;
+            let text = match (LocalCatalog::file_choice(&state)?, &site) {
+                (None, Site::Folder(folder)) if !has_databases(folder) => {
+                    manifest::file_choice(folder)?
+                }
+                (text, _) => text,
+            };
             last = text.and_then(|text| serde_json::from_str::<Choice>(&text).ok());
         }
         let files = |place, last: Option<Choice>| {

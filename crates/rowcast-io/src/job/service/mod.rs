@@ -27,6 +27,7 @@ use crate::driver::{Driver, LONGEST_WAIT, Observer, Options, Patience, Policies}
 use crate::model::{Error, ErrorKind, Result};
 use crate::sink::Role;
 use crate::sink::blobs::Blobs;
+use crate::sink::files::manifest;
 use crate::sink::print::{PrintSink, Printer};
 use crate::sink::spool::{Append, SpoolSink};
 use crate::source::cluster::Cluster;
@@ -37,7 +38,7 @@ use crate::source::recorder::Recorder;
 use crate::source::spool::{self, Event, Spool, SpoolReader};
 use crate::source::{Source, Start};
 use crate::system::metrics::Metrics;
-use crate::system::{TICK, locked};
+use crate::system::{TICK, lock, locked};
 use intake::Intake;
 use monitor::Monitor;
 use owner::Owner;
@@ -331,7 +332,14 @@ impl Service {
     /// If a destination cannot serve the policies. The old ones then keep running.
     pub fn reload(&self, policies: impl Into<Policies>, filters: Vec<Vec<Filter>>) -> Result<()> {
         let policies = policies.into();
+        let has_other_types =
+            manifest::has_other_types(&policies.plan, &locked(&self.options.policies).plan);
+        let mut lent = Vec::new();
         for target in &self.targets {
+            // The types of the rows that wait for their file are known once its driver has committed.
+            if has_other_types && target.location.has_files {
+                lent.push(lock::lock(&target.state, true)?);
+            }
             target.check(Some(&policies.plan))?;
         }
         for (folder, owner) in self.state.iter().flat_map(|state| &state.owned) {

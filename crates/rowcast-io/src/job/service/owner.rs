@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use rowcast::Plan;
+use rowcast::{Plan, topic_matches};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Sources;
 use crate::model::{Error, Result};
@@ -123,24 +123,51 @@ impl Owner {
             return if self.may_have_twins { Ok(None) } else { Err(Error::new(message, help)) };
         }
         let is_unknown = |one: &Candidate| one.owner.policies.is_empty();
+        let has_same_sources = |one: &Candidate| match one.has_session {
+            true => one.owner.topics.is_subset(&self.topics),
+            // A spool alone tells nothing, unless no other service was ever there.
+            false => one.has_spool && self.port.is_some() && idle.len() + running.len() == 1,
+        };
         let matches = [
             among(&|one| self.is_like(&one.owner)),
             among(&|one| self.has_grown_from(&one.owner)),
             among(&|one| is_unknown(one) && one.has_session && one.owner.topics == self.topics),
-            among(&|one| is_unknown(one) && (one.has_spool || one.has_session)),
+            among(&|one| is_unknown(one) && has_same_sources(one)),
         ];
         let sure = matches.into_iter().find(|found| !found.is_empty());
-        let related = || among(&|one| self.may_be(one));
-        match (sure.is_some() || is_exclusive, sure.unwrap_or_else(related).as_slice()) {
+        let is_sure = sure.is_some();
+        match sure.unwrap_or_else(|| among(&|one| self.may_be(one))).as_slice() {
             // A folder with nothing to lose may be anyone's.
-            (_, []) => Ok(among(&|one| {
-                !one.has_spool && !one.has_session && (is_exclusive || is_unknown(one))
-            })
-            .first()
-            .copied()),
-            (true, [only]) => Ok(Some(only)),
-            (_, doubtful) => Err(cannot_tell(doubtful)),
+            [] => Ok(among(&|one| !one.is_in_use() && (is_exclusive || is_unknown(one)))
+                .first()
+                .copied()),
+            [only]
+                if is_sure
+                    || is_exclusive && (!only.has_spool || self.shares_policy(&only.owner)) =>
+            {
+                Ok(Some(only))
+            }
+            doubtful => Err(cannot_tell(doubtful)),
         }
+    }
+
+    /// By its id, or by its table.
+    fn shares_policy(&self, old: &Self) -> bool {
+        let parts = |owner: &Self| -> Vec<Value> {
+            owner.policies.iter().flat_map(|text| serde_json::from_str(text)).collect()
+        };
+        let old = parts(old);
+        parts(self).iter().any(|new| old.iter().any(|old| old[0] == new[0] || old[1] == new[1]))
+    }
+
+    /// Whether a filter of one is, or covers, a filter of the other.
+    fn shares_topic(&self, old: &Self) -> bool {
+        let meets = |new: &String| {
+            old.topics
+                .iter()
+                .any(|old| old == new || topic_matches(old, new) || topic_matches(new, old))
+        };
+        self.topics.iter().any(meets)
     }
 
     /// But for the text of its policies.
@@ -150,7 +177,8 @@ impl Owner {
 
     /// By a policy, which may widen the filters, or by a filter.
     fn has_grown_from(&self, old: &Self) -> bool {
-        let has_more_policies = self.policies.len() > old.policies.len();
+        let has_more_policies = self.policies.len() > old.policies.len()
+            && (old.topics.is_empty() || self.shares_topic(old));
         let has_more_topics = !old.topics.is_empty() && old.topics.is_subset(&self.topics);
         !old.policies.is_empty()
             && old.policies.is_subset(&self.policies)
@@ -159,8 +187,10 @@ impl Owner {
     }
 
     fn may_be(&self, Candidate { owner: old, has_spool, has_session, .. }: &Candidate) -> bool {
-        let shares_topic = old.brokers == self.brokers && !old.topics.is_disjoint(&self.topics);
-        let shares_port = old.port.is_some() && old.port == self.port;
+        let is_unknown = old.policies.is_empty();
+        let shares_topic = (is_unknown || old.brokers == self.brokers) && self.shares_topic(old);
+        let shares_port =
+            self.port.is_some() && (old.port == self.port || is_unknown && !has_session);
         (*has_spool || *has_session)
             && (!old.policies.is_disjoint(&self.policies) || shares_topic || shares_port)
     }
@@ -196,6 +226,11 @@ impl Candidate {
             has_spool: Spool::is_in(&folder.join(spool::FOLDER)),
             folder,
         }
+    }
+
+    /// Whether another service that took it could make it lose messages.
+    pub fn is_in_use(&self) -> bool {
+        self.has_spool || self.has_session
     }
 
     /// Reports its spool, if no service is there to store it.

@@ -63,9 +63,15 @@ impl State {
         }
         let home = match &*targets {
             [only] if owned.is_empty() && only.destination.state.is_none() => {
-                owned.push_mut(choose_in_store(&only.state, service)?).0.clone()
+                owned.push_mut(choose_in_store(&only.state, service, true)?).0.clone()
             }
-            _ => choose_home(targets),
+            _ => {
+                let home = choose_home(targets);
+                if owned.iter().all(|(folder, _)| *folder != home) {
+                    owned.push(choose_in_store(&home, service, false)?);
+                }
+                home
+            }
         };
         if sources.kafka.is_none() {
             super::members::record(&home, targets)?;
@@ -198,9 +204,10 @@ fn on_loopback(address: &str) -> String {
     format!("{}:{port}/{database}", if is_local { "localhost" } else { host }.to_ascii_lowercase())
 }
 
-/// The first service of a local store has the store's folder, and each other one a folder in it.
-fn choose_in_store(store: &Path, service: &Owner) -> Result<(PathBuf, Owner)> {
-    let folders = [store.to_owned()].into_iter().chain(disk::named_like(store, FURTHER));
+/// The first service of a local store has the store's folder. If it `has_room`, each other one has a folder in that.
+fn choose_in_store(store: &Path, service: &Owner, has_room: bool) -> Result<(PathBuf, Owner)> {
+    let further = disk::named_like(store, FURTHER).into_iter().filter(|_| has_room);
+    let folders = [store.to_owned()].into_iter().chain(further);
     let mut candidates: Vec<_> =
         folders.map(|folder| Candidate::at(folder, automatic_name(1))).collect();
     // It is this process that has the store's lock.
@@ -218,6 +225,22 @@ fn choose_in_store(store: &Path, service: &Owner) -> Result<(PathBuf, Owner)> {
         }
     }
     let chosen = service.choose(&candidates, true)?;
+    if chosen.is_none() && !has_room {
+        let name = &candidates[0].owner.name;
+        if candidates[0].is_in_use() {
+            let message = format!(
+                "the spool and the sessions in {} are those of the service {name}",
+                store.display()
+            );
+            return Err(Error::new(
+                message,
+                format!(
+                    "pass --name {name} to go on as that one, or give this one another state folder"
+                ),
+            ));
+        }
+        return settle(service.clone(), &[], None, |_| store.to_owned());
+    }
     let settled = settle(service.clone(), &candidates, chosen, |suffix| {
         store.join(format!("{FURTHER}{suffix}"))
     })?;

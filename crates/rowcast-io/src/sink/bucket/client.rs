@@ -110,6 +110,24 @@ impl Bucket {
         )
     }
 
+    /// The first object at any depth of a folder whose name has an ending, if the bucket tells.
+    pub(crate) fn first_below(&self, folder: &str, ending: &str) -> Option<Bytes> {
+        let search = async |top: &Path| {
+            let mut open = vec![top.clone()];
+            while let Some(folder) = open.pop() {
+                let listed = self.store.list_with_delimiter(Some(&folder)).await?;
+                if let Some(object) =
+                    listed.objects.iter().find(|object| object.location.as_ref().ends_with(ending))
+                {
+                    return self.store.get(&object.location).await?.bytes().await.map(Some);
+                }
+                open.extend(listed.common_prefixes.into_iter().rev());
+            }
+            Ok(None)
+        };
+        self.request("read", folder, |path| self.runtime.block_on(search(path))).ok()?
+    }
+
     /// Whether an object is known not to be there.
     pub(crate) fn lacks(&self, name: &str) -> bool {
         let answer =

@@ -127,6 +127,10 @@ impl Bucket {
         match *self {}
     }
 
+    pub(crate) fn first_below(&self, _: &str, _: &str) -> Option<bytes::Bytes> {
+        match *self {}
+    }
+
     pub(crate) fn lacks(&self, _: &str) -> bool {
         match *self {}
     }

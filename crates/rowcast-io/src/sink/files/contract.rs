@@ -39,7 +39,7 @@ impl<const HAS_LIMIT: bool> Fixture for Folder<HAS_LIMIT> {
 
     fn open(&self, settings: &Settings) -> Result<Box<dyn Sink>> {
         let mut files = json_lines(Place::Folder(self.0.clone()));
-        files.file_settings.cap = HAS_LIMIT.then_some(FileLimit { files: 4, drops_oldest: false });
+        files.file_settings.cap = HAS_LIMIT.then_some(FileLimit { files: 5, drops_oldest: false });
         Ok(Box::new(FileSink::open(&files, &self.0, settings)?))
     }
 

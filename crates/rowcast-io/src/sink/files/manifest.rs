@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::types::{Type, Types};
-use super::{Files, Place, folder};
+use super::{Files, Place, folder, format};
 use crate::model::{Error, Holding, Result, StoredLoad, TableName};
 use crate::sink::Traits;
 use crate::sink::catalog::Catalog;
@@ -28,6 +28,9 @@ const COLUMNS: &str = "columns of ";
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
     format: u32,
+    /// How files were last written.
+    #[serde(default)]
+    choice: Option<String>,
     loads: Vec<StoredLoad>,
     holdings: Vec<Holding>,
     /// By [`table_key`].
@@ -116,7 +119,7 @@ impl Manifest {
         loads.retain(|load| !load.record.file_format.is_empty());
         let read = |(key, text): (String, String)| Some((key, serde_json::from_str(&text).ok()?));
         let columns = catalog.values_under(COLUMNS)?.into_iter().filter_map(read).collect();
-        Ok(Self { format: FORMAT, loads, holdings, columns })
+        Ok(Self { format: FORMAT, choice: catalog.own_file_choice()?, loads, holdings, columns })
     }
 
     pub fn write(&self, place: &Place) -> Result<()> {
@@ -177,8 +180,17 @@ impl Manifest {
         let outlines = outlines(plan);
         let writers: Vec<_> = plan.signatures().iter().map(Holding::writer).collect();
         let format = files.file_settings.format;
-        for table in self.tables() {
-            let Some(types) = self.columns.get(&table_key(&table, format)) else { continue };
+        let named = outlines.iter().filter_map(Outline::fixed_destination);
+        let mut tables = self.tables();
+        tables.extend(named.map(|(dbms, table)| (Traits::default().table_name)(dbms, table)));
+        for table in tables {
+            let types = match self.columns.get(&table_key(&table, format)) {
+                Some(types) => types.clone(),
+                None if matches!(files.place, Place::Folder(_)) => {
+                    format::types_in_files(files, &table)
+                }
+                None => continue,
+            };
             let has_written = || {
                 self.holdings
                     .iter()
@@ -193,7 +205,7 @@ impl Manifest {
                 .filter(writes)
                 .flat_map(|outline| outline.sets.iter().flatten())
                 .collect();
-            for (name, kept) in types {
+            for (name, kept) in &types {
                 let declared = columns.iter().filter(|column| column.name == *name);
                 let declared =
                     declared.filter_map(|column| ColumnType::parse(column.column_type.as_deref()?));
@@ -236,6 +248,24 @@ pub(crate) fn check_types(files: &Files, state: &Path, plan: &Plan, may_wait: bo
     let is_asked = may_wait || matches!(files.place, Place::Folder(_));
     match is_asked.then(|| Copy::read(&files.place)).transpose()? {
         Some(Copy::Found(manifest)) => manifest.check(files, plan),
-        _ => Ok(()),
+        _ => Manifest::default().check(files, plan),
     }
+}
+
+/// Whether one plan declares a type for a column that another does not.
+#[cfg(feature = "live")]
+pub(crate) fn has_other_types(new: &Plan, old: &Plan) -> bool {
+    let declared = |plan: &Plan| {
+        let columns = outlines(plan).into_iter().flat_map(|outline| outline.sets).flatten();
+        BTreeSet::from_iter(columns.map(|column| (column.name, column.column_type)))
+    };
+    !declared(new).is_subset(&declared(old))
+}
+
+/// How a folder's files were last written, by its manifest.
+pub(crate) fn file_choice(folder: &Path) -> Result<Option<String>> {
+    Ok(match Copy::read(&Place::Folder(folder.to_owned()))? {
+        Copy::Found(manifest) => manifest.choice,
+        Copy::Absent | Copy::Forbidden => None,
+    })
 }

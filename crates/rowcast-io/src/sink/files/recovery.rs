@@ -122,16 +122,11 @@ impl FileSink {
         if let Some(types) = manifest::types(&mut self.catalog, table, format)? {
             return Ok(types);
         }
-        let mut types = Types::new();
-        let Place::Folder(root) = &files.place else { return Ok(types) };
-        for path in folder::files_below(&folder::of_table(root, table)) {
-            for (name, found) in format::types_in(&path, format).unwrap_or_default() {
-                match types.iter_mut().find(|(known, _)| *known == name) {
-                    Some((_, known)) => *known = known.widened(found),
-                    None => types.push((name, found)),
-                }
-            }
-        }
+        // Only an earlier release can have left files in a bucket with no record of their types.
+        let may_tell = matches!(files.place, Place::Folder(_))
+            || self.mirror != Mirror::Unkept
+                && !self.catalog.holdings(Holding::FORMAT_1)?.is_empty();
+        let types = if may_tell { format::types_in_files(files, table) } else { Types::new() };
         if !types.is_empty() {
             manifest::save_types(&mut self.catalog, table, format, &types)?;
         }

@@ -133,7 +133,7 @@ impl LocalCatalog {
         }
         let cleared =
             Self::locked(folder, true).and_then(|mut catalog| catalog.clear_rejects(filter));
-        if cleared.is_ok() || !disk::is_nearly_full(folder) {
+        if cleared.is_ok() || disk::last_room(folder).is_none() {
             return cleared;
         }
         let lock = lock(folder, true)?;
@@ -183,7 +183,11 @@ impl LocalCatalog {
         if !database_path(folder, CATALOG).is_file() {
             return Ok(None);
         }
-        Self::inspect(folder)?.value(FILES)
+        Self::inspect(folder)?.own_file_choice()
+    }
+
+    pub fn own_file_choice(&self) -> Result<Option<String>> {
+        self.database.with(|connection| records::value(connection, FILES))
     }
 
     /// Makes its changes durable, as one step of a sink's commit.
@@ -410,20 +414,20 @@ impl Catalog for LocalCatalog {
     }
 
     fn make_room(&mut self) -> Result<Option<(String, u64)>> {
-        if !disk::is_nearly_full(&self.path) {
-            return Ok(None);
-        }
+        let Some(room) = disk::last_room(&self.path) else { return Ok(None) };
         let sql = "SELECT code, count(*), sum(octet_length(payload) + octet_length(failures) + 200) \
                FROM _rowcast_rejects GROUP BY code ORDER BY 2 DESC";
         let kinds: Vec<(String, u64, u64)> = self.select(sql, [], |row| row.try_into())?;
         let bytes: u64 = kinds.iter().map(|(.., bytes)| bytes).sum();
-        let Some((code, count, _)) = kinds.into_iter().next().filter(|_| bytes > SMALL_BYTES)
+        let Some((code, count, of_code)) = kinds.into_iter().next().filter(|_| bytes > SMALL_BYTES)
         else {
             return Ok(None);
         };
         let sql = "DELETE FROM _rowcast_rejects WHERE id IN \
                (SELECT id FROM _rowcast_rejects WHERE code = ?1 ORDER BY id LIMIT ?2)";
-        let dropped = self.execute(sql, params![code, count.div_ceil(4).min(20_000)])?;
+        // The journal needs about as much room as is given back.
+        let most = (room / 4).max(SMALL_BYTES / 4) / of_code.div_ceil(count);
+        let dropped = self.execute(sql, params![code, most.clamp(1, count.div_ceil(4))])?;
         Ok(Some((code, dropped as u64)))
     }
 }

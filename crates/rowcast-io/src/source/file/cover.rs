@@ -14,6 +14,7 @@ use crate::model::{Conflict, Coverage, Held, Holding, LoadState, PolicyRecord, T
 pub(super) struct Policies {
     /// By entry.
     pub entries: Vec<(String, PolicyRecord)>,
+    destination_flags: [Option<String>; 2],
 }
 
 /// A load, with the tables that still hold its rows.
@@ -64,7 +65,9 @@ impl Policies {
             let destination = Some(signature.destination.clone());
             (signature.key.clone(), PolicyRecord { destination, settings: settings.collect() })
         };
-        Self { entries: reader.plan.signatures().iter().map(entry).collect() }
+        let destination_flags =
+            ["dbms", "table"].map(|flag| reader.plan.flags()[flag].as_str().map(str::to_owned));
+        Self { entries: reader.plan.signatures().iter().map(entry).collect(), destination_flags }
     }
 
     pub fn record(&self) -> BTreeMap<String, PolicyRecord> {
@@ -131,6 +134,26 @@ impl Policies {
     ) {
         let load = earlier.load;
         let mark = load.mark_in(&holding.table.0);
+        // Format 1 did not record its tables, so with other flags this may or may not be one of them.
+        if holding.load == Holding::FORMAT_1
+            && load
+                .record
+                .destination_flags
+                .as_ref()
+                .is_some_and(|old| *old != self.destination_flags)
+        {
+            let cause = format!(
+                "may have rows from {}, which had another --dbms or --table",
+                earlier.described()
+            )
+            .into();
+            return held.conflicts.push(Conflict {
+                cause,
+                until: mark,
+                exempt: vec![false; self.entries.len()],
+                yields_to_key: false,
+            });
+        }
         let floors = if own == Some(&load.id) { &mut held.own } else { &mut held.earlier };
         let mut is_continued = false;
         let mut changed = None;

@@ -7,7 +7,7 @@
 use foldhash::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Message, Sample};
+use crate::model::{FrameKind, Message, Sample};
 
 const WINDOW: usize = 400;
 const RUN: usize = 600;
@@ -37,7 +37,25 @@ pub(super) struct Sampler {
 /// The hash of each frame of a text, with the offset at which it ends.
 pub(super) fn hashes(text: &Message) -> impl Iterator<Item = (u64, u64)> {
     let whole = text.frames().iter().filter(|frame| !frame.is_unfinished);
-    whole.map(|frame| (xxh3_64(&text.bytes[frame.range.clone()]), text.end_of(frame)))
+    whole.map(|frame| {
+        let bytes = &text.bytes[frame.range.clone()];
+        let is_indented =
+            !matches!(frame.kind, FrameKind::Line) && memchr::memchr(b'\n', bytes).is_some();
+        (if is_indented { xxh3_64(&compact(bytes)) } else { xxh3_64(bytes) }, text.end_of(frame))
+    })
+}
+
+/// JSON without the spaces between its tokens.
+#[cold]
+fn compact(json: &[u8]) -> Vec<u8> {
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    let stays = |byte: &u8| {
+        is_in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        is_in_string || !byte.is_ascii_whitespace()
+    };
+    json.iter().copied().filter(stays).collect()
 }
 
 impl Sampler {

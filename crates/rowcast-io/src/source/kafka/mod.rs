@@ -59,6 +59,8 @@ struct Partition {
     floor: Option<Arc<Floor>>,
     /// Where no offset was ever committed, `auto.offset.reset` must not choose twice.
     first_read: Option<u64>,
+    /// The least offset that the next record may have.
+    next: u64,
     /// After the last record that was ever given.
     given: u64,
 }
@@ -123,6 +125,7 @@ impl Source for Kafka {
                 stream: Stream::Partition(format!("{cluster_id}/{group}/{topic}/{number}").into()),
                 floor: None,
                 first_read: None,
+                next: 0,
                 given: 0,
             };
             let partition = self.partitions.entry((topic.to_owned(), number)).or_insert_with(new);
@@ -133,6 +136,7 @@ impl Source for Kafka {
                 _ => None,
             };
             let start = stored.max(of_group).or(partition.first_read);
+            partition.next = start.unwrap_or(0);
             let start = start.map_or(Offset::Stored, |offset| Offset::Offset(offset as i64));
             starts.add_partition_offset(topic, number, start).map_err(failed)?;
         }
@@ -168,6 +172,15 @@ impl Source for Kafka {
             let Some(partition) = self.partitions.get_mut(&key) else {
                 return Ok(Next::Moved);
             };
+            if (record.offset() as u64) < partition.next {
+                // An earlier assignment's reset can land after a seek. Only a topic that was made anew goes back.
+                let marks = consumer.fetch_watermarks(&key.0, key.1, PATIENCE);
+
+                if marks.map_err(|error| listener.failed(error))?.1 as u64 >= partition.next {
+                    return Ok(Next::Moved);
+                }
+            }
+            partition.next = record.offset() as u64 + 1;
             partition.first_read.get_or_insert(record.offset() as u64);
             let (content, payload) = match record.payload().unwrap_or_default() {
                 whole if whole.len() <= *max_message_bytes => {

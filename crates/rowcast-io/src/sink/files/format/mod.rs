@@ -6,15 +6,15 @@ mod avro;
 mod parquet;
 mod text;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 
 use rowcast::files::{Codec, FileFormat, FileSettings};
 
-use super::Files;
 use super::schema::Schema;
 use super::types::Types;
-use crate::model::{Error, Result};
+use super::{Files, Place, folder};
+use crate::model::{Error, Result, TableName};
 
 /// Given the size that the file would have if it ended now, gives its next rows.
 pub(super) type Groups<'g> = &'g mut dyn FnMut(u64) -> io::Result<Option<Vec<u8>>>;
@@ -66,13 +66,44 @@ pub(super) fn write(
     }
 }
 
-/// The columns of a file, if it is of this format and that has types.
-pub(super) fn types_in(path: &Path, format: FileFormat) -> Option<Types> {
-    match (format, path.extension()?.to_str()?) {
+/// The columns that a table's files have, where their format has types. Of a bucket's it reads the first,
+/// whose types readers take.
+pub(super) fn types_in_files(files: &Files, table: &TableName) -> Types {
+    let format = files.file_settings.format;
+    let ending = format!(".{}", extension(&files.file_settings));
+    let found: Box<dyn Iterator<Item = Types>> = match &files.place {
+        _ if matches!(format, FileFormat::Csv | FileFormat::Jsonl) => return Types::new(),
+        Place::Folder(root) => {
+            let paths = folder::files_below(&folder::of_table(root, table));
+            let paths = paths.filter(|path| path.to_string_lossy().ends_with(&ending));
+            Box::new(paths.filter_map(|path| types_in(File::open(path).ok()?, format)))
+        }
+        Place::Bucket(bucket) => {
+            let copy = |bytes: bytes::Bytes| {
+                let mut file = tempfile::tempfile().ok()?;
+                file.write_all(&bytes).and_then(|()| file.rewind()).ok().map(|()| file)
+            };
+            let first = bucket.first_below(&format!("{}/{}", table.0, table.1), &ending);
+            Box::new(first.and_then(copy).and_then(|file| types_in(file, format)).into_iter())
+        }
+    };
+    let mut types = Types::new();
+    for (name, found) in found.flatten() {
+        match types.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, known)) => *known = known.widened(found),
+            None => types.push((name, found)),
+        }
+    }
+    types
+}
+
+#[cfg_attr(not(any(feature = "avro", feature = "parquet")), expect(unused_variables))]
+fn types_in(file: File, format: FileFormat) -> Option<Types> {
+    match format {
         #[cfg(feature = "avro")]
-        (FileFormat::Avro, "avro") => avro::types_in(std::fs::File::open(path).ok()?),
+        FileFormat::Avro => avro::types_in(file),
         #[cfg(feature = "parquet")]
-        (FileFormat::Parquet, "parquet") => parquet::types_in(&std::fs::File::open(path).ok()?),
+        FileFormat::Parquet => parquet::types_in(&file),
         _ => None,
     }
 }
