@@ -14,9 +14,7 @@ use crate::project::Settings;
 use crate::registry::Registry;
 use crate::render::Reporter;
 
-/// In a folder of policies, these are notes, settings, messages or a store.
-const OTHER_FILES: &[&str] =
-    &["md", "toml", "jsonl", "ndjson", "gz", "zst", "db", "db-wal", "db-shm", "db-journal"];
+const POLICY_EXTENSIONS: [&str; 3] = ["json", "jsonc", "al"];
 
 /// A POLICY, with the settings that are for it alone.
 #[derive(Clone)]
@@ -65,15 +63,27 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     source.take(limits::POLICY_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// The files below a folder that may be policies.
-pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+/// The files below a folder that may be policies, and its others.
+pub fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
     let may_be_policy = |path: &PathBuf| {
-        !path
-            .extension()
-            .is_some_and(|extension| OTHER_FILES.iter().any(|other| extension == *other))
+        let extension = path.extension().unwrap_or_default();
+        POLICY_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
     };
     let files = Input::list(&[folder.to_owned()], &[])?.into_iter().filter_map(|input| input.path);
-    Ok(files.filter(may_be_policy).collect())
+    Ok(files.partition(may_be_policy))
+}
+
+fn name_others(folder: &Path, others: &[PathBuf]) {
+    const NAMED: usize = 10;
+    let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
+    let mut names: Vec<_> = others.iter().take(NAMED).map(name).collect();
+    if others.len() > NAMED {
+        names.push(format!("and {} more", others.len() - NAMED));
+    }
+    if !names.is_empty() {
+        let help = "a policy in a folder is named .json, .jsonc or .al";
+        tracing::warn!(help, "passed over in {}: {}", folder.display(), names.join(", "));
+    }
 }
 
 /// The file beside a missing one that has the most similar name.
@@ -123,7 +133,9 @@ impl Policies {
         let path = source.path();
         let mut found = Vec::new();
         if path.is_dir() {
-            for file in files_in(&path)? {
+            let (files, others) = files_in(&path)?;
+            name_others(&path, &others);
+            for file in files {
                 let bytes = read(&file)?;
                 if !rowcast_conformance::is_case_file(&bytes) {
                     found.push((file, bytes));

@@ -37,6 +37,7 @@ codes! {
     BadScript = "bad-script",
     UnsupportedCommand = "unsupported-command",
     DuplicateColumn = "duplicate-column",
+    DuplicateId = "duplicate-id",
     BadAttribute = "bad-attribute",
 
     UnknownAttribute = "unknown-attribute",
@@ -64,6 +65,7 @@ codes! {
     TypeMismatch = "type-mismatch",
     OutOfRange = "out-of-range",
     BadTimestamp = "bad-timestamp",
+    AmbiguousTime = "ambiguous-time",
     BadName = "bad-name",
     BadBlob = "bad-blob",
     ScriptFailed = "script-failed",

@@ -9,11 +9,14 @@ use serde_json::json;
 use crate::diagnostic::{CompileError, Diagnostic};
 use crate::dialect::{self, Build, Loaded};
 use crate::mapper::Mapper;
-use crate::plan::{Action, Client, FileSettings, InputKind, Program, Signature, Star, TopicFilter};
+use crate::plan::{
+    Action, Client, Entry, FileSettings, InputKind, Name, Program, Signature, Star, TopicFilter,
+};
+use crate::schema::FixedTable;
 use crate::session::{Session, Stage};
 use crate::source::{self, Source, SourceRecord, SourceSettings};
 use crate::text::shorten;
-use crate::value::name::md5_hex;
+use crate::value::name::{lowered, md5_hex};
 use crate::{Code, Findings};
 
 /// Compiled policies, ready to map messages.
@@ -119,6 +122,21 @@ impl Plan {
         Some(Diagnostic::warning(Code::KeyNotKept, message).with_help(help))
     }
 
+    /// The tables that its policies name outright, once for each policy.
+    pub fn fixed_tables(&self) -> impl Iterator<Item = FixedTable<'_>> {
+        self.program.policies.iter().filter(|policy| policy.has_columns).filter_map(|policy| {
+            let (Name::Fixed(dbms), Name::Fixed(table)) = (&policy.dbms, &policy.table) else {
+                return None;
+            };
+            Some(FixedTable {
+                dbms: lowered(dbms),
+                table: lowered(table),
+                policy: &policy.id,
+                key: policy.key.as_ref(),
+            })
+        })
+    }
+
     /// Whether a column of it makes files.
     pub fn has_blobs(&self) -> bool {
         let sets = self.program.policies.iter().flat_map(|policy| &policy.sets);
@@ -135,12 +153,16 @@ impl Plan {
         &self.program.clients
     }
 
-    /// The `topic` filters of the policies that no subscription names.
+    /// The `topic` filters of the policies that no subscription names, and `#` for one that has none.
     pub fn topics(&self) -> Vec<&str> {
         let unnamed = self.program.entries.iter().filter(|entry| entry.filter.is_none());
-        let gates =
-            unnamed.filter_map(|entry| self.program.policies[entry.policy as usize].gate.as_ref());
-        gates.flat_map(|gate| &gate.topics).map(TopicFilter::as_str).collect()
+        let filters = |entry: &Entry| match &self.program.policies[entry.policy as usize].gate {
+            Some(gate) if !gate.topics.is_empty() => {
+                gate.topics.iter().map(TopicFilter::as_str).collect()
+            }
+            _ => vec!["#"],
+        };
+        unnamed.flat_map(filters).collect()
     }
 
     /// What it takes for a message.
@@ -373,6 +395,10 @@ impl<'l> Compiler<'l> {
             .iter()
             .map(|entry| program.policies[entry.policy as usize].sets.len())
             .sum();
+        if program.entries.iter().any(|entry| !program.policies[entry.policy as usize].splits_lists)
+        {
+            program.input_kind = InputKind::Lists;
+        }
         self.record_settings(&mut program, &policy_sources);
         Ok((Plan { program: Arc::new(program) }, seen))
     }

@@ -63,7 +63,7 @@ pub use code::Code;
 pub use compiler::{Compiler, Loader, Plan};
 pub use diagnostic::{CompileError, Diagnostic, Location};
 pub use dialect::edited;
-pub use exec::{Findings, OnErrorCount, Skip, Skips};
+pub use exec::{Findings, OnErrorCount, Rowless, Skip, Skips};
 pub use mapper::{Context, Mapper, Outcomes};
 pub use plan::{Client, Signature, topic_filter, topic_matches};
 pub use reject::{Position, Reject};

@@ -7,7 +7,7 @@ use bumpalo::Bump;
 
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::exec::{self, Findings, Payload, Run, Skip, Skips, State, Step, Tape};
+use crate::exec::{self, Findings, Payload, Rowless, Run, Skip, Skips, State, Step, Tape};
 use crate::json::Node;
 use crate::plan::{InputKind, Program};
 use crate::reject::Reject;
@@ -22,6 +22,8 @@ const MAX_RETAINED_BYTES: usize = 8 << 20;
 pub struct Context<'a> {
     pub(crate) received: Timestamp,
     pub(crate) topic: Option<&'a str>,
+    pub(crate) is_load_time: bool,
+    pub(crate) record: Option<&'a str>,
     /// Its number, which only a `Stage` gives.
     pub(crate) offset: Option<u64>,
 }
@@ -29,13 +31,42 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// For a message that was received at this time, which is what `now()` gives.
     pub fn at(received: impl Into<Timestamp>) -> Self {
-        Self { received: received.into(), topic: None, offset: None }
+        Self {
+            received: received.into(),
+            topic: None,
+            is_load_time: false,
+            record: None,
+            offset: None,
+        }
     }
 
     /// Adds the topic that the message came on.
     #[must_use]
     pub fn with_topic(self, topic: &'a str) -> Self {
         Self { topic: Some(topic), ..self }
+    }
+
+    /// Says that the time is only when the message was loaded, as from a file. It then settles no local
+    /// time that comes twice.
+    #[must_use]
+    pub fn loaded(self) -> Self {
+        Self { is_load_time: true, ..self }
+    }
+
+    /// Adds what `@record` reads: a JSON object, such as `{"key": "pump-1", "headers": {}}`.
+    #[must_use]
+    pub fn with_record(self, json: &'a str) -> Self {
+        Self { record: Some(json), ..self }
+    }
+
+    /// Whether it is [`loaded`](Self::loaded).
+    pub fn is_load_time(&self) -> bool {
+        self.is_load_time
+    }
+
+    /// What `@record` reads.
+    pub fn record(&self) -> Option<&'a str> {
+        self.record
     }
 
     /// When the message was received.
@@ -121,6 +152,7 @@ impl Mapper {
         if let Some(skip) = skip {
             state.skips.count(skip);
         }
+        state.rowless = Rowless { skipped: state.skips, rejected: reject.is_some().into() };
         if let Some(steps) = &mut state.trace {
             steps.clear();
             if let Some(reject) = &reject {
@@ -140,6 +172,7 @@ impl Mapper {
             layouts: &[],
             warnings: &[],
             skips: &state.skips,
+            rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
             messages: 1,
         }
@@ -167,13 +200,17 @@ impl Mapper {
         state.layouts.trim();
         state.rejects.clear();
         state.warnings.clear();
+        state.rowless = Rowless::default();
+        state.findings.start_message(context.topic);
         state.skips = Skips::default();
         if let Some(steps) = &mut state.trace {
             steps.clear();
         }
         let message = message.unwrap_or(Payload::Bytes(serialised));
         let read = match program.input_kind {
-            InputKind::Values => exec::read(message, tape, arena, &mut state.warnings),
+            InputKind::Values | InputKind::Lists => {
+                exec::read(message, tape, arena, &mut state.warnings)
+            }
             _ if program.aggregate.is_some() && context.offset.is_none() => Err(unstaged()),
             input_kind => {
                 exec::read_whole(message.bytes(), input_kind, tape, arena, &mut state.warnings)
@@ -189,9 +226,11 @@ impl Mapper {
                     steps.push(Step::Rejected(reject.clone()));
                 }
                 state.rejects.push(reject);
+                state.rowless.rejected = 1;
                 ([Record::REJECT].as_slice(), [].as_slice(), 1)
             }
         };
+        state.findings.end_message(program, context.topic, &mut state.warnings);
         Outcomes {
             records: records.iter(),
             cells,
@@ -201,6 +240,7 @@ impl Mapper {
             layouts: &state.layouts.all,
             warnings: &state.warnings,
             skips: &state.skips,
+            rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
             messages,
         }
@@ -231,6 +271,7 @@ pub struct Outcomes<'a> {
     layouts: &'a [Arc<Layout>],
     warnings: &'a [Diagnostic],
     pub(crate) skips: &'a Skips,
+    pub(crate) rowless: &'a Rowless,
     pub(crate) steps: &'a [Step],
     pub(crate) messages: u32,
 }
@@ -252,6 +293,12 @@ impl<'a> Outcomes<'a> {
     #[inline]
     pub fn skips(&self) -> &'a Skips {
         self.skips
+    }
+
+    /// Those of its [`messages`](Self::messages) that gave no row.
+    #[inline]
+    pub fn rowless(&self) -> &'a Rowless {
+        self.rowless
     }
 
     /// How many messages the text held: a list is as many as its elements.

@@ -6,6 +6,9 @@ use crate::code::Code;
 use crate::row::Route;
 use crate::text::optional;
 
+/// Beyond so many further columns that fail, a reject gives only their names.
+const WORDED_COLUMNS: usize = 8;
+
 /// Where in a message's results a row or a reject stands. Replaying a reject finds its row by this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
@@ -36,6 +39,8 @@ pub(crate) struct Reason {
     pub help: String,
     pub policy: Option<String>,
     pub field: Option<String>,
+    /// The row's further columns that failed.
+    pub other_fields: Vec<String>,
     pub position: Position,
     /// The table that the row was for, where that is known.
     pub route: Option<Arc<Route>>,
@@ -52,6 +57,7 @@ impl Reject {
             help: help.into(),
             policy: None,
             field: None,
+            other_fields: Vec::new(),
             position: Position::default(),
             route: None,
             offset: None,
@@ -80,6 +86,22 @@ impl Reject {
         self
     }
 
+    /// Makes it a row's failure, or tells of it in the one that the row has.
+    pub(crate) fn add_to(self, failure: &mut Option<Self>) {
+        let Some(first) = failure else { return *failure = Some(self) };
+        let first = first.reason();
+        let field = self.field().unwrap_or_default();
+        if first.other_fields.len() < WORDED_COLUMNS {
+            first.message += &format!("; column `{field}` fails too: {}", self.message());
+            if !first.help.contains(self.help()) {
+                first.help += &format!(". For `{field}`: {}", self.help());
+            }
+        } else {
+            first.message += &format!("; so does `{field}`");
+        }
+        first.other_fields.push(field.to_owned());
+    }
+
     /// The stable code, such as `type-mismatch`.
     pub fn code(&self) -> &'static str {
         self.0.code.as_str()
@@ -100,9 +122,14 @@ impl Reject {
         self.0.policy.as_deref()
     }
 
-    /// The name of the column that failed.
+    /// The name of the first column that failed. The message tells of any others.
     pub fn field(&self) -> Option<&str> {
         self.0.field.as_deref()
+    }
+
+    /// The names of all columns that failed.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.field().into_iter().chain(self.0.other_fields.iter().map(String::as_str))
     }
 
     /// The table that its row was for, where that is known.

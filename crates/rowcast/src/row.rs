@@ -19,17 +19,30 @@ pub struct Route {
     pub dbms: String,
     /// The table's name.
     pub table: String,
+    /// The table's name as it was written.
+    pub spelling: String,
+    /// What tells the two names, as they were written, from others that are cleaned to the same.
+    pub essence: String,
     /// `{"dbms":"…","table":"…"`
     json: Padded<64>,
 }
 
 impl Route {
-    pub(crate) fn new(dbms: String, table: String) -> Self {
+    pub(crate) fn new(dbms: String, table: String, essence: String) -> Self {
         let mut json = b"{\"dbms\":".to_vec();
         write_string(&mut json, &dbms);
         json.extend(b",\"table\":");
         write_string(&mut json, &table);
-        Self { dbms, table, json: Padded::new(json) }
+        Self { dbms, table, essence, spelling: String::new(), json: Padded::new(json) }
+    }
+
+    /// The same with another table.
+    #[must_use]
+    pub fn with_table(&self, table: String) -> Self {
+        Self {
+            spelling: self.spelling.clone(),
+            ..Self::new(self.dbms.clone(), table, self.essence.clone())
+        }
     }
 }
 
@@ -60,18 +73,15 @@ impl Layout {
     /// Why a row with these values has no key, where it needs one.
     pub(crate) fn missing_key(&self, values: &[Value<'_>]) -> Option<Reject> {
         let (key, places) = self.key.as_ref()?;
-        let lacking = places
-            .iter()
-            .position(|place| place.is_none_or(|place| values[place] == Value::Null))?;
         let help = "give the column a \"default\" that is not null, or take it out of \"key\"";
-        Some(
-            Reject::new(
-                Code::MissingValue,
-                "this column is a part of the key, and has no value",
-                help,
-            )
-            .in_field(&key.columns[lacking]),
-        )
+        let mut failure = None;
+        for (name, place) in key.columns.iter().zip(places) {
+            if place.is_none_or(|place| values[place] == Value::Null) {
+                let message = "this column is a part of the key, and has no value";
+                Reject::new(Code::MissingValue, message, help).in_field(name).add_to(&mut failure);
+            }
+        }
+        failure
     }
 }
 
@@ -208,6 +218,13 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn route(&self) -> &'a Arc<Route> {
         self.route
+    }
+
+    /// The same row with another destination.
+    #[inline]
+    #[must_use]
+    pub fn with_route(self, route: &'a Arc<Route>) -> Self {
+        Self { route, ..self }
     }
 
     /// Its columns.

@@ -42,7 +42,7 @@ pub fn is_policy(argument: &Path, global: &Global, project_file: &Path) -> bool 
         (Ok(folder), Ok(project_file)) => project_file.starts_with(folder),
         _ => false,
     };
-    let files = policies::files_in(argument).unwrap_or_default();
+    let (files, _) = policies::files_in(argument).unwrap_or_default();
     if files.is_empty() {
         return is_id(argument, &policies);
     }

@@ -1,5 +1,6 @@
 //! Standard error: diagnostics, rejects, progress and summaries, for people or as JSON Lines.
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -324,16 +325,24 @@ impl Reporter {
             rows: u64,
             skipped: u64,
             rejected: u64,
+            by_message: serde_json::Value,
             #[serde(skip_serializing_if = "Option::is_none")]
             conflicts: Option<u64>,
             #[serde(skip_serializing_if = "Vec::is_empty")]
             on_error: Vec<serde_json::Value>,
         }
         self.untrack();
-        let Tally { messages, rows, ref skips, .. } = self.tally;
+        let Tally { messages, rows, rowless, ref skips, .. } = self.tally;
         if self.is_json {
             let on_error = |OnErrorCount { policy, column, count, .. }: &OnErrorCount| json!({"policy": policy, "column": column, "count": count});
+            let skipped: BTreeMap<_, _> = rowless
+                .skipped
+                .by_reason()
+                .map(|(reason, count)| (reason.as_str(), count))
+                .collect();
+            let mapped = messages.saturating_sub(rowless.total());
             self.json(&Summary {
+                by_message: json!({"gave_rows": mapped, "skipped": skipped, "rejected": rowless.rejected}),
                 severity: "summary",
                 messages,
                 rows,

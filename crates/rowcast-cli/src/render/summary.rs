@@ -21,16 +21,38 @@ pub fn tables(tally: &Tally) -> Vec<String> {
     lines.chain(more.map(|more| format!("and {}", counted(more as u64, "more table")))).collect()
 }
 
-/// The counts, and those of skips and rejects by reason.
+/// The counts: what became of the messages, and of the rows that are not stored.
 pub fn totals(tally: &Tally) -> Vec<String> {
+    let Tally { messages, rowless, .. } = tally;
     let mut lines =
-        vec![format!("{} from {}", counted(tally.rows, "row"), counted(tally.messages, "message"))];
-    for (reason, count) in tally.skips.by_reason() {
-        lines.push(format!("{} skipped: {}", HumanCount(count), reason.as_str()));
+        vec![format!("{} from {}", counted(tally.rows, "row"), counted(*messages, "message"))];
+    if rowless.total() > 0 {
+        let skipped = rowless
+            .skipped
+            .by_reason()
+            .map(|(reason, count)| (count, format!("skipped ({})", reason.as_str())));
+        let mapped = (messages.saturating_sub(rowless.total()), "gave rows".to_owned());
+        let rejected = (rowless.rejected > 0).then(|| (rowless.rejected, "rejected".to_owned()));
+        let fates = [mapped].into_iter().chain(skipped).chain(rejected);
+        let fates: Vec<_> =
+            fates.map(|(count, fate)| format!("{} {fate}", HumanCount(count))).collect();
+        lines.push(format!("Messages: {}", fates.join(", ")));
     }
-    if tally.conflicts > 0 {
-        let count = HumanCount(tally.conflicts);
-        lines.push(format!("{count} had a key that was already there, and added no row"));
+    if tally.skips.total() > rowless.skipped.total() {
+        for (reason, count) in tally.skips.by_reason() {
+            lines.push(format!("{} skipped: {}", counted(count, "row"), reason.as_str()));
+        }
+    }
+    let dropped: u64 = tally.dropped.values().sum();
+    for (count, effect) in
+        [(dropped, "added no row"), (tally.conflicts - dropped, "updated its row")]
+    {
+        if count > 0 {
+            lines.push(format!(
+                "{} had a key that was already there, and {effect}",
+                HumanCount(count)
+            ));
+        }
     }
     for (code, count) in &tally.rejects {
         lines.push(format!("{} rejected: {code}", HumanCount(*count)));

@@ -94,6 +94,9 @@ fn work(worker: &mut Worker, shared: &Shared<'_>) {
         if queue.send(ticket).is_err() || !matches!(next, Ok(Next::Chunk(_) | Next::Idle)) {
             *guard = None;
         }
+        if matches!(next, Ok(Next::Chunk(_))) {
+            worker.take_turn();
+        }
         drop(guard);
         let map = |chunk| Ok(Work::Mapped(Box::new(worker.map(chunk)?)));
         _ = result.send(next.and_then(|next| next.try_map(map)));

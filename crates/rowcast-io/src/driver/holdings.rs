@@ -1,11 +1,14 @@
-//! Records which tables have got rows: of which load, and from which policy.
+//! Records which tables have got rows: of which load, from which policy, and under which name.
 
 use foldhash::HashSet;
 use rowcast::Plan;
+use rowcast::schema::Route;
+use rowcast::text::shorten;
 
 use super::mapped::{Fate, Log, RowNote};
+use super::names::Claim;
 use super::progress::Progress;
-use crate::model::{Chunk, Content, Holding, Position, Result};
+use crate::model::{Chunk, Content, Error, ErrorKind, Holding, Position, Result};
 use crate::sink::Sink;
 
 /// Those that the sink has been told of since it was opened.
@@ -29,6 +32,44 @@ fn representatives<'l>(log: &'l Log, plan: &Plan) -> impl Iterator<Item = &'l Ro
 }
 
 impl Holdings {
+    fn record_names(
+        &mut self,
+        log: &Log,
+        sink: &mut dyn Sink,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let mut of_others = None;
+        for table in log.tables.iter().filter(|table| table.new_rows > 0) {
+            let claim =
+                table.claim.as_ref().filter(|claim| !self.of_writers.contains(&claim.holding));
+            let Some(Claim { holding, lost }) = claim else { continue };
+            if sink.traits().is_shared && of_others.is_none() {
+                of_others = Some(sink.holdings(Holding::NAME)?);
+            }
+            let rivals = || of_others.iter().flatten().filter(|other| other.table == holding.table);
+            if rivals().next().is_some() && rivals().all(|other| other != holding) {
+                let error = Error::new(
+                    "another writer has just given a table to another name",
+                    "try again",
+                );
+                return Err(error.with_kind(ErrorKind::Superseded));
+            }
+            progress.touch(&holding.table.0, None);
+            sink.hold(holding)?;
+            self.of_writers.insert(holding.clone());
+            if let Some(lost) = lost {
+                let Route { dbms, table, spelling, .. } = &*table.route;
+                let help = "to choose the tables' names, give \"table\" an \"apply\"";
+                let spelling = shorten(spelling);
+                tracing::warn!(
+                    help,
+                    "another name has made `{dbms}.{lost}`, so the rows of \"{spelling}\" go to `{dbms}.{table}`"
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Takes in a chunk that is written. `plan` is the job's.
     pub fn record(
         &mut self,
@@ -38,6 +79,7 @@ impl Holdings {
         sink: &mut dyn Sink,
         progress: &mut Progress,
     ) -> Result<()> {
+        self.record_names(log, sink, progress)?;
         if chunk.messages.first().is_some_and(|first| matches!(first.content, Content::Replayed(_)))
         {
             return record_replays(chunk, log, sink, progress);

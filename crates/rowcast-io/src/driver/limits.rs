@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rowcast::schema::Route;
 use rowcast::{Code, Reject};
 
 use crate::model::TableName;
@@ -52,9 +51,9 @@ impl Tables {
 
 /// Whether a table meets one of some patterns on `dbms.table`, in which `*` is any text. With none,
 /// every table does.
-pub(super) fn is_selected(patterns: &[String], route: &Route) -> bool {
+pub(crate) fn is_selected(patterns: &[String], dbms: &str, table: &str) -> bool {
     let meets = |pattern: &String| {
-        let name = format!("{}.{}", route.dbms, route.table);
+        let name = format!("{dbms}.{table}");
         matches(&pattern.to_lowercase(), &name.to_lowercase())
     };
     patterns.is_empty() || patterns.iter().any(meets)

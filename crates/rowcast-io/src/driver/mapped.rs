@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rowcast::schema::Route;
 use rowcast::{Diagnostic, Plan, Position, Reject, Row, Timestamp};
 
+use super::names::Claim;
 use super::replay::Attempt;
 use crate::model::{Chunk, Frame, Held, Message, TableName, Tally};
 use crate::sink::Batch;
@@ -101,6 +102,9 @@ pub(super) struct TableNote {
     /// Of a file that is covered: whether any of its new rows has no key.
     pub has_keyless_rows: bool,
     pub route: Arc<Route>,
+    /// That route has a suffix, which those of its rows lack.
+    pub is_renamed: bool,
+    pub claim: Option<Claim>,
     /// Whether it is one that the destination is for.
     pub is_selected: bool,
     pub new_rows: u64,

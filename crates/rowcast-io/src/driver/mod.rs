@@ -7,6 +7,7 @@ mod feed;
 mod holdings;
 mod limits;
 mod mapped;
+mod names;
 mod observer;
 mod output;
 mod policies;
@@ -29,7 +30,7 @@ use foldhash::{HashMap, HashSet};
 
 use rowcast::{Findings, Reject};
 
-pub(crate) use limits::Limits;
+pub(crate) use limits::{Limits, is_selected};
 pub use observer::Observer;
 pub use policies::Policies;
 #[cfg(feature = "live")]
@@ -165,8 +166,9 @@ impl<'s> Driver<'s> {
         let ledger = Ledger::new(file_format.clone(), tables.clone(), self.started_loads.clone());
 
         let mut writer = Writer::new((self.open)()?, ledger, *limits, &self.policies.plan)?;
+        writer.announce(tables)?;
         for worker in &mut self.workers {
-            worker.use_encoder(writer.sink.encoder());
+            worker.use_writer(&writer);
         }
         if self.workers.is_empty() {
             self.workers.push(Worker::new(&self.policies, &self.options, &mut writer));
@@ -230,6 +232,9 @@ impl<'s> Driver<'s> {
             start = source.seek(writer)?;
         }
         writer.restore(&mut workers[0].session, &start)?;
+        if start.is_live && writer.traits.takes_rows {
+            workers[0].session.watch_for_lapses();
+        }
         let is_parallel = start.is_parallel && !workers[0].session.is_ordered();
         while is_parallel && workers.len() < options.threads {
             workers.push(Worker::new(policies, options, writer));

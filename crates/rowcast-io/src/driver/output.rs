@@ -9,6 +9,7 @@ use rowcast::{Code, Reject, Row, Timestamp};
 use super::Options;
 use super::limits::is_selected;
 use super::mapped::{Extent, Fate, Log, Made, RowNote, TableNote, Unit};
+use super::names::{Names, Turn};
 use super::writer::Writer;
 use crate::model::{
     Content, Coverage, Error, Frame, FrameKind, Message, Receipt, Result, TableName,
@@ -22,6 +23,8 @@ const RECENT_TABLES: usize = 61;
 pub(super) struct Output {
     pub encoder: Box<dyn AnyEncoder>,
     pub blobs: BlobWriter,
+    pub names: Option<Arc<Names>>,
+    pub turn: Option<Turn>,
     patterns: Vec<String>,
     notes_rows: bool,
     table_name: fn(&str, &str) -> TableName,
@@ -31,7 +34,7 @@ pub(super) struct Output {
     pub log: Log,
     /// By the route's address, which is its alone while the route is held here.
     by_address: HashMap<usize, (Arc<Route>, u32)>,
-    by_name: HashMap<(String, String), u32>,
+    by_name: HashMap<[String; 3], u32>,
     /// Some of those, each in the place that its address chooses, since hashing costs more.
     recent_tables: [(usize, u32); RECENT_TABLES],
     /// Those that the store had already.
@@ -63,6 +66,8 @@ impl Output {
         Self {
             encoder: writer.sink.encoder(),
             blobs: BlobWriter::new(options.blobs.clone()),
+            names: writer.names.clone(),
+            turn: None,
             patterns: options.tables.clone(),
             notes_rows: writer.sink.catalog().is_some(),
             table_name: writer.traits.table_name,
@@ -79,6 +84,7 @@ impl Output {
 
     /// Ends a chunk. When this returns, the blobs of its rows are durable.
     pub fn finish(&mut self) -> Result<(Batch, Log)> {
+        self.turn = None;
         self.by_address.clear();
         self.by_name.clear();
         self.recent_tables.fill((0, 0));
@@ -112,6 +118,7 @@ impl Output {
 
     pub fn unmappable(&mut self, at: At<'_>, frame: &Frame, reject: Reject) {
         self.log.tally.messages += 1;
+        self.log.tally.rowless.rejected += 1;
         if !self.gather_unreadable(at, frame, &reject) {
             let unit = self.add_unit(at, frame, None);
             self.log.rejects.push((unit, reject));
@@ -198,6 +205,7 @@ impl Output {
         }
         self.log.tally.messages += u64::from(outcomes.messages());
         self.log.tally.skips.add(outcomes.skips());
+        self.log.tally.rowless.add(outcomes.rowless());
         for warning in outcomes.warnings() {
             is_referred_to = true;
             self.log.warnings.push((unit, warning.clone()));
@@ -255,7 +263,11 @@ impl Output {
             self.stored_rows += 1;
         } else {
             self.log.tally.rows += 1;
-            self.encoder.add(row, Slot { index, table, received });
+            let slot = Slot { index, table, received };
+            match self.log.tables.get(table as usize).filter(|table| table.is_renamed) {
+                Some(table) => self.encoder.add(&row.with_route(&table.route), slot),
+                None => self.encoder.add(row, slot),
+            }
         }
         true
     }
@@ -273,15 +285,21 @@ impl Output {
     #[inline(never)]
     fn find_table(&mut self, route: &Arc<Route>) -> u32 {
         let by_name = || {
-            let name = (route.dbms.clone(), route.table.clone());
+            let name = [&route.dbms, &route.table, &route.essence].map(String::clone);
             let table = *self.by_name.entry(name).or_insert_with(|| {
-                let is_selected = is_selected(&self.patterns, route);
-                let name = (self.table_name)(&route.dbms, &route.table);
+                let is_selected = is_selected(&self.patterns, &route.dbms, &route.table);
+                let (resolved, claim) = match self.names.as_ref().filter(|_| is_selected) {
+                    Some(names) => names.resolve(route, self.turn.as_ref()),
+                    None => (Arc::clone(route), None),
+                };
+                let name = (self.table_name)(&resolved.dbms, &resolved.table);
                 self.log.tables.push(TableNote {
                     held: self.coverage.as_ref().and_then(|coverage| coverage.of(&name).cloned()),
                     name,
                     has_keyless_rows: false,
-                    route: Arc::clone(route),
+                    is_renamed: !Arc::ptr_eq(route, &resolved),
+                    route: resolved,
+                    claim,
                     is_selected,
                     new_rows: 0,
                 });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowcast::decode::{Decoder, Document, Format};
 use rowcast::{Diagnostic, Reject};
 
-use super::mapped::{Fate, Log, Made};
+use super::mapped::{Fate, Log, Made, RowNote};
 use super::progress::Progress;
 use super::{Observer, refill, replay};
 use crate::model::{
@@ -133,6 +133,10 @@ pub(super) fn keep(
                 locked(reply).rows -= 1;
             }
         }
+        let of_message = |row: &RowNote| (row.unit, row.position.element);
+        let messages = log.rows.chunk_by(|a, b| of_message(a) == of_message(b));
+        let refused = messages.filter(|rows| rows.iter().all(|row| row.fate == Fate::Refused));
+        log.tally.rowless.rejected += refused.count() as u64;
     }
     for (reject, _) in &notices.rejects {
         log.tally.count(reject);
@@ -171,6 +175,8 @@ fn whole_message(
         line: Some(frame.line).filter(|&line| line > 0),
         topic: document.context.topic().map(str::to_owned),
         received: document.context.received(),
+        is_load_time: document.context.is_load_time(),
+        record: document.context.record().map(str::to_owned),
         policy: None,
         flags: plan.flags().clone(),
         failures: Vec::new(),

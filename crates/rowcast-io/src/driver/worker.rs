@@ -7,6 +7,7 @@ use rowcast::decode::{Decoder, Document, Format, Payload, recording_warning, rep
 use rowcast::{Code, Plan, Reject, Session};
 
 use super::mapped::Mapped;
+use super::names::Names;
 use super::output::{At, Output};
 use super::replay::Attempt;
 use super::writer::Writer;
@@ -14,7 +15,6 @@ use super::{Options, Policies};
 use crate::model::{
     Chunk, Content, Floor, Frame, FrameKind, Message, Receipt, Replayed, Result, Routing, Text,
 };
-use crate::sink::AnyEncoder;
 use crate::source::text::Splitter;
 use crate::system::locked;
 
@@ -44,8 +44,14 @@ impl Worker {
     }
 
     /// Goes on for a sink that has been opened again.
-    pub fn use_encoder(&mut self, encoder: Box<dyn AnyEncoder>) {
-        self.output.encoder = encoder;
+    pub fn use_writer(&mut self, writer: &Writer<'_>) {
+        self.output.encoder = writer.sink.encoder();
+        self.output.names.clone_from(&writer.names);
+    }
+
+    /// Gives its next chunk a place among those of other workers.
+    pub fn take_turn(&mut self) {
+        self.output.turn = self.output.names.as_ref().map(Names::next_turn);
     }
 
     pub fn map(&mut self, chunk: Chunk) -> Result<Mapped> {

@@ -6,11 +6,13 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 use rowcast::decode::Decoder;
+use rowcast::schema::FixedTable;
 use rowcast::{Code, Plan, Reject, Session};
 
 use super::holdings::Holdings;
-use super::limits::{Limits, Tables};
+use super::limits::{Limits, Tables, is_selected};
 use super::mapped::{Fate, Log, Mapped};
+use super::names::Names;
 use super::progress::Progress;
 use super::rejects::{self, Notices};
 use crate::model::{
@@ -25,6 +27,8 @@ pub(super) struct Writer<'s> {
     pub sink: Box<dyn Sink + 's>,
     pub traits: Traits,
     pub progress: Progress,
+    /// `None` if it keeps no tables.
+    pub names: Option<Arc<Names>>,
     tables: Tables,
     holdings: Holdings,
     plan: Plan,
@@ -54,8 +58,12 @@ impl<'s> Writer<'s> {
         plan: &Plan,
     ) -> Result<Self> {
         let recovered = sink.recover()?;
+        let traits = sink.traits();
+        let has_tables = traits.takes_rows && sink.catalog().is_some();
+        let claims = has_tables.then(|| sink.holdings(Holding::NAME)).transpose()?;
         Ok(Self {
-            traits: sink.traits(),
+            names: claims.map(|claims| Names::new(claims, traits.table_name, limits.tables)),
+            traits,
             sink,
             progress: Progress::new(ledger, recovered.databases),
             tables: Tables::new(limits, recovered.tables),
@@ -66,6 +74,16 @@ impl<'s> Writer<'s> {
             uncommitted: Tally::default(),
             dirty_since: None,
         })
+    }
+
+    /// Tells the sink which tables are to come, of those that meet its patterns.
+    pub fn announce(&mut self, patterns: &[String]) -> Result<()> {
+        for FixedTable { dbms, table, key, .. } in self.plan.fixed_tables() {
+            if is_selected(patterns, &dbms, &table) {
+                self.sink.expect(&(self.traits.table_name)(&dbms, &table), key.is_some())?;
+            }
+        }
+        Ok(())
     }
 
     fn catalog(&mut self) -> Result<&mut dyn Catalog> {
@@ -213,18 +231,21 @@ impl<'s> Writer<'s> {
     pub fn commit(&mut self) -> Result<Committed> {
         let (commit, offsets) = self.progress.record(self.sink.catalog())?;
         self.sink.commit(&commit, &mut self.uncommitted)?;
+        self.uncommitted.deduct_dropped();
         self.dirty_since = None;
         Ok(Committed { tally: std::mem::take(&mut self.uncommitted), offsets })
     }
 }
 
 fn count_policies(log: &mut Log) {
-    let mut counts = foldhash::HashMap::<&str, u64>::default();
-    for row in log.rows.iter().filter(|row| row.fate == Fate::New) {
-        *counts.entry(log.plan(row.unit).entry_key(row.entry() as u32)).or_default() += 1;
-    }
-    let counts = counts.into_iter().map(|(policy, rows)| (policy.to_owned(), rows)).collect();
-    log.tally.policies = counts;
+    let count = |fate: Fate| {
+        let mut counts = foldhash::HashMap::<&str, u64>::default();
+        for row in log.rows.iter().filter(|row| row.fate == fate) {
+            *counts.entry(log.plan(row.unit).entry_key(row.entry() as u32)).or_default() += 1;
+        }
+        counts.into_iter().map(|(policy, rows)| (policy.to_owned(), rows)).collect()
+    };
+    [log.tally.policies, log.tally.refused] = [Fate::New, Fate::Refused].map(count);
 }
 
 impl Recovery for Writer<'_> {

@@ -59,6 +59,8 @@ impl Store {
         let content = Content::Payload(Format::Json);
         let message = Message {
             topic: context.topic().map(Into::into),
+            is_load_time: context.is_load_time(),
+            record: context.record().map(Into::into),
             ..Message::new(&self.origin, content, bytes, context.received())
         };
         self.driver.write(message.into())

@@ -55,6 +55,9 @@ impl Holding {
     /// load filled, so each table that was there at the upgrade may have rows of any.
     pub const FORMAT_1: &str = "";
 
+    /// In place of a load. Its policy then tells the name that has made the table.
+    pub const NAME: &str = "name";
+
     pub fn writer(signature: &rowcast::Signature) -> String {
         format!("{} into {}", signature.key, signature.destination)
     }

@@ -48,6 +48,10 @@ pub(crate) struct Message {
     pub origin: Arc<str>,
     pub topic: Option<Arc<str>>,
     pub received: Timestamp,
+    /// That time is only when it was read from a file or a pipe.
+    pub is_load_time: bool,
+    /// The JSON that `@record` reads.
+    pub record: Option<Arc<str>>,
     pub routing: Routing,
     /// In its stream, the offset after it; for a text, that of its first byte.
     pub offset: u64,
@@ -126,6 +130,8 @@ pub struct Origin<'a> {
 impl Message {
     pub fn new(origin: &Arc<str>, content: Content, bytes: Bytes, received: Timestamp) -> Self {
         Self {
+            is_load_time: matches!(content, Content::Text(_)),
+            record: None,
             bytes,
             content,
             origin: Arc::clone(origin),
@@ -142,6 +148,8 @@ impl Message {
     #[inline]
     pub fn context(&self) -> Context<'_> {
         let context = Context::at(self.received);
+        let context = if self.is_load_time { context.loaded() } else { context };
+        let context = self.record.as_deref().map_or(context, |record| context.with_record(record));
         self.topic.as_deref().map_or(context, |topic| context.with_topic(topic))
     }
 

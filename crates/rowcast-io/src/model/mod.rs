@@ -27,4 +27,5 @@ pub(crate) use position::{FilePosition, Floor, Position, Stream};
 pub(crate) use reject::Scope;
 pub use reject::{Failure, RejectFilter, Replay, Stay, StoredReject};
 
+pub(crate) use tally::Conflicts;
 pub use tally::Tally;

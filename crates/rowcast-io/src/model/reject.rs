@@ -32,6 +32,9 @@ pub struct StoredReject {
     pub topic: Option<String>,
     /// When it was received.
     pub received: Timestamp,
+    pub(crate) is_load_time: bool,
+    /// The key and the headers of its Kafka record, as JSON.
+    pub record: Option<String>,
     /// `None` where it failed before any policy had it.
     pub policy: Option<String>,
     /// The [`Plan::flags`] that it was mapped with.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rowcast::{OnErrorCount, Reject, Skips};
+use rowcast::{OnErrorCount, Reject, Rowless, Skips};
 
-use super::Stay;
+use super::{Stay, TableName};
 
 /// What a job has done.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,8 @@ use super::Stay;
 pub struct Tally {
     /// Messages read.
     pub messages: u64,
+    /// Those of them that gave no row.
+    pub rowless: Rowless,
     /// Rows printed or stored.
     pub rows: u64,
     /// Rows left out on purpose.
@@ -26,6 +28,11 @@ pub struct Tally {
     pub on_error: Vec<OnErrorCount>,
     /// Rows whose key their table already had.
     pub conflicts: u64,
+    /// Those of them that changed nothing, by database and table. Once they are committed, `rows` and
+    /// `tables` no longer count them.
+    pub dropped: BTreeMap<(String, String), u64>,
+    /// The rows that a service's destination has refused, by policy.
+    pub refused: BTreeMap<String, u64>,
     /// Files that were written.
     pub files_made: u64,
     /// Files that were deleted to keep within a limit.
@@ -38,6 +45,21 @@ pub struct Tally {
     pub staying: BTreeMap<Stay, u64>,
 }
 
+/// The rows of one table whose key it had.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Conflicts {
+    pub met: u64,
+    /// Those of them that changed nothing.
+    pub dropped: u64,
+}
+
+impl Conflicts {
+    pub fn add(&mut self, more: Self) {
+        self.met += more.met;
+        self.dropped += more.dropped;
+    }
+}
+
 fn add_counts<K: Clone + Ord>(sum: &mut BTreeMap<K, u64>, more: &BTreeMap<K, u64>) {
     for (key, count) in more {
         *sum.entry(key.clone()).or_default() += count;
@@ -48,6 +70,7 @@ impl Tally {
     /// Counts all of `more` too.
     pub fn add(&mut self, more: &Tally) {
         self.messages += more.messages;
+        self.rowless.add(&more.rowless);
         self.rows += more.rows;
         self.skips.add(&more.skips);
         add_counts(&mut self.rejects, &more.rejects);
@@ -63,11 +86,30 @@ impl Tally {
             }
         }
         self.conflicts += more.conflicts;
+        add_counts(&mut self.dropped, &more.dropped);
+        add_counts(&mut self.refused, &more.refused);
         self.files_made += more.files_made;
         self.files_dropped += more.files_dropped;
         add_counts(&mut self.rejects_dropped, &more.rejects_dropped);
         self.mended += more.mended;
         add_counts(&mut self.staying, &more.staying);
+    }
+
+    pub(crate) fn count_conflicts(&mut self, table: &TableName, conflicts: Conflicts) {
+        self.conflicts += conflicts.met;
+        if conflicts.dropped > 0 {
+            *self.dropped.entry(table.clone()).or_default() += conflicts.dropped;
+        }
+    }
+
+    /// Takes the rows that keys have dropped out of those that are stored.
+    pub(crate) fn deduct_dropped(&mut self) {
+        for (table, dropped) in &self.dropped {
+            self.rows = self.rows.saturating_sub(*dropped);
+            if let Some(rows) = self.tables.get_mut(table) {
+                *rows = rows.saturating_sub(*dropped);
+            }
+        }
     }
 
     /// Counts a reject.

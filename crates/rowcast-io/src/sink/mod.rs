@@ -35,6 +35,11 @@ pub(crate) trait Sink: Send {
         Ok(Recovered::default())
     }
 
+    /// Hears, before any row, of each table that the policies name outright.
+    fn expect(&mut self, _table: &TableName, _has_key: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// One for each worker.
     fn encoder(&self) -> Box<dyn AnyEncoder>;
 
@@ -150,7 +155,7 @@ pub(crate) struct Refusal {
 /// What a store is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Input that has an end, so new databases and indexes may be made the quick way.
+    /// Input that has an end, so indexes may wait for that.
     Load,
     /// Input that may pause.
     Stream,

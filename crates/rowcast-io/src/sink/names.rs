@@ -33,7 +33,7 @@ pub(super) fn quoted_list<'n>(names: impl IntoIterator<Item = &'n String>) -> St
 }
 
 /// `stem`, `stem_2`, `stem_3` and so on.
-pub(super) fn numbered(stem: &str) -> impl Iterator<Item = String> {
+pub(crate) fn numbered(stem: &str) -> impl Iterator<Item = String> {
     std::iter::once(stem.to_owned()).chain((2..).map(move |n| format!("{stem}_{n}")))
 }
 

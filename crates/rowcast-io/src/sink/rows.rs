@@ -116,6 +116,13 @@ impl Group {
     }
 }
 
+/// The place of a layout's first timestamp column.
+pub(crate) fn clock_of(layout: &Layout) -> Option<usize> {
+    let is_timestamp =
+        |field: &Field| field.declared.is_some_and(|declared| declared.class == Class::Timestamp);
+    layout.fields.iter().position(is_timestamp)
+}
+
 /// Consecutive rows with one layout.
 pub(crate) struct Run {
     pub layout: Arc<Layout>,

@@ -53,6 +53,9 @@ fn write_line(text: &mut Vec<u8>, message: &Message, payload: &[u8]) {
         write_string(text, topic);
         text.push(b',');
     }
+    if let Some(record) = &message.record {
+        _ = write!(text, r#""record":{record},"#);
+    }
     text.extend(br#""payload":""#);
     // Bytes that are no UTF-8 stay, so that they are a reject when they are read too.
     for piece in payload.utf8_chunks() {

@@ -77,7 +77,8 @@ impl Source for ReplaySource {
             let payload = as_one_message(&stored, payload, plan);
             let origin = stored.file.as_str().into();
             let topic = stored.topic.as_deref().map(Into::into);
-            let received = stored.received;
+            let record = stored.record.as_deref().map(Into::into);
+            let StoredReject { received, is_load_time, .. } = stored;
             let content = Content::Replayed(Box::new(Replayed {
                 stored,
                 plan: plan.clone(),
@@ -85,7 +86,7 @@ impl Source for ReplaySource {
                 marks: store.marks(),
             }));
             let message = Message::new(&origin, content, payload.into(), received);
-            page.messages.push(Message { topic, ..message });
+            page.messages.push(Message { topic, is_load_time, record, ..message });
         }
         Ok(Start::default())
     }

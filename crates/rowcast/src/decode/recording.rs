@@ -30,7 +30,9 @@ pub(super) fn open<'a>(
             let message = format!("`tst` is \"{}\", which is not a timestamp", shorten(text));
             Reject::new(Code::BadTimestamp, message, HELP)
         })?;
+        context.is_load_time = false;
     }
+    context.record = json.get("record", arena).and_then(text_of).or(context.record);
     context.topic = json.get("topic", arena).and_then(text_of).or(context.topic);
     Ok(Document { text: text_of(payload).unwrap_or_default().as_bytes(), context })
 }

@@ -51,6 +51,7 @@ pub(crate) struct Build<'c> {
     reported: Vec<(Span, Diagnostic)>,
     lints: Vec<(Span, Diagnostic)>,
     errors: usize,
+    failed_spans: HashSet<Span>,
     /// A definition is lowered once per parameter set, and reported on once.
     seen: HashSet<(Span, Code, String)>,
     /// A text that sets a variable for itself does not share it with the others.
@@ -77,6 +78,7 @@ impl<'c> Build<'c> {
             reported: Vec::new(),
             lints: Vec::new(),
             errors: 0,
+            failed_spans: HashSet::default(),
             seen: HashSet::default(),
             variables: HashMap::default(),
             probes: HashMap::default(),
@@ -155,6 +157,7 @@ impl<'c> Build<'c> {
             let error = self.fresh(code, span, message.into(), help.into())?;
             self.reported.push((span, Diagnostic { is_error: true, ..error }));
             self.errors += 1;
+            self.failed_spans.insert(span);
         }
         None
     }
@@ -289,7 +292,11 @@ impl<'c> Build<'c> {
     pub(super) fn check_attributes(&mut self, object: &Node, known: &[&str]) {
         for member in object.members() {
             let all = known.iter().chain(WITHOUT_EFFECT);
-            if self.has_room_for_warning() && !all.clone().any(|name| *name == member.key) {
+            let is_known = all.clone().any(|name| *name == member.key);
+            if !is_known
+                && self.has_room_for_warning()
+                && !self.failed_spans.contains(&member.key_span)
+            {
                 let help = match nearest(&member.key, all) {
                     Some(name) => format!("did you mean `{name}`?"),
                     None => format!("it has no effect; here a policy takes {}", known.join(", ")),
@@ -317,6 +324,15 @@ impl<'c> Build<'c> {
             self.program.variables.push(Variable { name: name.to_owned(), initial });
             self.program.variables.len() as u32 - 1
         })
+    }
+
+    /// The value of a variable that may be unset, and that goes into rows.
+    pub(super) fn optional_variable(&mut self, name: &str) -> Option<&'c str> {
+        let value = self.given_variable(name).filter(|value| !value.is_empty());
+        self.script_variables
+            .insert(name.to_owned(), md5_hex(value.unwrap_or_default().as_bytes()));
+        self.program.public_variables.insert(name.to_owned());
+        value
     }
 
     /// A probe that only counts the values with this fate.

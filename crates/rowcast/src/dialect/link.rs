@@ -32,6 +32,7 @@ type Root<'s> = (usize, Option<&'s Subscription>);
 /// Lowers the policies that take part, and gives for each the compiler's text that it is from.
 pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) -> Vec<usize> {
     let Loaded { policies, subscriptions } = loaded;
+    let policies = distinct(build, policies);
     let mut library = Library::new(build, policies);
     let mut roots = match subscriptions.is_empty() || build.options.is_for_registry {
         true => library.unimported().into_iter().map(|index| (index, None)).collect(),
@@ -70,6 +71,42 @@ pub(crate) fn link(build: &mut Build<'_>, loaded: Loaded) -> Vec<usize> {
         }
     }
     instantiate(build, &library, &roots)
+}
+
+/// Keeps one of each policy that is given twice, and refuses two that differ but have one id.
+fn distinct(build: &mut Build<'_>, policies: Vec<Declared>) -> Vec<Declared> {
+    let options = build.options;
+    let mut kept = Vec::<Declared>::new();
+    // A script's own policy goes before a given one, for its subscriptions.
+    let mut first_by_id = HashMap::<(String, bool), usize>::default();
+    let mut seen = HashSet::default();
+    for policy in policies {
+        let source = build.source_of(policy.head);
+        let settings = options.settings_of(source);
+        let id = (policy.id.clone(), policy.is_by_subscription);
+        let hash = name::md5_hex(policy.body.compact().as_bytes());
+        if !policy.id.is_empty() && !seen.insert((id.clone(), hash, settings)) {
+            continue;
+        }
+        let first = kept.get(*first_by_id.entry(id).or_insert(kept.len()));
+        if let Some(first) = first.filter(|_| !policy.id.is_empty()) {
+            // One text may be given again with other settings, and its variables then differ.
+            let other = build.source_of(first.head);
+            let text = |source: usize| options.sources.get(source).map(|source| &source.text);
+            if options.settings_of(other) == settings
+                || text(other) != text(source) && first.body.compact() != policy.body.compact()
+            {
+                let file = &build.files[first.head.file as usize].name;
+                let message =
+                    format!("another policy, in {file}, has the id `{}`", shorten(&policy.id));
+                let span = policy.body.get("id").map_or(policy.head, |id| id.span);
+                let help = "if one is an old copy, remove it; if both are to run, give each an id of its own";
+                build.fail(Code::DuplicateId, span, message, help);
+            }
+        }
+        kept.push(policy);
+    }
+    kept
 }
 
 fn imports(policy: &Declared) -> impl Iterator<Item = &Node> {

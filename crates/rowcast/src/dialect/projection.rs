@@ -168,6 +168,7 @@ impl<'p, 'c> Projection<'p, 'c> {
             shape: name::md5_hex(format!("{:?}", self.readings).as_bytes()),
             record_schema,
             gate: None,
+            splits_lists: true,
             key: None,
         }
     }

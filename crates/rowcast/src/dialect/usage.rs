@@ -97,7 +97,7 @@ impl Build<'_> {
                 }
             }
             let policy = &self.program.policies[entry.policy as usize];
-            let destination = [&policy.dbms, &policy.table].map(outline::name).join(".");
+            let destination = [&policy.dbms, &policy.table].map(outline::destination).join(".");
             self.program.signatures.push(Signature {
                 key: entry.key.clone(),
                 destination,

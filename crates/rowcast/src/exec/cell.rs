@@ -67,7 +67,7 @@ impl<'a> Run<'a, '_> {
             Constant::Text(text) => Value::Text(text),
             Constant::Now => {
                 let class = rule.column_type.map_or(Class::Timestamp, |declared| declared.class);
-                value::convert(Raw::Instant(self.frame.received), class, self.frame.arena)
+                value::convert(Raw::Instant(self.frame.context.received), class, self.frame.arena)
                     .unwrap_or(Value::Null)
             }
         }
@@ -95,6 +95,11 @@ impl<'a> Run<'a, '_> {
             Some((_, suggestion)) => format!("{suggestion} If it may be absent, {ALLOW}"),
             None if self.frame.topic.is_none() && bring.text.contains("@topic") => {
                 "the message has no topic: pass --topic, or --input-format mqtt".to_owned()
+            }
+            None if self.frame.context.record.is_none() && bring.text.contains("@record") => {
+                format!(
+                    "only a Kafka record with a key or headers has that; if it may be absent, {ALLOW}"
+                )
             }
             None => format!("if it may be absent, {ALLOW}"),
         };

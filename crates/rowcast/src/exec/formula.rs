@@ -36,7 +36,7 @@ impl<'a> Run<'a, '_> {
                 Err(_) => self.frame.arena.alloc_str(&String::from_utf8_lossy(self.payload)),
             }),
             Expr::Offset => Raw::Number(self.frame.digits(self.offset.cast_signed())),
-            Expr::Received => Raw::Instant(self.frame.received),
+            Expr::Received => Raw::Instant(self.frame.context.received),
             Expr::First(all) => {
                 let mut first = Raw::Absent;
                 for raw in all.iter().map(|one| self.expr(one)) {

@@ -3,7 +3,8 @@
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
-use crate::json::{Json, Kind};
+use crate::json::{Document, Json, Kind};
+use crate::mapper::Context;
 use crate::plan::{Base, Bring, Hop, Path, Place, Slot, Start, Term};
 use crate::value::{Raw, Timestamp};
 
@@ -13,8 +14,8 @@ pub(super) struct Walked<'a> {
     pub reading: Json<'a>,
     pub key: Option<&'a str>,
     pub index: Option<usize>,
-    pub parent: Json<'a>,
-    pub parent_key: Option<&'a str>,
+    /// What the walk before this one chose.
+    pub parent: Option<&'a Walked<'a>>,
 }
 
 /// The value that some hops lead to. They hold no walk.
@@ -57,7 +58,7 @@ pub(super) struct Frame<'a, 'm> {
     /// By [`Start`], any value of the tape that those indexes are into.
     pub tapes: [Json<'a>; 2],
     pub walked: Option<&'a Walked<'a>>,
-    pub received: Timestamp,
+    pub context: &'m Context<'a>,
     pub topic: Option<&'a str>,
     pub groups: &'a [&'a str],
     pub file_size: Option<usize>,
@@ -91,11 +92,21 @@ impl<'a> Frame<'a, '_> {
         }
     }
 
+    /// The receive time, if it is the message's own.
+    pub fn arrival(&self) -> Option<Timestamp> {
+        (!self.context.is_load_time).then_some(self.context.received)
+    }
+
+    fn above(&self, levels: usize) -> Option<&'a Walked<'a>> {
+        std::iter::successors(self.walked, |walked| walked.parent).nth(levels)
+    }
+
     pub fn base(&self, base: Base) -> Option<Json<'a>> {
         match base {
             Base::Message | Base::Either => Some(self.message),
             Base::Reading => self.reading,
-            Base::Parent => Some(self.walked.map_or(self.message, |walked| walked.parent)),
+            Base::Parent(levels) => Some(self.above(levels).map_or(self.message, |it| it.reading)),
+            Base::Record => Document::embedded(self.context.record?, self.arena),
         }
     }
 
@@ -121,12 +132,12 @@ impl<'a> Frame<'a, '_> {
                 self.topic.and_then(|topic| levels(topic, from, to)).map(Raw::Text)
             }
             Place::Key => self.walked.and_then(|walked| walked.key).map(Raw::Text),
-            Place::ParentKey => self.walked.and_then(|walked| walked.parent_key).map(Raw::Text),
+            Place::ParentKey(levels) => self.above(levels).and_then(|it| it.key).map(Raw::Text),
             Place::Index => self
                 .walked
                 .and_then(|walked| walked.index)
                 .map(|index| Raw::Number(self.digits(index as i64))),
-            Place::Received => Some(Raw::Instant(self.received)),
+            Place::Received => Some(Raw::Instant(self.context.received)),
             Place::Group(n) => self.groups.get(n).copied().filter(|g| !g.is_empty()).map(Raw::Text),
         };
         other.unwrap_or(Raw::Absent)

@@ -11,6 +11,7 @@ use super::layout::Layouts;
 use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
 use super::script::{Comparisons, Flow, Variable};
+use super::skip::{Rowless, Skip, Skips};
 use super::trace::Step;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
@@ -22,79 +23,6 @@ use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
 use crate::value::Value;
 
-/// Why a row was left out on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Skip {
-    /// The policy's `condition` was false.
-    Condition,
-    /// A script ignored the event.
-    Script,
-    /// The list of readings was empty.
-    NoReadings,
-    /// No column applied.
-    NoColumns,
-    /// A column's `on_error` said so.
-    Error,
-    /// No subscription has the message's topic, or the policy does not take it.
-    Topic,
-    /// An MQTT payload was empty.
-    EmptyPayload,
-}
-
-impl Skip {
-    const ALL: [Skip; 7] = [
-        Skip::Condition,
-        Skip::Script,
-        Skip::NoReadings,
-        Skip::NoColumns,
-        Skip::Error,
-        Skip::Topic,
-        Skip::EmptyPayload,
-    ];
-
-    /// The reason in a few words.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Skip::Condition => "the condition is false",
-            Skip::Script => "a script ignores it",
-            Skip::NoReadings => "no readings",
-            Skip::NoColumns => "no column applies",
-            Skip::Error => "`on_error` is skip",
-            Skip::Topic => "another topic",
-            Skip::EmptyPayload => "empty payload",
-        }
-    }
-}
-
-/// Skipped rows, counted by reason.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Skips([u64; Skip::ALL.len()]);
-
-impl Skips {
-    /// Counts one more.
-    pub fn count(&mut self, reason: Skip) {
-        self.0[reason as usize] += 1;
-    }
-
-    /// Counts all of `other` too.
-    #[inline]
-    pub fn add(&mut self, other: &Skips) {
-        for (sum, count) in self.0.iter_mut().zip(other.0) {
-            *sum += count;
-        }
-    }
-
-    /// The count for all reasons.
-    pub fn total(&self) -> u64 {
-        self.0.iter().sum()
-    }
-
-    /// Each reason that has a count.
-    pub fn by_reason(&self) -> impl Iterator<Item = (Skip, u64)> {
-        Skip::ALL.into_iter().zip(self.0).filter(|&(_, count)| count > 0)
-    }
-}
-
 /// What a mapper keeps from message to message. None of it changes a result.
 #[derive(Default)]
 pub(crate) struct State {
@@ -102,10 +30,11 @@ pub(crate) struct State {
     pub layouts: Layouts,
     pub findings: Findings,
     pub path_findings: PathFindings,
-    /// These three and `trace` are about the last message alone.
+    /// These four and `trace` are about the last message alone.
     pub rejects: Vec<Reject>,
     pub warnings: Vec<Diagnostic>,
     pub skips: Skips,
+    pub rowless: Rowless,
     pub trace: Option<Vec<Step>>,
     pub(super) signature: Vec<u8>,
 }
@@ -152,7 +81,7 @@ impl<'a, 'm> Run<'a, 'm> {
         program: &'a Program,
         payload: &'a [u8],
         message: Json<'a>,
-        context: &Context<'a>,
+        context: &'m Context<'a>,
         [arena, lists]: [&'a Bump; 2],
         found: &'m mut [Vec<u32>; 2],
         state: &'m mut State,
@@ -167,7 +96,7 @@ impl<'a, 'm> Run<'a, 'm> {
                 found,
                 tapes: [message; 2],
                 walked: None,
-                received: context.received,
+                context,
                 topic: context.topic,
                 groups: &[],
                 file_size: None,
@@ -195,38 +124,78 @@ impl<'a, 'm> Run<'a, 'm> {
     /// Maps the message. Gives the records, their cells, and the number of messages that it held.
     #[inline(always)]
     pub fn finish(&mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
-        self.messages(self.frame.message, self.frame.topic);
+        let json = self.frame.message;
+        let topic = self.frame.topic;
+        match self.program.input_kind {
+            _ if !json.is(Kind::List) || !json.is_list_of_messages() => {
+                self.message(json, topic, None)
+            }
+            InputKind::Values => self.elements(json, topic, None),
+            InputKind::Lists => self.whole_list(json, topic),
+            InputKind::Objects | InputKind::Bytes => self.message(json, topic, None),
+        }
         let records = std::mem::replace(&mut self.records, ArenaVec::new_in(self.frame.arena));
         let cells = std::mem::replace(&mut self.cells, ArenaVec::new_in(self.frame.arena));
         (records.into_bump_slice(), cells.into_bump_slice(), self.position.element)
     }
 
-    fn messages(&mut self, json: Json<'a>, topic: Option<&'a str>) {
-        if json.is(Kind::List)
-            && self.program.input_kind == InputKind::Values
-            && json.is_list_of_messages()
-        {
-            for element in json.elements() {
-                self.messages(element, topic);
+    fn elements(&mut self, list: Json<'a>, topic: Option<&'a str>, splits: Option<bool>) {
+        for element in list.elements() {
+            if element.is_list_of_messages() {
+                self.elements(element, topic, splits);
+            } else {
+                self.message(element, topic, splits);
             }
+        }
+    }
+
+    /// Gives a list to the policies that take it whole, and then its elements to any others.
+    #[cold]
+    fn whole_list(&mut self, list: Json<'a>, topic: Option<&'a str>) {
+        let Program { entries, policies, .. } = self.program;
+        if list.elements().next().is_none() {
             return;
         }
+        self.message(list, topic, Some(false));
+        if entries.iter().any(|entry| policies[entry.policy as usize].splits_lists) {
+            // Its elements are what is counted, and each has had a part in the list's rows.
+            let has_rows = !self.cells.is_empty();
+            self.state.rowless = Rowless::default();
+            self.position.element = 0;
+            self.elements(list, topic, Some(true));
+            if has_rows {
+                self.state.rowless = Rowless::default();
+            }
+        }
+    }
+
+    /// With `splits`, only the policies run that do, or do not, split lists.
+    fn message(&mut self, json: Json<'a>, topic: Option<&'a str>, splits: Option<bool>) {
         self.frame.message = json;
         let mark = self.mark();
-        if let Err(reject) = self.entries(topic) {
+        if let Err(reject) = self.entries(topic, splits) {
             self.rewind(mark);
             self.position = Position { element: self.position.element, policy: None, row: None };
             self.reject(reject);
         }
+        if self.cells.len() == mark.cells {
+            let State { rejects, skips, rowless, .. } = self.state;
+            match rejects.len() > mark.rejects {
+                true => rowless.rejected += 1,
+                false => rowless.skipped.count(skips.reason_since(&mark.skips)),
+            }
+        }
         self.position.element += 1;
     }
 
-    fn entries(&mut self, topic: Option<&'a str>) -> Result<(), Reject> {
+    fn entries(&mut self, topic: Option<&'a str>, splits: Option<bool>) -> Result<(), Reject> {
         let Program { entries, policies, .. } = self.program;
         let takes =
             |entry: &Entry| entry.filter.as_ref().zip(topic).is_none_or(|(f, t)| f.matches(t));
         let running = entries.iter().zip(0..).filter(|(entry, _)| {
-            takes(entry) && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
+            splits.is_none_or(|splits| splits == policies[entry.policy as usize].splits_lists)
+                && takes(entry)
+                && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
         });
         if self.nodes.saturating_mul(self.program.entry_sets) > limits::MANY_ROWS {
             self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;

@@ -3,6 +3,7 @@
 mod cell;
 mod formula;
 mod frame;
+mod lapse;
 mod layout;
 mod message;
 mod naming;
@@ -13,14 +14,15 @@ mod route;
 mod rows;
 mod script;
 mod size;
+mod skip;
 mod star;
 mod tags;
 mod trace;
 mod walk;
 
 pub(crate) use message::{Run, State};
-pub use message::{Skip, Skips};
 pub use probe::{Findings, OnErrorCount};
 pub use read::{Payload, Reader, recording_warning, repaired_json};
 pub(crate) use read::{Tape, read, read_whole};
+pub use skip::{Rowless, Skip, Skips};
 pub use trace::Step;

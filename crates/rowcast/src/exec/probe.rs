@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::frame::Frame;
+use super::lapse::{self, Lapses};
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::Json;
-use crate::plan::{Path, Place, Probe, Program, Start};
+use crate::plan::{Base, Path, Place, Probe, Program, Start};
 use crate::syntax::bring::bracketed;
 use crate::text::{distance, shorten};
 use crate::value::Raw;
@@ -16,7 +17,10 @@ const KEYS_TRIED: usize = 200;
 
 /// What the brings of a plan have found so far, in one mapper or in several.
 #[derive(Clone, Default)]
-pub struct Findings(Vec<Finding>);
+pub struct Findings {
+    by_probe: Vec<Finding>,
+    lapses: Option<Box<Lapses>>,
+}
 
 #[derive(Clone, Default)]
 struct Finding {
@@ -44,7 +48,7 @@ type Suggestion = (usize, String);
 
 impl Findings {
     pub(crate) fn new(program: &Program) -> Self {
-        Self(vec![Finding::default(); program.probes.len()])
+        Self { by_probe: vec![Finding::default(); program.probes.len()], lapses: None }
     }
 
     #[inline(always)]
@@ -55,25 +59,58 @@ impl Findings {
         paths: impl Iterator<Item = &'p Path>,
         frame: &Frame<'_, '_>,
     ) {
-        self.0[probe as usize].note(is_found, paths, frame);
+        self.by_probe[probe as usize].note(is_found, paths, frame);
+        if let Some(lapses) = &mut self.lapses {
+            lapses.note(probe, is_found);
+        }
     }
 
     #[inline(always)]
     pub(super) fn note_found(&mut self, probe: u32) {
         // Written once only: two threads' findings can share a cache line.
-        let finding = &mut self.0[probe as usize];
+        let finding = &mut self.by_probe[probe as usize];
         if !finding.is_found {
             finding.is_found = true;
+        }
+        if let Some(lapses) = &mut self.lapses {
+            lapses.note(probe, true);
+        }
+    }
+
+    pub(crate) fn watch_for_lapses(&mut self) {
+        self.lapses.get_or_insert_default();
+    }
+
+    #[inline(always)]
+    pub(crate) fn start_message(&mut self, topic: Option<&str>) {
+        if let Some(lapses) = &mut self.lapses {
+            lapses.start_message(topic.unwrap_or_default(), self.by_probe.len());
+        }
+    }
+
+    /// Warns of the columns that have lapsed.
+    #[inline(always)]
+    pub(crate) fn end_message(
+        &mut self,
+        program: &Program,
+        topic: Option<&str>,
+        warnings: &mut Vec<Diagnostic>,
+    ) {
+        while let Some(probe) = self.lapses.as_mut().and_then(|lapses| lapses.lapsed.pop()) {
+            warnings.push(lapse_warning(&program.probes[probe as usize], topic));
         }
     }
 
     pub(super) fn count_on_error(&mut self, probe: u32) {
-        self.0[probe as usize].on_error_count += 1;
+        self.by_probe[probe as usize].on_error_count += 1;
     }
 
     fn on_error_counts(&self, program: &Program) -> Vec<OnErrorCount> {
-        let counted =
-            self.0.iter().zip(&program.probes).filter(|(finding, _)| finding.on_error_count > 0);
+        let counted = self
+            .by_probe
+            .iter()
+            .zip(&program.probes)
+            .filter(|(finding, _)| finding.on_error_count > 0);
         let count = |(finding, probe): (&Finding, &Probe)| OnErrorCount {
             policy: probe.policy.clone(),
             column: probe.column.clone(),
@@ -85,7 +122,7 @@ impl Findings {
 
     pub(crate) fn take_on_error_counts(&mut self, program: &Program) -> Vec<OnErrorCount> {
         let counts = self.on_error_counts(program);
-        for finding in &mut self.0 {
+        for finding in &mut self.by_probe {
             finding.on_error_count = 0;
         }
         counts
@@ -93,8 +130,8 @@ impl Findings {
 
     /// Adds what another mapper of the same plan has found.
     pub fn merge(&mut self, other: Findings) {
-        self.0.resize(other.0.len(), Finding::default());
-        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
+        self.by_probe.resize(other.by_probe.len(), Finding::default());
+        for (mine, theirs) in self.by_probe.iter_mut().zip(other.by_probe) {
             mine.is_found |= theirs.is_found;
             mine.misses += theirs.misses;
             mine.on_error_count += theirs.on_error_count;
@@ -111,7 +148,23 @@ impl Findings {
                 ..warning
             })
         };
-        self.0.iter().zip(&program.probes).filter_map(warning).collect()
+        self.by_probe.iter().zip(&program.probes).filter_map(warning).collect()
+    }
+}
+
+#[cold]
+fn lapse_warning(probe: &Probe, topic: Option<&str>) -> Diagnostic {
+    let place = topic.map(|topic| format!(" of `{}`", shorten(topic))).unwrap_or_default();
+    let message = format!(
+        "`{}` used to be found, but not in the last {} rows{place}",
+        shorten(&probe.bring),
+        lapse::ROWS
+    );
+    let help = "if the device has renamed it, bring both names: [old]:[new]";
+    Diagnostic {
+        policy: Some(probe.policy.clone()),
+        field: Some(probe.column.clone()),
+        ..Diagnostic::warning(Code::NeverFound, message).with_help(help)
     }
 }
 
@@ -187,6 +240,8 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
         Place::Followed(base) => {
             let (cost, found) = Search { frame, keys: &path.keys }.below(frame.base(base)?)?;
             let anchor = &path.text[..path.text.find('[').unwrap_or(0)];
+            let ups = if let Base::Parent(levels) = base { levels - 1 } else { 0 };
+            let anchor = anchor.to_owned() + &"[@parent]".repeat(ups);
             return (cost > 0)
                 .then(|| (cost, format!("did you mean `{anchor}{}`?", shorten(&found))));
         }

@@ -149,7 +149,7 @@ fn second_try<'a>(
 
 /// The warning about JSON that had to be read leniently.
 pub fn repaired_json() -> Diagnostic {
-    let help = "comments, trailing commas, single quotes, True, False and None are accepted, and \
+    let help = "comments, trailing commas, single quotes, True, False, None, 12., .5 and +3 are accepted, and \
                 NaN and infinities become null";
     Diagnostic::warning(Code::RepairedJson, "a message is not strict JSON, and was read leniently")
         .with_help(help)

@@ -7,13 +7,13 @@ use super::message::Run;
 use crate::code::Code;
 use crate::json::Document;
 use crate::plan::{
-    Addition, Bring, CellRule, Comparison, Constant, Derived, Missing, OnError, Refinement, Source,
-    Step,
+    Addition, Bring, CellRule, Comparison, Constant, Derived, Literal, Missing, OnError,
+    Refinement, Source, Step,
 };
 use crate::reject::Reject;
 use crate::text::shorten;
 use crate::value::arithmetic::{self, Number};
-use crate::value::{self, Class, Fault, Raw, Timestamp, Value, blob};
+use crate::value::{self, Class, Fault, Raw, Timestamp, Value, blob, comma};
 
 /// Why a cell has no value. It is put into words only if it is rejected.
 pub(super) enum Problem<'a> {
@@ -57,22 +57,14 @@ impl<'a> Run<'a, '_> {
         };
         let arena = self.frame.arena;
         let found = self.probed(bring, *probe);
-        let is_null = |literal: Raw<'a>| {
-            self.relates(
-                (found, found.text(arena)),
-                Comparison::Equal,
-                (literal, literal.text(arena)),
-                false,
-            )
-        };
-        let raw = if !found.is_nothing()
-            && refinement.null_if.iter().any(|literal| is_null(literal.raw()))
-        {
-            Raw::Null
-        } else {
-            found
-        };
         let class = rule.column_type.map(|declared| declared.class);
+        let is_numeric = matches!(class, Some(Class::Integer | Class::Float));
+        // A constant of the policy's has a point.
+        let has_comma = refinement.has_decimal_comma && bring.paths().next().is_some();
+        let is_null =
+            |literal: &'a Literal| self.is_listed(found, literal.raw(), is_numeric, has_comma);
+        let is_null = !found.is_nothing() && refinement.null_if.iter().any(is_null);
+        let raw = if is_null { Raw::Null } else { found };
         match (&rule.missing, raw) {
             (Missing::Reject, Raw::Absent) => return Err(Problem::Absent(bring)),
             (Missing::Reject | Missing::Null, Raw::Text(""))
@@ -80,12 +72,15 @@ impl<'a> Run<'a, '_> {
             _ if raw.is_blank() => return self.blank(raw, bring, rule).map_err(Problem::Other),
             _ => {}
         }
-        let stepped = self.stepped(raw, &refinement.steps, bring)?;
+        let stepped = self.stepped(raw, &refinement.steps, has_comma, bring)?;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
             (None, Some(class), Some(clock)) if !stepped.is_blank() => {
-                clock.convert(stepped, class, arena)
+                clock.convert(stepped, class, self.frame.arrival(), arena)
+            }
+            (None, Some(class), _) if has_comma && is_numeric => {
+                comma::pointed(stepped, arena).and_then(|raw| value::convert(raw, class, arena))
             }
             (None, Some(class), _) => value::convert(stepped, class, arena),
             (None, None, _) => Ok(value::inferred_unlisted(stepped, arena)),
@@ -110,10 +105,31 @@ impl<'a> Run<'a, '_> {
         }
     }
 
+    /// Whether a value is one that `null_if` lists.
+    fn is_listed(
+        &self,
+        found: Raw<'a>,
+        listed: Raw<'a>,
+        is_numeric: bool,
+        has_comma: bool,
+    ) -> bool {
+        let arena = self.frame.arena;
+        let side = |raw: Raw<'a>| (raw, raw.text(arena));
+        let pointed = |raw| if has_comma { comma::pointed(raw, arena).ok() } else { Some(raw) };
+        let is_same_number = || {
+            let listed = pointed(listed).unwrap_or(listed).decimal()?;
+            Some(pointed(found)?.decimal()?.compare(listed).is_eq())
+        };
+        let as_numbers = if is_numeric { is_same_number() } else { None };
+        as_numbers
+            .unwrap_or_else(|| self.relates(side(found), Comparison::Equal, side(listed), false))
+    }
+
     fn stepped(
         &self,
         raw: Raw<'a>,
         steps: &'a [Step],
+        has_comma: bool,
         bring: &'a Bring,
     ) -> Result<Raw<'a>, Problem<'a>> {
         let mut value = raw;
@@ -122,7 +138,14 @@ impl<'a> Run<'a, '_> {
                 break;
             }
             let changed = (place > 0).then_some(value);
-            value = apply(step, value, self.frame.arena)
+            let arena = self.frame.arena;
+            let taken = if has_comma && step.takes_number() {
+                comma::pointed(value, arena)
+            } else {
+                Ok(value)
+            };
+            value = taken
+                .and_then(|taken| apply(step, taken, arena))
                 .map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))?;
         }
         Ok(value)
@@ -157,7 +180,7 @@ impl<'a> Run<'a, '_> {
         let found = self.frame.bring(&name.bring);
         let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
-            .stepped(raw, &name.steps, &name.bring)
+            .stepped(raw, &name.steps, false, &name.bring)
             .map_err(|problem| self.reject_for(problem))?
             .text(self.frame.arena);
         Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })

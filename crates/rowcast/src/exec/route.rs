@@ -71,13 +71,15 @@ impl Routes {
     #[inline(never)]
     fn add(&mut self, dbms: &str, table: &str) -> Result<u32, BadName> {
         let hash = |dbms: &str, table: &str| hash(&self.hasher, dbms, table);
-        let route = Route::new(
+        let mut route = Route::new(
             name::destination(dbms).map_err(BadName::Dbms)?,
             name::destination(table).map_err(BadName::Table)?,
+            format!("{}.{}", name::essence(dbms), name::essence(table)),
         );
+        table.trim().clone_into(&mut route.spelling);
         let index = self.all.len() as u32;
         self.all.push(Arc::new(route));
-        self.bytes += dbms.len() + table.len() + ENTRY_BYTES;
+        self.bytes += 4 * (dbms.len() + table.len()) + ENTRY_BYTES;
         let entry = (dbms.into(), table.into(), index);
         self.by_spelling.insert_unique(hash(dbms, table), entry, |(d, t, _)| hash(d, t));
         Ok(index)

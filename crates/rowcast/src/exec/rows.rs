@@ -3,8 +3,9 @@
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::layout;
-use super::message::{Run, Skip, Stop};
+use super::message::{Run, Stop};
 use super::script::Flow;
+use super::skip::Skip;
 use super::tags::Tag;
 use super::trace::Step;
 use crate::json::{Json, Kind};
@@ -111,8 +112,8 @@ impl<'a> Run<'a, '_> {
         self.cells.push(value);
     }
 
-    /// Adds the cells of the first alternative that applies. After a failure only scripts run, and
-    /// columns that may skip, because a skip or a switch beats it.
+    /// Adds the cells of the first alternative that applies. It goes on after a failure, because a skip or
+    /// a switch beats that, and a reject names every column that fails.
     #[inline(never)]
     fn column(
         &mut self,
@@ -136,7 +137,7 @@ impl<'a> Run<'a, '_> {
                     Ok(Flow::Ignore(Ignore::Attribute)) => "its script ignores it",
                     Ok(ends_row) => return ends_row,
                     Err(reject) => {
-                        failure.get_or_insert(reject.in_field(&column.name));
+                        reject.in_field(&column.name).add_to(failure);
                         return Flow::Next;
                     }
                 }
@@ -151,7 +152,7 @@ impl<'a> Run<'a, '_> {
             layout::sign_number(&mut self.state.signature, taken);
         }
         let action = column.alternatives.get(taken).map(|taken| &taken.action);
-        let made = match action.filter(|action| failure.is_none() || action.may_skip()) {
+        let made = match action {
             None | Some(Action::Nothing) => Ok(Flow::Next),
             Some(Action::Cell(rule)) => {
                 let cell = self.cell_or_skip(rule);
@@ -164,7 +165,7 @@ impl<'a> Run<'a, '_> {
             Some(Action::Star(star)) => self.star(star, tags),
         };
         made.unwrap_or_else(|reject| {
-            failure.get_or_insert(reject.in_field(&column.name));
+            reject.in_field(&column.name).add_to(failure);
             Flow::Next
         })
     }

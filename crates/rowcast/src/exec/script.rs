@@ -119,6 +119,7 @@ impl<'a> Run<'a, '_> {
         let (text, cast) = match operand {
             Operand::Bring(bring) => return Ok(self.frame.bring(bring)),
             Operand::Null => return Ok(Raw::Null),
+            Operand::Number(text) => return Ok(Raw::Number(text)),
             Operand::Variable(index, cast) => (self.variable(*index), *cast),
             Operand::Text(text, cast) => (text.as_str(), *cast),
         };
@@ -217,6 +218,10 @@ impl<'a> Run<'a, '_> {
         (right, right_text): Side<'a>,
         as_text: bool,
     ) -> bool {
+        // Ids such as `00E1` and `00E2` both spell 0, so two strings are equal only as text.
+        let has_number = matches!(left, Raw::Number(_)) || matches!(right, Raw::Number(_));
+        let as_text =
+            as_text || !has_number && matches!(how, Comparison::Equal | Comparison::NotEqual);
         let order = || {
             if !as_text
                 && let Some(left) = left.decimal()

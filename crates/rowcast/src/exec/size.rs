@@ -40,7 +40,9 @@ impl<'a> Run<'a, '_> {
         let message = self.frame.message;
         let arena = self.frame.arena;
         if let Readings::Walks(walks) = &policy.readings {
-            return walk::readings(walks, message, arena).map_or(0, |found| found.len());
+            let mut count = 0;
+            walk::readings(walks, message, arena, &mut |_| count += 1);
+            return count;
         }
         let Some(Path { keys, .. }) = policy.readings.list() else { return 1 };
         match message.below(keys, arena) {

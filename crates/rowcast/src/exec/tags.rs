@@ -3,7 +3,8 @@
 use bumpalo::collections::Vec as ArenaVec;
 use regex::Regex;
 
-use super::message::{Run, Skip, Stop};
+use super::message::{Run, Stop};
+use super::skip::Skip;
 use crate::json::Json;
 use crate::plan::{Action, Bring, Name, Place, Policy, Source};
 

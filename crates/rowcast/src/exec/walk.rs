@@ -1,10 +1,12 @@
 //! Readings that a path walks to, and strings of a message that hold more of it.
 
 use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
 
 use super::frame::{Walked, follow};
-use super::message::{Run, Skip, Stop};
+use super::message::{Run, Stop};
 use super::size::too_many_rows;
+use super::skip::Skip;
 use crate::code::Code;
 use crate::json::{Document, Json, Kind};
 use crate::limits;
@@ -13,36 +15,44 @@ use crate::reject::Reject;
 use crate::text::shorten;
 use crate::value::blob;
 
-/// The readings of the first path whose start is there.
+/// Gives `each` the readings of the first path whose start is there. Tells whether one is.
 pub(super) fn readings<'a>(
     walks: &[Walk],
     message: Json<'a>,
     arena: &'a Bump,
-) -> Option<Vec<Walked<'a>>> {
-    walks.iter().find_map(|walk| {
+    each: &mut dyn FnMut(Walked<'a>),
+) -> bool {
+    let walk = |walk: &Walk| {
         let head = walk.hops.iter().position(Hop::is_walk).unwrap_or(walk.hops.len());
         let start = follow(message, &walk.hops[..head], None, arena)?;
-        let mut found = Vec::new();
-        let top =
-            Walked { reading: message, key: None, index: None, parent: message, parent_key: None };
-        descend(start, &walk.hops[head..], top, &mut found, arena);
-        Some(found)
-    })
+        match &walk.hops[head..] {
+            [] => each(Walked { reading: message, key: None, index: None, parent: None }),
+            hops => descend(start, hops, None, each, arena),
+        }
+        Some(())
+    };
+    walks.iter().find_map(walk).is_some()
 }
 
-/// `last` is what the last walk above chose.
+/// The hops end in a walk.
 fn descend<'a>(
     json: Json<'a>,
     hops: &[Hop],
-    last: Walked<'a>,
-    found: &mut Vec<Walked<'a>>,
+    parent: Option<&'a Walked<'a>>,
+    each: &mut dyn FnMut(Walked<'a>),
     arena: &'a Bump,
 ) {
-    let Some((hop, rest)) = hops.split_first() else { return found.push(last) };
-    let mut choose = |index: usize, key, reading| {
-        let chosen =
-            Walked { reading, key, index: Some(index), parent: last.reading, parent_key: last.key };
-        descend(reading, rest, chosen, found, arena);
+    let Some((hop, rest)) = hops.split_first() else { return };
+    let mut choose = |index: usize, key, reading: Json<'a>| {
+        let chosen = Walked { reading, key, index: Some(index), parent };
+        match rest {
+            [] => each(chosen),
+            [Hop::Each, ..] => descend(reading, rest, Some(arena.alloc(chosen)), each, arena),
+            _ if reading.is_container() => {
+                descend(reading, rest, Some(arena.alloc(chosen)), each, arena)
+            }
+            _ => {}
+        }
     };
     match (hop, json.kind()) {
         (Hop::Every | Hop::Each, Kind::List) => {
@@ -59,7 +69,7 @@ fn descend<'a>(
         (Hop::Each, _) => choose(0, None, json),
         _ => {
             if let Some(inner) = follow(json, std::slice::from_ref(hop), None, arena) {
-                descend(inner, rest, last, found, arena);
+                descend(inner, rest, parent, each, arena);
             }
         }
     }
@@ -68,15 +78,24 @@ fn descend<'a>(
 impl<'a> Run<'a, '_> {
     #[inline(never)]
     pub(super) fn walk(&mut self, policy: &'a Policy, walks: &'a [Walk]) -> Result<(), Stop> {
-        let Some(found) = readings(walks, self.frame.message, self.frame.arena) else {
+        let arena = self.frame.arena;
+        let mut found = ArenaVec::new_in(arena);
+        let mut count = 0;
+        let mut each = |walked| {
+            count += 1;
+            if count <= limits::ROWS {
+                found.push(walked);
+            }
+        };
+        if !readings(walks, self.frame.message, arena, &mut each) {
             self.missing_readings(policy, &walks[0].head);
             return Ok(());
-        };
-        let rows = found.len() as u64 * policy.sets.len() as u64;
+        }
+        let rows = count as u64 * policy.sets.len() as u64;
         if rows > limits::ROWS as u64 {
             return Err(Stop::TooLarge(too_many_rows(rows)));
         }
-        let found = &*self.frame.arena.alloc_slice_copy(&found);
+        let found = found.into_bump_slice();
         let made = self.walked_rows(policy, found);
         self.frame.walked = None;
         made

@@ -119,8 +119,8 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
                 ),
             },
             condition: policy.condition.as_ref().map(|condition| condition.text.clone()),
-            dbms: name(&policy.dbms),
-            table: name(&policy.table),
+            dbms: destination(&policy.dbms),
+            table: destination(&policy.table),
             source: policy.source.as_ref().map(name),
             key: policy.key.as_ref().map(|key| key.columns.clone()),
             on_conflict: policy.key.as_ref().map(|key| key.on_conflict.as_str()),
@@ -183,7 +183,12 @@ fn texts(script: &[Statement]) -> Vec<String> {
     script.iter().map(|statement| statement.text.clone()).collect()
 }
 
-pub(crate) fn name(name: &Name) -> String {
+/// A database's or a table's name.
+pub(crate) fn destination(rule: &Name) -> String {
+    if let Name::Fixed(text) = rule { crate::value::name::lowered(text) } else { name(rule) }
+}
+
+fn name(name: &Name) -> String {
     match name {
         Name::Fixed(text) => text.clone(),
         Name::Brought(bring) => format!("from {}", bring.text),

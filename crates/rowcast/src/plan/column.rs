@@ -1,7 +1,7 @@
 //! How a row's cells are made.
 
 use super::{
-    Bring, Command, Condition, Formula, Ignore, Name, OnError, Path, Refinement, Slot, Start,
+    Bring, Command, Condition, Formula, Ignore, Name,  Path, Refinement, Slot, Start,
     Statement,
 };
 use crate::value::blob::Decoding;
@@ -80,12 +80,6 @@ impl Action {
             Action::Star(Star::Named { rule, .. }) => Some(rule),
             _ => None,
         }
-    }
-
-    #[cold]
-    pub fn may_skip(&self) -> bool {
-        let on_error = self.rule().and_then(|rule| rule.refinement.as_ref()?.on_error);
-        matches!(on_error, Some((OnError::Skip, _)))
     }
 }
 

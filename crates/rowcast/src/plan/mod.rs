@@ -39,6 +39,8 @@ pub enum InputKind {
     /// Any JSON value, repaired if need be. A list of objects is a message for each.
     #[default]
     Values,
+    /// The same, but some policy takes such a list whole.
+    Lists,
     /// An object, repaired if need be.
     Objects,
     /// Any bytes, numbered in their order. What is not strict JSON has no value at any path.
@@ -136,6 +138,8 @@ pub(crate) struct Policy {
     pub shape: String,
     pub record_schema: &'static RecordSchema,
     pub gate: Option<Box<Gate>>,
+    /// Whether it is given each element of a list of objects, and not the list.
+    pub splits_lists: bool,
     pub key: Option<Key>,
 }
 

@@ -31,7 +31,8 @@ pub(crate) enum Place {
     Followed(Base),
     Key,
     Index,
-    ParentKey,
+    /// The key of what the walk chose that is so many above the reading's.
+    ParentKey(usize),
     Received,
     /// A group of the pattern that the row's tag matched.
     Group(usize),
@@ -43,7 +44,10 @@ pub(crate) enum Base {
     Reading,
     /// The message, or where the path is absent there, the reading.
     Either,
-    Parent,
+    /// What the walk chose that is so many above the reading's, or else the message.
+    Parent(usize),
+    /// What came with the message, such as a Kafka record's key and headers.
+    Record,
 }
 
 /// One step from a value to one inside it.

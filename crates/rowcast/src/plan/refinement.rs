@@ -11,6 +11,7 @@ use crate::value::clock::Clock;
 pub(crate) struct Refinement {
     pub null_if: Vec<Literal>,
     pub steps: Vec<Step>,
+    pub has_decimal_comma: bool,
     pub clock: Option<Clock>,
     pub add: Option<Addition>,
     pub min: Option<Constant>,
@@ -26,6 +27,7 @@ impl Refinement {
     pub fn preserves_valid_values(&self) -> bool {
         self.null_if.is_empty()
             && self.steps.is_empty()
+            && !self.has_decimal_comma
             && self.clock.is_none()
             && self.add.is_none()
             && self.min.is_none()
@@ -79,6 +81,13 @@ pub(crate) enum Step {
     Upper,
     Trim,
     Base64,
+}
+
+impl Step {
+    pub fn takes_number(&self) -> bool {
+        use Step::*;
+        matches!(self, Scale(_) | Divide(_) | Offset(_) | Round(_) | Truncate | Bit(_) | Signed(_))
+    }
 }
 
 /// A duration that is added to an instant: the product of the factors, in a unit.

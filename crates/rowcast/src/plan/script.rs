@@ -29,6 +29,8 @@ pub(crate) enum Operand {
     Bring(Bring),
     Variable(u32, Option<Cast>),
     Text(String, Option<Cast>),
+    /// A bare word in JSON's spelling of a number.
+    Number(String),
     Null,
 }
 

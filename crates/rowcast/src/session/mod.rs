@@ -213,6 +213,12 @@ impl Session {
         self.mapper.trace();
     }
 
+    /// Has it warn, as `never-found`, of a column that the messages of a topic used to have, and that
+    /// 1,000 rows on end have lacked. This holds for the plan that is in use.
+    pub fn watch_for_lapses(&mut self) {
+        self.mapper.state.findings.watch_for_lapses();
+    }
+
     /// What its brings have found, for [`Plan::never_found`].
     pub fn findings(&self) -> &Findings {
         &self.mapper.state.findings

@@ -55,9 +55,10 @@ pub(crate) enum Anchor {
     Index,
     Topic,
     Received,
+    Record,
 }
 
-const ANCHORS: [(&str, Anchor); 8] = [
+const ANCHORS: [(&str, Anchor); 9] = [
     ("@root", Anchor::Root),
     ("@reading", Anchor::Reading),
     ("@parent", Anchor::Parent),
@@ -66,6 +67,7 @@ const ANCHORS: [(&str, Anchor); 8] = [
     ("@index", Anchor::Index),
     ("@topic", Anchor::Topic),
     ("@received", Anchor::Received),
+    ("@record", Anchor::Record),
 ];
 
 /// The word that is `@` and a letter at the start of `input`. An `_` at its end is joined text.
@@ -85,7 +87,7 @@ fn anchor(input: &str) -> Parsed<'_, Anchor> {
     match ANCHORS.iter().find(|(known, _)| *known == word) {
         Some(&(_, anchor)) => Ok((&input[word.len()..], anchor)),
         None => {
-            let help = "a path may start with @root, @reading, @parent, @parent_key, @key, @index, @topic or @received; \
+            let help = "a path may start with @root, @reading, @parent, @parent_key, @key, @index, @topic, @record or @received; \
                         a key goes in brackets, and text in quotes";
             let error =
                 SyntaxError::new(word, format!("no path starts with `{}`", shorten(word)), help);
@@ -115,7 +117,7 @@ fn word(input: &str) -> Parsed<'_, &str> {
 
 /// The step that finds `key`, in quotes if it needs them.
 pub fn bracketed(key: &str) -> String {
-    let is_plain = !matches!(key, "" | "*" | "@key" | "@index")
+    let is_plain = !matches!(key, "" | "*" | "@key" | "@index" | "@parent" | "@parent_key")
         && !is_back(key)
         && !key.contains(['[', ']'])
         && !key.starts_with(['\'', '"']);

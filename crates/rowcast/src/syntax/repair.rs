@@ -2,9 +2,10 @@
 
 use super::token::{self, skip_blank};
 use crate::json::write_string;
+use crate::value::Decimal;
 
 /// `text` with comments and trailing commas dropped, single quotes doubled, Python's constants
-/// respelled, and `NaN` and infinities made null. What is still wrong is left for the scanner.
+/// respelled, `12.`, `.5` and `+3` made JSON, and `NaN` and infinities made null. What is still wrong is left for the scanner.
 pub(crate) fn repair(text: &str) -> String {
     String::from_utf8_lossy(&repair_until(text, usize::MAX).0).into_owned()
 }
@@ -19,7 +20,10 @@ fn repair_until(text: &str, offset: usize) -> (Vec<u8>, usize) {
     let mut rest = skip_blank(text);
     while let Some(first) = rest.chars().next() {
         let after = if let Ok((after, word)) = token::word(rest) {
-            out.extend(respelled(word).unwrap_or(word).bytes());
+            match respelled(word) {
+                Some(constant) => out.extend(constant.bytes()),
+                None => write_word(&mut out, word),
+            }
             // Two words must not become one.
             out.push(b' ');
             after
@@ -45,6 +49,23 @@ fn repair_until(text: &str, offset: usize) -> (Vec<u8>, usize) {
         rest = skip_blank(after);
     }
     (out, text.len() - rest.len())
+}
+
+/// Gives a number a digit on each side of its point, and no plus sign.
+fn write_word(out: &mut Vec<u8>, word: &str) {
+    if Decimal::parse(word).is_none() {
+        return out.extend(word.bytes());
+    }
+    let mut rest = word.strip_prefix('+').unwrap_or(word);
+    if let Some((whole, fraction)) = rest.split_once('.') {
+        out.extend(whole.bytes());
+        out.extend(if whole.ends_with(|c: char| c.is_ascii_digit()) { "." } else { "0." }.bytes());
+        if !fraction.starts_with(|c: char| c.is_ascii_digit()) {
+            out.push(b'0');
+        }
+        rest = fraction;
+    }
+    out.extend(rest.bytes());
 }
 
 /// JSON's word for one of the bare words that a message may hold.

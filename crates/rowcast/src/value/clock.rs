@@ -1,8 +1,8 @@
 //! Times in a stated unit, format or zone.
 
 use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
-use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone};
-use chrono_tz::Tz;
+use chrono::{DateTime, MappedLocalTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone};
+use chrono_tz::{Tz, TzOffset};
 
 use super::calendar::{self, Written};
 use super::{Class, Decimal, Fault, Raw, Timestamp, Value, convert};
@@ -15,7 +15,20 @@ pub(crate) struct Clock {
     pub unit: Option<i64>,
     pub formats: Vec<Vec<Item<'static>>>,
     pub zone: Option<Tz>,
+    pub ambiguous: Option<Side>,
 }
+
+/// Which offset a local time has that falls into a change of the clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Before,
+    After,
+}
+
+pub(crate) const SIDES: [(&str, Side); 2] = [("earlier", Side::Before), ("later", Side::After)];
+
+/// A receive time that is nearer than this to one reading of a local time settles it.
+const NEAR_MICROS: u64 = 30 * 60 * 1_000_000;
 
 /// Compiles a strftime pattern; or says how to mend it.
 pub(crate) fn format(pattern: &str) -> Result<Vec<Item<'static>>, &'static str> {
@@ -52,11 +65,13 @@ pub(crate) fn is_complete(items: &[Item<'_>], class: Class) -> bool {
 }
 
 impl Clock {
-    /// Converts a value that is not blank, for a timestamp, date or time column.
+    /// Converts a value that is not blank, for a timestamp, date or time column. `arrival` is a
+    /// receive time that is the message's own.
     pub fn convert<'a>(
         &self,
         raw: Raw<'a>,
         class: Class,
+        arrival: Option<Timestamp>,
         arena: &'a bumpalo::Bump,
     ) -> Result<Value<'a>, Fault> {
         let (Raw::Number(text) | Raw::Text(text)) = raw else { return convert(raw, class, arena) };
@@ -75,11 +90,25 @@ impl Clock {
             (written, class),
             (Written::Instant, _) | (Written::Date, Class::Date) | (Written::Time, Class::Time)
         );
-        let instant = match self.zone {
-            Some(zone) if !is_as_written => from_local(as_utc, zone)?,
-            _ => as_utc,
+        let typed = |instant| convert(Raw::Instant(instant), class, arena);
+        let Some(zone) = self.zone.filter(|_| !is_as_written) else { return typed(as_utc) };
+        let (before, after) = from_local(as_utc, zone)?;
+        let distance = |instant: Timestamp| {
+            let micros = instant.as_micros().abs_diff(arrival?.as_micros());
+            (micros < NEAR_MICROS).then_some((micros, instant))
         };
-        convert(Raw::Instant(instant), class, arena)
+        match self.ambiguous {
+            _ if before == after => typed(before),
+            Some(Side::Before) => typed(before),
+            Some(Side::After) => typed(after),
+            // A date alone is the start of its day, and in a date column both readings may be one day.
+            None if matches!(written, Written::Date) || typed(before) == typed(after) => typed(before),
+            None => match distance(before).into_iter().chain(distance(after)).min() {
+                Some((_, nearest)) => typed(nearest),
+                None if before < after => Err(Fault::RepeatedHour),
+                None => Err(Fault::SkippedHour),
+            },
+        }
     }
 }
 
@@ -139,13 +168,18 @@ fn formatted(
     checked(date.and_time(time).and_utc().timestamp_micros(), written)
 }
 
-/// Of a repeated hour, the earlier instant; in a skipped hour, the offset before the gap.
-fn from_local(as_utc: Timestamp, zone: Tz) -> Result<Timestamp, Fault> {
+/// A local time by the offsets before and after any change of the clocks that it falls into.
+fn from_local(as_utc: Timestamp, zone: Tz) -> Result<(Timestamp, Timestamp), Fault> {
     let local = DateTime::from(as_utc).naive_utc();
-    let offset = zone.offset_from_local_datetime(&local).earliest();
-    let offset =
-        offset.unwrap_or_else(|| zone.offset_from_utc_datetime(&(local - TimeDelta::days(1))));
-    Timestamp::checked(
-        i128::from(as_utc.as_micros()) - i128::from(offset.fix().local_minus_utc()) * 1_000_000,
-    )
+    let beside = |days| zone.offset_from_utc_datetime(&(local + TimeDelta::days(days)));
+    let (before, after) = match zone.offset_from_local_datetime(&local) {
+        MappedLocalTime::Single(offset) => (offset, offset),
+        MappedLocalTime::Ambiguous(before, after) => (before, after),
+        MappedLocalTime::None => (beside(-1), beside(1)),
+    };
+    let instant = |offset: TzOffset| {
+        let seconds = i128::from(offset.fix().local_minus_utc());
+        Timestamp::checked(i128::from(as_utc.as_micros()) - seconds * 1_000_000)
+    };
+    Ok((instant(before)?, instant(after)?))
 }

@@ -9,6 +9,7 @@ pub(crate) enum Fault {
     IntegerRange,
     NotNumber,
     DecimalComma,
+    NotDecimalComma,
     FloatRange,
     NotBool,
     NotUuid,
@@ -16,6 +17,8 @@ pub(crate) enum Fault {
     NotTime,
     NoSuchDate,
     AmbiguousDate,
+    RepeatedHour,
+    SkippedHour,
     TwoDigitYear,
     ZoneName,
     EpochLength,
@@ -37,7 +40,8 @@ pub(crate) enum Fault {
 impl Fault {
     /// The code, what follows the value in a sentence, and the fix.
     pub fn explain(self) -> (Code, &'static str, &'static str) {
-        use Code::{BadBlob, BadTimestamp, OutOfRange, TypeMismatch};
+        const CHOOSE: &str = "have the device send an offset or UTC; or add \"ambiguous\": \"earlier\" or \"later\", for the offset before or after the change";
+        use Code::{AmbiguousTime, BadBlob, BadTimestamp, OutOfRange, TypeMismatch};
         const AS_TEXT: &str =
             "to keep such values as they are, make the column \"type\": \"varchar\"";
         const AS_NULL: &str = "if it stands for no value, list it in the column's \"null_if\"; to keep such values, make the column \"type\": \"varchar\"";
@@ -58,8 +62,14 @@ impl Fault {
             Fault::DecimalComma => (
                 TypeMismatch,
                 "is not a number",
-                "a comma may mark decimals or thousands, so it is not guessed: send a decimal \
-                 point and no separators, or make the column \"type\": \"varchar\"",
+                "a comma may mark decimals or thousands: for decimals add \"decimal\": \",\" to the column or \
+                 the policy; otherwise make the column \"type\": \"varchar\"",
+            ),
+            Fault::NotDecimalComma => (
+                TypeMismatch,
+                "is not a number with a decimal comma",
+                "a point may only group digits in threes, as in 1.234,5; for a column whose strings have a \
+                 decimal point, add \"decimal\": \".\"",
             ),
             Fault::FloatRange => (OutOfRange, "is beyond a 64-bit float", AS_TEXT),
             Fault::NotBool => (
@@ -84,6 +94,10 @@ impl Fault {
                 "could have its day or its month first",
                 "say which with a format, such as \"format\": \"%d/%m/%Y %H:%M:%S\", less any part that it lacks",
             ),
+            Fault::RepeatedHour => {
+                (AmbiguousTime, "comes twice on the day that the clocks go back", CHOOSE)
+            }
+            Fault::SkippedHour => (AmbiguousTime, "is in the time that the clocks skip", CHOOSE),
             Fault::TwoDigitYear => (
                 BadTimestamp,
                 "has no four-digit year",

@@ -1,6 +1,7 @@
 //! Typed values, and the rules that turn what a message holds into them.
 
 mod calendar;
+pub(crate) mod comma;
 mod convert;
 mod decimal;
 mod digits;

@@ -42,6 +42,11 @@ pub fn destination(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// A name without its letter case, spaces, `-`, `_` and `.`, in which spellings of one name differ.
+pub(crate) fn essence(text: &str) -> String {
+    text.to_lowercase().replace(|c: char| c.is_whitespace() || matches!(c, '-' | '_' | '.'), "")
+}
+
 /// A row's source: in lower case, with `_` for spaces.
 pub(crate) fn source<'a>(text: &'a str, arena: &'a bumpalo::Bump) -> &'a str {
     if !text.is_ascii() {

@@ -1,5 +1,6 @@
 //! A destination that is checked against its plan, and ready to be opened.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -7,11 +8,12 @@ use std::time::Duration;
 
 use rowcast::Plan;
 use rowcast::files::FileSettings;
+use rowcast::schema::FixedTable;
 use rowcast::text::shorten;
 
 use super::layout::Choice;
 use super::{Destination, Location, PlaceKind, Site, StoreFormat, real_path};
-use crate::driver::{Driver, Observer, Options, Patience};
+use crate::driver::{Driver, Observer, Options, Patience, is_selected};
 use crate::model::{Error, Result};
 use crate::sink::blobs::Blobs;
 use crate::sink::bucket::{Access, Bucket};
@@ -188,7 +190,8 @@ impl Target {
             let message = "the policy has blobs, and PostgreSQL holds only their names";
             return Err(Error::new(message, "pass --blobs DIR"));
         }
-        let Some((files, plan)) = self.files().zip(plan) else { return Ok(()) };
+        let Some(plan) = plan else { return Ok(()) };
+        let Some(files) = self.files() else { return check_keys(plan, &destination.tables) };
         manifest::check_types(files, &self.state, plan, self.settings.role != Role::Service)
     }
 
@@ -282,6 +285,29 @@ impl Target {
         let settings = self.settings.clone();
         Driver::new(move || backend.open(&state, &settings), options)
     }
+}
+
+/// A table has one key or none, and would turn away the rows of a policy that has another.
+fn check_keys(plan: &Plan, patterns: &[String]) -> Result<()> {
+    let mut firsts = foldhash::HashMap::default();
+    for FixedTable { dbms, table, policy, key } in plan.fixed_tables() {
+        let key =
+            key.map(|key| BTreeSet::from_iter(key.columns.iter().map(|name| name.to_lowercase())));
+        let name = format!("{dbms}.{table}");
+        let (first, its_key) = firsts.entry(name.clone()).or_insert((policy, key.clone()));
+        if *its_key != key && is_selected(patterns, &dbms, &table) {
+            let message = format!(
+                "the policies `{}` and `{}` both fill `{name}`, and do not have the same key",
+                shorten(first),
+                shorten(policy)
+            );
+            return Err(Error::new(
+                message,
+                "give both the same \"key\", or each a table of its own",
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn policy_dir(sink: &FileSettings) -> Result<PathBuf> {

@@ -1,18 +1,21 @@
 //! From what a driver tells, to the service's metrics and health.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use rowcast::{Code, Diagnostic, Reject};
 
 use crate::driver::Observer;
 use crate::model::{Error, Origin, Tally};
 use crate::source::spool::Spool;
-use crate::system::TICK;
 use crate::system::metrics::{Labels, Metrics};
+use crate::system::{TICK, locked};
 
 const SILENCE: Duration = Duration::from_secs(30);
+/// Fewer refusals than this among a policy's stored rows are taken for bad values.
+const REFUSALS: u64 = 3;
 
 /// Observes one driver.
 pub(super) struct Monitor {
@@ -23,6 +26,8 @@ pub(super) struct Monitor {
     destination: Option<String>,
     /// All destinations meet the same faults in messages, and the observer needs them once.
     is_first: bool,
+    /// For each policy, how many of its rows have been refused since one was stored.
+    refusals: Mutex<HashMap<String, u64>>,
 }
 
 impl Monitor {
@@ -33,7 +38,13 @@ impl Monitor {
         is_first: bool,
     ) -> Self {
         let observer = Some(Arc::clone(observer));
-        let monitor = Self { metrics: Arc::clone(metrics), observer, destination, is_first };
+        let monitor = Self {
+            metrics: Arc::clone(metrics),
+            observer,
+            destination,
+            is_first,
+            refusals: Mutex::default(),
+        };
         // These are there from the start, with 0.
         let labels = monitor.labels([]);
         drop(metrics.messages.get_or_create(&labels));
@@ -43,7 +54,13 @@ impl Monitor {
     }
 
     pub fn of_spool(metrics: &Arc<Metrics>) -> Self {
-        Self { metrics: Arc::clone(metrics), observer: None, destination: None, is_first: false }
+        Self {
+            metrics: Arc::clone(metrics),
+            observer: None,
+            destination: None,
+            is_first: false,
+            refusals: Mutex::default(),
+        }
     }
 
     /// What the log calls its sink.
@@ -59,6 +76,27 @@ impl Monitor {
 
     fn first_observer(&self) -> Option<&dyn Observer> {
         self.observer.as_deref().filter(|_| self.is_first)
+    }
+
+    /// Has the service count as failing while its destination refuses all of a policy's rows.
+    fn judge_policies(&self, more: &Tally) {
+        let part = |policy: &str| format!("{} for {policy}", self.subject());
+        let mut refusals = locked(&self.refusals);
+        for policy in more.policies.keys() {
+            if refusals.insert(policy.clone(), 0) != Some(0) {
+                self.metrics.set_failure(&part(policy), None);
+            }
+        }
+        for (policy, count) in
+            more.refused.iter().filter(|(policy, _)| !more.policies.contains_key(*policy))
+        {
+            let since = refusals.entry(policy.clone()).or_insert(REFUSALS);
+            *since += count;
+            if *since >= REFUSALS {
+                let cause = format!("{} refuses all rows of the policy `{policy}`", self.subject());
+                self.metrics.set_failure(&part(policy), Some(cause));
+            }
+        }
     }
 
     pub fn silence_watch(&self, spool: &Arc<Spool>, reader: usize) -> SilenceWatch {
@@ -86,6 +124,12 @@ impl Observer for Monitor {
 
     fn warning(&self, warning: &Diagnostic, origin: Option<Origin<'_>>) {
         if let Some(observer) = self.first_observer() {
+            if warning.code() == Code::NeverFound.as_str() {
+                let about = [("policy", warning.policy()), ("column", warning.field())];
+                let labels =
+                    about.map(|(label, name)| (label, name.unwrap_or_default().to_owned()));
+                self.metrics.never_found.get_or_create(&labels.to_vec()).inc();
+            }
             observer.warning(warning, origin);
         }
     }
@@ -94,6 +138,7 @@ impl Observer for Monitor {
         if self.observer.is_none() {
             return;
         }
+        self.judge_policies(more);
         let Metrics { messages, rows, skips, on_error, .. } = &*self.metrics;
         messages.get_or_create(&self.labels([])).inc_by(more.messages);
         for (policy, count) in &more.policies {

@@ -1,5 +1,6 @@
 //! The folders that files go into.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -9,18 +10,59 @@ use rowcast::files::{FileSettings, PathPart};
 use rowcast::schema::Route;
 
 use super::batch::HOUR;
-use crate::model::TableName;
+use crate::model::{Error, Result, TableName};
 use crate::sink::names::{database_name, table_name};
-use crate::system::disk::named_like;
+use crate::system::disk::{self, named_like};
+
+/// The folders of a database and a table. pyarrow and Spark pass over one that starts with `_`.
+pub(crate) fn names(dbms: &str, table: &str) -> TableName {
+    let seen =
+        |name: Cow<'_, str>| if name.starts_with('_') { format!("t_{name}") } else { name.into() };
+    (seen(database_name(dbms)), seen(table_name(table)))
+}
+
+/// Moves the files that format 1 has put into such a folder to where they go now.
+pub(super) fn upgrade(root: &Path) -> Result<()> {
+    for old in tables_in(root)
+        .into_iter()
+        .filter(|(dbms, table)| dbms.starts_with('_') || table.starts_with('_'))
+    {
+        let from = of_table(root, &old);
+        let to = of_table(root, &names(&old.0, &old.1));
+        let is_ours =
+            |path: &PathBuf| path.file_name().is_some_and(|name| is_part(&name.to_string_lossy()));
+        let mut files = files_below(&from).peekable();
+        if files.peek().is_none() || !files.all(|file| is_ours(&file)) || to.exists() {
+            continue;
+        }
+        let above = to.parent().unwrap_or(root);
+        let moved = disk::make_folder(above).and_then(|()| std::fs::rename(&from, &to));
+        moved
+            .and_then(|()| disk::sync_folder(above))
+            .map_err(|error| Error::io("move", &from, error))?;
+        // It goes only if it is empty.
+        _ = std::fs::remove_dir(root.join(&old.0));
+        let help = "readers pass over a folder that starts with `_`; change any path that names it";
+        tracing::warn!(help, "{} is now {}", from.display(), to.display());
+    }
+    Ok(())
+}
+
+/// Whether a name starts as ours do: `part-`, and the milliseconds since 1970.
+fn is_part(name: &str) -> bool {
+    let millis = name.strip_prefix("part-").and_then(|rest| rest.split_once('-'));
+    millis.is_some_and(|(millis, _)| millis.len() == 13 && millis.parse::<u64>().is_ok())
+}
 
 pub(super) fn path(file_settings: &FileSettings, route: &Route, hour: i32) -> String {
     let time = DateTime::from_timestamp_micros(i64::from(hour) * HOUR).unwrap_or_default();
+    let (dbms, table) = names(&route.dbms, &route.table);
     let mut path = String::new();
     for piece in file_settings.above.iter().chain(&file_settings.partition) {
         _ = match piece {
             PathPart::Text(text) => path.write_str(text),
-            PathPart::Dbms => path.write_str(&database_name(&route.dbms)),
-            PathPart::Table => path.write_str(&table_name(&route.table)),
+            PathPart::Dbms => path.write_str(&dbms),
+            PathPart::Table => path.write_str(&table),
             PathPart::Year => write!(path, "{:04}", time.year()),
             PathPart::Month => write!(path, "{:02}", time.month()),
             PathPart::Day => write!(path, "{:02}", time.day()),

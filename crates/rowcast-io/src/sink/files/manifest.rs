@@ -15,7 +15,6 @@ use serde_json::json;
 use super::types::{Type, Types};
 use super::{Files, Place, folder, format};
 use crate::model::{Error, Holding, Result, StoredLoad, TableName};
-use crate::sink::Traits;
 use crate::sink::catalog::Catalog;
 use crate::sink::sqlite::LocalCatalog;
 use crate::system::disk;
@@ -182,7 +181,7 @@ impl Manifest {
         let format = files.file_settings.format;
         let named = outlines.iter().filter_map(Outline::fixed_destination);
         let mut tables = self.tables();
-        tables.extend(named.map(|(dbms, table)| (Traits::default().table_name)(dbms, table)));
+        tables.extend(named.map(|(dbms, table)| folder::names(dbms, table)));
         for table in tables {
             let types = match self.columns.get(&table_key(&table, format)) {
                 Some(types) => types.clone(),
@@ -197,7 +196,7 @@ impl Manifest {
                     .any(|held| held.table == table && writers.contains(&held.policy))
             };
             let writes = |outline: &&Outline| match outline.fixed_destination() {
-                Some((dbms, name)) => (Traits::default().table_name)(dbms, name) == table,
+                Some((dbms, name)) => folder::names(dbms, name) == table,
                 None => has_written(),
             };
             let columns: Vec<_> = outlines

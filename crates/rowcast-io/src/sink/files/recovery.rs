@@ -79,6 +79,7 @@ impl FileSink {
             && files.has_table_folders()
             && self.catalog.holdings(Holding::FORMAT_1)?.contains(&any)
         {
+            folder::upgrade(root)?;
             self.catalog.release(&any.table)?;
             for table in folder::tables_in(root) {
                 self.catalog.hold(&Holding::of_format_1(table))?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rowcast::files::{Codec, FileFormat, FileSettings, Naming, PathPart};
 
 use super::Place;
+use super::folder;
 use crate::model::{ChunkSize, TableName};
 use crate::sink::Traits;
 
@@ -68,13 +69,14 @@ impl Files {
     }
 
     pub(super) fn traits(&self) -> Traits {
-        let Some(cap) = self.file_settings.cap else { return Traits::default() };
+        let usual = Traits { table_name: folder::names, ..Traits::default() };
+        let Some(cap) = self.file_settings.cap else { return usual };
         // Under a limit on files, each is committed as it fills, so a chunk must be smaller.
         let messages = if cap.drops_oldest { (self.roll_bytes() >> 13).max(1) } else { 1 };
         Traits {
             chunk_size: ChunkSize::AtMost(messages as usize),
             may_commit_early: !cap.drops_oldest,
-            ..Traits::default()
+            ..usual
         }
     }
 }

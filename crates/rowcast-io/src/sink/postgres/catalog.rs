@@ -49,12 +49,14 @@ fn read_reject(row: &Row) -> Option<StoredReject> {
         line: row.try_get::<_, Option<i64>>("line").ok()?.map(|line| line as u64),
         topic: row.try_get("topic").ok()?,
         received: Timestamp::from_micros(row.try_get("micros").ok()?),
+        is_load_time: row.try_get("load_time").unwrap_or(true),
+        record: row.try_get("record").unwrap_or(None),
         policy: row.try_get("policy").ok()?,
         flags: json(row, "flags")?,
         failures: json(row, "failures")?,
         is_partly_stored: row.try_get("partly_stored").ok()?,
         is_replayable: row.try_get("replayable").ok()?,
-        // Format 1 lacks the second column.
+        // Format 1 lacks `compressed`, as it does `load_time` and `record`.
         payload: StoredReject::unpack(
             row.try_get("payload").ok()?,
             row.try_get("compressed").unwrap_or(false),
@@ -150,7 +152,8 @@ impl Catalog for Connection {
 
     fn holdings(&mut self, load: &str) -> Result<Vec<Holding>> {
         let mut all = holdings::read(self, load)?;
-        for table in BTreeSet::from_iter(all.iter().map(|holding| holding.table.clone())) {
+        let of_rows = all.iter().filter(|_| load != Holding::NAME);
+        for table in BTreeSet::from_iter(of_rows.map(|holding| holding.table.clone())) {
             if holdings::release_if_empty(self, &table)? {
                 all.retain(|holding| holding.table != table);
             }
@@ -207,7 +210,7 @@ impl Catalog for Connection {
                    coalesce(nullif($1::bigint, 0), nextval('_rowcast.rejects_id_seq')), \
                    $2, $3, $4, $5, $6, $7, $8, \
                    'epoch'::timestamptz + ($9::bigint || ' microseconds')::interval, \
-                   $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+                   $10, $11, $12, $13, $14, $15, $16, $17, $18, DEFAULT, $19, $20)";
         let (payload, is_compressed) = reject.packed_payload();
         let mut codes: Vec<_> = reject.failures.iter().map(|failure| &failure.code).collect();
         codes.dedup();
@@ -230,6 +233,8 @@ impl Catalog for Connection {
             &reject.is_replayable,
             &&*payload,
             &is_compressed,
+            &reject.is_load_time,
+            &reject.record,
         ];
         self.change(sql, values).map(drop)
     }

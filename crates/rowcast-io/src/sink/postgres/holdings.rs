@@ -52,9 +52,9 @@ pub(super) fn release_if_empty(
         }
         Some(_) => return Ok(false),
     };
-    // A service that is running would not say again that it writes the table.
+    // A service that is running would not say again that it writes the table, nor under which name.
     let sql = format!(
-        "DELETE FROM _rowcast.holdings WHERE dbms = $1 AND tbl = $2 AND load <> $3 AND {is_empty} RETURNING 1"
+        "DELETE FROM _rowcast.holdings WHERE dbms = $1 AND tbl = $2 AND load NOT IN ($3, $4) AND {is_empty} RETURNING 1"
     );
-    Ok(!connection.query(&sql, &[schema, table, &Holding::ANY_SOURCE])?.is_empty())
+    Ok(!connection.query(&sql, &[schema, table, &Holding::ANY_SOURCE, &Holding::NAME])?.is_empty())
 }

@@ -14,9 +14,9 @@ use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
 use super::pending::PIECE_BYTES;
 use super::rounding::Rounding;
 use super::table::{Table, key_of};
-use crate::model::Result;
+use crate::model::{Conflicts, Result};
 use crate::sink::names::{EXTRA, quoted, quoted_list};
-use crate::sink::rows::{Cell, Group};
+use crate::sink::rows::{Cell, Group, clock_of};
 use crate::sink::sqlite::extra_json;
 
 const MISFIT: &str = "a value is not of its column's type";
@@ -28,7 +28,16 @@ struct Mapping<'g> {
     cells: Vec<Option<usize>>,
     /// The cells that have no column.
     extra: Vec<usize>,
-    rule: Option<(Vec<String>, OnConflict)>,
+    rule: Option<Rule>,
+}
+
+/// What a row does whose key is there.
+#[derive(PartialEq)]
+struct Rule {
+    key: Vec<String>,
+    on_conflict: OnConflict,
+    /// For a replay: the column by which a row that is there may be the newer one.
+    clock: Option<String>,
 }
 
 struct Row<'g> {
@@ -45,7 +54,7 @@ pub(super) struct Insertion<'g> {
     mappings: Vec<Mapping<'g>>,
     /// Each row's place in its group, and why.
     pub refused: Vec<(usize, String)>,
-    pub conflicts: u64,
+    pub conflicts: Conflicts,
 }
 
 impl<'g> Insertion<'g> {
@@ -56,6 +65,7 @@ impl<'g> Insertion<'g> {
         group: &'g Group,
         text: &'g [u8],
         names: &[Arc<[String]>],
+        is_replay: bool,
     ) -> Result<Self> {
         let mut insertion = Self {
             table,
@@ -63,14 +73,14 @@ impl<'g> Insertion<'g> {
             columns: Vec::new(),
             mappings: Vec::new(),
             refused: Vec::new(),
-            conflicts: 0,
+            conflicts: Conflicts::default(),
         };
         if table.takes_any_row {
             // With all of its columns, every batch has the same statement.
             insertion.columns.extend(table.types.keys().cloned());
             insertion.columns.sort();
         }
-        let mut rows = insertion.map_rows(group, names);
+        let mut rows = insertion.map_rows(group, names, is_replay);
         let roundings: Vec<_> = insertion
             .columns
             .iter()
@@ -100,18 +110,26 @@ impl<'g> Insertion<'g> {
         Ok(insertion)
     }
 
-    fn map_rows(&mut self, group: &'g Group, names: &[Arc<[String]>]) -> Vec<Row<'g>> {
+    fn map_rows(
+        &mut self,
+        group: &'g Group,
+        names: &[Arc<[String]>],
+        is_replay: bool,
+    ) -> Vec<Row<'g>> {
         let mut rows = Vec::with_capacity(group.rows.len());
         let mut rest = group.cells.as_slice();
         let mut positions = HashMap::from_iter(self.columns.iter().cloned().zip(0..));
         let mut by_layout = HashMap::default();
         for (run, names) in group.runs.iter().zip(names) {
-            let mapping = *by_layout.entry(Arc::as_ptr(&run.layout).addr()).or_insert_with(|| {
-                let rule = run
-                    .layout
-                    .key
-                    .as_ref()
-                    .map(|(key, _)| (key_of(&run.layout, names), key.on_conflict));
+            let layout = (Arc::as_ptr(&run.layout).addr(), Arc::as_ptr(names).addr());
+            let mapping = *by_layout.entry(layout).or_insert_with(|| {
+                let clock =
+                    clock_of(&run.layout).filter(|_| is_replay).map(|place| names[place].clone());
+                let rule = run.layout.key.as_ref().map(|(key, _)| Rule {
+                    key: key_of(&run.layout, names),
+                    on_conflict: key.on_conflict,
+                    clock,
+                });
                 let mut mapping =
                     Mapping { layout: &run.layout, cells: Vec::new(), extra: Vec::new(), rule };
                 for (cell, name) in names.iter().enumerate() {
@@ -171,11 +189,11 @@ impl<'g> Insertion<'g> {
         let Some(first) = rows.first() else { return Ok(()) };
         connection.set_savepoint()?;
         let sent = match &self.mappings[first.mapping].rule {
-            Some((key, on_conflict)) => self.upsert(connection, rows, key, *on_conflict),
-            None => self.copy(connection, rows).map(|()| 0),
+            Some(rule) => self.upsert(connection, rows, rule),
+            None => self.copy(connection, rows).map(|()| Conflicts::default()),
         };
         match sent {
-            Ok(conflicts) => self.conflicts += conflicts,
+            Ok(conflicts) => self.conflicts.add(conflicts),
             Err(Fault::Failed(error)) => return Err(error),
             Err(Fault::Refused(cause)) => {
                 connection.run("ROLLBACK TO attempt")?;
@@ -289,29 +307,28 @@ impl<'g> Insertion<'g> {
         sent.map(drop).ok_or_else(|| Fault::Refused(MISFIT.to_owned()))
     }
 
-    /// Gives the number of conflicts.
     fn upsert(
         &self,
         connection: &mut Connection,
         rows: &[Row<'_>],
-        key: &[String],
-        on_conflict: OnConflict,
-    ) -> std::result::Result<u64, Fault> {
-        let json = self.deduplicated(rows, key, on_conflict).to_string();
-        let sql = self.upsert_sql(key, on_conflict);
+        rule: &Rule,
+    ) -> std::result::Result<Conflicts, Fault> {
+        let json = self.deduplicated(rows, rule).to_string();
+        let sql = self.upsert_sql(rule);
         let answer = connection
             .prepared(&sql)
             .and_then(|statement| connection.client.query_one(&statement, &[&json]));
-        let inserted: i64 = answer.map_err(|error| connection.fault(&error))?.get(0);
-        Ok(rows.len() as u64 - inserted as u64)
+        let answer = answer.map_err(|error| connection.fault(&error))?;
+        let lacking = |place| rows.len() as u64 - answer.get::<_, i64>(place) as u64;
+        let may_drop = rule.on_conflict == OnConflict::Ignore || rule.clock.is_some();
+        Ok(Conflicts { met: lacking(0), dropped: if may_drop { lacking(1) } else { 0 } })
     }
 
     /// One statement cannot change a row twice, so rows with one key are made one, in their order.
     fn deduplicated(
         &self,
         rows: &[Row<'_>],
-        key: &[String],
-        on_conflict: OnConflict,
+        Rule { key, on_conflict, clock }: &Rule,
     ) -> serde_json::Value {
         // In the order of their keys, two writers' rows do not deadlock.
         let mut by_key = BTreeMap::<Vec<_>, Map<_, _>>::new();
@@ -329,6 +346,12 @@ impl<'g> Insertion<'g> {
             match (by_key.entry(key_values.collect()), on_conflict) {
                 (Entry::Vacant(new), _) => _ = new.insert(object),
                 (Entry::Occupied(_), OnConflict::Ignore) => {}
+                (Entry::Occupied(mut old), _) if is_later(old.get(), &object, clock.as_deref()) => {
+                    if *on_conflict == OnConflict::Merge {
+                        let later = old.insert(object);
+                        merge(old.get_mut(), later);
+                    }
+                }
                 (Entry::Occupied(mut old), OnConflict::Replace) => _ = old.insert(object),
                 (Entry::Occupied(mut old), OnConflict::Merge) => merge(old.get_mut(), object),
             }
@@ -337,7 +360,7 @@ impl<'g> Insertion<'g> {
     }
 
     /// What `DO UPDATE` sets.
-    fn assignments(&self, key: &[String], on_conflict: OnConflict) -> Vec<String> {
+    fn assignments(&self, Rule { key, on_conflict, clock }: &Rule) -> Vec<String> {
         let mut changed: Vec<_> = match on_conflict {
             OnConflict::Ignore => Vec::new(),
             OnConflict::Replace => {
@@ -347,18 +370,32 @@ impl<'g> Insertion<'g> {
         };
         changed.retain(|name| !key.contains(name));
         changed.sort();
-        let assignment = |name: &String| match (on_conflict, name.as_str()) {
-            (OnConflict::Merge, EXTRA) => {
-                format!("{0} = coalesce(t.{0} || excluded.{0}, excluded.{0}, t.{0})", quoted(name))
+        let merged = |name: &String, under: &str, over: &str| match name.as_str() {
+            EXTRA => format!(
+                "coalesce({under}.{0} || {over}.{0}, {over}.{0}, {under}.{0})",
+                quoted(name)
+            ),
+            _ => format!("coalesce({over}.{0}, {under}.{0})", quoted(name)),
+        };
+        let assignment = |name: &String| match (on_conflict, clock) {
+            (OnConflict::Merge, Some(clock)) => format!(
+                "{} = CASE WHEN t.{1} > excluded.{1} THEN {2} ELSE {3} END",
+                quoted(name),
+                quoted(clock),
+                merged(name, "excluded", "t"),
+                merged(name, "t", "excluded")
+            ),
+            (OnConflict::Merge, None) => {
+                format!("{} = {}", quoted(name), merged(name, "t", "excluded"))
             }
-            (OnConflict::Merge, _) => format!("{0} = coalesce(excluded.{0}, t.{0})", quoted(name)),
             _ => format!("{0} = excluded.{0}", quoted(name)),
         };
         changed.into_iter().map(assignment).collect()
     }
 
-    /// It takes the rows as JSON, and counts those that are new.
-    fn upsert_sql(&self, key: &[String], on_conflict: OnConflict) -> String {
+    /// It takes the rows as JSON, and counts those that are new, and those that are written.
+    fn upsert_sql(&self, rule: &Rule) -> String {
+        let Rule { key, on_conflict, clock } = rule;
         // As in a COPY, the text for a column of JSON is read as JSON.
         let value = |name: &String| match self.table.types[name].as_str() {
             json @ ("json" | "jsonb") if name != EXTRA => {
@@ -370,7 +407,7 @@ impl<'g> Insertion<'g> {
         let path = self.table.path();
         let columns = quoted_list(&self.columns);
         let key_columns = quoted_list(key);
-        let assignments = self.assignments(key, on_conflict).join(", ");
+        let assignments = self.assignments(rule).join(", ");
         let (action, new_rows) = if assignments.is_empty() {
             ("NOTHING".to_owned(), "done".to_owned())
         } else {
@@ -380,7 +417,10 @@ impl<'g> Insertion<'g> {
                 "sent WHERE NOT EXISTS \
                  (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{sent_key}) OFFSET 0)"
             );
-            (format!("UPDATE SET {assignments}"), new_rows)
+            let guard = clock.as_deref().filter(|_| *on_conflict == OnConflict::Replace);
+            let guard = guard
+                .map(|clock| format!(" WHERE (t.{0} > excluded.{0}) IS NOT TRUE", quoted(clock)));
+            (format!("UPDATE SET {assignments}{}", guard.unwrap_or_default()), new_rows)
         };
         format!(
             "WITH sent AS (\
@@ -388,9 +428,19 @@ impl<'g> Insertion<'g> {
              done AS (\
                INSERT INTO {path} AS t ({columns}) SELECT {values} FROM sent \
                ON CONFLICT ({key_columns}) DO {action} RETURNING 1) \
-             SELECT count(*) FROM {new_rows}"
+             SELECT count(*), (SELECT count(*) FROM done) FROM {new_rows}"
         )
     }
+}
+
+/// Timestamps are written so that the order of their texts is that of time.
+fn is_later(
+    row: &Map<String, serde_json::Value>,
+    other: &Map<String, serde_json::Value>,
+    clock: Option<&str>,
+) -> bool {
+    let [time, other] = [row, other].map(|row| row.get(clock?)?.as_str());
+    other.is_some() && time > other
 }
 
 fn merge(old: &mut Map<String, serde_json::Value>, new: Map<String, serde_json::Value>) {

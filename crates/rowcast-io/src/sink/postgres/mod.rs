@@ -10,6 +10,7 @@ mod contract;
 mod field;
 mod holdings;
 mod insert;
+mod keyless;
 mod pending;
 #[cfg(feature = "live")]
 pub(crate) mod presence;
@@ -19,12 +20,13 @@ mod rounding;
 mod schema;
 mod server;
 mod table;
+mod width;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rowcast::schema::Layout;
 
 pub(crate) use server::Server;
@@ -99,7 +101,10 @@ pub(crate) struct Postgres {
     /// By the layout's address, which is its alone while the layout is held here.
     names: HashMap<usize, (Arc<Layout>, Names)>,
     cached_fields: usize,
-    conflicts: u64,
+    /// What keys have done since the last commit.
+    conflicts: Tally,
+    /// The tables that it has said it fills with no key.
+    keyless: HashSet<TableName>,
     /// Why, for each change that has failed in this batch.
     failed_changes: HashMap<String, String>,
     /// The rows of this batch that are not stored.
@@ -116,6 +121,7 @@ impl Postgres {
             // A service that is paused must not keep the others waiting for long.
             connection
                 .run("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")?;
+            keyless::enter(&mut connection)?;
         }
         let sole_replay = "SELECT WHERE pg_try_advisory_lock(hashtext('rowcast'), 1)";
         if settings.role == Role::Replay && connection.query(sole_replay, &[])?.is_empty() {
@@ -128,7 +134,8 @@ impl Postgres {
             tables: BTreeMap::new(),
             names: HashMap::default(),
             cached_fields: 0,
-            conflicts: 0,
+            conflicts: Tally::default(),
+            keyless: HashSet::default(),
             failed_changes: HashMap::default(),
             refusals: Vec::new(),
             last_mark: Instant::now(),
@@ -136,19 +143,25 @@ impl Postgres {
     }
 
     /// The names of the columns of each run.
-    fn names_of(&mut self, group: &Group) -> Vec<Names> {
+    fn names_of(&mut self, table: &TableName, group: &Group) -> Vec<Names> {
         if self.cached_fields > CACHED_FIELDS {
             self.names = HashMap::default();
             self.cached_fields = 0;
         }
-        let names = |layout: &Arc<Layout>| {
+        let mut names = |layout: &Arc<Layout>| {
             let (_, names) = self.names.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
                 self.cached_fields += layout.fields.len() + 1;
                 (Arc::clone(layout), table::column_names(layout).into())
             });
             Arc::clone(names)
         };
-        group.runs.iter().map(|run| &run.layout).map(names).collect()
+        let types = &self.tables[table].types;
+        let is_numeric =
+            |name: &str| types.get(name).is_some_and(|type_name| type_name == "numeric");
+        group
+            .each_run()
+            .map(|(run, cells, _)| width::fitted(names(&run.layout), run, cells, is_numeric))
+            .collect()
     }
 
     /// Works out what a group needs of its table, as that was last read.
@@ -159,7 +172,7 @@ impl Postgres {
         };
         bound.version = Some(table.version);
         bound.by_kind = table.by_kind(bound.source, text, &self.settings);
-        bound.names = self.names_of(bound.group());
+        bound.names = self.names_of(&bound.key, bound.group());
         bound.needs = Needs::of(bound.group(), &bound.names);
     }
 
@@ -179,9 +192,14 @@ impl Postgres {
             Fit::Refused(cause) => vec![(0, cause)],
             _ => {
                 let table = &self.tables[key];
-                let done = Insertion::run(&mut self.connection, table, group, text, names)?;
-                self.conflicts += done.conflicts;
-                done.refused
+                let is_replay = self.settings.role == Role::Replay;
+                let Insertion { conflicts, refused, .. } =
+                    Insertion::run(&mut self.connection, table, group, text, names, is_replay)?;
+                self.conflicts.count_conflicts(key, conflicts);
+                if bound.needs.has_keyless_rows() {
+                    self.note_keyless(key)?;
+                }
+                refused
             }
         };
         let (schema, table) = key;
@@ -190,6 +208,14 @@ impl Postgres {
             cause: format!("PostgreSQL cannot store the row in `{schema}.{table}`: {cause}"),
             help: "change the policy or the table, and replay the rejects".to_owned(),
         }));
+        Ok(())
+    }
+
+    fn note_keyless(&mut self, table: &TableName) -> Result<()> {
+        if self.settings.role == Role::Service && !self.keyless.contains(table) {
+            keyless::note(&mut self.connection, table)?;
+            self.keyless.insert(table.clone());
+        }
         Ok(())
     }
 
@@ -267,6 +293,14 @@ impl Sink for Postgres {
         Ok(recovered)
     }
 
+    fn expect(&mut self, table: &TableName, has_key: bool) -> Result<()> {
+        if has_key {
+            keyless::refuse_key(&mut self.connection, table)
+        } else {
+            self.note_keyless(table)
+        }
+    }
+
     fn encoder(&self) -> Box<dyn AnyEncoder> {
         Box::new(RowEncoder::default())
     }
@@ -297,7 +331,7 @@ impl Sink for Postgres {
     fn commit(&mut self, _: &Commit, tally: &mut Tally) -> Result<()> {
         failpoint::step(|| self.connection.commit())?;
         release(&mut self.tables);
-        tally.conflicts += std::mem::take(&mut self.conflicts);
+        tally.add(&std::mem::take(&mut self.conflicts));
         if self.last_mark.elapsed() >= MARK_INTERVAL {
             self.last_mark = Instant::now();
             // The commit is made, and a failure here would only have its rows count as younger.

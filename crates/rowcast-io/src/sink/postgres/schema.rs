@@ -44,14 +44,25 @@ const FORMAT_1: &str = "
 const FORMAT_2: &str = "
 ALTER TABLE _rowcast.rejects
   ADD compressed boolean NOT NULL DEFAULT false,
-  ADD stored timestamptz NOT NULL DEFAULT now();
+  ADD stored timestamptz NOT NULL DEFAULT now(),
+  ADD load_time boolean NOT NULL DEFAULT true,
+  ADD record text;
 CREATE TABLE _rowcast.holdings (
   load text, dbms text, tbl text, policy text, replayed bigint NOT NULL,
   PRIMARY KEY (load, dbms, tbl, policy)
 );
 CREATE INDEX ON _rowcast.holdings (dbms, tbl);
 CREATE TABLE _rowcast.samples (hash bigint, load bigint, weight int NOT NULL, PRIMARY KEY (hash, load));
-CREATE TABLE _rowcast.clock (at timestamptz NOT NULL, horizon bigint NOT NULL, writer bigint NOT NULL)";
+CREATE TABLE _rowcast.clock (at timestamptz NOT NULL, horizon bigint NOT NULL, writer bigint NOT NULL);
+CREATE TABLE _rowcast.keyless (pid int, dbms text, tbl text, PRIMARY KEY (dbms, tbl, pid));
+ALTER TABLE _rowcast.clock REPLICA IDENTITY FULL;
+ALTER TABLE _rowcast.indexes_owed REPLICA IDENTITY FULL";
+
+/// Under a publication, a table with no replica identity can neither change nor lose a row.
+const WITHOUT_IDENTITY: &str = "
+SELECT c.oid::regclass::text FROM pg_class c
+WHERE relkind = 'r' AND relreplident = 'd' AND obj_description(c.oid, 'pg_class') LIKE 'rowcast%'
+  AND pg_has_role(relowner, 'USAGE') AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)";
 
 /// The format of the schema, if that is there. It refuses one that is newer.
 pub(super) fn format(connection: &mut Connection) -> Result<Option<i32>> {
@@ -92,6 +103,9 @@ pub(super) fn make(connection: &mut Connection) -> Result<()> {
 
 fn upgrade(connection: &mut Connection) -> Result<()> {
     connection.run(FORMAT_2)?;
+    for row in connection.query(WITHOUT_IDENTITY, &[])? {
+        connection.run(&format!("ALTER TABLE {} REPLICA IDENTITY FULL", row.get::<_, &str>(0)))?;
+    }
     for mut load in connection.loads()? {
         load.upgrade();
         connection.save_load(&load)?;

@@ -7,6 +7,8 @@ use rowcast::schema::{Class, Layout, Route, suffixed};
 use super::column::{self, TIMESTAMP};
 use super::connection::Connection;
 use super::field::Binary;
+use super::keyless;
+use super::width::{COLUMNS_THAT_FIT, OVERFLOW};
 use crate::model::{Error, ErrorKind, Result, TableName};
 use crate::sink::classes::{ANY, Classes, EXACT_IN_DOUBLE, WIDE, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, quoted, quoted_list, stored_names, table_name};
@@ -21,8 +23,6 @@ pub(super) const MANAGED_MARK: &str = "rowcast";
 const LONGEST_NAME: usize = 63;
 /// PostgreSQL allows 1,600.
 const MOST_COLUMNS: usize = 1500;
-/// A row of so many fits a page, whatever its values.
-const COLUMNS_THAT_FIT: usize = 200;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// A table's comment, its columns, its unique indexes, whether it has defaults, and whether it is
@@ -114,6 +114,10 @@ fn is_wide(cell: &Cell) -> bool {
 }
 
 impl Needs {
+    pub fn has_keyless_rows(&self) -> bool {
+        self.keys.iter().any(Vec::is_empty)
+    }
+
     /// `names` has those of each run.
     pub fn of(group: &Group, names: &[std::sync::Arc<[String]>]) -> Self {
         let mut needs = Self { columns: Vec::new(), keys: Vec::new() };
@@ -304,6 +308,7 @@ impl Table {
                     changes.push(Change::Widen(name, *classes))
                 }
                 Some(_) => {}
+                None if name == OVERFLOW => needs_extra |= *classes != 0,
                 None if *classes == 0 && declared.is_none() => {}
                 None if *is_starred && width >= settings.max_columns.min(MOST_COLUMNS) => {
                     needs_extra = true
@@ -366,7 +371,7 @@ impl Table {
                 connection.run(&format!("CREATE SCHEMA {}", quoted(&self.schema)))?;
             }
             connection.run(&format!(
-                "CREATE TABLE {path} (); COMMENT ON TABLE {path} IS '{MANAGED_MARK}'"
+                "CREATE TABLE {path} (); ALTER TABLE {path} REPLICA IDENTITY FULL; COMMENT ON TABLE {path} IS '{MANAGED_MARK}'"
             ))?;
         } else if !changes.is_empty() {
             // Before the search for wide integers, so that none comes after it.
@@ -442,6 +447,7 @@ impl Table {
         key: &[String],
         needs: &Needs,
     ) -> Result<()> {
+        keyless::refuse_key(connection, &(self.schema.clone(), self.name.clone()))?;
         let path = self.path();
         let key_index = shortened(&format!("_rowcast_key_{}", self.name));
         let refusal = |(message, help): (String, String)| {

@@ -41,7 +41,9 @@ const TABLES: &str = "
       payload BLOB NOT NULL,
       offset INTEGER NOT NULL,
   compressed INTEGER NOT NULL,
-  stored INTEGER NOT NULL
+  stored INTEGER NOT NULL,
+  load_time INTEGER NOT NULL,
+  record TEXT
 );
     CREATE INDEX IF NOT EXISTS _rowcast_rejects_by_place ON _rowcast_rejects (load, offset);
     CREATE TABLE IF NOT EXISTS _rowcast_samples (
@@ -99,7 +101,7 @@ impl LocalCatalog {
         if !path.exists() {
             disk::open_private(&path).map_err(|error| Error::io("write", &path, error))?;
         }
-        let mut database = Database::open(&path, false)?;
+        let mut database = Database::open(&path)?;
         if database.upgrade(upgrade::catalog)? {
             for ending in ["db", "db-wal", "db-shm"] {
                 _ = disk::make_private(&path.with_extension(ending), 0o600);
@@ -248,7 +250,7 @@ fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
     let unreadable = |index, error| {
         rusqlite::Error::FromSqlConversionFailure(index, rusqlite::types::Type::Text, error)
     };
-    // Format 1 lacks the column.
+    // Format 1 lacks the columns from here on.
     let is_compressed = row.get(17).unwrap_or(false);
     let payload = StoredReject::unpack(row.get_ref(15)?.as_bytes()?, is_compressed);
     Ok(StoredReject {
@@ -264,6 +266,8 @@ fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
             .get::<_, String>(7)?
             .parse()
             .map_err(|error| unreadable(7, Box::new(error)))?,
+        is_load_time: row.get(19).unwrap_or(true),
+        record: row.get(20).unwrap_or(None),
         policy: row.get(8)?,
         flags: from_json(row, 9)?,
         failures: from_json(row, 12)?,
@@ -332,7 +336,7 @@ impl Catalog for LocalCatalog {
 
     fn insert_reject(&mut self, reject: &StoredReject) -> Result<()> {
         let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, \
-                   ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                   ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (payload, is_compressed) = reject.packed_payload();
         let first = reject.failures.first();
         let values = params![
@@ -354,7 +358,9 @@ impl Catalog for LocalCatalog {
             &*payload,
             reject.offset,
             is_compressed,
-            now().as_micros()
+            now().as_micros(),
+            reject.is_load_time,
+            reject.record
         ];
         self.execute(sql, values).map(drop)
     }

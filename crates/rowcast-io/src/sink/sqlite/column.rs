@@ -44,7 +44,7 @@ pub(super) fn classes_of_managed(declared: &str) -> Classes {
 }
 
 /// The classes that someone else's column keeps unchanged, by SQLite's rules for affinity.
-pub(super) fn classes_of_foreign(declared: &str) -> Classes {
+pub(super) fn classes_of_foreign(declared: &str, is_strict: bool) -> Classes {
     use Class::*;
     let declared = declared.to_ascii_uppercase();
     let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
@@ -52,7 +52,7 @@ pub(super) fn classes_of_foreign(declared: &str) -> Classes {
         set(&[Integer, Bool])
     } else if has(&["CHAR", "CLOB", "TEXT"]) {
         set(&[Text, Uuid, Timestamp, Date, Time])
-    } else if has(&["BLOB"]) || matches!(declared.as_str(), "" | "ANY") {
+    } else if has(&["BLOB"]) || declared.is_empty() || is_strict && declared == "ANY" {
         Classes::MAX
     } else if has(&["REAL", "FLOA", "DOUB"]) {
         set(&[Float])

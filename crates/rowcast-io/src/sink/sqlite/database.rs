@@ -10,10 +10,11 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::ages::{self, Timed};
 use super::insert::Inserter;
-use super::key::Conflicts;
+use super::key::Met;
+use super::schema::Schema;
 use super::table::Table;
 use super::{Role, Settings, quoted, records, table_name};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Conflicts, Error, ErrorKind, Result};
 use crate::sink::Refusal;
 use crate::sink::rows::Group;
 use crate::system::{locked, sqlite_uri};
@@ -47,7 +48,10 @@ pub(crate) struct Database {
     tables: HashMap<String, Inserter>,
     /// `None` until it has the bookkeeping tables.
     format: Option<i64>,
-    conflicts: Arc<Mutex<Conflicts>>,
+    schema: Schema,
+    met: Arc<Mutex<Met>>,
+    /// By table, since they were last taken.
+    pub(super) conflicts: HashMap<String, Conflicts>,
     /// The tables that have got rows in this transaction, each with the ids of the rows that were changed.
     filled: HashMap<String, HashSet<i64>>,
     last_thinning: Option<Instant>,
@@ -94,9 +98,8 @@ impl Database {
         }
     }
 
-    /// Opens or creates a database to write it. With `is_bulk` it gets a rollback journal, which
-    /// writes each page once, but keeps readers waiting.
-    pub fn open(path: &Path, is_bulk: bool) -> Result<Self> {
+    /// Opens or creates a database to write it.
+    pub fn open(path: &Path) -> Result<Self> {
         let database = Self::connect(path, &sqlite_uri(path, "mode=rwc"))
             .map_err(|fault| fault_error(path, fault))?;
         database.with(|connection| {
@@ -108,7 +111,7 @@ impl Database {
             if database.format.is_none() && path.file_stem() == Some(super::CATALOG.as_ref()) {
                 connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
             }
-            connection.pragma_update(None, "journal_mode", if is_bulk { "TRUNCATE" } else { "WAL" })
+            connection.pragma_update(None, "journal_mode", "WAL")
         })?;
         Ok(database)
     }
@@ -141,21 +144,18 @@ impl Database {
             );
             return Err(Fault::Refused(message, "use the newer rowcast that wrote it".to_owned()));
         }
-        let conflicts = super::key::watch(&connection)?;
+        let met = super::key::watch(&connection)?;
         Ok(Self {
             path: path.to_owned(),
             connection,
             tables: HashMap::default(),
             format: format.map(|format| format.unwrap_or(1)),
-            conflicts,
+            schema: Schema::default(),
+            met,
+            conflicts: HashMap::default(),
             filled: HashMap::default(),
             last_thinning: None,
         })
-    }
-
-    /// The rows that have met their key since this was last asked.
-    pub(super) fn take_conflicts(&self) -> u64 {
-        std::mem::take(&mut locked(&self.conflicts).count)
     }
 
     /// Runs `steps` and commits, if it has an earlier format. Tells whether it had.
@@ -217,6 +217,7 @@ impl Database {
             return Ok(false);
         }
         self.mark_ages()?;
+        self.schema = Schema::default();
         self.with(|connection| connection.execute_batch("COMMIT")).map(|()| true)
     }
 
@@ -286,7 +287,6 @@ impl Database {
         let run =
             |connection: &Connection, sql| connection.prepare_cached(sql)?.execute([]).map(drop);
         self.with(|connection| run(connection, "SAVEPOINT attempt"))?;
-        let conflicts = locked(&self.conflicts).count;
         let refusal = match self.insert_rows(group, text, settings) {
             Ok(_) => None,
             Err(Fault::Refused(cause, fix)) => Some((cause, fix)),
@@ -298,9 +298,10 @@ impl Database {
         };
         if refusal.is_some() {
             self.with(|connection| run(connection, "ROLLBACK TO attempt"))?;
-            *locked(&self.conflicts) = Conflicts { count: conflicts, changed: Vec::new() };
+            *locked(&self.met) = Met::default();
+            self.schema = Schema::default();
             let name = table_name(&group.route.table).into_owned();
-            match Table::read(&self.connection, &name) {
+            match Table::read(&self.connection, &name, &mut self.schema) {
                 Ok(table) => self.tables.insert(name, Inserter::new(table)),
                 Err(_) => self.tables.remove(&name),
             };
@@ -318,7 +319,9 @@ impl Database {
         let name = table_name(&group.route.table);
         let inserter = match self.tables.entry(name.to_string()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Inserter::new(Table::read(connection, &name)?)),
+            Entry::Vacant(new) => {
+                new.insert(Inserter::new(Table::read(connection, &name, &mut self.schema)?))
+            }
         };
         if !self.filled.contains_key(&*name) {
             match inserter.table.row_id() {
@@ -328,10 +331,11 @@ impl Database {
             }
         }
         inserter.insert(connection, group, text, settings)?;
-        self.filled
-            .entry(name.to_string())
-            .or_default()
-            .extend(locked(&self.conflicts).changed.drain(..));
+        let Met { conflicts, changed } = std::mem::take(&mut *locked(&self.met));
+        self.filled.entry(name.to_string()).or_default().extend(changed);
+        if conflicts.met > 0 {
+            self.conflicts.entry(name.to_string()).or_default().add(conflicts);
+        }
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
         if settings.role == Role::Load {
             connection.execute_batch(
@@ -382,7 +386,6 @@ impl Database {
         Ok(self.format.is_some() && mode != "wal")
     }
 
-    /// Ends a bulk load.
     pub fn use_wal(&self) -> Result<()> {
         self.with(|connection| connection.pragma_update(None, "journal_mode", "WAL"))
     }

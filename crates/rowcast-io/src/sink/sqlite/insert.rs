@@ -115,7 +115,7 @@ impl Inserter {
                 *admitted |= new;
             }
             let targets = self.table.admit(connection, layout, &binding.admitted, settings)?;
-            binding.end = self.table.upsert_clause(connection, layout, &targets)?;
+            binding.end = self.table.upsert_clause(connection, layout, &targets, settings)?;
             binding.table_width = self.table.width();
             binding.set_targets(&self.table.name, &targets);
         }

@@ -8,33 +8,36 @@ use rusqlite::functions::FunctionFlags;
 
 use super::database::Fault;
 use super::quoted;
+use crate::model::Conflicts;
 use crate::sink::names::{EXTRA, quoted_list};
 use crate::system::locked;
 
-/// Is true, and notes a conflict. Its argument is the id of the row that this changes, if that is wanted.
+/// Notes a conflict, and gives its second argument: whether the row that is there is changed. The first
+/// is the id of that row, if that is wanted.
 const NOTE_CONFLICT: &str = "_rowcast_conflict";
 
 /// The rows that have met their key.
 #[derive(Default)]
-pub(super) struct Conflicts {
-    pub count: u64,
+pub(super) struct Met {
+    pub conflicts: Conflicts,
     /// The ids of those that they have changed.
     pub changed: Vec<i64>,
 }
 
 /// Lets a connection's inserts note their conflicts.
-pub(super) fn watch(connection: &Connection) -> rusqlite::Result<Arc<Mutex<Conflicts>>> {
-    let conflicts = Arc::new(Mutex::new(Conflicts::default()));
+pub(super) fn watch(connection: &Connection) -> rusqlite::Result<Arc<Mutex<Met>>> {
+    let conflicts = Arc::new(Mutex::new(Met::default()));
     let shared = Arc::clone(&conflicts);
     connection.create_scalar_function(
         NOTE_CONFLICT,
-        1,
+        2,
         FunctionFlags::SQLITE_DIRECTONLY,
         move |call| {
-            let mut conflicts = locked(&shared);
-            conflicts.count += 1;
-            conflicts.changed.extend(call.get_raw(0).as_i64());
-            Ok(true)
+            let changes: bool = call.get(1)?;
+            let mut met = locked(&shared);
+            met.conflicts.add(Conflicts { met: 1, dropped: (!changes).into() });
+            met.changed.extend(call.get_raw(0).as_i64().ok().filter(|_| changes));
+            Ok(changes)
         },
     )?;
     Ok(conflicts)
@@ -151,32 +154,52 @@ pub(super) fn establish(
     }
 }
 
-/// What ends an insert. `filled` are its columns, and `all` those of the table that can be set.
+/// What ends an insert. `filled` are its columns, and `all` those of the table that can be set. A row
+/// that is there keeps its values if it is later by the column `clock`.
 pub(super) fn upsert<'c>(
     key: &[String],
     on_conflict: OnConflict,
     filled: &[&String],
     all: impl Iterator<Item = &'c String>,
     row_id: Option<&str>,
+    clock: Option<&String>,
 ) -> String {
+    let is_later = clock.map(|clock| format!("{0} > excluded.{0}", quoted(clock)));
     let replaced = |name: &String| format!("{0} = excluded.{0}", quoted(name));
-    let merged = |name: &String| match name.as_str() {
-        EXTRA => format!(
-            "{0} = coalesce(json_patch({0}, excluded.{0}), excluded.{0}, {0})",
-            quoted(name)
-        ),
-        _ => format!("{0} = ifnull(excluded.{0}, {0})", quoted(name)),
+    let merged = |name: &String| {
+        let old = quoted(name);
+        let new = format!("excluded.{old}");
+        let onto = |under: &str, over: &str| match name.as_str() {
+            EXTRA => format!("coalesce(json_patch({under}, {over}), {over}, {under})"),
+            _ => format!("ifnull({over}, {under})"),
+        };
+        match &is_later {
+            Some(is_later) => {
+                format!("{old} = iif({is_later}, {}, {})", onto(&new, &old), onto(&old, &new))
+            }
+            None => format!("{old} = {}", onto(&old, &new)),
+        }
     };
     let is_value = |name: &&String| !key.iter().any(|column| column.eq_ignore_ascii_case(name));
-    let changes: Vec<_> = match on_conflict {
+    let mut changes: Vec<_> = match on_conflict {
         OnConflict::Ignore => Vec::new(),
         OnConflict::Replace => all.filter(is_value).map(replaced).collect(),
         OnConflict::Merge => filled.iter().copied().filter(is_value).map(merged).collect(),
     };
-    let action = match changes.as_slice() {
-        [] => format!("{} WHERE NOT", replaced(&key[0])),
-        _ => format!("{} WHERE", changes.join(", ")),
+    let takes = match &is_later {
+        _ if changes.is_empty() => "0".to_owned(),
+        Some(is_later) if on_conflict == OnConflict::Replace => {
+            format!("NOT ifnull({is_later}, 0)")
+        }
+        _ => "1".to_owned(),
     };
-    let changed = row_id.filter(|_| !changes.is_empty()).unwrap_or("NULL");
-    format!(" ON CONFLICT ({}) DO UPDATE SET {action} {NOTE_CONFLICT}({changed})", quoted_list(key))
+    if changes.is_empty() {
+        changes.push(replaced(&key[0]));
+    }
+    format!(
+        " ON CONFLICT ({}) DO UPDATE SET {} WHERE {NOTE_CONFLICT}({}, {takes})",
+        quoted_list(key),
+        changes.join(", "),
+        row_id.unwrap_or("NULL")
+    )
 }

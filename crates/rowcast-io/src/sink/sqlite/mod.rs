@@ -14,6 +14,7 @@ mod preview;
 pub(crate) mod prune;
 pub(crate) mod query;
 mod records;
+mod schema;
 mod table;
 mod upgrade;
 

@@ -1,7 +1,6 @@
 //! The SQLite sink: a pool of connections to a folder's databases, which commit one by one.
 
 use foldhash::HashMap;
-use rusqlite::Connection;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -35,7 +34,6 @@ pub(crate) struct Sqlite {
 struct Pooled {
     path: PathBuf,
     connection: Option<Database>,
-    has_rollback_journal: bool,
     owes_indexes: bool,
     /// Each is a batch, and the place of one of its groups.
     waiting: Vec<(Arc<Rows>, usize)>,
@@ -44,21 +42,14 @@ struct Pooled {
 }
 
 impl Pooled {
-    fn new(path: PathBuf, has_rollback_journal: bool, owes_indexes: bool) -> Self {
-        Self {
-            path,
-            connection: None,
-            has_rollback_journal,
-            owes_indexes,
-            waiting: Vec::new(),
-            holdings: Vec::new(),
-        }
+    fn new(path: PathBuf, owes_indexes: bool) -> Self {
+        Self { path, connection: None, owes_indexes, waiting: Vec::new(), holdings: Vec::new() }
     }
 
     fn connect(&mut self) -> Result<&mut Database> {
         Ok(match &mut self.connection {
             Some(open) => open,
-            none => none.insert(Database::open(&self.path, self.has_rollback_journal)?),
+            none => none.insert(Database::open(&self.path)?),
         })
     }
 
@@ -94,11 +85,9 @@ impl Sqlite {
     }
 
     fn pooled(&mut self, name: String) -> &mut Pooled {
-        self.databases.entry(name).or_insert_with_key(|name| {
-            let path = database_path(&self.folder, name);
-            let is_bulk = self.settings.role == Role::Load && !path.exists();
-            Pooled::new(path, is_bulk, false)
-        })
+        self.databases
+            .entry(name)
+            .or_insert_with_key(|name| Pooled::new(database_path(&self.folder, name), false))
     }
 }
 
@@ -122,11 +111,11 @@ impl Sink for Sqlite {
             let names = database.with(table_names)?;
             tables
                 .insert(name.clone(), names.iter().map(|name| name.to_ascii_lowercase()).collect());
-            // A killed load may have left both of these behind.
+            // A killed load of format 1 may have left it so.
             if database.has_rollback_journal()? {
                 database.use_wal()?;
             }
-            self.databases.insert(name, Pooled::new(path, false, database.owes_indexes()?));
+            self.databases.insert(name, Pooled::new(path, database.owes_indexes()?));
         }
         Ok(Recovered { tables, databases: Some(all) })
     }
@@ -177,7 +166,9 @@ impl Sink for Sqlite {
                 records::write(connection, part)
             })?;
             failpoint::step(|| database.commit())?;
-            tally.conflicts += database.take_conflicts();
+            for (table, conflicts) in database.conflicts.drain() {
+                tally.count_conflicts(&(name.clone(), table), conflicts);
+            }
             pooled.connection.take_if(|_| !stays_open);
         }
         self.catalog.commit_last()
@@ -201,11 +192,10 @@ impl Sink for Sqlite {
         if self.waiting_bytes > WAITING_BYTES { Backlog::Due } else { Backlog::Cheap }
     }
 
-    /// Leaves each database in WAL mode.
     fn close(&mut self, is_done: bool) -> Result<()> {
         for mut pooled in std::mem::take(&mut self.databases).into_values() {
             let builds_indexes = is_done && pooled.owes_indexes;
-            if pooled.connection.is_none() && !builds_indexes && !pooled.has_rollback_journal {
+            if pooled.connection.is_none() && !builds_indexes {
                 continue;
             }
             let database = pooled.connect()?;
@@ -213,33 +203,32 @@ impl Sink for Sqlite {
             if builds_indexes {
                 database.build_indexes()?;
             }
-            database.use_wal()?;
         }
         Ok(())
     }
 }
 
-/// Whether a table is gone or empty. One with a trigger may pass its rows on, and so never is.
-fn holds_nothing(connection: &Connection, table: &str) -> rusqlite::Result<bool> {
-    let sql =
-        "SELECT type FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND type <> 'index'";
-    let mut statement = connection.prepare_cached(sql)?;
-    let kinds: Vec<String> =
-        statement.query_map([table], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-    Ok(kinds.is_empty()
-        || kinds == ["table"]
-            && !connection.prepare(&format!("SELECT 1 FROM {}", quoted(table)))?.exists([])?)
-}
-
-/// A database's holdings. Those of the tables that hold nothing now are dropped for good.
+/// A database's holdings. Those of the tables that are gone or empty are dropped for good. A table with a
+/// trigger may pass its rows on, and so never counts as empty.
 fn holdings_in(database: &mut Database) -> Result<Vec<Holding>> {
     let mut holdings = database.with(records::holdings)?;
-    for table in BTreeSet::from_iter(holdings.iter().map(|holding| holding.table.clone())) {
-        if database.with(|connection| holds_nothing(connection, &table.1))? {
-            database.change(|connection| records::release(connection, &table))?;
-            holdings.retain(|holding| holding.table != table);
+    let is_plain: HashMap<String, bool> = database.with(|connection| {
+        let sql = "SELECT lower(tbl_name), min(type = 'table') FROM sqlite_schema WHERE type <> 'index' GROUP BY 1";
+        connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
+    })?;
+    let mut released = BTreeSet::new();
+    for table in BTreeSet::from_iter(holdings.iter().map(|holding| &holding.table)) {
+        let sql = format!("SELECT 1 FROM {}", quoted(&table.1));
+        let holds_rows = match is_plain.get(&table.1.to_ascii_lowercase()) {
+            Some(true) => database.with(|connection| connection.prepare(&sql)?.exists([]))?,
+            other => other.is_some(),
+        };
+        if !holds_rows {
+            database.change(|connection| records::release(connection, table))?;
+            released.insert(table.clone());
         }
     }
+    holdings.retain(|holding| !released.contains(&holding.table));
     database.commit().map(|_| holdings)
 }
 

@@ -45,7 +45,7 @@ impl TablePreview {
         let database = match self.databases.entry(database_name(row.dbms()).into_owned()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(_) if is_full => return Ok(()),
-            Entry::Vacant(new) => new.insert(Database::open(Path::new(":memory:"), true)?),
+            Entry::Vacant(new) => new.insert(Database::open(Path::new(":memory:"))?),
         };
         self.encoder.row(row, Slot { index: 0, table: 0, received: Timestamp::from_micros(0) });
         let batch = self.encoder.take();

@@ -2,12 +2,14 @@
 
 use foldhash::HashMap;
 use rowcast::schema::{Class, ColumnType, Layout, suffixed};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use super::database::Fault;
-use super::{Settings, ages, column, key, quoted};
+use super::schema::Schema;
+use super::{Role, Settings, ages, column, key, quoted};
 use crate::sink::classes::{ANY, Classes, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
+use crate::sink::rows::clock_of;
 use crate::sink::siblings::has_kind_in_database;
 
 /// In the definition of each table that rowcast made, and so may relax.
@@ -36,6 +38,7 @@ pub(super) struct Table {
     /// By name in ASCII lower case, as SQLite compares them. Empty until the table exists.
     columns: HashMap<String, Column>,
     is_managed: bool,
+    is_strict: bool,
     has_timestamp: bool,
     unique_indexes: Vec<(String, Vec<String>)>,
     /// A timestamp column that was just made, and is the table's first.
@@ -75,13 +78,17 @@ pub(super) fn create_table_sql(
 
 impl Table {
     /// The table as the database has it, which may be not at all.
-    pub fn read(connection: &Connection, name: &str) -> Result<Self, Fault> {
-        let sql = "SELECT type, ifnull(sql, '') FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE \
-                   AND type <> 'trigger'";
-        let found = connection
-            .query_row(sql, [name], |row| <(String, String)>::try_from(row))
-            .optional()?;
-        let (kind, sql) = found.unwrap_or(("table".to_owned(), MANAGED_MARK.to_owned()));
+    pub fn read(connection: &Connection, name: &str, schema: &mut Schema) -> Result<Self, Fault> {
+        let mut table = Self {
+            name: name.to_owned(),
+            columns: HashMap::default(),
+            is_managed: true,
+            is_strict: false,
+            has_timestamp: false,
+            unique_indexes: Vec::new(),
+            to_index: None,
+        };
+        let Some((kind, sql)) = schema.entry(connection, name)? else { return Ok(table) };
         if kind != "table" {
             let help = format!("drop or rename the {kind}, or send the rows to another table");
             return Err(Fault::Refused(
@@ -89,20 +96,16 @@ impl Table {
                 help,
             ));
         }
-        let is_managed = sql.contains(MANAGED_MARK);
-        let mut table = Self {
-            name: name.to_owned(),
-            columns: HashMap::default(),
-            is_managed,
-            has_timestamp: false,
-            unique_indexes: key::read(connection, name)?,
-            to_index: None,
-        };
+        table.is_managed = sql.contains(MANAGED_MARK);
+        table.unique_indexes = key::read(connection, name)?;
+        let strictness = "SELECT 1 FROM pragma_table_list(?1) WHERE strict";
+        table.is_strict = sql.to_ascii_uppercase().contains("STRICT")
+            && connection.prepare_cached(strictness)?.exists([name])?;
         let mut statement = connection
             .prepare_cached("SELECT name, type, pk OR hidden FROM pragma_table_xinfo(?1)")?;
         for column in statement.query_map([name], |row| <(String, String, bool)>::try_from(row))? {
             let (name, declared, is_fixed) = column?;
-            let is_managed = is_managed && sql.contains(&definition(&name, &declared));
+            let is_managed = table.is_managed && sql.contains(&definition(&name, &declared));
             table.cache_column(&name, &declared, is_managed).is_fixed = is_fixed;
         }
         Ok(table)
@@ -112,7 +115,7 @@ impl Table {
         let accepts = if is_managed {
             column::classes_of_managed(declared)
         } else {
-            column::classes_of_foreign(declared)
+            column::classes_of_foreign(declared, self.is_strict)
         };
         self.has_timestamp |= declared == "TIMESTAMP";
         let column = Column {
@@ -173,6 +176,7 @@ impl Table {
         connection: &Connection,
         layout: &Layout,
         targets: &[Target],
+        settings: &Settings,
     ) -> Result<String, Fault> {
         if layout.key.is_none() && self.unique_indexes.is_empty() {
             return Ok(String::new());
@@ -193,7 +197,9 @@ impl Table {
             self.columns.values().filter(|column| !column.is_fixed).map(|column| &column.name);
         Ok(match &layout.key {
             Some((declared, _)) if !key.is_empty() => {
-                key::upsert(&key, declared.on_conflict, &filled, all, self.row_id())
+                let clock =
+                    clock_of(layout).filter(|_| settings.role == Role::Replay).and_then(name);
+                key::upsert(&key, declared.on_conflict, &filled, all, self.row_id(), clock)
             }
             _ => String::new(),
         })

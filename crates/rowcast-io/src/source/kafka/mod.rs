@@ -4,6 +4,7 @@
 //! partition again from the store's offset.
 
 mod consumer;
+mod record;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,8 +23,8 @@ use super::{BROKER, Next, Recovery, Source, Start};
 use crate::model::{
     Chunk, Content, Error, ErrorKind, Floor, KEPT_BYTES, Message, Position, Result, Stream,
 };
+use crate::system::TICK;
 use crate::system::metrics::Metrics;
-use crate::system::{TICK, now};
 use consumer::{Consumer, Listener};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -175,7 +176,6 @@ impl Source for Kafka {
             if (record.offset() as u64) < partition.next {
                 // An earlier assignment's reset can land after a seek. Only a topic that was made anew goes back.
                 let marks = consumer.fetch_watermarks(&key.0, key.1, PATIENCE);
-
                 if marks.map_err(|error| listener.failed(error))?.1 as u64 >= partition.next {
                     return Ok(Next::Moved);
                 }
@@ -192,7 +192,13 @@ impl Source for Kafka {
                 topic: Some(Arc::clone(&partition.topic)),
                 offset: record.offset() as u64 + 1,
                 floor: partition.floor.clone(),
-                ..Message::new(&origin, content, Bytes::copy_from_slice(payload), now())
+                record: record::key_and_headers(&record),
+                ..Message::new(
+                    &origin,
+                    content,
+                    Bytes::copy_from_slice(payload),
+                    record::time(&record),
+                )
             });
             if recorder.is_some() && message.offset > partition.given {
                 partition.given = message.offset;

@@ -157,7 +157,7 @@ impl Framer {
         let text = || std::str::from_utf8(literal).unwrap_or_default();
         match literal {
             [] => true,
-            [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => {
+            [b'0'..=b'9' | b'.', ..] | [b'-' | b'+', b'0'..=b'9' | b'.', ..] => {
                 self.depth > 0 || text().parse::<f64>().is_ok()
             }
             _ => is_literal(text()),

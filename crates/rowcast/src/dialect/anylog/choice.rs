@@ -14,7 +14,7 @@ use crate::text::{nearest, shorten};
 use crate::value::name;
 
 pub(super) const ATTRIBUTES: &[&str] =
-    &["topic", "exclude_topics", "decode", "on_error", "key", "on_conflict"];
+    &["topic", "exclude_topics", "decode", "split", "decimal", "on_error", "key", "on_conflict"];
 
 impl Lowering<'_, '_> {
     pub(super) fn gate(&mut self, body: &Node) -> Option<Box<Gate>> {

@@ -64,6 +64,7 @@ impl<'l> Lowering<'l, '_> {
             );
         }
         let is_star = Role::of(entry) == Role::Star;
+        self.refuse_bare_steps(node);
         self.build.check_attributes(
             node,
             &[ATTRIBUTES, refinement::ATTRIBUTES, if is_star { star::ATTRIBUTES } else { &[] }]
@@ -282,6 +283,15 @@ impl<'l> Lowering<'l, '_> {
                 return Some(Source::Bring { bring, probe });
             }
         };
+        let is_numeric =
+            column_type.is_some_and(|it| matches!(it.class, Class::Integer | Class::Float));
+        let reads_text =
+            |step: &Step| matches!(step, Step::Regex(_) | Step::Map(..) | Step::Json(_));
+        if is_numeric
+            && !refinement.is_some_and(|refinement| refinement.steps.iter().any(reads_text))
+        {
+            self.refuse_arithmetic(written)?;
+        }
         match path::constant_text(&bring) {
             Some(text) if !is_changed => {
                 let constant = Node { span: written.span, data: Data::String(text) };

@@ -94,6 +94,7 @@ struct Lowering<'l, 'c> {
     /// Some path needs a reading's place in its list.
     needs_walk: bool,
     default_on_error: Option<OnError>,
+    has_decimal_comma: bool,
     /// How many groups a transform's pattern has, the whole match too.
     groups: Option<usize>,
     /// The parameter set being lowered, and the places that any set is read at.
@@ -125,6 +126,7 @@ pub(super) fn lower(
         reading_patterns: Vec::new(),
         needs_walk: false,
         default_on_error: None,
+        has_decimal_comma: false,
         groups: None,
         params: None,
         used_params: HashSet::default(),
@@ -147,6 +149,8 @@ impl<'l> Lowering<'l, '_> {
         self.check_outline();
         self.note_extensions(body, choice::ATTRIBUTES);
         self.default_on_error = self.on_error(body).flatten();
+        self.has_decimal_comma = self.decimal_mark(body).unwrap_or(false);
+        let splits_lists = body.get("split").is_none() || self.build.flag(body, "split");
         let gate = self.gate(body);
         let readings = match declared.kind {
             Kind::Inline(_) => self.inline_readings(),
@@ -211,6 +215,7 @@ impl<'l> Lowering<'l, '_> {
             shape,
             record_schema: &RecordSchema::PLAIN,
             gate,
+            splits_lists,
             key,
         }
     }
@@ -229,14 +234,10 @@ impl<'l> Lowering<'l, '_> {
     fn check_outline(&mut self) {
         let Declared { kind, id, head, body, .. } = self.instance.declared;
         let is_transform = matches!(kind, Kind::Transform);
-        self.build.check_attributes(
-            body,
-            &[
-                if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES },
-                choice::ATTRIBUTES,
-            ]
-            .concat(),
-        );
+        let own = if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES };
+        let known = [own, choice::ATTRIBUTES].concat();
+        self.refuse_column_attributes(body);
+        self.build.check_attributes(body, &known);
         match body.get("id").filter(|node| node.as_text().is_none()) {
             Some(node) => {
                 _ = self.build.wrong_type::<()>(node, "id", "a string", "\"id\": \"boiler\"")
@@ -296,6 +297,7 @@ impl<'l> Lowering<'l, '_> {
 
     /// `{"bring": …, "apply": …, "default": …}`
     fn derived_name(&mut self, node: &Node, origin: Origin) -> Option<Name> {
+        self.refuse_bare_steps(node);
         self.build.check_attributes(node, &["bring", "apply", "default"]);
         let default = node.get("default").and_then(|node| {
             node.as_text().or_else(|| {
@@ -346,7 +348,9 @@ impl<'l> Lowering<'l, '_> {
             node.filter(is_needed).map(|node| match self.name(attribute, node, Origin::Either) {
                 Some(Name::Fixed(text)) if text.is_empty() && callers.is_some() => Name::Missing,
                 Some(Name::Fixed(text)) => {
-                    Name::Fixed(self.fixed_name(attribute, node, &text).unwrap_or_default())
+                    // A store tells tables apart by the name as it is written.
+                    let is_valid = self.fixed_name(attribute, node, &text).is_some();
+                    Name::Fixed(if is_valid { text } else { String::new() })
                 }
                 Some(Name::Derived(derived)) => {
                     if let Some((default, text)) = node.get("default").zip(derived.default.as_ref())

@@ -131,19 +131,20 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn note_read(&mut self, patterns: &[String], base: Base) {
-        let above_walk = |above: &[String]| {
-            above.iter().rposition(|step| [Hop::EACH, Hop::EVERY].contains(&step.as_str()))
-        };
+        let is_walk = |step: &str| [Hop::EACH, Hop::EVERY].contains(&step);
+        if base == Base::Record {
+            return;
+        }
         let mut starts: Vec<&[String]> = Vec::new();
         if matches!(base, Base::Message | Base::Either) || self.reading_patterns.is_empty() {
             starts.push(&[]);
         }
         if base != Base::Message {
             for reading in &self.reading_patterns {
-                let parent = above_walk(reading)
-                    .and_then(|last| above_walk(&reading[..last]))
-                    .map_or(0, |walk| walk + 1);
-                starts.push(if base == Base::Parent { &reading[..parent] } else { reading });
+                let levels = if let Base::Parent(levels) = base { levels } else { 0 };
+                let walks = reading.iter().enumerate().rev().filter(|(_, step)| is_walk(step));
+                let end = walks.map(|(place, _)| place + 1).nth(levels).unwrap_or(0);
+                starts.push(if levels > 0 { &reading[..end] } else { reading });
             }
         }
         self.build.program.reads.extend(starts.into_iter().map(|start| [start, patterns].concat()));
@@ -184,12 +185,22 @@ impl Lowering<'_, '_> {
         if path.anchor.is_some() || path.steps.iter().any(is_extended) {
             self.not_portable(self.build.span_inside(node, path.text), "this path");
         }
+        let is_up = |(text, _): &&(&str, Step<'_>)| {
+            path.anchor == Some(Anchor::Parent) && *text == "[@parent]"
+        };
+        let ups = path.steps.iter().take_while(is_up).count();
+        let path = &bring::Path { steps: path.steps[ups..].to_vec(), ..*path };
+        if let (Some(Anchor::Parent), [("[@parent_key]", _)]) = (path.anchor, path.steps.as_slice())
+        {
+            return Some(Path::new(Place::ParentKey(ups + 2), path.text, Vec::new()));
+        }
         let base = match path.anchor {
             None if is_inline && self.readings.is_some() => Base::Message,
             None => origin.base(),
             Some(Anchor::Root) => Base::Message,
             Some(Anchor::Reading) => Base::Reading,
-            Some(Anchor::Parent) => Base::Parent,
+            Some(Anchor::Record) => Base::Record,
+            Some(Anchor::Parent) => Base::Parent(ups + 1),
             Some(anchor) => return self.outside_message(node, path, anchor),
         };
         let is_walk = |&(_, step): &(&str, Step<'_>)| hop(step).is_walk();
@@ -229,14 +240,15 @@ impl Lowering<'_, '_> {
             Base::Message => return self.placed(text.to_owned(), &keys, Origin::Message),
             Base::Reading => return self.placed(text.to_owned(), &keys, Origin::Reading),
             Base::Either => return self.placed(text.to_owned(), &keys, Origin::Either),
-            Base::Parent => {}
+            Base::Parent(_) | Base::Record => {}
         }
         let hops: Vec<_> = steps.iter().map(|&(_, step)| hop(step)).collect();
         self.needs_walk |=
             hops.iter().any(|hop| matches!(hop, Hop::ReadingKey | Hop::ReadingIndex));
         let keys: Vec<_> = hops.iter().map(Hop::pattern).collect();
         self.note_read(&keys, base);
-        let base = if self.readings.is_none() { Base::Message } else { base };
+        let base =
+            if self.readings.is_none() && base != Base::Record { Base::Message } else { base };
         Path { hops, ..Path::new(Place::Followed(base), text, keys) }
     }
 
@@ -253,7 +265,7 @@ impl Lowering<'_, '_> {
             (Anchor::Topic, &[(_, step)]) => topic_levels(step),
             (Anchor::Key, []) => Some(Place::Key),
             (Anchor::Index, []) => Some(Place::Index),
-            (Anchor::ParentKey, []) => Some(Place::ParentKey),
+            (Anchor::ParentKey, []) => Some(Place::ParentKey(1)),
             (Anchor::Received, []) => Some(Place::Received),
             _ => None,
         };
@@ -302,6 +314,34 @@ impl Lowering<'_, '_> {
             terms.into_iter().collect::<Option<_>>()?,
             bring::after_keyword(text).unwrap_or(text),
         ))
+    }
+
+    /// A bring joins its terms as text, so in a numeric column a sum or a product is never what it seems.
+    pub(super) fn refuse_arithmetic(&mut self, node: &Node) -> Option<()> {
+        let terms = node.as_str().and_then(|text| bring::parse(text).ok()).unwrap_or_default();
+        let has_path = terms.iter().any(|term| matches!(term, bring::Term::Chain(_)));
+        let mut previous = None;
+        for term in terms.iter().filter(|_| has_path) {
+            let bring::Term::Text(text) = term else {
+                previous = Some('0');
+                continue;
+            };
+            for (at, c) in text.char_indices().filter(|(_, c)| !c.is_whitespace()) {
+                let is_sign = matches!(previous.replace(c), None | Some('e' | 'E'));
+                if "*/%^×÷".contains(c) || "+-".contains(c) && !is_sign {
+                    let span = self.build.span_inside(node, &text[at..at + c.len_utf8()]);
+                    let help = "for a constant, use a step, such as \"apply\": {\"scale\": 0.1} or \
+                                {\"offset\": -40}; for two values, store both and calculate in the query";
+                    return self.build.error(
+                        Code::BadBring,
+                        span,
+                        "a bring joins text, and does not calculate",
+                        help,
+                    );
+                }
+            }
+        }
+        Some(())
     }
 
     pub(super) fn warn_if_constant(&mut self, node: &Node, bring: &Bring) {

@@ -7,11 +7,22 @@ use crate::code::Code;
 use crate::plan::{Addition, Bring, Constant, OnError, Refinement, Step, Term};
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
-use crate::value::clock::{self, Clock, UNITS};
+use crate::value::clock::{self, Clock, SIDES, UNITS};
 use crate::value::{Class, ColumnType, Decimal};
 
-pub(super) const ATTRIBUTES: &[&str] =
-    &["null_if", "unit", "format", "timezone", "add", "min", "max", "on_error"];
+pub(super) const ATTRIBUTES: &[&str] = &[
+    "null_if",
+    "decimal",
+    "unit",
+    "format",
+    "timezone",
+    "ambiguous",
+    "add",
+    "min",
+    "max",
+    "on_error",
+];
+const DECIMAL_MARKS: [(&str, bool); 2] = [(",", true), (".", false)];
 const ON_ERROR: [(&str, Option<OnError>); 4] = [
     ("reject", None),
     ("null", Some(OnError::Null)),
@@ -34,6 +45,26 @@ impl Lowering<'_, '_> {
         self.build.word(owner.get("on_error")?, "on_error", &ON_ERROR)
     }
 
+    /// Whether a policy or a column says that its decimal mark is a comma.
+    pub(super) fn decimal_mark(&mut self, owner: &Node) -> Option<bool> {
+        self.build.word(owner.get("decimal")?, "decimal", &DECIMAL_MARKS)
+    }
+
+    fn has_decimal_comma(
+        &mut self,
+        node: &Node,
+        column_type: Option<ColumnType>,
+        steps: &[Step],
+    ) -> bool {
+        let numeric = [Class::Integer, Class::Float];
+        if steps.iter().any(Step::takes_number)
+            || column_type.is_some_and(|declared| numeric.contains(&declared.class))
+        {
+            return self.decimal_mark(node).unwrap_or(self.has_decimal_comma);
+        }
+        self.suited(node, "decimal", column_type, &numeric, "an int or float").is_some()
+    }
+
     /// `None` where the column has none of these.
     pub(super) fn refinement(
         &mut self,
@@ -48,7 +79,11 @@ impl Lowering<'_, '_> {
             Some(format!("{attribute} {}", shorten(&node.get(attribute)?.compact())))
         };
         let mut clauses: Vec<_> =
-            [&["null_if", "apply"], &ATTRIBUTES[1..7]].concat().iter().filter_map(stated).collect();
+            [&["null_if", "apply"], &ATTRIBUTES[1..9]].concat().iter().filter_map(stated).collect();
+        let has_decimal_comma = self.has_decimal_comma(node, column_type, &steps);
+        if has_decimal_comma && node.get("decimal").is_none() {
+            clauses.push("with a decimal comma".to_owned());
+        }
         if on_error.is_none()
             && steps.is_empty()
             && clauses.len() == usize::from(node.get("apply").is_some())
@@ -79,6 +114,7 @@ impl Lowering<'_, '_> {
         Some(Box::new(Refinement {
             null_if: null_if.iter().map(step::literal).collect(),
             steps,
+            has_decimal_comma,
             clock: self.clock(node, column_type),
             add: self.addition(node, column_type, origin),
             min,
@@ -126,9 +162,14 @@ impl Lowering<'_, '_> {
 
     fn clock(&mut self, node: &Node, column_type: Option<ColumnType>) -> Option<Clock> {
         let temporal = [Class::Timestamp, Class::Date, Class::Time];
-        let [unit, formats, zone] = ["unit", "format", "timezone"].map(|attribute| {
-            self.suited(node, attribute, column_type, &temporal, "a timestamp, date or time")
-        });
+        let [unit, formats, zone, side] =
+            ["unit", "format", "timezone", "ambiguous"].map(|attribute| {
+                self.suited(node, attribute, column_type, &temporal, "a timestamp, date or time")
+            });
+        if let (Some(side), None) = (side, zone) {
+            let help = "add the device's zone, such as \"timezone\": \"Europe/Berlin\"";
+            self.build.fail(Code::BadAttribute, side.span, "`ambiguous` needs a `timezone`", help);
+        }
         if unit.is_none() && formats.is_none() && zone.is_none() {
             return None;
         }
@@ -162,6 +203,10 @@ impl Lowering<'_, '_> {
             formats.map_or(&[][..], Node::one_or_many).iter().filter_map(format).collect();
         let zone = zone.and_then(|node| {
             let name = build.text(node, "timezone", "\"timezone\": \"Europe/Berlin\"")?;
+            let name = match name.strip_prefix('!') {
+                Some(variable) => build.optional_variable(variable)?,
+                None => name,
+            };
             name.parse().ok().or_else(|| {
                 let help =
                     match nearest(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
@@ -178,7 +223,9 @@ impl Lowering<'_, '_> {
                 )
             })
         });
-        Some(Clock { unit: unit.and_then(|unit| build.word(unit, "unit", &UNITS)), formats, zone })
+        let unit = unit.and_then(|unit| build.word(unit, "unit", &UNITS));
+        let ambiguous = side.and_then(|side| build.word(side, "ambiguous", &SIDES));
+        Some(Clock { unit, formats, zone, ambiguous })
     }
 
     fn addition(

@@ -228,8 +228,9 @@ fn stamp_scalars(columns: &mut Vec<Column>) {
 fn keeps_empty(columns: &[Column]) -> bool {
     let at = |place: Place, start| match place {
         Place::At(Slot { start: found, .. }) | Place::Whole(found) => found == start,
-        Place::Followed(Base::Message | Base::Parent) => start == Start::Message,
-        Place::Followed(_) | Place::Key | Place::Index | Place::ParentKey => {
+        Place::Followed(Base::Message | Base::Parent(_)) => start == Start::Message,
+        Place::Followed(Base::Record) => false,
+        Place::Followed(_) | Place::Key | Place::Index | Place::ParentKey(_) => {
             start == Start::Reading
         }
         _ => false,

@@ -3,6 +3,7 @@
 use super::Lowering;
 use super::path::Origin;
 use crate::code::Code;
+use crate::json;
 use crate::plan::{Bring, Command, Comparison, Condition, Operand, Statement, Test};
 use crate::syntax::script as syntax;
 use crate::syntax::tree::Node;
@@ -157,6 +158,9 @@ impl Lowering<'_, '_> {
                 Operand::Variable(self.build.variable(name), cast)
             }
             syntax::Operand::Word(word, None) if word.eq_ignore_ascii_case("null") => Operand::Null,
+            syntax::Operand::Word(word, None) if json::is_number(word).is_some() => {
+                Operand::Number(word.to_owned())
+            }
             syntax::Operand::Word(word, cast) => Operand::Text(word.to_owned(), cast),
             syntax::Operand::Quoted(text) => Operand::Text(text.to_owned(), None),
         })

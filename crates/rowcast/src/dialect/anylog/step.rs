@@ -35,10 +35,46 @@ const OBJECT_STEPS: [(&str, &str); 9] = [
     ("regex", "\"^(.+)s$\""),
 ];
 
+fn is_step(key: &str) -> bool {
+    let mut names =
+        PLAIN_STEPS.into_iter().chain(OBJECT_STEPS.map(|(name, _)| name)).chain(["else"]);
+    names.any(|name| name.eq_ignore_ascii_case(key))
+}
+
 impl Lowering<'_, '_> {
     pub(super) fn steps(&mut self, nodes: &[Node]) -> Vec<Step> {
         self.build.definitions += nodes.len();
         nodes.iter().filter_map(|node| self.step(node)).collect()
+    }
+
+    /// A step that stands beside `bring` would leave every value as it came.
+    pub(super) fn refuse_bare_steps(&mut self, definition: &Node) {
+        for member in definition.members().iter().filter(|member| is_step(&member.key)) {
+            let name = member.key.to_lowercase();
+            let step = match OBJECT_STEPS.iter().any(|(known, _)| *known == name) {
+                _ if name == "else" => "{\"map\": {…}, \"else\": …}".to_owned(),
+                _ if matches!(member.value.data, Data::Null) => continue,
+                true => format!("{{\"{name}\": {}}}", shorten(&member.value.compact())),
+                false => format!("\"{name}\""),
+            };
+            let message = format!("`{name}` is a step, and does nothing outside `apply`");
+            let help =
+                format!("write \"apply\": {step}; several steps go in a list, in their order");
+            self.build.fail(Code::BadAttribute, member.key_span, message, help);
+        }
+    }
+
+    /// Likewise for what only a column heeds.
+    pub(super) fn refuse_column_attributes(&mut self, policy: &Node) {
+        for name in ["apply", "scale", "divide", "offset", "null_if", "timezone", "ambiguous"] {
+            if let Some(member) = policy.get(name).and(policy.member(name)) {
+                let message = format!("`{name}` does nothing on a policy");
+                let place =
+                    if is_step(name) { "the \"apply\" of each column" } else { "each column" };
+                let help = format!("move it into {place} that it is for");
+                self.build.fail(Code::BadAttribute, member.key_span, message, help);
+            }
+        }
     }
 
     fn step(&mut self, node: &Node) -> Option<Step> {

@@ -9,7 +9,6 @@ use rowcast::files::Naming;
 
 use super::{Deleted, Pruner, prune_blobs};
 use crate::model::{Error, Result};
-use crate::sink::Traits;
 use crate::sink::files::{Files, Place, UNTIL, folder};
 use crate::sink::sqlite::{LocalCatalog, has_databases};
 use crate::system::{ago, disk};
@@ -26,7 +25,7 @@ impl Pruner {
         }
         let (_, holdings) = catalog.ledger()?;
         if files.has_table_folders() {
-            let tables = self.own_tables(&holdings, Traits::default().table_name);
+            let tables = self.own_tables(&holdings, folder::names);
             self.prune_each(tables, deleted, |table| {
                 self.prune_folder(files, root, &folder::of_table(root, table), &|_| true)
             })?;

@@ -23,6 +23,7 @@ impl Splitter {
         let place = &mut self.place;
         let may_split = match self.input_kind {
             InputKind::Values => place.value_line <= place.lines || place.follows_element,
+            InputKind::Lists => false,
             InputKind::Objects | InputKind::Bytes => !place.has_begun,
         };
         let blank = match rest {
