@@ -1,11 +1,11 @@
 //! The flags of a destination.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowcast::files::{Codec, FileFormat};
-use rowcast_io::{Destination, PlaceKind, StoreFormat};
+use rowcast_io::{Destination, StoreFormat};
 
 use crate::quantity::{seconds, size};
 
@@ -135,11 +135,4 @@ impl From<StoreFlags> for Destination {
         destination.instance_credentials = flags.files.instance_credentials;
         destination
     }
-}
-
-/// A destination's folder, unless it is a URL or is said to hold files.
-pub fn sqlite_folder(destination: &Destination) -> Option<&Path> {
-    let is_folder = matches!(destination.kind(), Ok(PlaceKind::Folder));
-    let is_sqlite = destination.format.is_none_or(|format| format == StoreFormat::Sqlite);
-    (is_folder && is_sqlite).then(|| destination.to.as_deref().unwrap_or(&destination.fallback))
 }

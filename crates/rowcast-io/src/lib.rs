@@ -100,5 +100,5 @@ pub mod output {
 
 /// Reads a folder of SQLite files.
 pub mod query {
-    pub use crate::sink::sqlite::query::{Answer, LoadInfo, TableInfo, describe, query};
+    pub use crate::model::{LoadInfo, QueryResult, TableInfo};
 }

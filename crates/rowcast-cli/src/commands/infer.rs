@@ -56,6 +56,7 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             });
             if let Err(reject) = added {
                 reporter.tally.messages += 1;
+                reporter.tally.rowless.rejected += 1;
                 reporter.tally.count(&reject);
                 reporter
                     .reject(&reject, Origin { file, line: Some(line), column: None, topic: None });

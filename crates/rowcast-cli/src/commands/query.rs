@@ -1,12 +1,12 @@
 //! `rowcast query`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rowcast::Value;
 use rowcast::text::write_string;
-use rowcast_io::query::{Answer, describe, query};
+use rowcast_io::query::QueryResult;
+use rowcast_io::{Destination, PlaceKind, StoreFormat};
 
-use crate::destination::sqlite_folder;
 use crate::failure::{Error, Outcome, Status};
 use crate::project::Settings;
 use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
@@ -17,12 +17,21 @@ use crate::render::{Cell, CsvFlags, RowFormat, Table, print, print_json};
     after_help = "Example:\n  rowcast query plant-data 'select * from plant.boiler limit 10'"
 )]
 pub struct Args {
-    /// The store [default: the project's, else rowcast-data]
+    /// A folder, or a postgres:// URL [default: the project's, else rowcast-data]
     #[arg(id = "dest", value_name = "DEST")]
     _dest: Option<PathBuf>,
-    /// One SQLite statement that only reads. A table is dbms.table
+    /// One statement that only reads, in the SQL of SQLite or PostgreSQL. A table is dbms.table
     #[arg(id = "sql", value_name = "SQL")]
     _sql: Option<String>,
+    /// DEST, as the other commands take it
+    #[arg(
+        id = "dest_flag",
+        short = 'o',
+        long = "out",
+        value_name = "DEST",
+        conflicts_with = "sql"
+    )]
+    _out: Option<PathBuf>,
     /// How rows are printed [default: table on a terminal, else jsonl]
     #[arg(short, long, value_enum)]
     format: Option<RowFormat>,
@@ -31,32 +40,38 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, settings: &Settings) -> Outcome {
-    let no_store = || {
-        Error::new(
-            "`query` reads a folder of SQLite files, and the destination is none",
-            "name such a folder: rowcast query DEST",
-        )
+    let is_database = |store: &&Destination| {
+        store.format.is_none_or(|format| format == StoreFormat::Sqlite)
+            && store.kind().is_ok_and(|kind| kind != PlaceKind::Bucket)
     };
-    let store = settings.destinations.iter().find_map(sqlite_folder).ok_or_else(no_store)?;
+    let store = settings.destinations.iter().find(is_database).or(settings.destinations.first());
+    let store = store
+        .ok_or_else(|| Error::new("there is no destination", "name one: rowcast query DEST"))?;
     let mut printer = Printer::new(RowFormat::or_default(args.format), args.csv);
     match &settings.sql {
-        Some(sql) => query(store, sql, &mut printer)?,
+        Some(sql) => store.query(sql, &mut printer)?,
         None => list(store, &mut printer)?,
     }
     Ok(printer.flush().map(|()| Status::Done)?)
 }
 
-fn list(store: &Path, printer: &mut Printer) -> Result<(), Error> {
-    let (tables, loads) = describe(store)?;
-    printer.columns(&["dbms", "table", "rows", "columns"])?;
+fn list(store: &Destination, printer: &mut Printer) -> Result<(), Error> {
+    let (tables, loads) = store.describe()?;
+    let width = if tables.iter().any(|table| table.files.is_some()) { 5 } else { 4 };
+    printer.columns(&["dbms", "table", "rows", "columns", "files"][..width])?;
     for table in tables {
         let columns = table.columns.join(", ");
-        printer.row(&[
-            Value::Text(&table.dbms),
-            Value::Text(&table.table),
-            Value::Int(table.rows),
-            Value::Text(&columns),
-        ])?;
+        let [rows, files] =
+            [table.rows, table.files].map(|count| count.map_or(Value::Null, Value::Int));
+        printer.row(
+            &[
+                Value::Text(&table.dbms),
+                Value::Text(&table.table),
+                rows,
+                Value::Text(&columns),
+                files,
+            ][..width],
+        )?;
     }
     // CSV holds one table.
     if !loads.is_empty() && printer.format != RowFormat::Csv {
@@ -106,7 +121,7 @@ impl Printer {
     }
 }
 
-impl Answer for Printer {
+impl QueryResult for Printer {
     fn columns(&mut self, names: &[&str]) -> Result<(), Error> {
         self.flush()?;
         self.table = Table::default();

@@ -161,17 +161,10 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     Ok(sources)
 }
 
-/// Says what may lose or double messages.
+/// Says what may lose messages.
 fn warn_of(sources: &Sources, args: &Args, reporter: &mut Reporter) {
     let mut warn = |message: String, help| reporter.warn(&Error::new(printable(&message), help));
     for (_, filters) in &sources.brokers {
-        if let Some((a, b)) = crate::live::overlap(filters) {
-            let message = format!(
-                "a topic can meet both `{a}` and `{b}`, and the broker may then send its \
-                 messages twice"
-            );
-            warn(message, "subscribe to one wider filter, or give the policy a `key`");
-        }
         if let Some(filter) = filters.iter().find(|filter| filter.qos == 0) {
             let message = format!(
                 "`{}` has `qos = 0`, so what is published while the service is away is lost",

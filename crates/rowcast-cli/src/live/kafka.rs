@@ -65,7 +65,7 @@ impl KafkaFlags {
         let of_policies = clients
             .flat_map(|client| &client.topics)
             .map(|(name, _)| name.as_str())
-            .chain(plan.topics());
+            .chain(plan.topics().into_iter().filter(|topic| *topic != "#"));
         let mut topics: Vec<_> = if subscriptions.is_empty() {
             of_policies.map(topic).collect()
         } else {

@@ -1,11 +1,9 @@
 //! From flags, scripts and the environment to live sources.
 
-mod filters;
 mod http;
 mod kafka;
 mod mqtt;
 
-pub use filters::overlap;
 pub use http::{HttpFlags, listen};
 pub use kafka::KafkaFlags;
 pub use mqtt::{MqttFlags, check_broker_url};

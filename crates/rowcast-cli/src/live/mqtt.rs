@@ -6,7 +6,7 @@ use rowcast::text::shorten;
 use rowcast::{Client, Plan, topic_filter};
 use rowcast_io::live::{Broker, Filter, Trust};
 
-use super::{filters, secret};
+use super::secret;
 use crate::failure::Error;
 
 const TLS_PORT: u16 = 8883;
@@ -16,10 +16,10 @@ const LONGEST_TEXT: usize = 65_000;
 #[derive(clap::Args)]
 #[command(next_help_heading = "MQTT")]
 pub struct MqttFlags {
-    /// The broker: mqtt://HOST:PORT, or mqtts:// for TLS
+    /// The broker: mqtt://HOST:PORT, mqtts:// for TLS, or ws:// and wss:// with any path for WebSockets
     #[arg(long, value_name = "URL")]
     pub mqtt: Option<String>,
-    /// A topic filter, or a Kafka topic [default: the policies' own; for MQTT, else #]
+    /// A topic filter, or a Kafka topic [default: the policies' own, and for MQTT # for one with none]
     #[arg(long, value_name = "FILTER", value_parser = filter)]
     subscribe: Vec<String>,
     /// The user. The password is in ROWCAST_MQTT_PASSWORD, or in a file
@@ -28,7 +28,7 @@ pub struct MqttFlags {
     /// A file that holds the password
     #[arg(long, value_name = "FILE")]
     mqtt_password_file: Option<PathBuf>,
-    /// Trust the certificates in this PEM file, and not the system's
+    /// Trust the certificates in this PEM file or hashed folder, and not the system's
     #[arg(long, value_name = "FILE")]
     mqtt_ca: Option<PathBuf>,
     /// The client's certificate, as a PEM file
@@ -37,6 +37,9 @@ pub struct MqttFlags {
     /// Its private key [default: in the certificate's file]
     #[arg(long, value_name = "FILE", requires = "mqtt_cert")]
     mqtt_key: Option<PathBuf>,
+    /// The protocol to ask for in the TLS handshake, such as x-amzn-mqtt-ca for AWS IoT on port 443
+    #[arg(long, value_name = "NAME")]
+    mqtt_alpn: Option<String>,
 }
 
 fn filter(text: &str) -> Result<String, &'static str> {
@@ -69,14 +72,15 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
     let wrong = |what: &str| {
         Error::new(
             format!("the broker's {what}"),
-            "write it as mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS",
+            "write it as mqtt://HOST:PORT, mqtts://HOST:PORT for TLS, or ws://HOST:PORT/PATH or wss://HOST:PORT/PATH",
         )
     };
     let (scheme, rest) = url
         .split_once("://")
         .map_or((None, url), |(scheme, rest)| (Some(scheme.to_ascii_lowercase()), rest));
-    let (login, address) =
-        rest.trim_end_matches('/').rsplit_once('@').unwrap_or(("", rest.trim_end_matches('/')));
+    let (login, address) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (address, path) = address.split_at(address.find(['/', '?']).unwrap_or(address.len()));
+    let is_websocket = matches!(scheme.as_deref(), Some("ws" | "wss"));
     let (host, url_port) = match address.rsplit_once(':') {
         Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
         _ => (address, None),
@@ -91,13 +95,15 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
         })
         .transpose()?;
     let has_tls = match scheme.as_deref() {
-        Some("mqtts" | "ssl" | "tls") => true,
-        Some("mqtt" | "tcp") => false,
+        Some("mqtts" | "ssl" | "tls" | "wss") => true,
+        Some("mqtt" | "tcp" | "ws") => false,
         None => port == Some(TLS_PORT),
         Some(_) => return Err(wrong("URL is of a kind that is not known")),
     };
     let host = host.trim_matches(['[', ']']);
-    if host.is_empty() || host.contains(['/', '?', ' ']) {
+    if !path.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(wrong("path must be written with %20 and the like"));
+    } else if host.is_empty() || host.contains(' ') || !is_websocket && !matches!(path, "" | "/") {
         return Err(wrong("URL must be just a host and a port"));
     }
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -107,7 +113,14 @@ fn parse(url: &str, port: Option<&str>) -> Result<Broker, Error> {
     };
     Ok(Broker {
         host: if host.eq_ignore_ascii_case("local") { "127.0.0.1" } else { host }.to_owned(),
-        port: port.unwrap_or(if has_tls { TLS_PORT } else { 1883 }),
+        port: port.unwrap_or(match (is_websocket, has_tls) {
+            (false, false) => 1883,
+            (false, true) => TLS_PORT,
+            (true, false) => 80,
+            (true, true) => 443,
+        }),
+        websocket_path: is_websocket
+            .then(|| if path.starts_with('/') { path.to_owned() } else { format!("/mqtt{path}") }),
         trust: has_tls.then(Trust::default),
         user: stated(user),
         password: stated(password),
@@ -150,18 +163,21 @@ impl MqttFlags {
         if broker.user.is_none() && self.mqtt_password_file.is_some() {
             return Err(Error::new("there is a password, and no user", "pass --mqtt-user"));
         }
-        if self.mqtt_ca.is_some() || self.mqtt_cert.is_some() {
+        if self.mqtt_ca.is_some() || self.mqtt_cert.is_some() || self.mqtt_alpn.is_some() {
             if broker.trust.is_none() && self.mqtt.is_some() {
                 return Err(Error::new(
                     "certificates are for TLS, and the broker's URL has none",
-                    "write it as mqtts://HOST:PORT",
+                    "write it as mqtts://HOST:PORT or wss://HOST:PORT",
                 ));
             }
             let identity = self.mqtt_cert.clone().map(|certificate| {
                 (certificate.clone(), self.mqtt_key.clone().unwrap_or(certificate))
             });
-            broker.trust =
-                Some(Trust { authority: self.mqtt_ca.clone(), identity, takes_any: false });
+            broker.trust = Some(Trust {
+                authority: self.mqtt_ca.clone(),
+                identity,
+                alpn: self.mqtt_alpn.clone(),
+            });
         }
         Ok(broker)
     }
@@ -200,11 +216,12 @@ impl MqttFlags {
         let durable = |topic: &str| Filter { topic: topic.to_owned(), qos: 1 };
         for (broker, filters) in &mut brokers {
             filters.extend(plan.topics().into_iter().map(durable));
-            *filters = match self.subscribe.as_slice() {
-                [] if filters.is_empty() => vec![durable("#")],
-                [] => filters::merged(std::mem::take(filters), true),
-                given => filters::merged(given.iter().map(|topic| durable(topic)), false),
-            };
+            if !self.subscribe.is_empty() {
+                *filters = self.subscribe.iter().map(|topic| durable(topic)).collect();
+            } else if filters.is_empty() {
+                filters.push(durable("#"));
+            }
+            *filters = Filter::uncovered(std::mem::take(filters));
             if let Some(group) = group {
                 for filter in
                     filters.iter_mut().filter(|filter| !filter.topic.starts_with("$share/"))

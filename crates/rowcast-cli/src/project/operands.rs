@@ -71,6 +71,10 @@ impl Operands {
 
     fn of_query(invocation: &Invocation<'_>) -> Self {
         let mut store = invocation.paths("dest").pop();
+        if let Some(named) = invocation.paths("dest_flag").pop() {
+            let sql = store.map(|sql| sql.to_string_lossy().into_owned());
+            return Self { are_complete: true, store: Some(named), sql, ..Self::default() };
+        }
         let is_statement = |first: &mut PathBuf| {
             !first.exists() && first.to_string_lossy().contains(char::is_whitespace)
         };

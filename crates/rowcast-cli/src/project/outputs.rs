@@ -19,7 +19,7 @@ use crate::quantity::lifetime;
 pub struct Output {
     #[command(flatten)]
     store: StoreFlags,
-    /// From a local store, delete rows, files, rejects and blobs that are older than this, such as 30d
+    /// From a folder or PostgreSQL, delete rows, files, rejects and blobs that are older than this, such as 30d
     #[arg(long, value_name = "TIME", value_parser = lifetime, help_heading = "Store")]
     keep: Option<Duration>,
 }
@@ -49,7 +49,7 @@ impl Draft {
             "format" if key.values == ["sqlite"] => self.kind == PlaceKind::Folder,
             "format" => self.kind != PlaceKind::Postgres,
             "state" => self.kind == PlaceKind::Postgres || self.holds_files(),
-            "keep" => self.kind == PlaceKind::Folder,
+            "keep" => self.kind != PlaceKind::Bucket,
             _ => key.flag.get_help_heading() != Some("Files") || self.holds_files(),
         }
     }

@@ -325,7 +325,9 @@ impl Reporter {
             rows: u64,
             skipped: u64,
             rejected: u64,
-            by_message: serde_json::Value,
+            /// Only where the two counts above, which are of rows, are not those of messages too.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            by_message: Option<serde_json::Value>,
             #[serde(skip_serializing_if = "Option::is_none")]
             conflicts: Option<u64>,
             #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -341,8 +343,10 @@ impl Reporter {
                 .map(|(reason, count)| (reason.as_str(), count))
                 .collect();
             let mapped = messages.saturating_sub(rowless.total());
+            let differs = rowless.skipped.total() != skips.total()
+                || rowless.rejected != self.tally.rejected();
             self.json(&Summary {
-                by_message: json!({"gave_rows": mapped, "skipped": skipped, "rejected": rowless.rejected}),
+                by_message: differs.then(|| json!({"gave_rows": mapped, "skipped": skipped, "rejected": rowless.rejected})),
                 severity: "summary",
                 messages,
                 rows,

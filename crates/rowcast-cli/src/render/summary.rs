@@ -40,7 +40,7 @@ pub fn totals(tally: &Tally) -> Vec<String> {
     }
     if tally.skips.total() > rowless.skipped.total() {
         for (reason, count) in tally.skips.by_reason() {
-            lines.push(format!("{} skipped: {}", counted(count, "row"), reason.as_str()));
+            lines.push(format!("{} skipped: {}", HumanCount(count), reason.as_str()));
         }
     }
     let dropped: u64 = tally.dropped.values().sum();

@@ -8,6 +8,7 @@ mod frame;
 mod ledger;
 mod message;
 mod position;
+mod query;
 mod reject;
 mod tally;
 pub(crate) mod upgrade;
@@ -27,5 +28,6 @@ pub(crate) use position::{FilePosition, Floor, Position, Stream};
 pub(crate) use reject::Scope;
 pub use reject::{Failure, RejectFilter, Replay, Stay, StoredReject};
 
+pub use query::{LoadInfo, QueryResult, TableInfo};
 pub(crate) use tally::Conflicts;
 pub use tally::Tally;

@@ -228,6 +228,7 @@ fn apply<'a>(step: &'a Step, raw: Raw<'a>, arena: &'a Bump) -> Result<Raw<'a>, F
         Step::Offset(term) => number(Number::of(raw)?.plus(term)),
         Step::Round(decimals) => number(Number::of(raw)?.rounded(*decimals)),
         Step::Truncate => number(Number::of(raw)?.truncated()),
+        Step::Long => long(raw, arena).unwrap_or(raw),
         Step::Bit(place) => Raw::Bool(arithmetic::word(raw)? >> place & 1 == 1),
         Step::Signed(width) => match arithmetic::word(raw)? {
             wider if wider >> width > 0 => return Err(Fault::TooWide),
@@ -262,4 +263,18 @@ fn apply<'a>(step: &'a Step, raw: Raw<'a>, arena: &'a Bump) -> Result<Raw<'a>, F
             )
         }
     })
+}
+
+/// The integer that `{"low": 5, "high": 1, "unsigned": true}` stands for. Each half may have a sign.
+fn long<'a>(raw: Raw<'a>, arena: &'a Bump) -> Option<Raw<'a>> {
+    let Raw::Nested(object) = raw else { return None };
+    let member = |key| object.get(key, arena).map(|json| Raw::of(json, arena));
+    let half = |key| {
+        let half = arithmetic::word(member(key)?).ok()?;
+        (i32::MIN.into()..=u32::MAX.into()).contains(&half).then_some(u64::from(half as u32))
+    };
+    let bits = half("high")? << 32 | half("low")?;
+    let is_unsigned = matches!(member("unsigned"), Some(Raw::Bool(true)));
+    let whole = if is_unsigned { i128::from(bits) } else { bits.cast_signed().into() };
+    Some(Raw::Number(arena.alloc_str(itoa::Buffer::new().format(whole))))
 }

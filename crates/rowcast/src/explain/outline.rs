@@ -68,6 +68,9 @@ pub struct ColumnOutline {
     pub script: Vec<String>,
     /// Where its value comes from.
     pub value: String,
+    /// Whether it gives a column at all.
+    #[serde(skip)]
+    pub is_stored: bool,
 }
 
 /// An outline of each policy of a plan, those that are only switched to among them.
@@ -243,6 +246,7 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         when,
         script,
         value: value + &definition.names.text,
+        is_stored: !matches!(definition.action, Action::Nothing),
     }
 }
 

@@ -204,12 +204,17 @@ impl<'p> Draft<'p> {
                 options += r#", "apply": "epoch_to_datetime""#;
             }
             if column.may_be_absent {
-                options += r#", "default": null"#;
+                options += r#", "optional": true"#;
             }
             let name = text(&column.name);
             let type_name = column.column_type.name();
             let bring = text(&column.path());
-            lines.push(format!(r#"{name}: {{"type": "{type_name}", "bring": {bring}{options}}}"#));
+            let offer =
+                column.keys.last().and_then(|key| column.shape.scalars.other_type(key)).map(offer);
+            let offer = offer.unwrap_or_default();
+            lines.push(format!(
+                r#"{offer}{name}: {{"type": "{type_name}", "bring": {bring}{options}}}"#
+            ));
         }
         if self.needs_star {
             lines.push(STAR.to_owned());
@@ -301,6 +306,21 @@ impl<'p> Draft<'p> {
         }
         notes
     }
+}
+
+/// A line of comment for a column whose values may be meant as another type.
+fn offer(other: Type) -> String {
+    let meaning = match other {
+        Type::Bool => "booleans",
+        Type::Int | Type::Float => "numbers",
+        Type::Date => "dates",
+        _ => "times",
+    };
+    let apply = if other == Type::Epoch { r#", "apply": "epoch_to_datetime""# } else { "" };
+    format!(
+        "// If the next column's values are {meaning}, write \"type\": \"{}\"{apply}\n      ",
+        other.name()
+    )
 }
 
 /// A policy's text, from its id, dbms, table and readings, more attributes, and its columns.

@@ -16,6 +16,7 @@ mod names;
 mod nesting;
 mod profile;
 mod scalars;
+mod times;
 mod topics;
 
 pub use draft::Draft;

@@ -21,13 +21,20 @@ fn ends_in(key: &str, words: &str) -> bool {
     snake(key).rsplit('_').next().is_some_and(|last| words.split(' ').any(|word| word == last))
 }
 
+fn has_word(key: &str, words: &str) -> bool {
+    snake(key).split('_').any(|word| words.split(' ').any(|known| word == known))
+}
+
+/// Whether it names a moment, and not a duration, an amount or a label.
 pub(super) fn is_time(key: &str) -> bool {
-    let is_word = |word: &str| {
-        matches!(word, "time" | "timestamp" | "ts" | "epoch" | "unix" | "date" | "datetime")
-    };
-    snake(key) == "sent"
-        || snake(key).split('_').any(is_word)
-        || ends_in(key, "t tst dt at utc origin created updated modified received seen")
+    let is_of_event =
+        has_word(key, "last first") && ends_in(key, "sent received seen update changed");
+    let has_time = has_word(key, "time timestamp ts epoch unix date datetime")
+        || ends_in(key, "tst at utc created updated modified")
+        || ["t", "dt", "origin", "sent", "received", "seen"].contains(&snake(key).as_str());
+    let measures = "bytes packets total count counter sum cpu user system busy idle up run running on off \
+                    elapsed duration remaining spent operating";
+    (has_time || is_of_event) && !has_word(key, measures) && !is_label(key)
 }
 
 /// Its digits name something, and count nothing.
@@ -35,12 +42,13 @@ pub(super) fn is_label(key: &str) -> bool {
     ends_in(
         key,
         "id uid eui serial sn imei iccid imsi code zip phone version ver rev revision release hex \
-         hash fw firmware no lot batch name address",
+         hash fw firmware sw hw build model no number lot batch name address barcode ean gtin upc",
     )
 }
 
 pub(super) fn is_amount(key: &str) -> bool {
-    ends_in(key, "bytes total count counter size free used energy value sent recv")
+    has_word(key, "bytes packets total count counter size capacity free used energy wh kwh mwh")
+        || ends_in(key, "value sent recv received")
 }
 
 pub(super) fn is_readings(key: &str) -> bool {

@@ -19,7 +19,7 @@ impl Walk<'_> {
     }
 }
 
-/// One walk or two, where they hold the substance of the messages. `@parent` reaches no third.
+/// One walk or two, where they hold the substance of the messages.
 pub(super) fn walks(message: &Shape) -> Vec<Walk<'_>> {
     let Some(outer) = best(message) else { return Vec::new() };
     let inner = best(outer.element);

@@ -4,9 +4,10 @@ use crate::json::{Json, Kind};
 use bumpalo::Bump;
 use foldhash::HashMap;
 
-use super::names;
 use super::scalars::Scalars;
 use super::topics::Topics;
+use super::{names, times};
+use crate::Timestamp;
 
 /// Past these, an object's further keys are only noted as being there.
 const MAX_KEYS: usize = 1000;
@@ -53,7 +54,9 @@ impl Profile {
             }
             return;
         }
-        self.root.add(message, 0, &mut self.shapes, arena);
+        let mut times = Vec::new();
+        times::gather(message, "", &mut times, arena);
+        self.root.add(message, 0, &mut self.shapes, &times, arena);
         let Shape { members, places, .. } = &mut self.root;
         let place = |key: Json<'a>| places.get(key.text(arena)).copied();
         let lists = message.members().filter(|(_, value)| value.kind() == Kind::List);
@@ -73,9 +76,16 @@ impl Profile {
 }
 
 impl Shape {
-    fn add<'a>(&mut self, json: Json<'a>, depth: usize, shapes: &mut usize, arena: &'a Bump) {
+    fn add<'a>(
+        &mut self,
+        json: Json<'a>,
+        depth: usize,
+        shapes: &mut usize,
+        times: &[Timestamp],
+        arena: &'a Bump,
+    ) {
         self.count += 1;
-        self.scalars.add(json, arena);
+        self.scalars.add(json, times, arena);
         match json.kind() {
             Kind::Null => self.nulls += 1,
             Kind::List => {
@@ -83,7 +93,13 @@ impl Shape {
                 self.empty_lists += u64::from(json.elements().next().is_none());
                 if (1..=DEEPEST_READINGS).contains(&depth) {
                     for element in json.elements() {
-                        self.element.get_or_insert_default().add(element, depth + 1, shapes, arena);
+                        self.element.get_or_insert_default().add(
+                            element,
+                            depth + 1,
+                            shapes,
+                            times,
+                            arena,
+                        );
                     }
                 }
             }
@@ -98,10 +114,18 @@ impl Shape {
                 }
                 for (usual, &(key, value)) in members.iter().enumerate() {
                     if !self.has_other_value {
-                        self.entry.get_or_insert_default().add(value, depth + 1, shapes, arena);
+                        self.entry.get_or_insert_default().add(
+                            value,
+                            depth + 1,
+                            shapes,
+                            times,
+                            arena,
+                        );
                     }
                     match self.place(key, usual, shapes) {
-                        Some(place) => self.members[place].1.add(value, depth + 1, shapes, arena),
+                        Some(place) => {
+                            self.members[place].1.add(value, depth + 1, shapes, times, arena)
+                        }
                         None => self.is_incomplete = true,
                     }
                 }

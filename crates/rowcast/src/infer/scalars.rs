@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::Value;
 use crate::json::{Json, Kind, is_number};
 use crate::schema::{Class, destination};
-use crate::value::{Raw, convert, epoch_to_datetime};
+use crate::value::{Decimal, Raw, convert};
+use crate::{Timestamp, Value};
 use bumpalo::Bump;
 
-use super::names;
+use super::{names, times};
 
 /// A key with more values than this is no key to route by.
 const MAX_ROUTING_NAMES: usize = 50;
 /// A float holds every integer up to this.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
-/// The years 2000 to 2099, in microseconds.
-const PLAUSIBLE: std::ops::Range<i64> = 946_684_800_000_000..4_102_444_800_000_000;
 const SHORTEST_FILE: usize = 128;
 
 /// In order of preference.
@@ -43,14 +41,14 @@ impl Type {
         matches!(self, Type::Timestamp | Type::Epoch)
     }
 
-    /// Stricter than a column is: `"007"` would convert to an int, and `1` to a bool.
+    /// Whether a column of it takes a value, and keeps all that it says. `text` is that of a string.
     fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Bump) -> bool {
         let number = match (text, json.kind()) {
             (Some(text), _) => is_number(text),
             (None, kind @ (Kind::Integer | Kind::Real)) => Some(kind),
             (None, _) => None,
         };
-        let value = |class| converted(json, class, self == Type::Epoch, arena);
+        let value = |class| converted(json, class, arena);
         let is_calendar = |is_shaped: fn(&str) -> bool| {
             text.is_some_and(|text| text.parse::<f64>().is_err() && is_shaped(text.trim()))
         };
@@ -59,37 +57,33 @@ impl Type {
                 matches!(json.kind(), Kind::True | Kind::False)
                     || matches!(text, Some("true" | "false"))
             }
-            Type::Date => {
-                is_calendar(|text| text.len() == 10 && !text.starts_with('\''))
-                    && value(Class::Date).is_some()
-            }
-            Type::Timestamp => {
-                is_calendar(|text| text.parse::<f64>().is_err())
-                    && value(Class::Timestamp).is_some()
-            }
+            Type::Date => is_calendar(|text| text.len() <= 10) && times::of(json, arena).is_some(),
+            Type::Timestamp => is_calendar(|_| true) && times::of(json, arena).is_some(),
             Type::Time => {
-                is_calendar(|text| text.split(':').count() == 3 && text.find(':') == Some(2))
-                    && value(Class::Time).is_some()
+                is_calendar(|text| {
+                    text.split(':').count() == 3 && text.find(':') == Some(2) && text.len() <= 15
+                }) && value(Class::Time).is_some()
             }
-            Type::Epoch if number.is_none() => Type::Timestamp.suits(json, text, arena),
-            Type::Epoch => {
-                let Some(Value::Timestamp(at)) = value(Class::Timestamp) else { return false };
-                PLAUSIBLE.contains(&at.as_micros())
-            }
+            Type::Epoch => times::of(json, arena).is_some(),
             Type::Int => number == Some(Kind::Integer) && value(Class::Integer).is_some(),
             Type::Float if number == Some(Kind::Integer) => {
                 let Some(Value::Int(whole)) = value(Class::Integer) else { return false };
                 whole.unsigned_abs() <= EXACT_IN_FLOAT
             }
-            // `12e3` in quotes is more likely hex.
-            Type::Float => {
-                number.is_some()
-                    && text.is_none_or(|text| text.contains(['.', '+', '-']))
-                    && value(Class::Float).is_some()
-            }
+            Type::Float => number.is_some() && is_exact_in_float(text.unwrap_or(json.spelling())),
             Type::Text => true,
         }
     }
+}
+
+/// Whether the nearest float has all of a number's digits.
+fn is_exact_in_float(number: &str) -> bool {
+    let Some((exact, float)) = Decimal::parse(number).zip(number.parse::<f64>().ok()) else {
+        return false;
+    };
+    let (digits, _) = exact.leading_digits(400);
+    let decimals = digits.trim_start_matches('-').trim_end_matches('0').len().saturating_sub(1);
+    Decimal::parse(&format!("{float:.decimals$e}")).is_some_and(|near| near.compare(exact).is_eq())
 }
 
 #[derive(Default)]
@@ -98,8 +92,10 @@ pub(super) struct Scalars {
     unsuited: u8,
     has_value: bool,
     has_string: bool,
-    /// Some epoch is as short as an ordinary count could be.
-    has_short_number: bool,
+    /// Some value would be a time only if it is meant as one.
+    has_doubtful_time: bool,
+    /// Some such value is near no time of its message.
+    has_lone_time: bool,
     /// Its strings, while all can name a table and they are few.
     names: BTreeSet<String>,
     is_nameless: bool,
@@ -108,7 +104,8 @@ pub(super) struct Scalars {
 }
 
 impl Scalars {
-    pub fn add<'a>(&mut self, json: Json<'a>, arena: &'a Bump) {
+    /// `times` are those that its message is sure to have.
+    pub fn add<'a>(&mut self, json: Json<'a>, times: &[Timestamp], arena: &'a Bump) {
         let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
             if let Some(name) = text
@@ -132,8 +129,13 @@ impl Scalars {
         }
         self.has_value = true;
         self.has_string |= text.is_some();
-        self.has_short_number |= self.allows(Type::Epoch)
-            && json.spelling().bytes().take_while(u8::is_ascii_digit).count() < 13;
+        if (self.allows(Type::Epoch) || self.allows(Type::Time))
+            && !text.is_some_and(times::is_unmistakable)
+        {
+            self.has_doubtful_time = true;
+            self.has_lone_time |=
+                !times::of(json, arena).is_some_and(|time| times::is_near(time, times));
+        }
         self.blob = self.blob.or_else(|| text.map_or_else(|| pixels(json), base64));
     }
 
@@ -141,20 +143,30 @@ impl Scalars {
         self.unsuited & 1 << candidate as u8 == 0
     }
 
+    /// Those that take all of its values, in order of preference.
+    fn candidates(&self) -> impl Iterator<Item = Type> {
+        Type::ALL.into_iter().filter(|&candidate| self.has_value && self.allows(candidate))
+    }
+
+    /// The type that changes no value. Quotes may hold an id or a version, so a string stays one unless it is
+    /// a time.
     pub fn best_type(&self, key: &str) -> Type {
+        let is_time = !self.has_doubtful_time
+            || names::is_time(key)
+            || !self.has_lone_time && !names::is_label(key) && !names::is_amount(key);
         let is_meant = |candidate: &Type| match candidate {
-            Type::Epoch => {
-                names::is_time(key)
-                    || !self.has_short_number && !names::is_label(key) && !names::is_amount(key)
-            }
-            Type::Int | Type::Float => !(self.has_string && names::is_label(key)),
-            _ => true,
+            Type::Bool | Type::Int | Type::Float => !self.has_string,
+            _ => is_time,
         };
-        Type::ALL
-            .into_iter()
-            .filter(|&candidate| self.has_value && self.allows(candidate))
-            .find(is_meant)
-            .unwrap_or(Type::Text)
+        self.candidates().find(is_meant).unwrap_or(Type::Text)
+    }
+
+    /// Another type that its values may be meant to have.
+    pub fn other_type(&self, key: &str) -> Option<Type> {
+        let best = self.best_type(key);
+        let is_likely =
+            |other: &Type| !matches!(other, Type::Int | Type::Float) || !names::is_label(key);
+        self.candidates().take_while(|&other| other != best).find(is_likely)
     }
 
     pub fn few_names(&self) -> Option<&BTreeSet<String>> {
@@ -190,15 +202,7 @@ fn pixels(json: Json<'_>) -> Option<(&'static str, &'static str)> {
     (first.elements().next().unwrap_or(first).kind() == Kind::Integer).then_some(("opencv", "png"))
 }
 
-/// What a value is in a column of this class; with `as_epoch`, under `epoch_to_datetime`. `None`
-/// where it would be rejected.
-fn converted<'a>(
-    json: Json<'a>,
-    class: Class,
-    as_epoch: bool,
-    arena: &'a Bump,
-) -> Option<Value<'a>> {
-    let raw = Raw::of(json, arena);
-    let raw = if as_epoch { epoch_to_datetime(raw).ok()? } else { raw };
-    convert(raw, class, arena).ok()
+/// What a value is in a column of this class. `None` where it would be rejected.
+fn converted<'a>(json: Json<'a>, class: Class, arena: &'a Bump) -> Option<Value<'a>> {
+    convert(Raw::of(json, arena), class, arena).ok()
 }

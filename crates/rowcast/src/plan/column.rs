@@ -1,8 +1,7 @@
 //! How a row's cells are made.
 
 use super::{
-    Bring, Command, Condition, Formula, Ignore, Name,  Path, Refinement, Slot, Start,
-    Statement,
+    Bring, Command, Condition, Formula, Ignore, Name, Path, Refinement, Slot, Start, Statement,
 };
 use crate::value::blob::Decoding;
 use crate::value::{Class, ColumnType, Value};

@@ -72,6 +72,8 @@ pub(crate) enum Step {
     /// To this many decimals.
     Round(i64),
     Truncate,
+    /// Joins the two halves in which JavaScript keeps an integer of 64 bits.
+    Long,
     Bit(u32),
     Signed(u32),
     Map(foldhash::HashMap<String, Literal>, Option<Literal>),

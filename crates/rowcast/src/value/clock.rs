@@ -102,7 +102,9 @@ impl Clock {
             Some(Side::Before) => typed(before),
             Some(Side::After) => typed(after),
             // A date alone is the start of its day, and in a date column both readings may be one day.
-            None if matches!(written, Written::Date) || typed(before) == typed(after) => typed(before),
+            None if matches!(written, Written::Date) || typed(before) == typed(after) => {
+                typed(before)
+            }
             None => match distance(before).into_iter().chain(distance(after)).min() {
                 Some((_, nearest)) => typed(nearest),
                 None if before < after => Err(Fault::RepeatedHour),

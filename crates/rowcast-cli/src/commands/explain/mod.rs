@@ -1,5 +1,6 @@
 //! `rowcast explain`
 
+mod brief;
 mod json;
 mod text;
 
@@ -30,7 +31,10 @@ pub struct Args {
     /// How it is printed
     #[arg(short, long, value_enum, default_value_t)]
     format: Format,
-    /// Trace only the first N messages. All are still read
+    /// Show every condition and alternative, and trace each message
+    #[arg(long)]
+    full: bool,
+    /// As --full, but trace only the first N messages. All are still read
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
     #[command(flatten)]
@@ -77,8 +81,10 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     } else {
         super::inputs(&settings.inputs, &excluded, reporter)?
     };
+    let is_full = args.full || args.limit.is_some();
     let style: &mut dyn Style = match args.format {
-        Format::Text => &mut text::Text,
+        Format::Text if is_full => &mut text::Text,
+        Format::Text => &mut brief::Brief::default(),
         Format::Json => &mut json::Json::default(),
     };
     let outlines = rowcast::explain::outlines(&plan);
@@ -86,6 +92,12 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     let mut ending = trace(args, &plan, &inputs, style, &mut reporter.tally)?;
     if ending.tables.is_empty() {
         ending.tables = outlines.iter().flat_map(TablePreview::declared).collect();
+    }
+    if !is_full && matches!(args.format, Format::Text) {
+        // A path that only tells kinds of messages apart is often absent.
+        let is_telling =
+            |warning: &Diagnostic| warning.field().is_some() || warning.help().is_some();
+        ending.never_found.retain(is_telling);
     }
     style.end(&ending)?;
     reporter.summary(&if inputs.is_empty() {
@@ -131,6 +143,7 @@ fn trace(
                     tracer.tally.count(&reject);
                     tracer.show(&[Step::Rejected(reject)])?;
                     tracer.tally.messages += 1;
+                    tracer.tally.rowless.rejected += 1;
                 }
             }
             tracer.failure.take().map_or(Ok(()), Err)
@@ -179,6 +192,7 @@ impl Tracer<'_> {
         }
         self.tally.messages += u64::from(outcomes.messages());
         self.tally.skips.add(outcomes.skips());
+        self.tally.rowless.add(outcomes.rowless());
         for outcome in outcomes {
             match outcome {
                 Ok(row) => {

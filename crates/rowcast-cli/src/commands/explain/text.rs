@@ -1,4 +1,4 @@
-//! An explanation for people.
+//! The full explanation for people.
 
 use rowcast::explain::{ColumnOutline, Outline, Step};
 use rowcast::text::{printable, shorten};
@@ -11,14 +11,14 @@ pub struct Text;
 
 /// Lines of fields. Those with more than one field are aligned in columns.
 #[derive(Default)]
-struct Lines(Vec<Vec<String>>);
+pub(super) struct Lines(pub Vec<Vec<String>>);
 
 impl Lines {
-    fn add(&mut self, line: String) {
+    pub fn add(&mut self, line: String) {
         self.0.push(vec![line]);
     }
 
-    fn print(self) -> Result<(), Error> {
+    pub fn print(self) -> Result<(), Error> {
         const WIDEST: usize = 44;
         let mut widths = Vec::<usize>::new();
         for (_, padded) in self.0.iter().filter_map(|fields| fields.split_last()) {
@@ -116,16 +116,10 @@ impl Style for Text {
                         format!("alternative {alternative} is passed over: {reason}"),
                     ]);
                 }
-                Step::Cell { column, alternative, path, raw, acted, result } => {
-                    let found = path.as_ref().map(|path| {
-                        format!("{path} is {}", shorten(raw.as_deref().unwrap_or("absent")))
-                    });
-                    let parts =
-                        [alternative.map(|n| format!("alternative {n}")), found, acted.clone()];
-                    let from = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+                Step::Cell { column, result, .. } => {
                     lines.0.push(cell(
                         column,
-                        from,
+                        origin(step),
                         result
                             .as_ref()
                             .map_or("fails".to_owned(), |result| format!("→ {}", shorten(result))),
@@ -158,21 +152,36 @@ impl Style for Text {
                 lines.add(line.to_owned());
             }
         }
-        for warning in &ending.never_found {
-            let column = warning.field().map_or(String::new(), |name| format!("Column `{name}`: "));
-            lines.add(format!(
-                "{column}{}{}",
-                warning.message(),
-                warning.help().map_or(String::new(), |help| format!("; {help}"))
-            ));
-        }
-        if !ending.unread.is_empty() {
-            lines.add("No column reads:".to_owned());
-            for path in &ending.unread {
-                lines.add(format!("  {path}"));
-            }
-        }
+        add_findings(&mut lines, ending);
         lines.0.pop_if(|last| last == &[""]);
         lines.print()
+    }
+}
+
+/// Where the value of a [`Step::Cell`] came from.
+pub(super) fn origin(step: &Step) -> String {
+    let Step::Cell { alternative, path, raw, acted, .. } = step else { return String::new() };
+    let found = path
+        .as_ref()
+        .map(|path| format!("{path} is {}", shorten(raw.as_deref().unwrap_or("absent"))));
+    let parts = [alternative.map(|n| format!("alternative {n}")), found, acted.clone()];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// What the messages lacked, and what nothing read.
+pub(super) fn add_findings(lines: &mut Lines, ending: &Ending) {
+    for warning in &ending.never_found {
+        let column = warning.field().map_or(String::new(), |name| format!("Column `{name}`: "));
+        lines.add(format!(
+            "{column}{}{}",
+            warning.message(),
+            warning.help().map_or(String::new(), |help| format!("; {help}"))
+        ));
+    }
+    if !ending.unread.is_empty() {
+        lines.add("No column reads:".to_owned());
+        for path in &ending.unread {
+            lines.add(format!("  {path}"));
+        }
     }
 }

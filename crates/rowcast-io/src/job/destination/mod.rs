@@ -1,6 +1,7 @@
 //! Where rows go, as a user says it.
 
 mod layout;
+mod query;
 mod target;
 
 use std::fmt;

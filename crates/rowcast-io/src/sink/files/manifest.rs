@@ -166,6 +166,11 @@ impl Manifest {
         held.chain(self.columns.keys().filter_map(|key| table_of(key))).collect()
     }
 
+    pub fn column_names(&self, table: &TableName) -> Vec<String> {
+        let types = self.columns.iter().find(|(key, _)| table_of(key).as_ref() == Some(table));
+        types.into_iter().flat_map(|(_, types)| types).map(|(name, _)| name.clone()).collect()
+    }
+
     /// Has a catalog forget a table that has no file.
     pub fn drop_table(&self, table: &TableName, catalog: &mut LocalCatalog) -> Result<()> {
         for key in self.columns.keys().filter(|key| table_of(key).as_ref() == Some(table)) {

@@ -12,6 +12,7 @@ mod dictionary;
 mod drain;
 pub(crate) mod folder;
 mod format;
+pub(crate) mod listing;
 pub(crate) mod manifest;
 mod publisher;
 mod queue;

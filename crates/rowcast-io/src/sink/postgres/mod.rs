@@ -16,9 +16,12 @@ mod pending;
 pub(crate) mod presence;
 #[cfg(feature = "live")]
 pub(crate) mod prune;
+pub(crate) mod query;
 mod rounding;
 mod schema;
+mod security;
 mod server;
+mod settings;
 mod table;
 mod width;
 

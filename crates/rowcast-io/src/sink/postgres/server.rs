@@ -1,16 +1,27 @@
 //! A PostgreSQL server's URL, read as `psql` would, and the way to a connection.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use postgres::config::{Host, SslMode};
-use postgres::{Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use postgres::{Client, Config, NoTls};
+use postgres_openssl::MakeTlsConnector;
 
+use super::security::Security;
+use super::settings::{Settings, in_home, password_in};
 use crate::model::{Error, ErrorKind, Result};
-use crate::system::tls::Trust;
+use crate::system::tls;
+
+const LOGIN_HELP: &str =
+    "check the password in PGPASSWORD, and `sslmode` and `sslrootcert` in the URL";
+const DEFAULTS: [(&str, &str); 5] = [
+    ("application_name", "rowcast"),
+    ("connect_timeout", "10"),
+    ("keepalives_idle", "30"),
+    ("keepalives_interval", "10"),
+    ("keepalives_retries", "3"),
+];
 
 pub(super) const CHANGE_TABLE: &str =
     "change the table, declare the column's type in the policy, or pass --table";
@@ -19,11 +30,8 @@ pub(super) const CHANGE_TABLE: &str =
 #[derive(Clone)]
 pub(crate) struct Server {
     config: Arc<Config>,
-    trust: Trust,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    security: Arc<Security>,
+    password_file: Option<PathBuf>,
 }
 
 impl Server {
@@ -37,8 +45,8 @@ impl Server {
         let is_keyword = |setting: &str| {
             ["host=", "dbname=", "password="].iter().any(|key| setting.starts_with(key))
         };
-        match text.split_once(':') {
-            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {}
+        let url = match text.split_once(':') {
+            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => &rest[2..],
             Some(("postgres" | "postgresql", _)) => {
                 return Err(wrong("it lacks a slash".to_owned()));
             }
@@ -46,87 +54,82 @@ impl Server {
                 return Err(wrong("it is a list of keywords".to_owned()));
             }
             _ => return Ok(None),
-        }
-        let (base, query) = text.split_once('?').unwrap_or((text, ""));
-        let is_in_password = |start: &str| start.contains('@') && !start.contains('=');
-        if base.matches('@').count() > 1
-            || query.split_inclusive('@').next().is_some_and(is_in_password)
-        {
-            return Err(wrong(
-                "`@` and `?` in a user or a password must be written %40 and %3F".to_owned(),
-            ));
-        }
-        let (of_tls, others): (Vec<_>, Vec<_>) =
-            query.split('&').filter(|pair| !pair.is_empty()).partition(|pair| {
-                matches!(
-                    pair.split('=').next(),
-                    Some("sslmode" | "sslrootcert" | "sslcert" | "sslkey")
-                )
-            });
-        let option = |name: &str| {
-            let stated =
-                of_tls.iter().rev().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-            stated
-                .map(|value| percent_decode_str(value).decode_utf8_lossy().into_owned())
-                .or_else(|| variable(&format!("PG{}", name.to_uppercase())))
         };
-        let whole = if others.is_empty() {
-            base.to_owned()
-        } else {
-            format!("{base}?{}", others.join("&"))
+        let mut settings = Settings::read(url).map_err(wrong)?;
+        let security = Security::take(&mut settings).map_err(|why| wrong(why.to_owned()))?;
+        let password_file =
+            settings.take("passfile").map(PathBuf::from).or_else(|| in_home(".pgpass"));
+        if !settings.has("hostaddr") {
+            settings.set_if_unset("host", "localhost");
+        }
+        if let Some(count) = settings.take("keepalives_count") {
+            settings.set_if_unset("keepalives_retries", &count);
+        }
+        for (keyword, value) in DEFAULTS {
+            settings.set_if_unset(keyword, value);
+        }
+        let config = settings.to_text().parse().map_err(|error| wrong(cause(&error)))?;
+        Ok(Some(Self { config: Arc::new(config), security: Arc::new(security), password_file }))
+    }
+
+    /// From a file that only its owner may read. It is read for each connection, and so may change.
+    fn stored_password(&self) -> Option<String> {
+        let file = self.password_file.as_ref()?;
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::mode(&file.metadata().ok()?) & 0o077 != 0 {
+            return None;
+        }
+        let host = match self.config.get_hosts().first() {
+            Some(Host::Tcp(name)) => name,
+            _ => "localhost",
         };
-        let mut config: Config = whole.parse().map_err(|error| wrong(cause(&error)))?;
-        let (mode, is_verified) = match option("sslmode").as_deref() {
-            Some("disable") => (SslMode::Disable, false),
-            None | Some("allow" | "prefer") => (SslMode::Prefer, false),
-            Some("require") => (SslMode::Require, option("sslrootcert").is_some()),
-            Some("verify-ca" | "verify-full") => (SslMode::Require, true),
-            Some(_) => {
-                return Err(wrong(
-                    "`sslmode` is none of disable, prefer, require and verify-full".to_owned(),
-                ));
-            }
-        };
-        config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
-        config.keepalives_interval(Duration::from_secs(10)).keepalives_retries(3);
-        let timeout = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
-        let name = config.get_application_name().unwrap_or("rowcast").to_owned();
-        config.connect_timeout(timeout).application_name(&name);
-        if config.get_hosts().is_empty() {
-            config.host(&variable("PGHOST").unwrap_or_else(|| "localhost".to_owned()));
-        }
-        if let Some(port) = variable("PGPORT").filter(|_| config.get_ports().is_empty()) {
-            config.port(port.parse().map_err(|_| wrong("PGPORT is no port".to_owned()))?);
-        }
-        if config.get_user().is_none()
-            && let Some(user) = variable("PGUSER")
-        {
-            config.user(&user);
-        }
-        if config.get_dbname().is_none()
-            && let Some(name) = variable("PGDATABASE")
-        {
-            config.dbname(&name);
-        }
-        if config.get_password().is_none()
-            && let Some(password) = variable("PGPASSWORD")
-        {
-            config.password(&password);
-        }
-        let authority =
-            option("sslrootcert").filter(|path| path != "system" && is_verified).map(Into::into);
-        let identity = option("sslcert")
-            .map(|path| (path.clone().into(), option("sslkey").unwrap_or(path).into()));
-        Ok(Some(Self {
-            config: Arc::new(config),
-            trust: Trust { authority, identity, takes_any: !is_verified },
-        }))
+        let port = self.config.get_ports().first().unwrap_or(&5432).to_string();
+        let user =
+            self.config.get_user().map(str::to_owned).or_else(|| std::env::var("USER").ok())?;
+        let database = self.config.get_dbname().unwrap_or(&user);
+        password_in(&std::fs::read_to_string(file).ok()?, [host, &port, database, &user])
     }
 
     pub(super) fn connect(&self) -> Result<Client> {
-        self.config
-            .connect(MakeRustlsConnect::new(self.trust.config()?))
-            .map_err(|error| self.failure(&error))
+        let mut config = Config::clone(&self.config);
+        if config.get_password().is_none()
+            && let Some(password) = self.stored_password()
+        {
+            config.password(password);
+        }
+        let hosts = config.get_hosts();
+        let is_local = !hosts.is_empty() && !hosts.iter().any(|host| matches!(host, Host::Tcp(_)));
+        let mut first_failure = None;
+        for &mode in if is_local { &[SslMode::Disable] } else { self.security.attempts() } {
+            match self.attempt(config.ssl_mode(mode)) {
+                Ok(client) => return Ok(client),
+                Err(error) if error.kind() == ErrorKind::Transient => {
+                    return Err(first_failure.unwrap_or(error));
+                }
+                Err(error) => _ = first_failure.get_or_insert(error),
+            }
+        }
+        Err(first_failure.unwrap_or_else(|| Error::bug("no way to connect was tried")))
+    }
+
+    fn attempt(&self, config: &Config) -> Result<Client> {
+        if config.get_ssl_mode() == SslMode::Disable {
+            return config.connect(NoTls).map_err(|error| self.failure(&error));
+        }
+        let tls = self.security.tls()?;
+        let mut connector = MakeTlsConnector::new(tls.connector.clone());
+        let same = tls.clone();
+        let names_server = self.security.names_server;
+        connector.set_callback(move |connection, host| {
+            connection.set_use_server_name_indication(names_server);
+            same.prepare(connection, host);
+            Ok(())
+        });
+        config.connect(connector).map_err(|error| match tls.take_refusal() {
+            Some(cause) => Error::unusable(self, &cause)
+                .with_help("check the host, `sslrootcert` and `sslmode` in the URL"),
+            None => self.failure(&error),
+        })
     }
 
     pub(super) fn failure(&self, error: &postgres::Error) -> Error {
@@ -135,10 +138,11 @@ impl Server {
             failure.with_help(fix).then_rerun().with_kind(ErrorKind::Transient)
         };
         let Some(state) = error.code().map(|code| code.code()) else {
-            return match std::error::Error::source(error) {
-                Some(cause) if !is_of_network(cause) => failure.with_help(
-                    "check the password in PGPASSWORD, and `sslmode` and `sslrootcert` in the URL",
-                ),
+            return match (std::error::Error::source(error), tls::fault_in(error)) {
+                (_, Some(fault)) => {
+                    Error::unusable(self, &format!("TLS has failed: {fault}")).with_help(LOGIN_HELP)
+                }
+                (Some(cause), _) if !is_of_network(cause) => failure.with_help(LOGIN_HELP),
                 _ => transient(failure, "check that the server is up"),
             };
         };
@@ -165,11 +169,10 @@ impl Server {
     }
 }
 
-/// Not of TLS, whose failures come wrapped as the socket's, nor of the settings.
+/// Not of the settings.
 fn is_of_network(cause: &(dyn std::error::Error + 'static)) -> bool {
-    let is_of_tls =
-        |error: &std::io::Error| error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
-    cause.downcast_ref().is_some_and(|error| !is_of_tls(error))
+    let mut causes = std::iter::successors(Some(cause), |cause| cause.source());
+    causes.any(|cause| cause.is::<std::io::Error>() || cause.is::<openssl::ssl::Error>())
 }
 
 pub(super) fn cause(error: &postgres::Error) -> String {

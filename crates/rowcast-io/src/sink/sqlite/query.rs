@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use rowcast::Value;
 use rowcast::text::nearest;
-use rowcast::{Timestamp, Value};
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
@@ -12,47 +12,11 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::database::{Database, connect, reading_uri, table_names};
 use super::{CATALOG, LocalCatalog, database_names, database_path, quoted, records};
-use crate::model::{Error, Result, StoredLoad};
+use crate::model::{Error, QueryResult, Result, StoredLoad, TableInfo};
 use crate::system::disk;
 
 /// SQLite's limit, beside the main database.
 const MOST_ATTACHED: usize = 10;
-
-/// A table of a store.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct TableInfo {
-    /// Its database.
-    pub dbms: String,
-    /// Its name.
-    pub table: String,
-    /// How many rows it has.
-    pub rows: i64,
-    /// Its columns' names.
-    pub columns: Vec<String>,
-}
-
-/// A file that was loaded.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct LoadInfo {
-    /// Its name when it was last read.
-    pub file: String,
-    /// How much of its text is loaded.
-    pub bytes: u64,
-    /// When that was.
-    pub received: Timestamp,
-    /// Whether it was read to its end.
-    pub is_finished: bool,
-}
-
-/// Takes the result of a query.
-pub trait Answer {
-    /// The columns' names. They come first.
-    fn columns(&mut self, names: &[&str]) -> Result<()>;
-    /// One row.
-    fn row(&mut self, values: &[Value<'_>]) -> Result<()>;
-}
 
 /// Gives `each` the store's databases in turn, so that only one is open at a time.
 fn visit(
@@ -60,11 +24,8 @@ fn visit(
     mut each: impl FnMut(&str, &Connection) -> rusqlite::Result<()>,
 ) -> Result<()> {
     let names = if folder.is_dir() { database_names(folder)? } else { Vec::new() };
-    if names.is_empty()
-        && LocalCatalog::inspect(folder).and(LocalCatalog::file_choice(folder))?.is_some()
-    {
-        let message = format!("{} holds files, and `query` reads SQLite", folder.display());
-        return Err(Error::new(message, "read them with DuckDB or a like tool"));
+    if names.is_empty() {
+        LocalCatalog::inspect(folder)?;
     }
     for name in names {
         if let Some(database) = Database::inspect(&database_path(folder, &name))? {
@@ -74,47 +35,31 @@ fn visit(
     Ok(())
 }
 
-/// A store's tables and loads.
-///
-/// # Errors
-/// If the folder is no SQLite store, or cannot be read.
-pub fn describe(folder: &Path) -> Result<(Vec<TableInfo>, Vec<LoadInfo>)> {
+pub(crate) fn tables(folder: &Path) -> Result<Vec<TableInfo>> {
     let mut tables = Vec::new();
     visit(folder, |dbms, connection| {
         for table in table_names(connection)? {
-            let rows = connection.query_row(
-                &format!("SELECT count(*) FROM {}", quoted(&table)),
-                [],
-                |row| row.get(0),
-            )?;
+            let count = format!("SELECT count(*) FROM {}", quoted(&table));
+            let rows = connection.query_row(&count, [], |row| row.get(0))?;
             let mut names = connection.prepare("SELECT name FROM pragma_table_info(?1)")?;
             let columns =
                 names.query_map([&table], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-            tables.push(TableInfo { dbms: dbms.to_owned(), table, rows, columns });
+            tables.push(TableInfo { dbms: dbms.to_owned(), table, rows, files: None, columns });
         }
         Ok(())
     })?;
-    // Only its owner may read the catalog.
-    let has_catalog = disk::is_readable(&database_path(folder, CATALOG));
-    let records = if has_catalog {
-        LocalCatalog::inspect(folder)?.database.with(records::loads)?
-    } else {
-        Vec::new()
-    };
-    let info = |StoredLoad { record, .. }| LoadInfo {
-        file: record.file,
-        bytes: record.checkpoint.offset,
-        received: Timestamp::from_micros(record.received),
-        is_finished: record.is_finished,
-    };
-    Ok((tables, records.into_iter().map(info).collect()))
+    Ok(tables)
 }
 
-/// Runs one statement that only reads.
-///
-/// # Errors
-/// If the store cannot be read, the statement is wrong or would write, or `answer` fails.
-pub fn query(folder: &Path, sql: &str, answer: &mut dyn Answer) -> Result<()> {
+/// The loads in a folder's catalog, if it has one that this user may read.
+pub(crate) fn loads(folder: &Path) -> Result<Vec<StoredLoad>> {
+    if !disk::is_readable(&database_path(folder, CATALOG)) {
+        return Ok(Vec::new());
+    }
+    LocalCatalog::inspect(folder)?.database.with(records::loads)
+}
+
+pub(crate) fn query(folder: &Path, sql: &str, answer: &mut dyn QueryResult) -> Result<()> {
     let mut tables = Vec::new();
     visit(folder, |dbms, connection| {
         tables.extend(

@@ -14,10 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
+use super::encoding::{Encoding, unreadable};
 use super::server::IDLE_TIMEOUT;
-use crate::model::Form;
 use crate::source::inbox::OVERHEAD_BYTES;
-use crate::source::text::stream;
 
 /// Each of these earns a body another second.
 const SLOWEST_BYTES: usize = 4 << 10;
@@ -52,6 +51,11 @@ impl Buffer {
             return Err(too_large(self.limit));
         }
         self.permit.merge(claim(self.permit.semaphore(), more.len())?);
+        let length = self.bytes.len() + more.len();
+        if length > self.bytes.capacity() {
+            self.bytes
+                .reserve_exact(length.max(2 * self.bytes.len()).min(self.limit) - self.bytes.len());
+        }
         self.bytes.extend_from_slice(more);
         Ok(())
     }
@@ -80,21 +84,13 @@ impl Buffer {
     }
 
     /// Inflates and decodes, as for a file.
-    fn into_text(self) -> Result<Self, Refusal> {
-        let unreadable =
-            |why: String| Refusal::bad(why, "send JSON in UTF-8, as it is or with gzip or zstd");
+    fn into_text(self, encoding: Encoding) -> Result<Self, Refusal> {
         let Self { bytes, permit, limit } = self;
         let mut text = Self::new(permit.semaphore(), limit)?;
         let mut piece = vec![0; 64 << 10];
         // Without this, a body of the largest size could never be decoded.
         drop(permit);
-        let opened = stream::decoded(
-            Box::new(std::io::Cursor::new(bytes)),
-            "the body",
-            Form::VERBATIM,
-            None,
-        );
-        let mut stream = opened.map_err(|error| unreadable(error.to_string()))?.stream;
+        let mut stream = encoding.decode(bytes)?;
         loop {
             let count = stream.read(&mut piece);
             match count
@@ -117,6 +113,7 @@ pub(super) async fn read<T>(
 ) -> Result<(T, Bytes, OwnedSemaphorePermit), Refusal> {
     let fits = body.size_hint().lower() <= limit as u64;
     let admitted = allowed.and_then(|allowed| {
+        let allowed = (allowed, Encoding::of(head)?);
         if fits { Ok((allowed, Buffer::new(budget, limit)?)) } else { Err(too_large(limit)) }
     });
     let read = match admitted {
@@ -124,7 +121,7 @@ pub(super) async fn read<T>(
         Err(refusal) if head.headers.contains_key(EXPECT) => return Err(refusal),
         Err(refusal) => Err(refusal),
     };
-    let (allowed, mut buffer) = match read {
+    let ((allowed, encoding), mut buffer) = match read {
         Ok(read) => read,
         Err(refusal) => {
             // A client that is still sending would see a reset, and not the reply.
@@ -133,8 +130,8 @@ pub(super) async fn read<T>(
             return Err(refusal);
         }
     };
-    if !matches!(buffer.bytes.as_slice(), [] | [b'{' | b'[', 1..=255, ..]) {
-        buffer = tokio::task::spawn_blocking(|| buffer.into_text())
+    if !encoding.is_plain(&buffer.bytes) {
+        buffer = tokio::task::spawn_blocking(move || buffer.into_text(encoding))
             .await
             .map_err(|_| Refusal::busy())??;
     }

@@ -1,9 +1,10 @@
 //! An HTTP server whose requests are messages.
 
 mod body;
+mod encoding;
 mod server;
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::Request;
@@ -160,6 +161,16 @@ fn header(head: &Parts, name: &str) -> Option<String> {
         .filter(|text| !text.is_empty())
 }
 
+/// A browser names a page's site in `Origin`. A site can have its own name lead here, so only an address
+/// shows that it is this service.
+fn is_from_a_web_page(head: &Parts) -> bool {
+    let Some(origin) = header(head, "origin") else { return false };
+    let host = header(head, "host").unwrap_or_default();
+    let is_address =
+        host.parse::<SocketAddr>().is_ok() || host.split(':').next() == Some("localhost");
+    !is_address || origin != format!("http://{host}")
+}
+
 /// Clients write it bare or, as its draft standard says, in quotes.
 fn idempotency_key(head: &Parts) -> Option<&[u8]> {
     let key = head.headers.get("idempotency-key")?.as_bytes();
@@ -210,6 +221,14 @@ impl Intake {
                 help,
             ));
         }
+        if self.token.is_none() && is_from_a_web_page(head) {
+            let help = "if a web page is to send messages, give the service a token, and put a proxy before it";
+            return Err(Refusal(
+                StatusCode::FORBIDDEN,
+                "the request is from another site's web page".to_owned(),
+                help,
+            ));
+        }
         if !matches!(head.method, Method::POST | Method::PUT) {
             return Err(Refusal(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -222,7 +241,7 @@ impl Intake {
                 format!("the header `{name}` is not allowed"),
                 "leave it out, or start the service with --allow-routing-headers",
             )),
-            Some(text) => destination(&text).map(Some).map_err(|why| {
+            Some(text) => destination(&text).map(|_| Some(text.clone())).map_err(|why| {
                 Refusal::bad(
                     format!("the header `{name}` is \"{}\", which {why}", shorten(&text)),
                     "give another name",

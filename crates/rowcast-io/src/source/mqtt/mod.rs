@@ -2,9 +2,11 @@
 
 mod connection;
 mod inflight;
+mod overlap;
 mod relay;
 mod session;
 mod subscribe;
+mod websocket;
 mod wire;
 
 use std::collections::VecDeque;
@@ -18,7 +20,6 @@ use backon::ExponentialBackoff;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
-use tokio_rustls::TlsConnector;
 
 pub(crate) use session::MqttSession;
 
@@ -26,7 +27,7 @@ use super::inbox::{Outlet, stopped};
 use crate::model::{Error, Packet, Result};
 use crate::system::backoff;
 use crate::system::metrics::Labels;
-use crate::system::tls::Trust;
+use crate::system::tls::{Check, Tls, Trust};
 use connection::{TIMEOUT, silence};
 use inflight::InFlight;
 use relay::Relay;
@@ -48,6 +49,8 @@ pub struct Broker {
     pub port: u16,
     /// With this, TLS is used.
     pub trust: Option<Trust>,
+    /// With this, MQTT goes over a WebSocket. It may have a query.
+    pub websocket_path: Option<String>,
     /// The user's name.
     pub user: Option<String>,
     /// The user's password.
@@ -59,21 +62,26 @@ pub struct Broker {
 }
 
 impl Broker {
+    fn address(&self) -> String {
+        let Self { host, port, .. } = self;
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+
+    fn tls(&self) -> Result<Option<Tls>> {
+        self.trust.as_ref().map(|trust| trust.load(Check::HostAsMosquitto, &[], "")).transpose()
+    }
+
     fn current_password(&self) -> Result<Option<String>> {
         let Some(path) = &self.password_file else { return Ok(self.password.clone()) };
         crate::system::read_secret(path).map(Some)
     }
 }
 
+/// Without any path, whose query may hold a secret.
 impl fmt::Display for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port, .. } = self;
-        let scheme = if self.trust.is_some() { "mqtts" } else { "mqtt" };
-        if host.contains(':') {
-            write!(f, "{scheme}://[{host}]:{port}")
-        } else {
-            write!(f, "{scheme}://{host}:{port}")
-        }
+        let scheme = if self.websocket_path.is_some() { "ws" } else { "mqtt" };
+        write!(f, "{scheme}{}://{}", if self.trust.is_some() { "s" } else { "" }, self.address())
     }
 }
 
@@ -97,7 +105,6 @@ enum Disconnect {
 
 pub(crate) struct Subscriber {
     broker: Broker,
-    tls: Option<TlsConnector>,
     session: MqttSession,
     in_flight: InFlight,
     /// It only takes what the broker holds, and then ends its session.
@@ -106,6 +113,8 @@ pub(crate) struct Subscriber {
     pub has_peers: Arc<AtomicBool>,
     /// It has no filters, and its broker holds nothing for it.
     is_drained: bool,
+    /// It subscribes to more than its filters take, and drops the rest.
+    is_widened: bool,
     /// Why the broker refuses a filter.
     refusal: Option<String>,
     filters: watch::Receiver<Vec<Filter>>,
@@ -127,13 +136,12 @@ impl Subscriber {
         filters: watch::Receiver<Vec<Filter>>,
         outlet: Outlet,
     ) -> Result<Self> {
-        let config = broker.trust.as_ref().map(Trust::config).transpose()?;
-        let tls = config.map(|config| Arc::new(config).into());
+        broker.tls()?;
         let budget = Arc::new(Semaphore::new(QUEUE_BYTES));
         let source = outlet.metrics.add_source(broker.to_string());
         Ok(Self {
             broker,
-            tls,
+            is_widened: false,
             session,
             filters,
             outlet,

@@ -172,6 +172,8 @@ impl Relay<'_> {
         } else if self.last_ping.elapsed() >= keep_alive / 2 {
             self.ping(Vec::new()).await?;
         }
+        // A WebSocket may owe an answer to a ping.
+        self.connection.send(&[]).await?;
         if self.subscriber.in_flight.holds_messages()
             && self.waiting.is_empty()
             && self.last_message.elapsed() > NO_MORE_REPEATS
@@ -220,16 +222,20 @@ impl Relay<'_> {
             match packet {
                 Packet::Message(_) if self.stage == Stage::Closing => {}
                 Packet::Message(publish) => self.waiting.push(publish),
-                Packet::Subscribed(codes) => {
-                    if let Some(request) = self.request.take() {
-                        self.subscriber.subscribed(request, &codes)?;
+                Packet::Released(id) => self.connection.send(&wire::completion(id)).await?,
+                Packet::Subscribed(id, codes) => {
+                    if let Some(request) = self.request.take_if(|request| request.answer(id, codes))
+                    {
+                        self.subscriber.subscribed(request)?;
                     }
                 }
-                Packet::Unsubscribed if self.stage == Stage::Unsubscribing => {
+                Packet::Unsubscribed(wire::LAST_UNSUBSCRIBE)
+                    if self.stage == Stage::Unsubscribing =>
+                {
                     self.stage = Stage::Draining;
                     self.last_message = Instant::now();
                 }
-                Packet::Unsubscribed => {}
+                Packet::Unsubscribed(_) => {}
                 Packet::Pong => self.confirmed = self.pings.pop_front().unwrap_or(self.confirmed),
                 Packet::Disconnected(code) => {
                     return Err(Disconnect::Transient(wire::reason(code)));
@@ -276,16 +282,19 @@ impl Relay<'_> {
         }
         for publish in self.waiting.drain(..).map(Some).chain([None]) {
             match publish.map(|publish| (publish.id, publish)) {
-                Some((id, publish)) if subscriber.is_covered(&publish) => {
+                Some((_, publish)) if subscriber.is_unwanted(&publish) => {
+                    acks.packets.extend(publish.acknowledgement())
+                }
+                Some((_, publish)) if subscriber.is_covered(&publish) => {
                     repeats += 1;
-                    acks.packets.extend(id.into_iter().flat_map(wire::acknowledgement));
+                    acks.packets.extend(publish.acknowledgement());
                 }
                 Some((Some(id), publish)) => subscriber.in_flight.admit(id, publish, &mut judged),
                 Some((None, publish)) => messages.push(message(publish, None)),
                 None => {}
             }
             for (publish, verdict, through) in judged.drain(..) {
-                acks.packets.extend(publish.id.into_iter().flat_map(wire::acknowledgement));
+                acks.packets.extend(publish.acknowledgement());
                 acks.through = through;
                 match verdict {
                     Verdict::Repeat => repeats += 1,

@@ -1,6 +1,6 @@
 //! What a store remembers of its sessions: the client id, and the filters that a broker has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ pub(super) struct Subscriptions {
     /// Those that it had granted before the last that brought retained messages.
     #[serde(default)]
     pub earlier: BTreeSet<String>,
+    /// By a subscription's identifier, the filters whose copies are kept in place of its own.
+    #[serde(default)]
+    pub outranked_by: BTreeMap<u32, Vec<String>>,
 }
 
 /// Of the 23 letters and digits that every broker takes, two are left for a number.

@@ -16,6 +16,10 @@ pub(super) const END_SESSION: [u8; 9] = [DISCONNECTION << 4, 7, 0, 5, SESSION_EX
 pub(super) const KEEP_ALIVE_SECONDS: u16 = 30;
 /// One less than there are packet ids, so that the next id is never that of a message in flight.
 pub(super) const MOST_IN_FLIGHT: u16 = u16::MAX - 1;
+pub(super) const LAST_UNSUBSCRIBE: u16 = u16::MAX;
+/// AWS IoT takes no more in one SUBSCRIBE or UNSUBSCRIBE.
+pub(super) const MOST_FILTERS: usize = 8;
+pub(super) const READ_BYTES: usize = 128 << 10;
 /// Of any other packet than a message.
 const LONGEST_CONTROL: usize = 1 << 20;
 
@@ -24,6 +28,9 @@ const CONNECT: u8 = 1;
 const CONNACK: u8 = 2;
 const PUBLISH: u8 = 3;
 const PUBACK: u8 = 4;
+const PUBREC: u8 = 5;
+const PUBREL: u8 = 6;
+const PUBCOMP: u8 = 7;
 const SUBSCRIBE: u8 = 8;
 const SUBACK: u8 = 9;
 const UNSUBSCRIBE: u8 = 10;
@@ -33,10 +40,12 @@ const PINGRESP: u8 = 13;
 const DISCONNECTION: u8 = 14;
 
 // The ids of properties.
+const IDENTIFIER: u8 = 0x0b;
 const SESSION_EXPIRY: u8 = 0x11;
 const SERVER_KEEP_ALIVE: u8 = 0x13;
 const RECEIVE_MAXIMUM: u8 = 0x21;
 const USER_PROPERTY: u8 = 0x26;
+const IDENTIFIERS_AVAILABLE: u8 = 0x29;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {
@@ -52,11 +61,14 @@ pub(super) enum Packet {
         keep_alive: Option<u16>,
         /// In seconds, where the broker has chosen it.
         expiry: Option<u32>,
+        has_identifiers: bool,
     },
     Message(Publish),
-    /// A code for each filter.
-    Subscribed(Bytes),
-    Unsubscribed,
+    /// The end of a message at QoS 2, which only a session that another client began can have.
+    Released(u16),
+    /// The request's id, and a code for each filter.
+    Subscribed(u16, Bytes),
+    Unsubscribed(u16),
     Pong,
     Disconnected(u8),
 }
@@ -72,19 +84,33 @@ pub(super) struct Publish {
     pub is_dup: bool,
     /// A subscription has brought it.
     pub is_retained: bool,
+    pub is_qos_2: bool,
+    /// That of the subscription which has brought it, if it has just one.
+    pub identifier: Option<u32>,
+}
+
+impl Publish {
+    /// The packet that says it is stored. At QoS 0 there is none.
+    pub fn acknowledgement(&self) -> impl Iterator<Item = u8> + use<> {
+        let kind = if self.is_qos_2 { PUBREC } else { PUBACK };
+        self.id.into_iter().flat_map(move |id| answer(kind, id))
+    }
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Malformed;
 
+fn put_varint(bytes: &mut Vec<u8>, mut number: usize) {
+    while number > 0x7f {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
 fn packet(first: u8, body: &[u8]) -> Vec<u8> {
     let mut bytes = vec![first];
-    let mut length = body.len();
-    while length > 0x7f {
-        bytes.push(length as u8 | 0x80);
-        length >>= 7;
-    }
-    bytes.push(length as u8);
+    put_varint(&mut bytes, body.len());
     bytes.put(body);
     bytes
 }
@@ -124,14 +150,29 @@ pub(super) fn connect(
     packet(CONNECT << 4, &body)
 }
 
-/// A packet id, and in MQTT 5 no properties.
-fn request(version: Version, id: u8) -> Vec<u8> {
-    if version == Version::V5 { vec![0, id, 0] } else { vec![0, id] }
+/// A packet id, and in MQTT 5 any subscription identifier.
+fn request(version: Version, id: u16, identifier: Option<u32>) -> Vec<u8> {
+    let mut body = id.to_be_bytes().to_vec();
+    if version == Version::V5 {
+        let mut properties = Vec::new();
+        if let Some(identifier) = identifier {
+            properties.push(IDENTIFIER);
+            put_varint(&mut properties, identifier as usize);
+        }
+        put_varint(&mut body, properties.len());
+        body.extend(properties);
+    }
+    body
 }
 
-pub(super) fn subscribe(version: Version, filters: &[Filter]) -> Vec<u8> {
+pub(super) fn subscribe(
+    version: Version,
+    id: u16,
+    filters: &[Filter],
+    identifier: Option<u32>,
+) -> Vec<u8> {
     const RETAINED_ONLY_IF_NEW: u8 = 0x10;
-    let mut body = request(version, 1);
+    let mut body = request(version, id, identifier);
     for Filter { topic, qos } in filters {
         put_text(&mut body, topic);
         body.push(if version == Version::V5 { qos | RETAINED_ONLY_IF_NEW } else { *qos });
@@ -139,17 +180,26 @@ pub(super) fn subscribe(version: Version, filters: &[Filter]) -> Vec<u8> {
     packet(SUBSCRIBE << 4 | 2, &body)
 }
 
+/// The last of the packets has the id [`LAST_UNSUBSCRIBE`].
 pub(super) fn unsubscribe(version: Version, topics: &[&str]) -> Vec<u8> {
-    let mut body = request(version, 2);
-    for topic in topics {
-        put_text(&mut body, topic);
+    let mut packets = Vec::new();
+    for (left, topics) in topics.chunks(MOST_FILTERS).enumerate().rev() {
+        let mut body = request(version, LAST_UNSUBSCRIBE - left as u16, None);
+        for topic in topics {
+            put_text(&mut body, topic);
+        }
+        packets.extend(packet(UNSUBSCRIBE << 4 | 2, &body));
     }
-    packet(UNSUBSCRIBE << 4 | 2, &body)
+    packets
 }
 
-pub(super) fn acknowledgement(id: u16) -> [u8; 4] {
+fn answer(kind: u8, id: u16) -> [u8; 4] {
     let [high, low] = id.to_be_bytes();
-    [PUBACK << 4, 2, high, low]
+    [kind << 4, 2, high, low]
+}
+
+pub(super) fn completion(id: u16) -> [u8; 4] {
+    answer(PUBCOMP, id)
 }
 
 /// `None` if more must be read.
@@ -181,9 +231,10 @@ fn property(mut properties: &[u8], wanted: u8) -> Option<&[u8]> {
         match properties.try_get_u8().ok()? {
             id if id == wanted => return Some(properties),
             // Any other is skipped, by the size of its type.
-            0x24 | 0x25 | 0x28..=0x2a => properties.split_off(..1),
-            SERVER_KEEP_ALIVE | RECEIVE_MAXIMUM | 0x22 => properties.split_off(..2),
-            SESSION_EXPIRY | 0x27 => properties.split_off(..4),
+            IDENTIFIER => varint(&mut properties).map(|_| properties),
+            0x01 | 0x24 | 0x25 | 0x28..=0x2a => properties.split_off(..1),
+            SERVER_KEEP_ALIVE | RECEIVE_MAXIMUM | 0x22 | 0x23 => properties.split_off(..2),
+            SESSION_EXPIRY | 0x02 | 0x27 => properties.split_off(..4),
             USER_PROPERTY => text(&mut properties).and_then(|_| text(&mut properties)),
             _ => text(&mut properties),
         }?;
@@ -195,11 +246,17 @@ fn message_header<'b>(
     body: &mut &'b [u8],
     qos: u8,
     version: Version,
-) -> Option<(&'b [u8], Option<u16>)> {
+) -> Option<(&'b [u8], Option<u16>, Option<u32>)> {
     let topic = text(body)?;
     let id = if qos == 0 { None } else { Some(body.try_get_u16().ok()?) };
-    properties(body, version)?;
-    Some((topic, id))
+    Some((topic, id, sole_identifier(properties(body, version)?)))
+}
+
+/// With several, the broker has sent one copy for all.
+fn sole_identifier(properties: &[u8]) -> Option<u32> {
+    let mut rest = property(properties, IDENTIFIER)?;
+    let identifier = varint(&mut rest)? as u32;
+    property(rest, IDENTIFIER).is_none().then_some(identifier)
 }
 
 pub(super) struct Decoder {
@@ -228,7 +285,7 @@ impl Decoder {
         let start = self.buffer.len() - rest.len();
         match first >> 4 {
             PUBLISH => self.message(first, start, length),
-            kind @ (CONNACK | SUBACK | UNSUBACK | PINGRESP | DISCONNECTION)
+            kind @ (CONNACK | PUBREL | SUBACK | UNSUBACK | PINGRESP | DISCONNECTION)
                 if length <= LONGEST_CONTROL =>
             {
                 if rest.len() < length {
@@ -252,14 +309,17 @@ impl Decoder {
                     keep_alive: value(SERVER_KEEP_ALIVE)
                         .and_then(|mut value| value.try_get_u16().ok()),
                     expiry: value(SESSION_EXPIRY).and_then(|mut value| value.try_get_u32().ok()),
+                    has_identifiers: self.version == Version::V5
+                        && !matches!(value(IDENTIFIERS_AVAILABLE), Some([0, ..])),
                 }
             }
-            (SUBACK, [_, _, more @ ..]) => {
+            (PUBREL, &[high, low, ..]) => Packet::Released(u16::from_be_bytes([high, low])),
+            (SUBACK, [high, low, more @ ..]) => {
                 let mut codes = more;
                 properties(&mut codes, self.version)?;
-                Packet::Subscribed(body.slice_ref(codes))
+                Packet::Subscribed(u16::from_be_bytes([*high, *low]), body.slice_ref(codes))
             }
-            (UNSUBACK, _) => Packet::Unsubscribed,
+            (UNSUBACK, &[high, low, ..]) => Packet::Unsubscribed(u16::from_be_bytes([high, low])),
             (PINGRESP, _) => Packet::Pong,
             (DISCONNECTION, reason) => Packet::Disconnected(reason.first().copied().unwrap_or(0)),
             _ => return None,
@@ -276,8 +336,8 @@ impl Decoder {
         let end = start + length;
         let arrived = self.buffer.len().min(end);
         let mut rest = &self.buffer[start..arrived];
-        let (topic, id) = match message_header(&mut rest, qos, self.version) {
-            Some(header) if qos < 2 => header,
+        let (topic, id, identifier) = match message_header(&mut rest, qos, self.version) {
+            Some(header) if qos < 3 => header,
             None if arrived < end => return Ok(None),
             _ => return Err(Malformed),
         };
@@ -286,7 +346,8 @@ impl Decoder {
         let is_cut = end - payload_start > self.max_payload;
         let taken = if is_cut { end.min(payload_start + KEPT_BYTES) } else { end };
         if self.buffer.len() < taken {
-            self.buffer.reserve(taken - self.buffer.len());
+            // With room for the next read, the buffer need not grow again.
+            self.buffer.reserve(taken - self.buffer.len() + READ_BYTES);
             return Ok(None);
         }
         let whole = self.buffer.split_to(taken).freeze();
@@ -297,6 +358,8 @@ impl Decoder {
             is_cut,
             is_dup: first & 8 != 0,
             is_retained: first & 1 != 0,
+            is_qos_2: qos == 2,
+            identifier,
         });
         if !is_cut {
             return Ok(Some(message));

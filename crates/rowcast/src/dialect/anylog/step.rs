@@ -11,13 +11,14 @@ use crate::text::{nearest, shorten};
 use crate::value::Raw;
 use crate::value::arithmetic::Number;
 
-const PLAIN_STEPS: [&str; 9] = [
+const PLAIN_STEPS: [&str; 10] = [
     "epoch_to_datetime",
     "json_dump",
     "base64decoding",
     "opencv",
     "round",
     "truncate",
+    "long",
     "lower",
     "upper",
     "trim",
@@ -104,6 +105,7 @@ impl Lowering<'_, '_> {
             }
             "base64decoding" => Step::Base64,
             "round" => Step::Round(0),
+            "long" => Step::Long,
             "truncate" => Step::Truncate,
             "lower" => Step::Lower,
             "upper" => Step::Upper,

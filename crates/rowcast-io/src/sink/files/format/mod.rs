@@ -121,3 +121,16 @@ pub(super) fn extension(file_settings: &FileSettings) -> String {
         Codec::Snappy | Codec::None => text.to_owned(),
     }
 }
+
+/// How many rows a file has, if it tells that without being read.
+#[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
+pub(super) fn rows_in(path: &std::path::Path) -> Option<i64> {
+    #[cfg(feature = "parquet")]
+    if path.extension()? == "parquet" {
+        let reader = ::parquet::file::metadata::ParquetMetaDataReader::new();
+        return Some(
+            reader.parse_and_finish(&File::open(path).ok()?).ok()?.file_metadata().num_rows(),
+        );
+    }
+    None
+}

@@ -1,0 +1,181 @@
+//! A short explanation: a line for each column, with the first value that the messages gave it.
+
+use foldhash::HashMap;
+use rowcast::explain::{ColumnOutline, Outline, Step};
+use rowcast::text::shorten;
+
+use super::text::{Lines, add_findings, origin};
+use super::{Ending, Style};
+use crate::failure::Error;
+
+const WIDEST_SOURCE: usize = 64;
+const SHOWN_REJECTS: usize = 3;
+const SHOWN_STARRED: usize = 12;
+
+#[derive(Default)]
+pub struct Brief {
+    policies: Vec<Policy>,
+    rejects: Vec<[String; 2]>,
+}
+
+struct Policy {
+    id: String,
+    heading: String,
+    columns: Vec<Column>,
+    /// The place of each column, by its name.
+    places: HashMap<String, usize>,
+    starred: usize,
+}
+
+struct Column {
+    name: String,
+    column_type: String,
+    source: String,
+    value: Option<String>,
+}
+
+fn cut(text: &str) -> String {
+    match text.char_indices().nth(WIDEST_SOURCE) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+impl Policy {
+    fn of(outline: &Outline) -> Self {
+        let mut policy = Self {
+            id: outline.id.clone(),
+            heading: format!("Policy `{}` only chooses another", outline.id),
+            columns: Vec::new(),
+            places: HashMap::default(),
+            starred: 0,
+        };
+        let mut alternatives = Vec::<Vec<&ColumnOutline>>::new();
+        for column in outline.sets.iter().flatten().filter(|column| column.is_stored) {
+            let place = *policy.places.entry(column.name.clone()).or_insert(alternatives.len());
+            if place == alternatives.len() {
+                alternatives.push(Vec::new());
+            }
+            if alternatives[place].iter().all(|other| other.value != column.value) {
+                alternatives[place].push(column);
+            }
+        }
+        for all in alternatives {
+            let more =
+                if all.len() > 1 { format!(" (or {} more)", all.len() - 1) } else { String::new() };
+            policy.columns.push(Column {
+                name: all[0].name.clone(),
+                column_type: all[0].column_type.clone().unwrap_or_default(),
+                source: cut(&all[0].value) + &more,
+                value: None,
+            });
+        }
+        if !policy.columns.is_empty() {
+            let Outline { id, dbms, table, readings, .. } = outline;
+            policy.heading = format!(
+                "Policy `{id}`: dbms {}, table {}, a row for {}",
+                cut(dbms),
+                cut(table),
+                cut(readings)
+            );
+        }
+        policy
+    }
+
+    /// Keeps a column's first value that is not NULL, and where that came from.
+    fn note(&mut self, name: &str, source: impl FnOnce() -> String, value: &str) {
+        if !self.places.contains_key(name) && self.starred < SHOWN_STARRED {
+            self.starred += 1;
+            self.places.insert(name.to_owned(), self.columns.len());
+            self.columns.push(Column {
+                name: name.to_owned(),
+                column_type: "*".to_owned(),
+                source: String::new(),
+                value: None,
+            });
+        }
+        if let Some(column) = self.places.get(name).map(|&place| &mut self.columns[place])
+            && column.value.as_deref().is_none_or(|first| first == "null" && value != "null")
+        {
+            column.source = cut(&source());
+            column.value = Some(value.to_owned());
+        }
+    }
+}
+
+impl Style for Brief {
+    fn plan(&mut self, outlines: &[Outline]) -> Result<(), Error> {
+        for outline in outlines {
+            // An imported policy has an outline for each importer.
+            if self.policies.iter().all(|policy| policy.id != outline.id) {
+                self.policies.push(Policy::of(outline));
+            }
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, file: &str, line: u64, steps: &[Step]) -> Result<(), Error> {
+        let mut current = None;
+        for step in steps {
+            match (step, current.map(|place: usize| &mut self.policies[place])) {
+                (Step::Policy { id, .. }, _) => {
+                    current = self.policies.iter().position(|it| it.id == *id)
+                }
+                (Step::Cell { column, result: Some(value), .. }, Some(policy)) => {
+                    policy.note(column, || origin(step), value)
+                }
+                (Step::Emitted { starred, .. }, Some(policy)) => {
+                    for [name, path, value] in starred {
+                        policy.note(name, || path.clone(), value);
+                    }
+                }
+                (Step::Rejected(reject), _) if self.rejects.len() < SHOWN_REJECTS => {
+                    self.rejects.push([
+                        format!(
+                            "{file}:{line} is rejected, {}: {}",
+                            reject.code(),
+                            reject.message()
+                        ),
+                        format!("  help: {}", reject.help()),
+                    ])
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, ending: &Ending) -> Result<(), Error> {
+        for Policy { heading, columns, .. } in std::mem::take(&mut self.policies) {
+            let mut lines = Lines::default();
+            lines.add(heading);
+            for Column { name, column_type, source, value } in columns {
+                let value = value.map(|value| format!("→ {}", shorten(&value)));
+                lines.0.push(
+                    [format!("  {name}"), column_type, source].into_iter().chain(value).collect(),
+                );
+            }
+            lines.add(String::new());
+            lines.print()?;
+        }
+        let mut lines = Lines::default();
+        for (_, sql) in &ending.tables {
+            lines.add(
+                sql.replace("( /* rowcast */\n  ", "(")
+                    .replace("\n)", ")")
+                    .replace(",\n  ", ", ")
+                    .replace('\n', " ")
+                    + ";",
+            );
+        }
+        for line in self.rejects.drain(..).flatten() {
+            lines.add(line);
+        }
+        add_findings(&mut lines, ending);
+        lines.add(
+            "--full shows every condition and alternative, and each step for each message."
+                .to_owned(),
+        );
+        lines.print()
+    }
+}
