@@ -1,5 +1,6 @@
 //! The `rowcast` command.
 
+mod allocator;
 mod args;
 mod commands;
 mod destination;
@@ -21,6 +22,7 @@ use crate::project::{CommandLine, Refusal};
 use crate::render::{Log, Reporter};
 
 fn main() -> ExitCode {
+    allocator::fit_address_space();
     let line =
         CommandLine::parse(std::env::args_os().collect()).unwrap_or_else(|error| exit_with(&error));
     let (cli, settings) = match line.resolve() {

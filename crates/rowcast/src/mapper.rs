@@ -9,6 +9,7 @@ use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::exec::{self, Findings, Payload, Rowless, Run, Skip, Skips, State, Step, Tape};
 use crate::json::Node;
+use crate::limits;
 use crate::plan::{InputKind, Program};
 use crate::reject::Reject;
 use crate::row::{Layout, Record, Route, Row};
@@ -101,6 +102,7 @@ impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
         let mut state = State::default();
         state.findings = Findings::new(&program);
+        state.memory_limit = limits::memory_for(0);
         Self {
             program,
             state,
@@ -145,6 +147,28 @@ impl Mapper {
         self.state.trace = Some(Vec::new());
     }
 
+    /// Lets a message and its rows take the [memory](limits::memory_for) that goes with a size limit.
+    pub fn set_max_message_bytes(&mut self, bytes: usize) {
+        self.state.memory_limit = limits::memory_for(bytes);
+        self.tape.memory_limit = self.state.memory_limit;
+    }
+
+    /// Gives back the memory that a large message has taken.
+    #[inline(always)]
+    pub(crate) fn shrink(&mut self) {
+        let Self { state, arena, lists, tape, .. } = self;
+        let tape_bytes = tape.nodes.capacity() * size_of::<Node>();
+        if arena.allocated_bytes() + lists.allocated_bytes() + tape_bytes > MAX_RETAINED_BYTES {
+            *arena = Bump::new();
+            *lists = Bump::new();
+            tape.nodes = Vec::new();
+            state.rejects = Vec::new();
+            state.signature = Vec::new();
+        }
+        state.routes.trim();
+        state.layouts.trim();
+    }
+
     /// The outcomes of a message that no policy gets: a reject, a skip, or nothing at all.
     pub(crate) fn unmapped(&mut self, reject: Option<Reject>, skip: Option<Skip>) -> Outcomes<'_> {
         let state = &mut self.state;
@@ -175,6 +199,7 @@ impl Mapper {
             rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
             messages: 1,
+            bytes: 0,
         }
     }
 
@@ -184,20 +209,11 @@ impl Mapper {
         message: Option<Payload<'a>>,
         context: &Context<'a>,
     ) -> Outcomes<'a> {
+        self.shrink();
         let Self { program, state, arena, lists, tape, found, serialised } = self;
-        if arena.allocated_bytes()
-            + lists.allocated_bytes()
-            + tape.nodes.capacity() * size_of::<Node>()
-            > MAX_RETAINED_BYTES
-        {
-            *arena = Bump::new();
-            *lists = Bump::new();
-            tape.nodes = Vec::new();
-        }
         arena.reset();
         lists.reset();
-        state.routes.trim();
-        state.layouts.trim();
+        state.text_bytes = 0;
         state.rejects.clear();
         state.warnings.clear();
         state.rowless = Rowless::default();
@@ -243,6 +259,7 @@ impl Mapper {
             rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
             messages,
+            bytes: state.row_bytes(records.len(), cells.len()),
         }
     }
 }
@@ -274,6 +291,7 @@ pub struct Outcomes<'a> {
     pub(crate) rowless: &'a Rowless,
     pub(crate) steps: &'a [Step],
     pub(crate) messages: u32,
+    bytes: usize,
 }
 
 impl<'a> Outcomes<'a> {
@@ -305,6 +323,11 @@ impl<'a> Outcomes<'a> {
     #[inline]
     pub fn messages(&self) -> u32 {
         self.messages
+    }
+
+    /// About how much memory its rows and rejects take on their way into a store.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// What a mapper that traces did.

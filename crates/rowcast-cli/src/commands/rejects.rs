@@ -11,7 +11,7 @@ use rowcast_io::input::Charset;
 use rowcast_io::{Failure as FailedRow, Rejects, Replay, Stay, StoredReject};
 use serde::Serialize;
 
-use crate::args::{Global, PolicyFlags, UnusedFlags};
+use crate::args::{Global, PolicyFlags, UnusedFlags, message_size};
 use crate::destination::{PlaceFlags, StoreFlags};
 use crate::failure::{Error, Failure, Outcome, Status, is_closed_pipe};
 use crate::policies::Policies;
@@ -87,6 +87,9 @@ struct ReplayArgs {
     /// The encoding of messages that were rejected for not being UTF-8
     #[arg(long, value_name = "NAME")]
     encoding: Option<Charset>,
+    /// A size above 64MiB lets a message's rows take more memory
+    #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
+    max_message_size: usize,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -281,6 +284,7 @@ fn replay(
 ) -> Outcome {
     let policies = Policies::of_command(settings, &args.policy_flags, global)?;
     let mut replay = Replay::default();
+    replay.max_message_bytes = args.max_message_size;
     replay.whole = args.whole;
     replay.drop_skipped = args.drop_skipped;
     replay.for_policy.clone_from(&args.for_policy);

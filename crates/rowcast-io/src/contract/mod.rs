@@ -194,8 +194,10 @@ impl<F: Fixture> Trial<'_, F> {
         let mut sink = self.fixture.open(&self.settings()).unwrap();
         let catalog = sink.catalog().expect("a sink that stores rows has a catalog");
         let rejects = catalog.rejects(&RejectFilter::default(), (0, i64::MAX)).unwrap();
-        let mut payloads: Vec<_> =
-            rejects.into_iter().map(|reject| String::from_utf8(reject.payload).unwrap()).collect();
+        let mut payloads: Vec<_> = rejects
+            .into_iter()
+            .map(|reject| String::from_utf8(reject.payload.into()).unwrap())
+            .collect();
         payloads.sort();
         assert_eq!(payloads, self.case.rejected, "the rejects, with {when}");
     }

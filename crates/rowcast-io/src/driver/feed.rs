@@ -94,8 +94,8 @@ fn work(worker: &mut Worker, shared: &Shared<'_>) {
         if queue.send(ticket).is_err() || !matches!(next, Ok(Next::Chunk(_) | Next::Idle)) {
             *guard = None;
         }
-        if matches!(next, Ok(Next::Chunk(_))) {
-            worker.take_turn();
+        if let Ok(Next::Chunk(chunk)) = &next {
+            worker.take_turn(chunk);
         }
         drop(guard);
         let map = |chunk| Ok(Work::Mapped(Box::new(worker.map(chunk)?)));

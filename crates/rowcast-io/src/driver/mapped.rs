@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rowcast::schema::Route;
 use rowcast::{Diagnostic, Plan, Position, Reject, Row, Timestamp};
 
+use super::memory::Reservation;
 use super::names::Claim;
 use super::replay::Attempt;
 use crate::model::{Chunk, Frame, Held, Message, TableName, Tally};
@@ -14,6 +15,8 @@ pub(super) struct Mapped {
     pub chunk: Chunk,
     pub batch: Batch,
     pub log: Log,
+    /// Last, so that it outlasts the rest.
+    pub reservation: Option<Reservation>,
 }
 
 #[derive(Default)]

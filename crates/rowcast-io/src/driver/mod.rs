@@ -7,6 +7,7 @@ mod feed;
 mod holdings;
 mod limits;
 mod mapped;
+mod memory;
 mod names;
 mod observer;
 mod output;
@@ -55,6 +56,7 @@ pub(crate) struct Options {
     /// That of the sink's files, if it writes any.
     pub file_format: String,
     pub threads: usize,
+    pub max_message_bytes: usize,
     /// With `None`, blobs are dropped.
     pub blobs: Option<Blobs>,
     /// Patterns of the tables that the sink gets. With none, it gets all.
@@ -76,6 +78,7 @@ impl Options {
             file_format: String::new(),
             policies: Arc::new(Mutex::new(Arc::new(policies))),
             threads: 1,
+            max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
             blobs: None,
             tables: Vec::new(),
             limits: Limits { databases: usize::MAX, tables: usize::MAX },

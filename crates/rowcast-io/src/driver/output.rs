@@ -19,6 +19,8 @@ use crate::sink::names::database_name;
 use crate::sink::{AnyEncoder, Batch, Slot};
 
 const RECENT_TABLES: usize = 61;
+const USUAL_ROWS: usize = 1 << 16;
+const UNIT_BYTES: usize = size_of::<(Unit, Frame, Option<Made>)>();
 
 pub(super) struct Output {
     pub encoder: Box<dyn AnyEncoder>,
@@ -31,6 +33,8 @@ pub(super) struct Output {
     pub coverage: Option<Arc<Coverage>>,
     /// The unit that has the unreadable messages of the current request.
     pub unreadable: Option<u32>,
+    /// About what the current message has made, unless it is a part of a file.
+    pub message_bytes: usize,
     pub log: Log,
     /// By the route's address, which is its alone while the route is held here.
     by_address: HashMap<usize, (Arc<Route>, u32)>,
@@ -73,6 +77,7 @@ impl Output {
             table_name: writer.traits.table_name,
             coverage: None,
             unreadable: None,
+            message_bytes: 0,
             log: Log::default(),
             by_address: HashMap::default(),
             by_name: HashMap::default(),
@@ -89,8 +94,8 @@ impl Output {
         self.by_name.clear();
         self.recent_tables.fill((0, 0));
         let next = Log {
-            units: Vec::with_capacity(self.log.units.len()),
-            rows: Vec::with_capacity(self.log.rows.len()),
+            units: Vec::with_capacity(self.log.units.len().min(USUAL_ROWS)),
+            rows: Vec::with_capacity(self.log.rows.len().min(USUAL_ROWS)),
             ..Log::default()
         };
         let log = std::mem::replace(&mut self.log, next);
@@ -166,7 +171,14 @@ impl Output {
         at: At<'_>,
         frame: &Frame,
     ) -> bool {
-        self.take(&mut mapped, at, frame, None)
+        let rejects = self.log.rejects.len();
+        let has_rows = mapped.outcomes.rowless().total() < mapped.outcomes.messages().into();
+        let is_whole = self.take(&mut mapped, at, frame, None);
+        self.message_bytes += UNIT_BYTES;
+        if has_rows || self.log.rejects.len() > rejects {
+            self.message_bytes += mapped.outcomes.bytes();
+        }
+        is_whole
     }
 
     /// Takes what a document gave; or tells that its frame is a line that must be split first.

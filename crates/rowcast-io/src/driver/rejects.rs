@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use rowcast::decode::{Decoder, Document, Format};
 use rowcast::{Diagnostic, Reject};
 
@@ -182,7 +183,11 @@ fn whole_message(
         failures: Vec::new(),
         is_partly_stored: false,
         is_replayable,
-        payload: document.text.to_vec(),
+        // Most payloads are a part of their message, and one may be large.
+        payload: match message.bytes.as_ptr_range().contains(&document.text.as_ptr()) {
+            true => message.bytes.slice_ref(document.text),
+            false => Bytes::copy_from_slice(document.text),
+        },
     };
     let context = message.context();
     match log.units[unit as usize].made() {

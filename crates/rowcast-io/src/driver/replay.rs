@@ -151,7 +151,7 @@ pub(super) fn settle(
             let base = StoredReject {
                 id: 0,
                 token: String::new(),
-                payload: message.bytes.to_vec(),
+                payload: message.bytes.clone(),
                 is_partly_stored: stored.is_partly_stored || log.stored_rows(unit).next().is_some(),
                 ..stored.clone()
             };

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rowcast::decode::{Decoder, Document, Format, Payload, recording_warning, repaired_json};
-use rowcast::{Code, Plan, Reject, Session};
+use rowcast::{Code, Plan, Reject, Session, limits};
 
 use super::mapped::Mapped;
+use super::memory::Reservation;
 use super::names::Names;
 use super::output::{At, Output};
 use super::replay::Attempt;
@@ -28,13 +29,19 @@ pub(super) struct Worker {
     /// Only to see where frames end.
     decoder: Decoder,
     takes_rows: bool,
+    memory_limit: usize,
+    reservation: Option<Reservation>,
     output: Output,
 }
 
 impl Worker {
     pub fn new(policies: &Arc<Policies>, options: &Options, writer: &mut Writer<'_>) -> Self {
+        let mut session = policies.plan.session();
+        session.set_max_message_bytes(options.max_message_bytes);
         Self {
-            session: policies.plan.session(),
+            session,
+            memory_limit: limits::memory_for(options.max_message_bytes),
+            reservation: None,
             policies: Arc::clone(policies),
             routed: HashMap::default(),
             decoder: Decoder::new(policies.plan.input_kind()),
@@ -50,11 +57,18 @@ impl Worker {
     }
 
     /// Gives its next chunk a place among those of other workers.
-    pub fn take_turn(&mut self) {
+    pub fn take_turn(&mut self, chunk: &Chunk) {
+        self.reservation = Reservation::for_chunk(chunk);
         self.output.turn = self.output.names.as_ref().map(Names::next_turn);
     }
 
     pub fn map(&mut self, chunk: Chunk) -> Result<Mapped> {
+        let is_mapped =
+            self.takes_rows || chunk.messages.iter().any(|message| message.reply.is_some());
+        let reservation = self
+            .reservation
+            .take()
+            .or_else(|| is_mapped.then(|| Reservation::for_chunk(&chunk))?);
         self.output.coverage.clone_from(&chunk.coverage);
         for (message, index) in chunk.messages.iter().zip(0..) {
             let highest_floor = message.floor.as_deref().map_or(0, Floor::highest);
@@ -68,18 +82,31 @@ impl Worker {
                 continue;
             };
             let before = self.output.counts();
+            let rejects = self.output.log.rejects.len();
             self.message(at, plan);
+            let is_too_large = self.is_overfull();
+            if is_too_large {
+                self.output.log.rejects.truncate(rejects);
+            }
             let after = self.output.counts();
             *locked(reply) = Receipt {
                 messages: after.messages - before.messages,
                 rows: after.rows - before.rows,
                 skipped: after.skipped - before.skipped,
+                is_too_large,
                 ..Receipt::default()
             };
         }
         let (batch, mut log) = self.output.finish()?;
         log.tally.on_error = self.session.take_on_error_counts();
-        Ok(Mapped { chunk, batch, log })
+        self.session.shrink();
+        self.decoder.shrink();
+        Ok(Mapped { chunk, batch, log, reservation })
+    }
+
+    /// Whether a request that is not yet admitted has given more than its destination could hold.
+    fn is_overfull(&self) -> bool {
+        !self.takes_rows && self.output.message_bytes > self.memory_limit
     }
 
     /// The plan of a message, or why its routing has none.
@@ -104,6 +131,7 @@ impl Worker {
         let mut only = values.is_none().then(|| whole.clone());
         let frames = std::iter::from_fn(|| only.take().or_else(|| values.as_mut()?.next()));
         self.output.unreadable = None;
+        self.output.message_bytes = 2 * message.bytes.len();
         let plan = match plan {
             Ok(plan) => plan,
             Err(why) => {
@@ -121,7 +149,14 @@ impl Worker {
             Content::Tick => self.session.tick(message.received, take),
             Content::Finish => self.session.finish(take),
             Content::Note => {}
-            _ => frames.for_each(|frame| _ = self.frame(at, &frame)),
+            _ => {
+                for frame in frames {
+                    self.frame(at, &frame);
+                    if self.is_overfull() {
+                        break;
+                    }
+                }
+            }
         }
     }
 

@@ -189,7 +189,7 @@ impl<'s> Writer<'s> {
     /// Writes the rows and rejects of a chunk that is admitted. With `counts_policies`, the tally has
     /// the rows of each policy.
     pub fn write(&mut self, mapped: Mapped, counts_policies: bool) -> Result<Written> {
-        let Mapped { chunk, batch, mut log } = mapped;
+        let Mapped { chunk, batch, mut log, reservation: _reservation } = mapped;
         self.note_change();
         let load = match &chunk.position {
             Position::File(position) => Some((position.load, &position.checkpoint)),
@@ -210,6 +210,7 @@ impl<'s> Writer<'s> {
             &mut self.decoder,
             self.traits.table_name,
         )?;
+        self.decoder.shrink();
         self.holdings.record(&chunk, &log, &self.plan, &mut *self.sink, &mut self.progress)?;
         self.progress.advance(self.sink.catalog(), &chunk.position)?;
         for table in log.tables.iter().filter(|table| table.new_rows > 0) {

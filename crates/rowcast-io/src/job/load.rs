@@ -238,6 +238,7 @@ impl Load {
 
     fn options(&self) -> Options {
         Options {
+            max_message_bytes: self.reading.max_message_bytes,
             threads: self.threads,
             is_stopping: Arc::clone(&self.stop),
             ..Options::new(self.plan.clone().into())

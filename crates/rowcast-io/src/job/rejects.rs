@@ -99,8 +99,11 @@ impl Rejects {
         let target =
             Target::resolve_all(destinations, plan, Role::Replay, &Arc::default(), observer)?
                 .remove(0);
-        let options =
-            Options { is_stopping: Arc::clone(&self.stop), ..Options::new(plan.clone().into()) };
+        let options = Options {
+            is_stopping: Arc::clone(&self.stop),
+            max_message_bytes: settings.max_message_bytes,
+            ..Options::new(plan.clone().into())
+        };
         let mut driver = target.driver(target.options(&options));
         driver.open()?;
         let mut source = ReplaySource::new(self.filter.clone(), settings.clone(), plans);

@@ -35,6 +35,8 @@ pub(crate) type Answer = (u16, Arc<str>);
 pub(crate) struct Receipt {
     pub messages: u64,
     pub rows: u64,
+    /// Its rows would take too much memory, so it is refused.
+    pub is_too_large: bool,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
     /// How many of the messages were no JSON. They are one of the rejects.

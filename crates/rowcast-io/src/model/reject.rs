@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use rowcast::{Plan, Position, Reject, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +47,7 @@ pub struct StoredReject {
     /// The payload is the whole message.
     pub is_replayable: bool,
     /// Its bytes.
-    pub payload: Vec<u8>,
+    pub payload: Bytes,
 }
 
 impl StoredReject {
@@ -79,12 +80,16 @@ impl StoredReject {
             .then(|| zstd::bulk::compress(&self.payload, 0).ok());
         match packed.flatten().filter(|packed| packed.len() < self.payload.len()) {
             Some(packed) => (packed.into(), true),
-            None => (self.payload.as_slice().into(), false),
+            None => (self.payload[..].into(), false),
         }
     }
 
-    pub(crate) fn unpack(payload: &[u8], is_compressed: bool) -> std::io::Result<Vec<u8>> {
-        if is_compressed { zstd::decode_all(payload) } else { Ok(payload.to_vec()) }
+    pub(crate) fn unpack(payload: &[u8], is_compressed: bool) -> std::io::Result<Bytes> {
+        if is_compressed {
+            zstd::decode_all(payload).map(Bytes::from)
+        } else {
+            Ok(Bytes::copy_from_slice(payload))
+        }
     }
 
     /// What a database commits with a row that answers it.
@@ -177,6 +182,8 @@ pub struct Replay {
     pub for_policy: Option<String>,
     /// The encoding of payloads that are not UTF-8.
     pub charset: Option<Charset>,
+    /// A size limit above the usual one lets a message's rows take more memory.
+    pub max_message_bytes: usize,
 }
 
 /// Why a rejected message is still kept after a replay.

@@ -73,7 +73,9 @@ impl Source for ReplaySource {
             };
             let payload = std::mem::take(&mut stored.payload);
             let charset = self.settings.charset.filter(|_| str::from_utf8(&payload).is_err());
-            let payload = charset.and_then(|charset| charset.decode(&payload)).unwrap_or(payload);
+            let payload = charset
+                .and_then(|charset| charset.decode(&payload))
+                .unwrap_or_else(|| payload.into());
             let payload = as_one_message(&stored, payload, plan);
             let origin = stored.file.as_str().into();
             let topic = stored.topic.as_deref().map(Into::into);

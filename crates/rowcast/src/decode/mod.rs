@@ -64,6 +64,12 @@ impl Decoder {
         }
     }
 
+    /// Gives back the memory that a large message has taken.
+    pub fn shrink(&mut self) {
+        self.envelope.shrink();
+        self.payloads.shrink();
+    }
+
     /// Whether a text is one JSON value, strict or not.
     pub fn is_json(&mut self, text: &[u8]) -> bool {
         self.envelope.read(text).is_ok()

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use crate::code::Code;
 use crate::compiler::Compiler;
 use crate::diagnostic::{CompileError, Diagnostic, Location, SourceFile};
+use crate::limits;
 use crate::plan::{Probe, Program, Variable};
 use crate::source::SourceSettings;
 use crate::syntax::tree::{Data, Node};
@@ -46,6 +47,7 @@ pub(crate) struct Build<'c> {
     pub(super) policy: Option<String>,
     pub(super) field: Option<String>,
     pub(super) definitions: usize,
+    pub(super) pattern_bytes: usize,
     /// Each is compiled once, for all parameter sets.
     pub(super) patterns: HashMap<String, regex::Regex>,
     reported: Vec<(Span, Diagnostic)>,
@@ -74,6 +76,7 @@ impl<'c> Build<'c> {
             policy: None,
             field: None,
             definitions: 0,
+            pattern_bytes: 0,
             patterns: HashMap::default(),
             reported: Vec::new(),
             lints: Vec::new(),
@@ -114,6 +117,12 @@ impl<'c> Build<'c> {
         let value = self.settings().variables.get(name).or(self.options.variables.get(name))?;
         self.note_read(name, value);
         Some(value)
+    }
+
+    /// Counts a text that is about to be lowered. `false` if the plan is too large by now.
+    pub(super) fn count_text(&mut self, bytes: usize) -> bool {
+        self.definitions += bytes / limits::DEFINITION_BYTES;
+        self.definitions <= limits::DEFINITIONS
     }
 
     pub(super) fn has_errors(&self) -> bool {

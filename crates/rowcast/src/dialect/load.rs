@@ -217,7 +217,8 @@ impl Build<'_> {
     /// Decodes a text and gives it its number.
     pub(super) fn add_file(&mut self, name: &str, bytes: &[u8]) -> Option<(u32, Arc<SourceFile>)> {
         let file = self.files.len() as u32;
-        let is_too_large = bytes.len() > limits::POLICY_BYTES;
+        let earlier: usize = self.files.iter().map(|file| file.text.len()).sum();
+        let is_too_large = earlier + bytes.len() > limits::POLICY_BYTES;
         let (text, is_whole) = if is_too_large { (String::new(), true) } else { decoded(bytes) };
         let source = Arc::new(SourceFile { name: name.to_owned(), text });
         self.files.push(Arc::clone(&source));
@@ -226,7 +227,12 @@ impl Build<'_> {
         let at_end = Span { file, start: end, end };
         if is_too_large {
             let help = "is this the input, given in the policy's place?";
-            return self.error(Code::Syntax, at_end, "a policy file may hold at most 16 MiB", help);
+            return self.error(
+                Code::Syntax,
+                at_end,
+                "policy files may hold at most 2 MiB in all",
+                help,
+            );
         }
         if !is_whole {
             return self.error(

@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
             Self::Object(members) => {
                 out.push(b'{');
                 for (n, (key, value)) in members.iter().enumerate() {
-                    if out.len() > crate::limits::JOINED_BYTES * 4 {
+                    if out.len() > crate::limits::JOINED_BYTES {
                         return;
                     }
                     if n > 0 {

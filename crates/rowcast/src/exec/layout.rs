@@ -8,7 +8,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::naming::{Leaf, leaves, resolve_name_collisions, too_many_names};
-use super::size::check_memory;
 use crate::bytes;
 use crate::diagnostic::Diagnostic;
 use crate::limits;
@@ -20,8 +19,7 @@ use crate::syntax::bring::bracketed;
 const CACHED_BYTES: usize = 2 << 20;
 /// What a field takes beside its name.
 const FIELD_BYTES: usize = 128;
-/// About the memory that naming short keys takes, for each byte of their signature.
-const NAMING_FACTOR: usize = 50;
+const SHORT_NAME: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Token {
@@ -70,7 +68,7 @@ pub(crate) struct Layouts {
     by_signature: hashbrown::HashTable<u32>,
     hasher: foldhash::fast::RandomState,
     last: usize,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 struct CachedLayout {
@@ -79,6 +77,7 @@ struct CachedLayout {
     /// For each field, which of the cells that were made is its value. `None`: each in turn,
     /// and there is no key to check.
     order: Option<Box<[u32]>>,
+    name_bytes: usize,
 }
 
 impl Layouts {
@@ -93,6 +92,12 @@ impl Layouts {
     #[cold]
     fn forget(&mut self) {
         *self = Self::default();
+    }
+
+    /// What long names add to each row, where that is printed.
+    #[inline]
+    pub(super) fn name_bytes(&self, layout: u32) -> usize {
+        self.known[layout as usize].name_bytes
     }
 
     #[inline]
@@ -134,8 +139,8 @@ impl Layouts {
         {
             return Ok(index);
         }
-        if signature.len() > limits::LARGE_BYTES / 8 {
-            check_memory(signature.len() * NAMING_FACTOR)?;
+        if signature.len() > limits::SIGNATURE_BYTES {
+            return Err(too_many_names());
         }
         let (mut leaves, notes, made) = leaves(policy, owner.1, signature)?;
         resolve_name_collisions(&mut leaves, &policy.id, warnings);
@@ -145,7 +150,8 @@ impl Layouts {
 
         let cells = leaves.iter().map(|leaf| leaf.cell).chain(notes);
         let order = (policy.key.is_some() || !cells.clone().eq(0..made)).then(|| cells.collect());
-        self.known.push(CachedLayout { owner, signature: signature.into(), order });
+        let name_bytes = leaves.iter().map(|leaf| leaf.name.len().saturating_sub(SHORT_NAME)).sum();
+        self.known.push(CachedLayout { owner, signature: signature.into(), order, name_bytes });
         self.bytes += signature.len();
         self.bytes += leaves.iter().map(|leaf| 3 * leaf.name.len() + FIELD_BYTES).sum::<usize>();
         let field = |leaf: Leaf<'_>| {
@@ -165,9 +171,7 @@ impl Layouts {
             record_schema: policy.record_schema,
             key,
         }));
-        if self.bytes > limits::OUTPUT_BYTES {
-            return Err(too_many_names());
-        }
+
         Ok(index)
     }
 }

@@ -11,6 +11,7 @@ use super::layout::Layouts;
 use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
 use super::script::{Comparisons, Flow, Variable};
+use super::size::too_much_memory;
 use super::skip::{Rowless, Skip, Skips};
 use super::trace::Step;
 use crate::code::Code;
@@ -23,20 +24,22 @@ use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
 use crate::value::Value;
 
-/// What a mapper keeps from message to message. None of it changes a result.
+/// What a mapper keeps from message to message. None of it but the limit changes a result.
 #[derive(Default)]
 pub(crate) struct State {
     pub routes: Routes,
     pub layouts: Layouts,
     pub findings: Findings,
     pub path_findings: PathFindings,
-    /// These four and `trace` are about the last message alone.
+    pub memory_limit: usize,
+    /// The rest is about the last message alone.
+    pub text_bytes: usize,
     pub rejects: Vec<Reject>,
     pub warnings: Vec<Diagnostic>,
     pub skips: Skips,
     pub rowless: Rowless,
     pub trace: Option<Vec<Step>>,
-    pub(super) signature: Vec<u8>,
+    pub signature: Vec<u8>,
 }
 
 /// Why a policy stops before its last row.
@@ -55,15 +58,16 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) variables: &'a mut [Variable<'a>],
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
-    pub(super) text_bytes: usize,
-    /// Up to this much text, no limit is near.
-    pub(super) unchecked_bytes: usize,
     pub(super) shared_blobs: Option<SharedBlobs<'a>>,
     pub(super) row_blobs: ArenaVec<'a, Blob<'a>>,
     pub(super) last_route: Option<(&'a str, &'a str, u32)>,
     pub(super) records: ArenaVec<'a, Record<'a>>,
     pub(super) cells: ArenaVec<'a, Value<'a>>,
-    nodes: usize,
+    pub(super) nodes: usize,
+    /// Past this, the row is refused, so a `*` need not go on.
+    pub(super) last_cell: usize,
+    /// The elements of a list have together taken too much.
+    is_out_of_room: bool,
 }
 
 /// How far the results had come, so that later ones can be dropped.
@@ -72,6 +76,7 @@ struct Mark {
     records: usize,
     cells: usize,
     rejects: usize,
+    text_bytes: usize,
     skips: Skips,
 }
 
@@ -110,14 +115,14 @@ impl<'a, 'm> Run<'a, 'm> {
             },
             long_comparisons: RefCell::new(None),
             joined_bytes: 0,
-            text_bytes: 0,
-            unchecked_bytes: limits::LARGE_BYTES,
             shared_blobs: None,
             row_blobs: ArenaVec::new_in(arena),
             last_route: None,
             records: ArenaVec::with_capacity_in(16, lists),
             cells: ArenaVec::with_capacity_in(128, lists),
             nodes: message.tape_length(),
+            last_cell: 0,
+            is_out_of_room: false,
         }
     }
 
@@ -126,6 +131,7 @@ impl<'a, 'm> Run<'a, 'm> {
     pub fn finish(&mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
         let json = self.frame.message;
         let topic = self.frame.topic;
+        let start = self.mark();
         match self.program.input_kind {
             _ if !json.is(Kind::List) || !json.is_list_of_messages() => {
                 self.message(json, topic, None)
@@ -134,6 +140,9 @@ impl<'a, 'm> Run<'a, 'm> {
             InputKind::Lists => self.whole_list(json, topic),
             InputKind::Objects | InputKind::Bytes => self.message(json, topic, None),
         }
+        if self.is_out_of_room {
+            self.reject_whole(start);
+        }
         let records = std::mem::replace(&mut self.records, ArenaVec::new_in(self.frame.arena));
         let cells = std::mem::replace(&mut self.cells, ArenaVec::new_in(self.frame.arena));
         (records.into_bump_slice(), cells.into_bump_slice(), self.position.element)
@@ -141,12 +150,25 @@ impl<'a, 'm> Run<'a, 'm> {
 
     fn elements(&mut self, list: Json<'a>, topic: Option<&'a str>, splits: Option<bool>) {
         for element in list.elements() {
-            if element.is_list_of_messages() {
+            self.is_out_of_room |= self.room().is_err();
+            if self.is_out_of_room {
+                return;
+            } else if element.is_list_of_messages() {
                 self.elements(element, topic, splits);
             } else {
                 self.message(element, topic, splits);
             }
         }
+    }
+
+    #[cold]
+    fn reject_whole(&mut self, start: Mark) {
+        self.rewind(start);
+        self.position = Position::default();
+        // With an offset, a reject is of all the text.
+        self.reject(too_much_memory(self.state.memory_limit).at(0));
+        self.state.rowless = Rowless { rejected: 1, ..Rowless::default() };
+        self.position.element = 1;
     }
 
     /// Gives a list to the policies that take it whole, and then its elements to any others.
@@ -197,7 +219,8 @@ impl<'a, 'm> Run<'a, 'm> {
                 && takes(entry)
                 && !entry.rivals.iter().any(|&rival| takes(&entries[rival as usize]))
         });
-        if self.nodes.saturating_mul(self.program.entry_sets) > limits::MANY_ROWS {
+        let values = self.frame.message.descendants() + 1;
+        if values.saturating_mul(self.program.entry_sets) > limits::MANY_ROWS {
             self.check_rows(running.clone().map(|(entry, _)| &policies[entry.policy as usize]))?;
         }
         let mut is_taken = false;
@@ -346,13 +369,15 @@ impl<'a, 'm> Run<'a, 'm> {
     fn mark(&self) -> Mark {
         let records = self.records.len();
         let cells = self.cells.len();
-        Mark { records, cells, rejects: self.state.rejects.len(), skips: self.state.skips }
+        let State { ref rejects, text_bytes, skips, .. } = *self.state;
+        Mark { records, cells, rejects: rejects.len(), text_bytes, skips }
     }
 
     fn rewind(&mut self, mark: Mark) {
         self.records.truncate(mark.records);
         self.cells.truncate(mark.cells);
         self.state.rejects.truncate(mark.rejects);
+        self.state.text_bytes = mark.text_bytes;
         self.state.skips = mark.skips;
     }
 

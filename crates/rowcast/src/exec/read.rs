@@ -2,10 +2,10 @@
 
 use bumpalo::Bump;
 
-use super::size::out_of_memory;
+use super::size::too_much_memory;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::json::{Document, Json, Kind, Node, ScanError, Shapes, scan};
+use crate::json::{Document, Json, Kind, Node, ScanError, Shapes, count_values, scan};
 use crate::limits;
 use crate::plan::InputKind;
 use crate::reject::Reject;
@@ -48,22 +48,28 @@ impl<'a> Payload<'a> {
 }
 
 /// A tape, and the shapes that speed its filling.
-#[derive(Default)]
 pub(crate) struct Tape {
     pub nodes: Vec<Node>,
     shapes: Shapes,
+    pub memory_limit: usize,
+}
+
+impl Default for Tape {
+    fn default() -> Self {
+        Self { nodes: Vec::new(), shapes: Shapes::default(), memory_limit: limits::memory_for(0) }
+    }
 }
 
 /// Scans a message, leniently if it must.
 #[inline(always)]
 pub(crate) fn read<'a>(
     message: Payload<'a>,
-    Tape { nodes, shapes }: &'a mut Tape,
+    Tape { nodes, shapes, memory_limit }: &'a mut Tape,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
     if message.bytes().len() > limits::LARGE_BYTES {
-        make_room(message.bytes(), nodes)?;
+        make_room(message.bytes(), nodes, *memory_limit)?;
     }
     let text = match message {
         Payload::Text(text) => text,
@@ -71,7 +77,7 @@ pub(crate) fn read<'a>(
     };
     let (text, selector_cache) = match shapes.scan(text, nodes) {
         Ok(selector_cache) => (text, selector_cache),
-        Err(error) => (second_try(text, error, nodes, arena, warnings)?, None),
+        Err(error) => (second_try(text, error, nodes, *memory_limit, arena, warnings)?, None),
     };
     let document = arena.alloc(Document::new(text, nodes));
     document.selector_cache = selector_cache;
@@ -79,14 +85,17 @@ pub(crate) fn read<'a>(
 }
 
 #[cold]
-fn make_room(message: &[u8], nodes: &mut Vec<Node>) -> Result<(), Reject> {
+fn make_room(message: &[u8], nodes: &mut Vec<Node>, memory_limit: usize) -> Result<(), Reject> {
     if message.len() > limits::MESSAGE_BYTES {
         return Err(Reject::new(Code::TooLarge, "the message is over 1 GiB", "split it"));
     }
-    // No node lacks one of these before it, but for the first.
-    let most = message.iter().filter(|byte| matches!(byte, b',' | b':' | b'[' | b'{')).count() + 1;
-    nodes.clear();
-    nodes.try_reserve_exact(most.min(message.len() / 2 + 2)).map_err(|_| out_of_memory())
+    let values = count_values(message).min(message.len() / 2 + 2);
+    // Half is left for its rows.
+    if message.len() + values * size_of::<Node>() > memory_limit / 2 {
+        return Err(too_much_memory(memory_limit));
+    }
+    *nodes = Vec::with_capacity(values);
+    Ok(())
 }
 
 /// Reads a message for a program that takes each whole.
@@ -98,7 +107,10 @@ pub(crate) fn read_whole<'a>(
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
-    if input_kind == InputKind::Bytes && message.len() <= limits::MESSAGE_BYTES {
+    if input_kind == InputKind::Bytes {
+        if message.len() > limits::LARGE_BYTES {
+            make_room(message, &mut tape.nodes, tape.memory_limit)?;
+        }
         let text = simdutf8::basic::from_utf8(message).unwrap_or_default();
         return match scan(text, &mut tape.nodes) {
             Ok(()) => Ok(arena.alloc(Document::new(text, &tape.nodes)).at(0)),
@@ -119,6 +131,7 @@ fn second_try<'a>(
     whole: &'a str,
     mut error: ScanError,
     nodes: &mut Vec<Node>,
+    memory_limit: usize,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<&'a str, Reject> {
@@ -132,17 +145,20 @@ fn second_try<'a>(
     }
     let skipped = whole.len() - unmarked.len();
     let repaired = repair(text);
-    match (repaired.len() <= limits::MESSAGE_BYTES).then(|| scan(&repaired, nodes)) {
-        Some(Ok(())) => {
+    if repaired.len() > limits::LARGE_BYTES {
+        make_room(repaired.as_bytes(), nodes, memory_limit)?;
+    }
+    match scan(&repaired, nodes) {
+        Ok(()) => {
             warnings.push(repaired_json());
             return Ok(arena.alloc_str(&repaired));
         }
         // A fault that is later than the first shows that the first was one of the leniencies.
-        Some(Err(mut later)) => {
+        Err(mut later) => {
+            drop(repaired);
             *later.offset() = repair::origin(text, *later.offset());
             error = if later.offset() > error.offset() { later } else { error };
         }
-        None => {}
     }
     Err(not_json(text, error, skipped))
 }
@@ -241,7 +257,18 @@ impl Reader {
 
     /// Whether `text` is JSON with no leniency.
     pub fn is_strict(&mut self, text: &str) -> bool {
-        text.len() <= limits::MESSAGE_BYTES
-            && self.tape.shapes.scan(text, &mut self.tape.nodes).is_ok()
+        let Tape { nodes, shapes, memory_limit } = &mut self.tape;
+        (text.len() <= limits::LARGE_BYTES
+            || make_room(text.as_bytes(), nodes, *memory_limit).is_ok())
+            && shapes.scan(text, nodes).is_ok()
+    }
+
+    /// Gives back the memory that a large message has taken.
+    pub fn shrink(&mut self) {
+        if self.arena.allocated_bytes() + self.tape.nodes.capacity() * size_of::<Node>()
+            > limits::LARGE_BYTES
+        {
+            *self = Self::default();
+        }
     }
 }

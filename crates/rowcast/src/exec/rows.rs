@@ -5,10 +5,12 @@ use bumpalo::collections::Vec as ArenaVec;
 use super::layout;
 use super::message::{Run, Stop};
 use super::script::Flow;
+use super::size::too_many_cells;
 use super::skip::Skip;
 use super::tags::Tag;
 use super::trace::Step;
 use crate::json::{Json, Kind};
+use crate::limits;
 use crate::plan::{Action, CellRule, Column, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
@@ -66,7 +68,11 @@ impl<'a> Run<'a, '_> {
                 self.push(value);
                 continue;
             }
-            match self.column(column, route, tags, &mut failure) {
+            let flow = self.column(column, route, tags, &mut failure);
+            if self.payload.len() > limits::LARGE_BYTES / 64 {
+                self.room().map_err(Stop::TooLarge)?;
+            }
+            match flow {
                 Flow::Switch(next) => return Err(Stop::Switch(next)),
                 ending @ (Flow::Ignore(_) | Flow::SkipRow) => {
                     self.cells.truncate(first_cell);
@@ -94,7 +100,7 @@ impl<'a> Run<'a, '_> {
             }
             (None, _) => self.skip(Skip::NoColumns),
         }
-        self.check_size().map_err(Stop::TooLarge)
+        self.room().map(drop).map_err(Stop::TooLarge)
     }
 
     #[cold]
@@ -107,7 +113,7 @@ impl<'a> Run<'a, '_> {
     #[inline(always)]
     pub(super) fn push(&mut self, value: Value<'a>) {
         if let Value::Text(text) = value {
-            self.text_bytes += text.len();
+            self.state.text_bytes += text.len();
         }
         self.cells.push(value);
     }
@@ -206,6 +212,9 @@ impl<'a> Run<'a, '_> {
         first_cell: usize,
     ) -> Result<(), Stop> {
         let (_, policy_index) = self.position.policy.unwrap_or_default();
+        if self.cells.len() - first_cell > limits::ROW_CELLS {
+            return Err(Stop::TooLarge(too_many_cells()));
+        }
         let state = &mut *self.state;
         let layout = state
             .layouts
@@ -240,7 +249,7 @@ impl<'a> Run<'a, '_> {
             std::mem::replace(&mut self.row_blobs, ArenaVec::new_in(self.frame.arena))
                 .into_bump_slice()
         };
-        self.text_bytes += source.map_or(0, str::len);
+        self.state.text_bytes += self.state.layouts.name_bytes(layout) + source.map_or(0, str::len);
         self.trace(|run| run.traced_row(route, layout, source, first_cell));
         let cells_end = self.cells.len();
         let element = self.position.element;

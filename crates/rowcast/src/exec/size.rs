@@ -1,38 +1,50 @@
-//! Refuses a message whose rows would pass a limit, or take more memory than can be had.
+//! Refuses a message whose rows would pass a limit, or take too much memory.
+//!
+//! Memory is reckoned, and not asked for, so a message has the same fate on every machine.
 
-use super::message::Run;
+use super::message::{Run, State};
 use super::walk;
 use crate::code::Code;
-use crate::json::Kind;
+use crate::json::{Kind, Node};
 use crate::limits;
 use crate::plan::{Path, Policy, Readings};
 use crate::reject::Reject;
+use crate::row::Record;
 use crate::value::Value;
 
-/// About what a reject takes on its way into a store.
-const REJECT_BYTES: usize = 1000;
+// What each takes here, and in the copies that whoever stores it makes.
+const ROW_BYTES: usize = size_of::<Record<'_>>() + 48;
+const CELL_BYTES: usize = size_of::<Value<'_>>() + 24;
+const REJECT_BYTES: usize = 1500;
+const TEXT_COPIES: usize = 3;
 
 pub(super) fn too_many_rows(rows: u64) -> Reject {
     let message = format!("the message would give {rows} rows, and the limit is 1,000,000");
     Reject::new(Code::TooLarge, message, "send fewer readings in each message")
 }
 
-pub(super) fn out_of_memory() -> Reject {
-    let help = "send smaller messages, or allow the process more memory and replay the rejects";
-    Reject::new(Code::TooLarge, "the message needs more memory than can be had", help)
+pub(super) fn too_many_cells() -> Reject {
+    let help =
+        "make a row of each value with \"readings\", or store the object as one varchar column";
+    Reject::new(Code::TooLarge, "a row of this message would have over 100,000 columns", help)
 }
 
-/// A failed allocation ends the process, so a large one is tried first.
-pub(super) fn check_memory(bytes: usize) -> Result<(), Reject> {
-    let mut trial = Vec::<u8>::new();
-    std::hint::black_box(&mut trial).try_reserve_exact(bytes).map_err(|_| out_of_memory())?;
-    std::hint::black_box(&trial);
-    Ok(())
+pub(super) fn too_much_memory(limit: usize) -> Reject {
+    let message = format!("the message and its rows would take over {} MiB of memory", limit >> 20);
+    let help = "send smaller messages, or repeat no large value in every row; a higher --max-message-size \
+                allows more, in `rejects replay` too";
+    Reject::new(Code::TooLarge, message, help)
 }
 
-fn too_much(what: &str) -> Reject {
-    let help = "send smaller messages, or do not repeat a large value in every row";
-    Reject::new(Code::TooLarge, format!("the rows of this message {what}"), help)
+impl State {
+    /// What so many rows and cells take, with the text and the rejects of the last message.
+    #[inline(always)]
+    pub(crate) fn row_bytes(&self, rows: usize, cells: usize) -> usize {
+        rows * ROW_BYTES
+            + cells * CELL_BYTES
+            + self.rejects.len() * REJECT_BYTES
+            + self.text_bytes * TEXT_COPIES
+    }
 }
 
 impl<'a> Run<'a, '_> {
@@ -68,43 +80,32 @@ impl<'a> Run<'a, '_> {
         if rows > limits::ROWS as u64 {
             return Err(too_many_rows(rows));
         }
-        // Any key may be a cell of a `*`.
-        let is_first = self.records.is_empty() && self.position.element == 0;
-        let keys =
-            if is_first { self.payload.iter().filter(|&&byte| byte == b':').count() } else { 0 };
-        let cells = (cells as usize).min(limits::OUTPUT_BYTES / size_of::<Value<'_>>());
-        if rows < (keys / 1000) as u64 {
-            self.state
-                .signature
-                .try_reserve(self.payload.len() + 4 * keys)
-                .map_err(|_| out_of_memory())?;
-        }
-        self.records.try_reserve(rows as usize).map_err(|_| out_of_memory())?;
-        self.cells.try_reserve(cells.max(keys)).map_err(|_| out_of_memory())
+        // Any member may be a cell of a `*`.
+        let cells = (cells as usize).max(if self.program.has_stars {
+            self.frame.message.descendants() / 2
+        } else {
+            0
+        });
+        let room = self.room()?;
+        self.records.reserve((rows as usize).min(room / ROW_BYTES));
+        self.cells.reserve(cells.min(room.saturating_sub(rows as usize * ROW_BYTES) / CELL_BYTES));
+        Ok(())
     }
 
     #[inline(always)]
-    fn listed_bytes(&self) -> usize {
-        size_of_val(self.cells.as_slice()) + self.state.rejects.len() * REJECT_BYTES
+    fn taken_bytes(&self) -> usize {
+        self.frame.arena.allocated_bytes()
+            + self.payload.len()
+            + self.nodes * size_of::<Node>()
+            + self.state.signature.len()
+            + self.state.layouts.bytes
+            + self.state.row_bytes(self.records.len(), self.cells.len())
     }
 
+    /// How much more memory the message may take.
     #[inline(always)]
-    pub(super) fn check_size(&mut self) -> Result<(), Reject> {
-        let made = self.frame.arena.allocated_bytes();
-        let bytes = made + self.text_bytes + self.listed_bytes();
-        if bytes > self.unchecked_bytes { self.check_large_size(made, bytes) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn check_large_size(&mut self, made: usize, bytes: usize) -> Result<(), Reject> {
-        if self.text_bytes > limits::TEXT_BYTES || bytes > limits::OUTPUT_BYTES {
-            return Err(too_much("take more than 1 GiB"));
-        } else if made > limits::MADE_BYTES + 8 * self.payload.len() {
-            return Err(too_much("need more than 256 MiB of new text"));
-        }
-        self.unchecked_bytes =
-            bytes + (bytes / 4).min(limits::TEXT_BYTES.saturating_sub(self.text_bytes));
-        // Whoever takes the rows makes a copy of them, in a buffer that doubles.
-        check_memory(2 * self.text_bytes + self.listed_bytes())
+    pub(super) fn room(&self) -> Result<usize, Reject> {
+        let limit = self.state.memory_limit;
+        limit.checked_sub(self.taken_bytes()).ok_or_else(|| too_much_memory(limit))
     }
 }

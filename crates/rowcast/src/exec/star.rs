@@ -6,6 +6,7 @@ use super::script::Flow;
 use super::tags::Tag;
 use crate::code::Code;
 use crate::json::{Document, Json, Kind};
+use crate::limits;
 use crate::plan::{CellRule, Name, OnError, Source, Star};
 use crate::reject::Reject;
 use crate::text::shorten;
@@ -14,10 +15,14 @@ use crate::value::{self, Class, Raw, Value};
 impl<'a> Run<'a, '_> {
     pub(super) fn star(&mut self, star: &'a Star, tags: &[Tag<'a>]) -> Result<Flow, Reject> {
         let arena = self.frame.arena;
+        self.last_cell = self.cells.len() + limits::ROW_CELLS;
         match star {
             Star::Every { start, listed } => match self.frame.start(*start) {
                 Some(object) if object.kind() == Kind::Object => {
                     for (key, value) in object.members() {
+                        if self.cells.len() > self.last_cell {
+                            break;
+                        }
                         layout::sign_key(&mut self.state.signature, key.bytes_with_tail(arena));
                         if listed.iter().any(|listed| listed.as_bytes() == key.bytes(arena)) {
                             self.flatten_listed(value);
@@ -147,6 +152,9 @@ impl<'a> Run<'a, '_> {
     fn flatten_object(&mut self, object: Json<'a>) {
         self.state.signature.push(Token::Open as u8);
         for (key, value) in object.members() {
+            if self.cells.len() > self.last_cell {
+                break;
+            }
             layout::sign_key(&mut self.state.signature, key.bytes_with_tail(self.frame.arena));
             self.flatten(value);
         }

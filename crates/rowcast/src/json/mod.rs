@@ -17,3 +17,4 @@ pub use tape::{Json, Kind};
 
 #[cfg(test)]
 mod tests;
+pub(crate) use scan::count_values;

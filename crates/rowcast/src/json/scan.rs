@@ -255,3 +255,19 @@ fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
     }
     Ok((at, kind))
 }
+
+/// At least as many as the nodes of a text's tape: no node but the first lacks a sign before it.
+pub(crate) fn count_values(text: &[u8]) -> usize {
+    let mut count = 1;
+    let mut is_in_string = false;
+    let mut bytes = text.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' | b'[' | b'{' => count += usize::from(!is_in_string),
+            _ => {}
+        }
+    }
+    count
+}

@@ -111,7 +111,9 @@ impl<'a> Document<'a> {
 
     /// Scans JSON that a message holds in a string.
     pub fn embedded(text: &'a str, arena: &'a Bump) -> Option<Json<'a>> {
-        if text.len() > limits::MESSAGE_BYTES {
+        let has_too_many = text.len() > limits::EMBEDDED_VALUES
+            && super::count_values(text.as_bytes()) > limits::EMBEDDED_VALUES;
+        if text.len() > limits::MESSAGE_BYTES || has_too_many {
             return None;
         }
         let mut nodes = Vec::new();
@@ -303,6 +305,12 @@ impl<'a> Json<'a> {
     /// The value that these keys lead down to.
     pub(crate) fn below(self, keys: &[impl AsRef<str>], arena: &'a Bump) -> Option<Json<'a>> {
         keys.iter().try_fold(self, |json, key| json.get(key.as_ref(), arena))
+    }
+
+    /// How many keys and values it holds, at any depth.
+    #[inline]
+    pub(crate) fn descendants(self) -> usize {
+        if self.is_container() { self.node().end() - self.index as usize - 1 } else { 0 }
     }
 
     /// Whether this is a list that stands for its elements, each a message of its own.

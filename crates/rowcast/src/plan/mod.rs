@@ -60,6 +60,7 @@ pub(crate) struct Program {
     pub entries: Vec<Entry>,
     /// The parameter sets of all entries: at most this many rows for each value of a message.
     pub entry_sets: usize,
+    pub has_stars: bool,
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
     /// The [`Hop::pattern`]s from the message down to each value that is read.

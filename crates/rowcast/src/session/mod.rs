@@ -43,6 +43,7 @@ pub struct Session {
     /// Only a plan that numbers or aggregates its messages has one.
     stage: Option<Stage>,
     has_changed: bool,
+    max_message_bytes: usize,
 }
 
 /// What one document gave.
@@ -78,6 +79,7 @@ impl Session {
             spare_mappers: Vec::new(),
             stage: (plan.input_kind() == InputKind::Bytes).then(|| plan.stage()),
             has_changed: false,
+            max_message_bytes: 0,
         }
     }
 
@@ -99,7 +101,21 @@ impl Session {
         if self.spare_mappers.len() == SPARE_MAPPERS {
             self.spare_mappers.remove(0);
         }
+        self.mapper.shrink();
         self.spare_mappers.push(std::mem::replace(&mut self.mapper, mapper));
+        self.mapper.set_max_message_bytes(self.max_message_bytes);
+    }
+
+    /// Lets a message and its rows take the [memory](crate::limits::memory_for) that goes with a size limit.
+    pub fn set_max_message_bytes(&mut self, bytes: usize) {
+        self.max_message_bytes = bytes;
+        self.mapper.set_max_message_bytes(bytes);
+    }
+
+    /// Gives back the memory that a large message has taken, which otherwise waits for the next.
+    pub fn shrink(&mut self) {
+        self.mapper.shrink();
+        self.decoder.shrink();
     }
 
     /// Maps a message. `each` gets any windows that it closes, and then the message's own result.

@@ -7,7 +7,7 @@ use crate::value::Decimal;
 /// `text` with comments and trailing commas dropped, single quotes doubled, Python's constants
 /// respelled, `12.`, `.5` and `+3` made JSON, and `NaN` and infinities made null. What is still wrong is left for the scanner.
 pub(crate) fn repair(text: &str) -> String {
-    String::from_utf8_lossy(&repair_until(text, usize::MAX).0).into_owned()
+    String::from_utf8(repair_until(text, usize::MAX).0).unwrap_or_default()
 }
 
 /// Where in `text` the token starts that is at `offset` once it is repaired.
@@ -16,7 +16,7 @@ pub(crate) fn origin(text: &str, offset: usize) -> usize {
 }
 
 fn repair_until(text: &str, offset: usize) -> (Vec<u8>, usize) {
-    let mut out = Vec::with_capacity(text.len());
+    let mut out = Vec::with_capacity(text.len().min(offset) + text.len() / 16);
     let mut rest = skip_blank(text);
     while let Some(first) = rest.chars().next() {
         let after = if let Ok((after, word)) = token::word(rest) {
@@ -25,7 +25,9 @@ fn repair_until(text: &str, offset: usize) -> (Vec<u8>, usize) {
                 None => write_word(&mut out, word),
             }
             // Two words must not become one.
-            out.push(b' ');
+            if !after.starts_with([',', ']', '}']) {
+                out.push(b' ');
+            }
             after
         } else if let Ok((after, string)) = token::string(rest) {
             write_string(&mut out, &string);

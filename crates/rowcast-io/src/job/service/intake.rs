@@ -35,7 +35,8 @@ impl Intake {
         for mut message in arrived {
             if let Some(reply) = message.reply.take() {
                 has_requests = true;
-                if self.is_repeat(&mut message, &mut locked(&reply), &mut answered)? {
+                let is_refused = locked(&reply).is_too_large;
+                if is_refused || self.is_repeat(&mut message, &mut locked(&reply), &mut answered)? {
                     continue;
                 } else if self.waits_for_rows && message.tag.is_none() {
                     replies.push((reply, Arc::clone(message.reply.insert(Reply::default()))));

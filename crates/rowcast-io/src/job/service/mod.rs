@@ -86,7 +86,7 @@ impl Default for Sources {
             http: None,
             kafka: None,
             metrics: None,
-            max_message_bytes: 64 << 20,
+            max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
             spool_bytes: 1 << 30,
             record: None,
             name: None,
@@ -116,9 +116,12 @@ pub struct Service {
 }
 
 impl Service {
-    fn new(policies: Policies) -> Self {
+    fn new(policies: Policies, sources: &Sources) -> Self {
         Self {
-            options: Options::new(policies),
+            options: Options {
+                max_message_bytes: sources.max_message_bytes,
+                ..Options::new(policies)
+            },
             metrics: Arc::default(),
             stop: watch::Sender::new(false),
             filters: Vec::new(),
@@ -146,7 +149,7 @@ impl Service {
     ) -> Result<Self> {
         let policies = policies.into();
         let plan = policies.plan.clone();
-        let mut service = Self::new(policies);
+        let mut service = Self::new(policies, &sources);
         let is_stopping = &service.options.is_stopping;
         let mut targets =
             Target::resolve_all(destinations, &plan, Role::Service, is_stopping, &*observer)?;
@@ -229,7 +232,7 @@ impl Service {
         blobs: Option<PathBuf>,
         observer: Arc<dyn Observer>,
     ) -> Result<Self> {
-        let mut service = Self::new(policies.into());
+        let mut service = Self::new(policies.into(), &sources);
         let options = Options { blobs: blobs.map(Blobs::Folder), ..service.options.clone() };
         let monitor = Monitor::new(&service.metrics, &observer, None, true);
         let inbox = service.listen(sources, None, None)?;

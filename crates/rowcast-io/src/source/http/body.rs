@@ -21,6 +21,8 @@ use crate::source::inbox::OVERHEAD_BYTES;
 /// Each of these earns a body another second.
 const SLOWEST_BYTES: usize = 4 << 10;
 
+pub(super) const SEND_LESS: &str = "send less in one request, or raise --max-message-size";
+
 /// Bytes, with their part of the budget.
 struct Buffer {
     bytes: Vec<u8>,
@@ -29,11 +31,10 @@ struct Buffer {
 }
 
 fn too_large(limit: usize) -> Refusal {
-    let help = "send less in one request, or raise --max-message-size";
     Refusal(
         StatusCode::PAYLOAD_TOO_LARGE,
         format!("the body is over the limit of {limit} bytes"),
-        help,
+        SEND_LESS,
     )
 }
 

@@ -277,6 +277,11 @@ impl Intake {
         let (sender, stored) = oneshot::channel();
         self.outlet.send(vec![message], Sender::Request(sender), permit);
         stored.await.map_err(|_| Refusal::busy())?;
-        Ok(std::mem::take(&mut *locked(&receipt)))
+        let receipt = std::mem::take(&mut *locked(&receipt));
+        if receipt.is_too_large {
+            let cause = "the rows and rejects of the request would take too much memory".to_owned();
+            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause, body::SEND_LESS));
+        }
+        Ok(receipt)
     }
 }

@@ -25,6 +25,9 @@ use segment::{Segment, Stretch, Version};
 /// A service's, in its state folder.
 #[cfg(feature = "live")]
 pub(crate) const FOLDER: &str = "_rowcast.spool";
+/// Mostly enough for what a record has beside its payload, so that a large one is not moved.
+const FIELDS_BYTES: usize = 512;
+
 pub(crate) const SEGMENT_BYTES: u64 = 4 << 20;
 /// Each run starts this far on, past any offset that a store may have in an end that was cut off.
 const GAP: u64 = 1 << 32;
@@ -166,7 +169,8 @@ impl Spool {
         if messages.is_empty() {
             return Ok(end);
         }
-        let mut records = Vec::new();
+        let mut records =
+            Vec::with_capacity(messages.iter().map(|message| message.size() + FIELDS_BYTES).sum());
         let mut receipts = Vec::new();
         for message in messages {
             segment::put(message, end + records.len() as u64, &mut records);

@@ -141,7 +141,9 @@ impl Window {
             self.rebase();
         }
         if self.filled == self.buffer.len() {
-            self.buffer.resize(self.filled + CHUNK_BYTES.max(self.filled / 8), 0);
+            let more = CHUNK_BYTES.max(self.filled / 8);
+            self.buffer.reserve_exact(more);
+            self.buffer.resize(self.filled + more, 0);
         }
         while !self.is_at_end && self.filled < self.buffer.len() {
             match self.stream.read(&mut self.buffer[self.filled..]) {

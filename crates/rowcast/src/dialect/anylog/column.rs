@@ -64,6 +64,9 @@ impl<'l> Lowering<'l, '_> {
             );
         }
         let is_star = Role::of(entry) == Role::Star;
+        if !self.build.count_text(node.span.end.saturating_sub(node.span.start) as usize) {
+            return None;
+        }
         self.refuse_bare_steps(node);
         self.build.check_attributes(
             node,
@@ -83,6 +86,7 @@ impl<'l> Lowering<'l, '_> {
         });
         let condition = self.condition(node, origin);
         let script = self.script(node, Origin::Reading);
+        self.build.program.has_stars |= is_star;
         let action = match Role::of(entry) {
             Role::Control => Action::Nothing,
             Role::Star => Action::Star(self.star(entry, node, origin)?),

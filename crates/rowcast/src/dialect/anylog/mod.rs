@@ -105,7 +105,8 @@ struct Lowering<'l, 'c> {
 }
 
 pub(super) fn too_large(build: &mut Build<'_>, span: Span) {
-    let message = "the policies make more than 500,000 definitions";
+    let message =
+        "the policies make more than 100,000 definitions, counting each column, path and statement";
     build.fail(Code::BadAttribute, span, message, "use fewer parameter sets, imports or topics");
 }
 

@@ -7,6 +7,9 @@ use crate::syntax::bring::{self, Anchor, Step, bracketed};
 use crate::syntax::tree::Node;
 use crate::text::shorten;
 
+/// A path takes as much memory as a definition of this length.
+const PATH_BYTES: usize = crate::limits::DEFINITION_BYTES;
+
 /// Where a path starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -293,6 +296,9 @@ impl Lowering<'_, '_> {
         paths: &[bring::Path<'_>],
         origin: Origin,
     ) -> Option<Term> {
+        if !self.build.count_text(paths.iter().map(|path| PATH_BYTES + path.text.len()).sum()) {
+            return None;
+        }
         let paths: Vec<_> = paths.iter().map(|path| self.path(node, path, origin)).collect();
         self.paths.extend(paths.iter().flatten().cloned());
         paths.into_iter().collect::<Option<_>>().map(Term::Chain)

@@ -155,6 +155,9 @@ impl<'l> Lowering<'l, '_> {
         let index = digits.parse().unwrap_or(usize::MAX);
         let items = set.one_or_many();
         self.used_params.insert(index);
+        if !self.build.count_text(items.get(index).and_then(Node::as_text).map_or(0, str::len)) {
+            return None;
+        }
         items.get(index).or_else(|| {
             let message = format!(
                 "the parameter set {} has no element {}",

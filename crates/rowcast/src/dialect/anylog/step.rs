@@ -1,15 +1,20 @@
 //! Lowers `apply`.
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::Lowering;
 use crate::code::Code;
+use crate::limits;
 use crate::plan::{Literal, Step};
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
 use crate::value::Raw;
 use crate::value::arithmetic::Number;
+
+const SMALL_PATTERN: usize = 8 << 10;
+/// A pattern is compiled forward and backward, and has a cache.
+const PATTERN_PARTS: usize = 3;
 
 const PLAIN_STEPS: [&str; 10] = [
     "epoch_to_datetime",
@@ -232,7 +237,26 @@ impl Lowering<'_, '_> {
         if let Some(known) = self.build.patterns.get(text) {
             return Some(known.clone());
         }
-        let pattern = match Regex::new(text) {
+        // The crate tells a pattern's size only by refusing it, so the limit is raised in steps.
+        let mut size = SMALL_PATTERN;
+        let compiled = loop {
+            if self.build.pattern_bytes + PATTERN_PARTS * size > limits::PATTERN_BYTES {
+                let help =
+                    "use fewer or simpler ones; [0-9] and [a-z] take far less than \\d and \\w";
+                return self.build.error(
+                    code,
+                    span,
+                    "the patterns take more than 64 MiB in all",
+                    help,
+                );
+            }
+            match RegexBuilder::new(text).size_limit(size).build() {
+                Err(regex::Error::CompiledTooBig(_)) => size *= 4,
+                other => break other,
+            }
+        };
+        self.build.pattern_bytes += PATTERN_PARTS * size;
+        let pattern = match compiled {
             Ok(pattern) => pattern,
             Err(error) => {
                 let reason = error.to_string();
