@@ -45,7 +45,7 @@ fn it_stores_requests_and_keeps_their_rejects() {
             Ok::<_, Error>(())
         };
         rejects.list(gather).unwrap();
-        assert_eq!(payloads, [br#"{"n": "x"}"#]);
+        assert_eq!(payloads, [r#"{"n": "x"}"#]);
         assert_eq!(rejects.clear().unwrap(), 1);
     }
 }

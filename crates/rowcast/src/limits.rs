@@ -24,6 +24,8 @@ pub(crate) const DEFINITIONS: usize = 100_000;
 pub(crate) const DEFINITION_BYTES: usize = 100;
 /// Bytes in the compiled patterns of a plan.
 pub(crate) const PATTERN_BYTES: usize = 64 << 20;
+/// Steps in a path.
+pub(crate) const PATH_STEPS: usize = 1000;
 /// Bytes in a database or table name.
 pub(crate) const NAME_BYTES: usize = 128;
 /// `change policy` switches for one message.

@@ -91,8 +91,8 @@ pub struct Mapper {
     pub(crate) program: Arc<Program>,
     pub(crate) state: State,
     arena: Bump,
-    /// For rows and cells, whose number is limited apart from the text that is made for them.
-    lists: Bump,
+    /// For rows and for cells. An arena's next chunk is twice its last, so large lists share none.
+    lists: [Bump; 2],
     tape: Tape,
     found: [Vec<u32>; 2],
     serialised: Vec<u8>,
@@ -107,7 +107,7 @@ impl Mapper {
             program,
             state,
             arena: Bump::new(),
-            lists: Bump::new(),
+            lists: Default::default(),
             tape: Tape::default(),
             found: Default::default(),
             serialised: Vec::new(),
@@ -158,9 +158,10 @@ impl Mapper {
     pub(crate) fn shrink(&mut self) {
         let Self { state, arena, lists, tape, .. } = self;
         let tape_bytes = tape.nodes.capacity() * size_of::<Node>();
-        if arena.allocated_bytes() + lists.allocated_bytes() + tape_bytes > MAX_RETAINED_BYTES {
+        let list_bytes = lists[0].allocated_bytes() + lists[1].allocated_bytes();
+        if arena.allocated_bytes() + list_bytes + tape_bytes > MAX_RETAINED_BYTES {
             *arena = Bump::new();
-            *lists = Bump::new();
+            *lists = Default::default();
             tape.nodes = Vec::new();
             state.rejects = Vec::new();
             state.signature = Vec::new();
@@ -212,7 +213,7 @@ impl Mapper {
         self.shrink();
         let Self { program, state, arena, lists, tape, found, serialised } = self;
         arena.reset();
-        lists.reset();
+        lists.iter_mut().for_each(Bump::reset);
         state.text_bytes = 0;
         state.rejects.clear();
         state.warnings.clear();
@@ -233,10 +234,16 @@ impl Mapper {
             }
         };
         let (records, cells, messages) = match read {
-            Ok(json) => {
-                Run::new(program, message.bytes(), json, context, [arena, lists], found, state)
-                    .finish()
-            }
+            Ok(json) => Run::new(
+                program,
+                message.bytes(),
+                json,
+                context,
+                [arena, &lists[0], &lists[1]],
+                found,
+                state,
+            )
+            .finish(),
             Err(reject) => {
                 if let Some(steps) = &mut state.trace {
                     steps.push(Step::Rejected(reject.clone()));

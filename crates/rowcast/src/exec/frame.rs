@@ -57,7 +57,7 @@ pub(super) struct Frame<'a, 'm> {
     pub found: &'m mut [Vec<u32>; 2],
     /// By [`Start`], any value of the tape that those indexes are into.
     pub tapes: [Json<'a>; 2],
-    pub walked: Option<&'a Walked<'a>>,
+    pub walked: Option<Walked<'a>>,
     pub context: &'m Context<'a>,
     pub topic: Option<&'a str>,
     pub groups: &'a [&'a str],
@@ -97,8 +97,8 @@ impl<'a> Frame<'a, '_> {
         (!self.context.is_load_time).then_some(self.context.received)
     }
 
-    fn above(&self, levels: usize) -> Option<&'a Walked<'a>> {
-        std::iter::successors(self.walked, |walked| walked.parent).nth(levels)
+    fn above(&self, levels: usize) -> Option<&Walked<'a>> {
+        std::iter::successors(self.walked.as_ref(), |walked| walked.parent).nth(levels)
     }
 
     pub fn base(&self, base: Base) -> Option<Json<'a>> {
@@ -112,7 +112,7 @@ impl<'a> Frame<'a, '_> {
 
     #[inline(never)]
     fn followed(&self, base: Base, hops: &[Hop]) -> Option<Json<'a>> {
-        let from = |base| follow(self.base(base)?, hops, self.walked, self.arena);
+        let from = |base| follow(self.base(base)?, hops, self.walked.as_ref(), self.arena);
         match from(base) {
             None if base == Base::Either => from(Base::Reading),
             found => found,

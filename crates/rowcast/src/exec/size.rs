@@ -15,7 +15,9 @@ use crate::value::Value;
 // What each takes here, and in the copies that whoever stores it makes.
 const ROW_BYTES: usize = size_of::<Record<'_>>() + 48;
 const CELL_BYTES: usize = size_of::<Value<'_>>() + 24;
-const REJECT_BYTES: usize = 1500;
+const REJECT_BYTES: usize = 2000;
+const LAYOUT_BYTES: usize = 1000;
+const ROUTE_BYTES: usize = 2000;
 const TEXT_COPIES: usize = 3;
 
 pub(super) fn too_many_rows(rows: u64) -> Reject {
@@ -87,8 +89,12 @@ impl<'a> Run<'a, '_> {
             0
         });
         let room = self.room()?;
-        self.records.reserve((rows as usize).min(room / ROW_BYTES));
-        self.cells.reserve(cells.min(room.saturating_sub(rows as usize * ROW_BYTES) / CELL_BYTES));
+        let rows = rows as usize;
+        // Where not all fit, the message is refused once this share of them is made.
+        let share = (room as f64 / (rows * ROW_BYTES + cells * CELL_BYTES + 1) as f64).min(1.0);
+        let part = |all: usize| all.min((all as f64 * share) as usize + limits::ROW_CELLS);
+        self.records.reserve(part(rows));
+        self.cells.reserve(part(cells));
         Ok(())
     }
 
@@ -99,6 +105,8 @@ impl<'a> Run<'a, '_> {
             + self.nodes * size_of::<Node>()
             + self.state.signature.len()
             + self.state.layouts.bytes
+            + self.state.layouts.all.len() * LAYOUT_BYTES
+            + self.state.routes.all.len() * ROUTE_BYTES
             + self.state.row_bytes(self.records.len(), self.cells.len())
     }
 

@@ -1,9 +1,8 @@
 //! Readings that a path walks to, and strings of a message that hold more of it.
 
 use bumpalo::Bump;
-use bumpalo::collections::Vec as ArenaVec;
 
-use super::frame::{Walked, follow};
+use super::frame::{Frame, Walked, follow};
 use super::message::{Run, Stop};
 use super::size::too_many_rows;
 use super::skip::Skip;
@@ -78,38 +77,28 @@ fn descend<'a>(
 impl<'a> Run<'a, '_> {
     #[inline(never)]
     pub(super) fn walk(&mut self, policy: &'a Policy, walks: &'a [Walk]) -> Result<(), Stop> {
-        let arena = self.frame.arena;
-        let mut found = ArenaVec::new_in(arena);
-        let mut count = 0;
-        let mut each = |walked| {
-            count += 1;
-            if count <= limits::ROWS {
-                found.push(walked);
-            }
-        };
-        if !readings(walks, self.frame.message, arena, &mut each) {
-            self.missing_readings(policy, &walks[0].head);
-            return Ok(());
-        }
-        let rows = count as u64 * policy.sets.len() as u64;
-        if rows > limits::ROWS as u64 {
-            return Err(Stop::TooLarge(too_many_rows(rows)));
-        }
-        let found = found.into_bump_slice();
-        let made = self.walked_rows(policy, found);
-        self.frame.walked = None;
-        made
-    }
-
-    fn walked_rows(&mut self, policy: &'a Policy, found: &'a [Walked<'a>]) -> Result<(), Stop> {
+        let Frame { message, arena, .. } = self.frame;
         for (set, set_index) in policy.sets.iter().zip(0..) {
-            for (walked, index) in found.iter().zip(0..) {
-                self.frame.walked = Some(walked);
-                self.row(policy, (set_index, index), Some(walked.reading), &[])?;
-            }
-            match found {
-                [] if set.keeps_empty => self.row(policy, (set_index, 0), None, &[])?,
-                [] => self.skip(Skip::NoReadings),
+            let mut count = 0;
+            let mut made = Ok(());
+            let is_there = readings(walks, message, arena, &mut |walked| {
+                if made.is_ok() && (count as usize) < limits::ROWS / policy.sets.len() {
+                    self.frame.walked = Some(walked);
+                    made = self.row(policy, (set_index, count), Some(walked.reading), &[]);
+                }
+                count += 1;
+            });
+            self.frame.walked = None;
+            made?;
+            let rows = u64::from(count) * policy.sets.len() as u64;
+            match count {
+                _ if rows > limits::ROWS as u64 => return Err(Stop::TooLarge(too_many_rows(rows))),
+                0 if !is_there => {
+                    self.missing_readings(policy, &walks[0].head);
+                    break;
+                }
+                0 if set.keeps_empty => self.row(policy, (set_index, 0), None, &[])?,
+                0 => self.skip(Skip::NoReadings),
                 _ => {}
             }
         }

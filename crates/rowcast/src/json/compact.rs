@@ -6,6 +6,9 @@ use bumpalo::collections::Vec as ArenaVec;
 use super::escape::escape;
 use super::tape::{Json, Kind};
 
+/// The text of so many is measured first: text that grows in an arena leaves its old selves behind.
+const MANY_VALUES: usize = 4096;
+
 #[derive(Clone, Copy)]
 struct Style<'s> {
     sorts: bool,
@@ -31,9 +34,21 @@ impl<'a> Json<'a> {
     }
 
     fn made(self, style: Style<'_>, arena: &'a Bump) -> &'a str {
-        let mut out = ArenaVec::with_capacity_in(64, arena);
+        let size = if self.descendants() > MANY_VALUES { self.most_bytes() } else { 64 };
+        let mut out = ArenaVec::with_capacity_in(size, arena);
         self.write_compact(&mut out, style, arena);
         std::str::from_utf8(out.into_bump_slice()).unwrap_or_default()
+    }
+
+    /// At least the length of its compact form, but for text that needs more escapes than it had.
+    fn most_bytes(self) -> usize {
+        let inner = (0..=self.descendants() as u32).map(|n| self.at(self.index() + n));
+        let bytes = |json: Self| match json.kind() {
+            Kind::List | Kind::Object => 3,
+            Kind::Plain | Kind::Escaped => json.spelling().len() + 3,
+            _ => json.spelling().len() + 1,
+        };
+        inner.map(bytes).sum()
     }
 
     fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {

@@ -10,6 +10,7 @@ use nom::sequence::{preceded, terminated};
 
 use super::{Parsed, SyntaxError, finish, token};
 use crate::code::Code;
+use crate::limits;
 use crate::text::shorten;
 
 #[derive(Clone, Debug)]
@@ -161,9 +162,12 @@ pub(crate) fn chain(input: &str) -> Parsed<'_, Vec<Path<'_>>> {
 pub(crate) fn path(input: &str) -> Parsed<'_, Path<'_>> {
     let anchored = (anchor.map(Some), many0(consumed(step)));
     let bare = many1(consumed(step)).map(|steps| (None, steps));
-    consumed(alt((anchored, bare)))
-        .map(|(text, (anchor, steps))| Path { text, anchor, steps })
-        .parse(input)
+    let (rest, (text, (anchor, steps))) = consumed(alt((anchored, bare))).parse(input)?;
+    if let Some((extra, _)) = steps.get(limits::PATH_STEPS) {
+        let help = "no message is nested so deep; put a space or a text between two paths";
+        return SyntaxError::new(extra, "this path has more than 1,000 steps", help).fail();
+    }
+    Ok((rest, Path { text, anchor, steps }))
 }
 
 fn step(input: &str) -> Parsed<'_, Step<'_>> {

@@ -193,8 +193,12 @@ fn comparison(input: &str) -> Parsed<'_, Comparison> {
     .parse(input)
 }
 
+fn ends_word(c: char) -> bool {
+    c.is_whitespace() || "()[]'\"=<>!".contains(c)
+}
+
 fn word(input: &str) -> Parsed<'_, &str> {
-    take_till1(|c: char| c.is_whitespace() || "()[]'\"=<>!".contains(c)).parse(input)
+    take_till1(ends_word).parse(input)
 }
 
 fn operand(input: &str) -> Parsed<'_, Operand<'_>> {
@@ -203,9 +207,7 @@ fn operand(input: &str) -> Parsed<'_, Operand<'_>> {
 
 /// A word also ends at `end`.
 fn operand_before<'a>(input: &'a str, end: &str) -> Parsed<'a, Operand<'a>> {
-    let word = word.and_then(take_till1(|c| end.contains(c))).map(str::len);
-    let word = nom::combinator::peek(word)
-        .flat_map(|length| move |input: &'a str| Ok((&input[length..], &input[..length])));
+    let word = take_till1(|c| ends_word(c) || end.contains(c));
     let reserved = alt((keyword("then"), keyword("and"), keyword("or")));
     alt((
         preceded((opt(keyword("bring")), multispace0), bring::chain).map(Operand::Chain),

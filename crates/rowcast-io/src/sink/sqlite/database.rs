@@ -9,11 +9,12 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::ages::{self, Timed};
+use super::checkpoint::{self, Checkpoint};
 use super::insert::Inserter;
 use super::key::Met;
 use super::schema::Schema;
 use super::table::Table;
-use super::{Role, Settings, quoted, records, table_name};
+use super::{Role, Settings, index, records, table_name};
 use crate::model::{Conflicts, Error, ErrorKind, Result};
 use crate::sink::Refusal;
 use crate::sink::rows::Group;
@@ -44,6 +45,8 @@ impl From<rusqlite::Error> for Fault {
 
 pub(crate) struct Database {
     path: PathBuf,
+    /// Before the connection, which removes the log only if it is the last to close.
+    checkpoint: Option<Checkpoint>,
     connection: Connection,
     tables: HashMap<String, Inserter>,
     /// `None` until it has the bookkeeping tables.
@@ -147,6 +150,7 @@ impl Database {
         let met = super::key::watch(&connection)?;
         Ok(Self {
             path: path.to_owned(),
+            checkpoint: None,
             connection,
             tables: HashMap::default(),
             format: format.map(|format| format.unwrap_or(1)),
@@ -218,7 +222,12 @@ impl Database {
         }
         self.mark_ages()?;
         self.schema = Schema::default();
-        self.with(|connection| connection.execute_batch("COMMIT")).map(|()| true)
+        self.checkpoint.iter_mut().for_each(Checkpoint::wait);
+        self.with(|connection| connection.execute_batch("COMMIT"))?;
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.start(&self.path);
+        }
+        Ok(true)
     }
 
     fn mark_ages(&mut self) -> Result<()> {
@@ -252,6 +261,10 @@ impl Database {
         text: &[u8],
         settings: &Settings,
     ) -> Result<bool> {
+        if settings.role == Role::Load && self.checkpoint.is_none() {
+            self.with(|it| it.pragma_update(None, "wal_autocheckpoint", checkpoint::MAX_PAGES))?;
+            self.checkpoint = Some(Checkpoint::default());
+        }
         self.begin()?;
         self.insert_rows(group, text, settings).map_err(|fault| fault_error(&self.path, fault))
     }
@@ -338,22 +351,18 @@ impl Database {
         }
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
         if settings.role == Role::Load {
-            connection.execute_batch(
-                "CREATE TABLE IF NOT EXISTS _rowcast_indexes_owed (tbl TEXT, col TEXT)",
-            )?;
-            connection
-                .execute("INSERT INTO _rowcast_indexes_owed VALUES (?1, ?2)", [&*name, &column])?;
+            index::put_off(connection, &name, &column)?;
         } else {
-            create_index(connection, &name, &column)?;
+            index::create(connection, &name, &column)?;
         }
         Ok(settings.role == Role::Load)
     }
 
     pub fn owes_indexes(&self) -> Result<bool> {
-        self.with(|connection| has_table(connection, "_rowcast_indexes_owed"))
+        self.with(index::are_owed)
     }
 
-    /// Builds the indexes that a load put off: sorting once is far quicker than keeping order.
+    /// Builds the indexes that a load put off.
     pub fn build_indexes(&mut self) -> Result<()> {
         // A large sort spills into temporary files, which must stay inside the store.
         let folder = self.path.parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
@@ -364,16 +373,7 @@ impl Database {
         if let Some(folder) = folder {
             self.with(|connection| spill(connection, folder, "FILE"))?;
         }
-        self.change(|connection| {
-            let sql = "SELECT tbl, col FROM _rowcast_indexes_owed WHERE col IN (SELECT name FROM \
-                       pragma_table_info(tbl))";
-            let owed: rusqlite::Result<Vec<(String, String)>> =
-                connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect();
-            for (table, column) in owed? {
-                create_index(connection, &table, &column)?;
-            }
-            connection.execute_batch("DROP TABLE _rowcast_indexes_owed")
-        })?;
+        self.change(index::create_owed)?;
         self.commit()?;
         self.with(|connection| spill(connection, "", "MEMORY"))
     }
@@ -394,15 +394,6 @@ impl Database {
 fn is_caused_by_row(error: &rusqlite::Error) -> bool {
     use ErrorCode::*;
     matches!(error.sqlite_error_code(), Some(ConstraintViolation | TypeMismatch | TooBig))
-}
-
-fn create_index(connection: &Connection, table: &str, column: &str) -> rusqlite::Result<()> {
-    let index = quoted(&format!("_rowcast_index_{table}"));
-    connection.execute_batch(&format!(
-        "CREATE INDEX IF NOT EXISTS {index} ON {} ({})",
-        quoted(table),
-        quoted(column)
-    ))
 }
 
 fn fault_error(path: &Path, fault: Fault) -> Error {

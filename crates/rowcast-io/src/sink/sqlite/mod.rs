@@ -2,10 +2,12 @@
 
 mod ages;
 mod catalog;
+mod checkpoint;
 mod column;
 #[cfg(test)]
 mod contract;
 mod database;
+mod index;
 mod insert;
 mod key;
 mod pool;

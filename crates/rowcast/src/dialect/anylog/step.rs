@@ -241,6 +241,7 @@ impl Lowering<'_, '_> {
         let mut size = SMALL_PATTERN;
         let compiled = loop {
             if self.build.pattern_bytes + PATTERN_PARTS * size > limits::PATTERN_BYTES {
+                self.build.pattern_bytes = limits::PATTERN_BYTES;
                 let help =
                     "use fewer or simpler ones; [0-9] and [a-z] take far less than \\d and \\w";
                 return self.build.error(
