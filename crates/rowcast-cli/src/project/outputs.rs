@@ -204,7 +204,7 @@ mod tests {
         );
         assert_eq!(
             resolved("--keep 7d --state s"),
-            [(tables, Some(90), true), (vec![], None, true), (vec![], Some(7), false)]
+            [(tables, Some(7), true), (vec![], None, true), (vec![], Some(7), false)]
         );
         assert_eq!(resolved("--out s3://lake/raw"), [(vec![], None, false)]);
         assert_eq!(resolved("--out postgres://ingest@db/plant"), resolved("")[..1]);

@@ -237,3 +237,41 @@ fn explain_shows_the_key_and_its_index() {
             .prints(r#"CREATE UNIQUE INDEX "_rowcast_key_t" ON "t" ("k");"#);
     }
 }
+
+/// A reject of 08:00 is replayed after the row of 09:00 has been stored. `rows` reads `k`, `v` and `note`.
+pub fn replay_after_a_newer_row(sandbox: &Sandbox, out: &str, rows: impl Fn(&str) -> Value) {
+    for (rule, note) in [("replace", Value::Null), ("merge", json!("old"))] {
+        let write = |v_type: &str| {
+            let schema = format!(
+                r#""k": {{"type": "int"}}, "at": {{"type": "timestamp"}}, "v": {{"type": "{v_type}"}},
+                   "note": {{"type": "varchar", "default": null}}"#
+            );
+            let more = format!(r#""table": "by_{rule}", "key": ["k"], "on_conflict": "{rule}""#);
+            sandbox.write("p.json", policy(&schema, &more));
+        };
+        write("int");
+        sandbox.write(
+            "in.jsonl",
+            r#"{"k":1,"at":"2026-03-10 08:00","v":1.5,"note":"old"} {"k":1,"at":"2026-03-10 09:00","v":2}
+               {"k":2,"at":"2026-03-10 08:00","v":3} {"k":2,"at":"2026-03-10 09:00","v":4.5}"#,
+        );
+        sandbox.run(&format!("run p.json in.jsonl --out {out}"), 1);
+        write("float");
+        sandbox.run(&format!("rejects replay p.json --out {out}"), 0);
+        let sql = format!("SELECT k, CAST(v * 10 AS int) AS v, note FROM by_{rule} ORDER BY k");
+        assert_eq!(rows(&sql), json!([[1, 20, note], [2, 45, null]]), "{rule}");
+    }
+}
+
+#[test]
+fn a_replay_leaves_a_newer_row_in_place() {
+    let sandbox = Sandbox::new();
+    replay_after_a_newer_row(&sandbox, "rowcast-data", |sql| sandbox.sql("d", sql));
+}
+
+#[test]
+fn policies_with_and_without_a_key_cannot_share_a_table() {
+    let sandbox = Sandbox::with(&keyed(r#""key": ["k"]"#), TAGS);
+    sandbox.write("q.json", keyed("").replace("\"p\"", "\"q\""));
+    sandbox.run("run p.json in.jsonl --policy q.json", 2).says("`p`").says("`q`").says("key");
+}

@@ -260,7 +260,9 @@ fn explain_and_the_registry_take_both() {
         .prints("windows of 1h")
         .prints("→ 7.0")
         .prints("\"valueDouble\" FLOAT");
-    sandbox.run("explain signal", 0).prints("for Basket Paid also total from properties.sum");
+    sandbox
+        .run("explain signal --full", 0)
+        .prints("for Basket Paid also total from properties.sum");
     let id = sandbox.run("policy add p.json", 0).stdout;
     assert_eq!(
         sandbox.run(&format!("map {} in.jsonl", id.trim()), 0).lines()[0]["row"]["valueDouble"],

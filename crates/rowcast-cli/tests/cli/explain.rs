@@ -13,7 +13,7 @@ fn sandbox() -> Sandbox {
 
 #[test]
 fn the_plan_is_shown_in_words_with_its_table() {
-    let ran = sandbox().run("explain p.json", 0);
+    let ran = sandbox().run("explain p.json --full", 0);
     ran.prints("a row for each element of [r]")
         .prints("[ts]:[time] of the message, through epoch_to_datetime; required");
     ran.prints("[temp]; -1.0 if missing")
@@ -25,7 +25,7 @@ fn the_plan_is_shown_in_words_with_its_table() {
 #[test]
 fn a_trace_says_where_each_value_came_from_and_what_was_left() {
     let sandbox = sandbox();
-    let ran = sandbox.run("explain p.json in.jsonl", 1);
+    let ran = sandbox.run("explain p.json in.jsonl --full", 1);
     ran.prints("[time] is 1773129600; epoch_to_datetime")
         .prints("[temp] is absent; default")
         .prints("alternative 2; [v] is \"7\"");
@@ -59,4 +59,19 @@ fn a_path_outside_the_columns_is_watched_too() {
     sandbox
         .run("explain p.json in.jsonl", 0)
         .prints("`[knd]` was never found; did you mean `[kind]`?");
+}
+
+#[test]
+fn without_full_it_has_a_line_for_each_column() {
+    let sandbox = sandbox();
+    let ran = sandbox.run("explain p.json in.jsonl", 1);
+    let names = ran.stdout.lines().skip(1).map_while(|line| line.split_whitespace().next());
+    assert_eq!(Vec::from_iter(names), ["at", "temp", "v", "*", "tags_a"]);
+    ran.prints("bool or int").prints("is rejected, type-mismatch").prints("did you mean `[Temp]`?");
+    let samples = crate::support::project().join("policies/samples/tasmota.jsonl");
+    let lines = |flag: &str| {
+        let ran = sandbox.run(&format!("explain tasmota '{}' {flag}", samples.display()), 0);
+        ran.stdout.lines().count()
+    };
+    assert!(lines("") < 100 && lines("--full") > 100);
 }

@@ -156,7 +156,7 @@ fn flags_that_cannot_work_are_refused() {
     let ran = sandbox.run("run p.json in.jsonl --out s3://me:hunter2@b/x", 2);
     assert!(!ran.says("just a bucket").stderr.contains("hunter2"));
     sandbox.run(RUN, 0);
-    sandbox.run("query lake", 2).says("holds files");
+    sandbox.run("query lake 'select 1'", 2).says("holds files");
 }
 
 #[test]

@@ -10,7 +10,12 @@ fn drafted(messages: &str) -> (Value, String, usize) {
     let ran = sandbox.run("infer in.jsonl", 0);
     sandbox.write("p.json", &ran.stdout).run("check p.json --strict", 0);
     let rows = sandbox.run("map p.json in.jsonl", 0).stdout.lines().count();
-    (serde_json::from_str::<Value>(&ran.stdout).unwrap()["mapping"].clone(), ran.stderr, rows)
+    (mapping(&ran.stdout), ran.stderr, rows)
+}
+
+fn mapping(draft: &str) -> Value {
+    let lines = draft.lines().filter(|line| !line.trim_start().starts_with("//"));
+    serde_json::from_str::<Value>(&String::from_iter(lines)).unwrap()["mapping"].take()
 }
 
 #[test]
@@ -21,13 +26,13 @@ fn types_suit_all_samples_and_change_no_meaning() {
     );
     let expected = [
         ("a", "float"),
-        ("b", "float"),
+        ("b", "varchar"),
         ("c", "varchar"),
         ("device_id", "varchar"),
         ("e", "timestamp"),
         ("ts", "timestamp"),
         ("bytes", "int"),
-        ("g", "bool"),
+        ("g", "varchar"),
         ("h", "varchar"),
         ("i_j_k", "int"),
         ("l", "varchar"),
@@ -37,11 +42,29 @@ fn types_suit_all_samples_and_change_no_meaning() {
     for (name, type_name) in expected.iter() {
         assert_eq!(mapping["schema"][name]["type"], *type_name, "{name}");
     }
-    assert_eq!(mapping["schema"]["n"], json!({"type": "varchar", "bring": "[n]", "default": null}));
+    assert_eq!(
+        mapping["schema"]["n"],
+        json!({"type": "varchar", "bring": "[n]", "optional": true})
+    );
     assert_eq!(
         mapping["schema"]["ts"],
         json!({"type": "timestamp", "bring": "[ts]", "apply": "epoch_to_datetime"})
     );
+}
+
+#[test]
+fn a_number_or_a_dotted_text_is_a_time_only_by_its_key_or_beside_a_time() {
+    let message = r#"{"capacity":2000398934016,"barcode":"4006381333931","energy_mwh":1773129600,
+        "a":"02.05.0017","b":"4.2/3100","c":"1.2.2024"}"#;
+    let types = |message: &str| {
+        let schema = drafted(message).0["schema"].take();
+        ["capacity", "barcode", "energy_mwh", "a", "b", "c"].map(|key| schema[key]["type"].clone())
+    };
+    assert_eq!(types(message), ["int", "varchar", "int", "varchar", "varchar", "varchar"]);
+    Sandbox::with("", message).run("infer in.jsonl", 0).prints("// ").prints("epoch_to_datetime");
+
+    let (mapping, ..) = drafted(r#"{"sent":"2026-03-10T08:00:00Z","x":1773129000,"y":1573129000}"#);
+    assert_eq!(["x", "y"].map(|key| &mapping["schema"][key]["type"]), ["timestamp", "int"]);
 }
 
 #[test]
@@ -108,8 +131,7 @@ fn a_device_that_is_only_in_the_topic_gets_a_column() {
         let sandbox =
             Sandbox::with("", String::from_iter(["a", "b"].into_iter().zip(payloads).map(line)));
         let draft = sandbox.run("infer in.jsonl --input-format mqtt", 0).stdout;
-        serde_json::from_str::<Value>(&draft).unwrap()["mapping"]["schema"]["device"]["bring"]
-            .clone()
+        mapping(&draft)["schema"]["device"]["bring"].clone()
     };
     assert_eq!(device([r#"{"v":1}"#, r#"{"v":2}"#]), "@topic[1]");
     assert_eq!(device([r#"{"id":"a"}"#, r#"{"id":"b"}"#]), Value::Null);
@@ -187,6 +209,41 @@ fn message() -> impl Strategy<Value = Value> {
     prop_oneof![1 => value.clone(), 3 => object(value), 4 => readings]
 }
 
+/// The JSON of values of one kind, many of which could be taken for times or for other numbers.
+fn look_alikes() -> impl Strategy<Value = Vec<String>> {
+    let kinds = [
+        "1[0-9]{9}",
+        "[12][0-9]{12}",
+        "-?[1-9][0-9]{14,24}",
+        "20[0-9]{2}0[1-9][12][0-8]",
+        r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,20})?",
+        r#""[0-9]{1,20}""#,
+        r#""[0-9]{1,2}[eE][0-9]{1,2}""#,
+        r#""[01]?[1-9]\.0?[1-9]\.(20|00)[0-9]{2}""#,
+        r#""[1-9]\.[1-9]/[23][0-9]{3}""#,
+        r#""[0-9]\.[0-9]0""#,
+        r#""0[0-9]:[0-5][0-9]:[0-5][0-9]""#,
+        r#""(true|false|on|NaN|| 7)""#,
+        r#"[0-9]|true|"[0-9]"|0\.5"#,
+    ];
+    prop::sample::select(kinds.to_vec()).prop_flat_map(|kind| prop::collection::vec(kind, 3))
+}
+
+/// Whether a cell says just what the JSON of its value did.
+fn is_kept(json: &str, cell: &Value) -> bool {
+    let digits = |number: &str| match number.contains('.') {
+        true => number.trim_end_matches('0').trim_end_matches('.').to_owned(),
+        false => number.to_owned(),
+    };
+    match cell {
+        Value::String(text) => text == json.trim_matches('"'),
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64().unwrap().to_string() == digits(json)
+        }
+        other => other.to_string() == json,
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 200,
@@ -199,5 +256,23 @@ proptest! {
     fn a_draft_maps_any_samples_with_no_reject(messages in prop::collection::vec(message(), 1..4)) {
         prop_assume!(messages.iter().any(|message| *message != json!([])));
         drafted(&messages.iter().map(|message| format!("{message}\n")).collect::<String>());
+    }
+
+    #[test]
+    fn a_draft_keeps_every_value_of_its_samples(columns in prop::collection::vec(look_alikes(), 8)) {
+        let keys = ["id", "serial", "version", "firmware", "counter", "total", "value", "x"];
+        let message = |n: usize| {
+            let members = keys.iter().zip(&columns).map(|(key, all)| format!("\"{key}\":{}", all[n]));
+            format!("{{{}}}\n", Vec::from_iter(members).join(","))
+        };
+        let ran = Sandbox::with("", String::from_iter((0..3).map(message)))
+            .sh("rowcast infer in.jsonl >p.json && rowcast map p.json in.jsonl --format rows");
+        let rows = ran.lines();
+        prop_assert_eq!(rows.len(), 3, "{}", ran.stderr);
+        for (key, values) in keys.iter().zip(&columns) {
+            for (json, row) in values.iter().zip(&rows) {
+                prop_assert!(is_kept(json, &row[key]), "{key}: {json} became {}", row[key]);
+            }
+        }
     }
 }

@@ -1,21 +1,35 @@
 //! What is too much is refused within 512 MiB, and costs only its own message.
 
+use rustix::process::Signal;
 use serde_json::json;
 
+use crate::service::Service;
 use crate::support::{Sandbox, gzip, policy};
 
-/// The input is followed by a message that gives one row.
+pub const CAP: &str = "ulimit -v 524288";
+const TOO_MUCH_MEMORY: &str = "368 MiB of memory";
+
+/// In `map`, `run` and `serve`, the input is followed by a message that gives rows.
 #[track_caller]
 fn refuses(policy: &str, input: &[u8], reason: &str) {
     let next = b"\n{\"b\":\"x\",\"r\":[{\"v\":1}]}\n";
-    let next = if input.starts_with(b"\x1f") { gzip(next) } else { next.to_vec() };
-    let ran = Sandbox::with(policy, [input, &next].concat())
-        .sh("ulimit -v 524288; rowcast map p.json in.jsonl --threads 2");
-    assert_eq!((ran.says(reason).says("1 rejected").status, ran.lines().is_empty()), (1, false));
+    let last = if input.starts_with(b"\x1f") { gzip(next) } else { next.to_vec() };
+    let sandbox = Sandbox::with(policy, [input, &last].concat());
+    for command in ["map", "run"] {
+        let ran = sandbox.sh(&format!("{CAP}; rowcast {command} p.json in.jsonl --threads 2"));
+        assert_eq!(ran.says(reason).says("Messages: 1 gave rows, 1 rejected").status, 1);
+    }
+    let line = format!("{CAP}; exec rowcast serve p.json --http 0 --out live --threads 2");
+    let mut service = Service::shell(&sandbox, &line);
+    let (status, reply) = service.post("/", input);
+    assert!(status == 413 || (status, &reply["rejected"]) == (200, &json!(1)), "{status} {reply}");
+    assert_eq!((service.post("/", next).0, service.end(Signal::TERM)), (200, Some(0)));
+    assert!(!sandbox.run("query live 'select * from t'", 0).lines().is_empty());
 }
 
 fn readings(text_bytes: usize, count: usize) -> Vec<u8> {
-    json!({"b": "x".repeat(text_bytes), "r": vec![json!({}); count]}).to_string().into_bytes()
+    let list = vec!["{}"; count].join(",");
+    format!(r#"{{"b":"{}","r":[{list}]}}"#, "x".repeat(text_bytes)).into_bytes()
 }
 
 fn column(bring: &str) -> String {
@@ -35,6 +49,12 @@ fn a_gzip_bomb_is_one_reject() {
 }
 
 #[test]
+fn nesting_is_bounded() {
+    let deep = format!(r#"{{"b":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    refuses(&column("[b]"), deep.as_bytes(), "[too-deep]");
+}
+
+#[test]
 fn params_times_readings_are_counted_first() {
     let more = format!(r#""readings": "r", "params": {}"#, json!(vec![["[v]"]; 2000]));
     let schema = r#""v": {"type": "int", "bring": "params.0", "default": 0}"#;
@@ -44,40 +64,47 @@ fn params_times_readings_are_counted_first() {
 #[test]
 fn text_in_every_row_is_bounded() {
     for bring in ["[b]", "[b] '-' [b]"] {
-        refuses(&column(bring), &readings(1 << 20, 5000), "[too-large]");
+        refuses(&column(bring), &readings(1 << 20, 5000), TOO_MUCH_MEMORY);
     }
 }
 
 #[test]
-fn rows_that_memory_cannot_hold_are_a_reject() {
+fn cells_are_bounded() {
     let columns =
         Vec::from_iter((0..50).map(|n| format!(r#""c{n}": {{"type": "int", "default": 0}}"#)));
-    refuses(
-        &policy(&columns.join(","), r#""readings": "r""#),
-        &readings(1, 1_000_000),
-        "more memory than can be had",
-    );
-    refuses(
-        &policy(
-            r#""v": {"type": "int"}, "b": {"type": "varchar", "root": true}"#,
-            r#""readings": "r""#,
-        ),
-        &readings(1, 1_000_000),
-        "more memory than can be had",
-    );
+    let wide = policy(&columns.join(","), r#""readings": "r""#);
+    refuses(&wide, &readings(1, 1_000_000), TOO_MUCH_MEMORY);
+    let keys = Vec::from_iter((0..200_000).map(|n| format!(r#""k{n}":1"#))).join(",");
+    refuses(&policy(r#""*": {}"#, ""), format!("{{{keys}}}").as_bytes(), "100,000 columns");
 }
 
 #[test]
-fn definitions_are_counted_before_they_are_made() {
-    let columns = Vec::from_iter(
-        (0..1000).map(|n| format!(r#""c{n}": {{"type": "int", "bring": "params.0"}}"#)),
-    );
-    let sandbox = Sandbox::with(
-        &policy(&columns.join(","), &format!(r#""params": {}"#, json!(vec![["[v]"]; 2000]))),
-        "",
-    );
-    assert_eq!(
-        sandbox.sh("ulimit -v 524288; rowcast check p.json").says("500,000 definitions").status,
-        1
-    );
+fn rejects_are_bounded() {
+    let needy = policy(r#""v": {"type": "int"}"#, r#""readings": "r""#);
+    refuses(&needy, &readings(1, 1_000_000), TOO_MUCH_MEMORY);
+}
+
+#[test]
+fn a_policy_that_is_too_much_is_refused_before_it_is_made() {
+    let columns = |count, definition: fn(usize) -> String| {
+        Vec::from_iter((0..count).map(|n| format!(r#""c{n}": {}"#, definition(n)))).join(",")
+    };
+    let from_params = columns(1000, |_| json!({"type": "int", "bring": "params.0"}).to_string());
+    let patterns = columns(500, |n| {
+        json!({"type": "varchar", "apply": {"regex": format!("\\w{{100}}{n}")}}).to_string()
+    });
+    for (text, reason) in [
+        (
+            policy(&from_params, &format!(r#""params": {}"#, json!(vec![["[v]"]; 2000]))),
+            "100,000 definitions",
+        ),
+        (policy(r#""*": {}"#, &format!(r#""nodes": [{}1]"#, "1,".repeat(7 << 20))), "2 MiB"),
+        (policy(&patterns, ""), "64 MiB"),
+        (column(&"[a]".repeat(500_000)), "1,000 steps"),
+    ] {
+        let sandbox = Sandbox::with(&text, "");
+        for command in ["map p.json in.jsonl", "run p.json in.jsonl", "serve p.json --http 0"] {
+            assert_eq!(sandbox.sh(&format!("{CAP}; rowcast {command}")).says(reason).status, 2);
+        }
+    }
 }

@@ -18,6 +18,8 @@ mod explain;
 mod files;
 mod formats;
 mod hardships;
+#[cfg(target_os = "linux")]
+mod http;
 mod infer;
 mod input;
 mod kills;
@@ -25,6 +27,7 @@ mod kinds;
 #[cfg(target_os = "linux")]
 mod limits;
 mod loads;
+mod names;
 mod output;
 mod place;
 mod project;
@@ -38,5 +41,6 @@ mod secrets;
 mod serve;
 mod service;
 mod services;
+mod sqlite;
 mod store;
 mod support;

@@ -101,9 +101,36 @@ fn a_default_does_not_hide_a_misspelled_key() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), numbered(0..100_000));
-    for command in ["map", "map -f csv", "map -f table", "explain"] {
+    for command in ["map", "map -f csv", "map -f table", "explain --full"] {
         let ran =
             sandbox.sh(&format!("set -o pipefail; rowcast {command} p.json in.jsonl | head -1"));
         assert_eq!((ran.status, ran.stderr.as_str()), (0, ""), "{command}");
     }
+}
+
+#[test]
+fn a_reject_names_every_failing_column_of_its_row() {
+    let schema = r#""a": {"type": "int"}, "ok": {"type": "int"}, "b": {"type": "bool"}, "c": {"type": "date"}"#;
+    let sandbox = Sandbox::with(&policy(schema, ""), r#"{"a":"x","ok":1,"b":"y"}"#);
+    sandbox
+        .run("run p.json in.jsonl", 1)
+        .says("`[a]`")
+        .says("`[b]`")
+        .says("`[c]`")
+        .says("1 rejected");
+    sandbox.run("rejects list", 0).prints("`[a]`").prints("`[b]`").prints("`[c]`");
+}
+
+#[test]
+fn the_summary_accounts_for_each_message_and_counts_only_stored_rows() {
+    let more = r#""readings": "r", "key": ["k"], "condition": "[k] != 0""#;
+    let messages = r#"{"r":[{"k":1},{"k":1},{"k":0}]} {"r":[{"k":0}]} {"r":[]} {"r":[{"k":"x"}]}"#;
+    let ran = Sandbox::with(&policy(r#""k": {"type": "int"}"#, more), messages)
+        .run("run p.json in.jsonl", 1);
+    ran.says("d.t  1 row\n")
+        .says("1 row from 4 messages")
+        .says("1 had a key that was already there");
+    let fates = ran.stderr.lines().find_map(|line| line.strip_prefix("Messages: ")).unwrap();
+    let fates = Vec::from_iter(fates.split(", ").map(|fate| fate.split(" (").next().unwrap()));
+    assert_eq!(fates, ["1 gave rows", "1 skipped", "1 skipped", "1 rejected"]);
 }

@@ -41,7 +41,7 @@ fn every_command_works_with_no_policy() {
 
     sandbox.run("check", 0).says("Checked 1 file");
     sandbox.run("explain", 0).prints("CREATE TABLE");
-    sandbox.run("explain in.jsonl", 0).prints("in.jsonl:2");
+    sandbox.run("explain in.jsonl --full", 0).prints("in.jsonl:2");
     sandbox.run("test", 0).prints("1 passed");
     for line in ["map in.jsonl", "map < in.jsonl", "map - < in.jsonl", "map -- in.jsonl"] {
         assert_eq!(tables(&sandbox, line), json!(["t", "t"]), "{line}");

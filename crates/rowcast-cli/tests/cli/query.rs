@@ -55,3 +55,16 @@ fn a_query_never_writes() {
     sandbox.run("query nowhere", 2);
     assert_eq!(snapshot(), before);
 }
+
+#[test]
+fn a_folder_of_files_is_listed_and_dest_may_be_a_flag() {
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), r#"{"a":1,"b":2}"#);
+    sandbox.run("run p.json in.jsonl --out lake --format parquet", 0);
+    let table = &sandbox.run("query --out lake", 0).lines()[0];
+    assert_eq!(
+        json!(["table", "columns", "files"].map(|key| &table[key])),
+        json!(["t", "a, b", 1])
+    );
+    sandbox.run("run p.json in.jsonl --out db", 0);
+    assert_eq!(sandbox.run("query --out db 'select b from t'", 0).lines(), [json!({"b": 2})]);
+}

@@ -10,7 +10,7 @@ const NUMBER: &str = r#""n": {"type": "int"}"#;
 const WITH_TOPIC: &str =
     r#""n": {"type": "int"}, "topic": {"type": "varchar", "bring": "@topic", "default": null}"#;
 
-fn serving(policy: &str, flags: &str) -> (Sandbox, Service) {
+pub fn serving(policy: &str, flags: &str) -> (Sandbox, Service) {
     let sandbox = Sandbox::with(policy, "");
     let service = Service::start(&sandbox, &format!("p.json --http 0 --metrics 0 {flags}"));
     (sandbox, service)
@@ -96,7 +96,7 @@ fn headers_route_only_where_that_is_allowed() {
         } else {
             sandbox.sh("cd o; ls -d ?/*")
         };
-        listed.prints("d/t\n").prints("e/___u\n");
+        listed.prints("d/t\n").prints(if format == "sqlite" { "e/___u\n" } else { "e/t____u\n" });
     }
 }
 
@@ -258,4 +258,28 @@ fn the_log_does_not_flood() {
     service.end(Signal::TERM);
     let log = sandbox.read("serve.log");
     assert!(log.lines().count() == 5 && log.contains("997 more"), "{log}");
+}
+
+#[test]
+fn health_fails_while_a_table_refuses_all_of_a_policys_rows() {
+    let sandbox = Sandbox::with(&policy(NUMBER, ""), "");
+    sandbox.open("d").execute_batch("CREATE TABLE t (n INT CHECK (n > 999))").unwrap();
+    let service = Service::start(&sandbox, "p.json --http 0 --metrics 0");
+    service.post("/", numbered(0..100));
+    wait_until(|| service.get("/healthz").0 == 503);
+    service.post("/", numbered(1000..1001));
+    wait_until(|| service.get("/healthz").0 == 200);
+}
+
+#[test]
+fn a_field_that_a_device_stops_sending_is_logged_and_counted() {
+    let (sandbox, service) = serving(&policy(r#""n": {"type": "int", "default": null}"#, ""), "");
+    let renamed = r#"{"N":1}"#.repeat(1000);
+    service.post("/never", &renamed);
+    service.post("/pump", numbered(0..1));
+    assert!(!sandbox.read("serve.log").contains("never-found"));
+    service.post("/pump", &renamed);
+    wait_until(|| service.get("/metrics").1.contains("rowcast_never_found_total{"));
+    let log = sandbox.read("serve.log");
+    assert!(log.contains("never-found") && log.contains("pump") && log.contains("`[N]`"), "{log}");
 }

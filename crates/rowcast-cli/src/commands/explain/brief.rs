@@ -56,16 +56,22 @@ impl Policy {
             if place == alternatives.len() {
                 alternatives.push(Vec::new());
             }
-            if alternatives[place].iter().all(|other| other.value != column.value) {
+            let is_same = |other: &&ColumnOutline| {
+                (&other.value, &other.column_type) == (&column.value, &column.column_type)
+            };
+            if !alternatives[place].iter().any(is_same) {
                 alternatives[place].push(column);
             }
         }
         for all in alternatives {
             let more =
                 if all.len() > 1 { format!(" (or {} more)", all.len() - 1) } else { String::new() };
+            let mut types = Vec::from_iter(all.iter().filter_map(|it| it.column_type.as_deref()));
+            types.sort_unstable();
+            types.dedup();
             policy.columns.push(Column {
                 name: all[0].name.clone(),
-                column_type: all[0].column_type.clone().unwrap_or_default(),
+                column_type: types.join(" or "),
                 source: cut(&all[0].value) + &more,
                 value: None,
             });
@@ -78,6 +84,13 @@ impl Policy {
                 cut(table),
                 cut(readings)
             );
+            if outline.takes != "every message" {
+                policy.heading += &format!("\n  takes {}", cut(&outline.takes));
+            }
+            if let Some((key, on_conflict)) = outline.key.as_ref().zip(outline.on_conflict) {
+                policy.heading +=
+                    &format!("\n  key {}; on conflict, {on_conflict}", key.join(", "));
+            }
         }
         policy
     }
@@ -148,7 +161,7 @@ impl Style for Brief {
     fn end(&mut self, ending: &Ending) -> Result<(), Error> {
         for Policy { heading, columns, .. } in std::mem::take(&mut self.policies) {
             let mut lines = Lines::default();
-            lines.add(heading);
+            heading.lines().for_each(|line| lines.add(line.to_owned()));
             for Column { name, column_type, source, value } in columns {
                 let value = value.map(|value| format!("→ {}", shorten(&value)));
                 lines.0.push(

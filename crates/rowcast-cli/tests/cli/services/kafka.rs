@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rustix::process::Signal;
@@ -205,4 +206,28 @@ fn an_offset_counts_in_its_own_cluster_and_one_that_is_gone_is_said() {
     sandbox.open("_rowcast").execute_batch(far).unwrap();
     read(&second, "--group h", 48);
     assert!(sandbox.read("serve.log").contains("no longer has an offset"));
+}
+
+#[test]
+fn a_records_time_key_and_headers_are_read_and_kept_for_a_replay() {
+    let schema = r#""at": {"type": "timestamp", "default": "now()"}, "key": {"type": "varchar", "bring": "@record[key]"},
+        "site": {"type": "varchar", "bring": "@record[headers][site]"}, "v": {"type": "int"}"#;
+    let sandbox = Sandbox::with(&policy(schema, ""), "");
+    let kafka = Kafka::start();
+    for (key, payload) in [(&b"pump"[..], r#"{"v":1}"#), (b"\x00\xff", r#"{"v":1.5}"#)] {
+        let headers = OwnedHeaders::new().insert(Header { key: "site", value: Some("north") });
+        let record = BaseRecord::to("plant").partition(0).key(key).payload(payload);
+        kafka.producer.send(record.timestamp(1_773_129_600_045).headers(headers)).unwrap();
+    }
+    kafka.producer.flush(Duration::from_secs(60)).unwrap();
+    let mut service = Service::shell(&sandbox, &kafka.serve("", ""));
+    wait_until(|| sandbox.reject_codes() == json!(["type-mismatch"]));
+    service.end(Signal::TERM);
+    sandbox.write("p.json", policy(&schema.replace("\"int\"", "\"float\""), ""));
+    sandbox.run("rejects replay p.json", 0);
+    let at = "2026-03-10T08:00:00.045000Z";
+    assert_eq!(
+        sandbox.sql("d", "SELECT at, key, site FROM t"),
+        json!([[at, "pump", "north"], [at, "0x00ff", "north"]])
+    );
 }

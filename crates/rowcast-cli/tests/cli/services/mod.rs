@@ -1,12 +1,17 @@
 //! Tests against real servers, which each test starts on loopback.
 
+#[cfg(target_os = "linux")]
+mod brokers;
 mod destinations;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(target_os = "linux")]
 mod mqtt;
 pub mod postgres;
+mod postgres_rules;
 mod stores;
+#[cfg(target_os = "linux")]
+mod tls;
 
 use std::net::TcpStream;
 use std::process::Child;
@@ -55,8 +60,12 @@ impl<'s> Server<'s> {
 
 impl Drop for Server<'_> {
     fn drop(&mut self) {
-        // After SIGKILL, PostgreSQL's other processes would live on.
-        self.stop(if self.line.contains("postgres") { Signal::QUIT } else { Signal::KILL });
+        // After SIGKILL, their other processes would live on.
+        self.stop(match &self.line {
+            line if line.contains("postgres") => Signal::QUIT,
+            line if line.contains("rabbitmq") => Signal::TERM,
+            _ => Signal::KILL,
+        });
     }
 }
 

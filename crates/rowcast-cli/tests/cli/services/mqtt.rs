@@ -26,7 +26,7 @@ pub fn mosquitto<'s>(sandbox: &'s Sandbox, more: &str) -> Server<'s> {
     )
 }
 
-fn publish(sandbox: &Sandbox, broker: &Server<'_>, arguments: &str) {
+pub fn publish(sandbox: &Sandbox, broker: &Server<'_>, arguments: &str) {
     let ran =
         sandbox.sh(&format!("mosquitto_pub -h 127.0.0.1 -p {} -q 1 {arguments}", broker.port));
     assert_eq!(ran.status, 0, "{ran:?}");
@@ -50,7 +50,7 @@ fn publish_numbers(port: u16, numbers: Range<u32>) -> io::Result<()> {
     publish_payloads(port, numbers.map(|n| format!("{{\"n\":{n}}}")))
 }
 
-fn count(sandbox: &Sandbox) -> u64 {
+pub fn count(sandbox: &Sandbox) -> u64 {
     let has_table =
         sandbox.column("d", "SELECT count(*) FROM sqlite_schema WHERE name = 't'") == json!([1]);
     if has_table { sandbox.column("d", "SELECT count(*) FROM t")[0].as_u64().unwrap() } else { 0 }
@@ -166,7 +166,7 @@ fn odd_messages_and_a_full_disk_do_no_harm() {
 }
 
 /// A broker that knows only MQTT 3.1.1: it refuses version 5, and passes the rest on.
-fn older_broker(port: u16) -> u16 {
+pub fn older_broker(port: u16) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy_port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {

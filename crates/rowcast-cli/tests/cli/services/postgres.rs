@@ -10,7 +10,7 @@ use crate::support::{Ran, Sandbox, numbered, policy, wait_until};
 const STAR: &str = r#""*": {}"#;
 const TYPES: &str = "SELECT column_name, data_type FROM information_schema.columns WHERE table_name = 't' ORDER BY ordinal_position";
 
-pub struct Postgres<'s>(Server<'s>);
+pub struct Postgres<'s>(pub Server<'s>);
 
 impl<'s> Postgres<'s> {
     /// `before` is a line of shell that may change the new folder `pg`.
@@ -76,7 +76,7 @@ impl<'s> Postgres<'s> {
     }
 
     #[track_caller]
-    fn load(&self, messages: &str, status: i32) -> Ran {
+    pub fn load(&self, messages: &str, status: i32) -> Ran {
         self.0
             .sandbox
             .write("in.jsonl", messages)
@@ -268,7 +268,7 @@ fn tls_and_passwords_are_checked_and_never_shown() {
         ran
     };
     run("s3cret", "sslmode=disable", 2).says("no encryption");
-    run("s3cret", "sslmode=verify-full", 2).says("certificate");
+    run("s3cret", "sslmode=verify-full", 2).says("sslrootcert");
     run("wr0ng", "sslmode=require", 2).says("PGPASSWORD");
     run("s3cret", "sslmode=verify-full&sslrootcert=ca.pem", 0);
     assert_eq!(postgres.sql("SELECT n FROM t"), json!([[0]]));
