@@ -83,14 +83,14 @@ fn each_policy_error_is_drawn_with_its_exact_span() {
 }
 
 #[test]
-fn a_backup_in_a_policy_folder_does_not_run_and_a_copy_is_an_error() {
+fn a_backup_in_a_policy_folder_does_not_run_and_an_edited_copy_is_an_error() {
     let text = policy(r#""v": {"type": "int"}"#, "");
     let sandbox = Sandbox::with("", r#"{"v":1}"#);
     for name in ["x.json", "x.json.old", "x.json~", "x.bak"] {
         sandbox.write(&format!("all/{name}"), &text);
     }
     assert_eq!(sandbox.run("map all in.jsonl", 0).says("x.json.old").lines().len(), 1);
-    sandbox.write("all/x copy.json", &text);
+    sandbox.write("all/x copy.json", text.replace("int", "float"));
     sandbox.run("map all in.jsonl", 2).says("[duplicate-id]").says("x.json").says("x copy.json");
 }
 

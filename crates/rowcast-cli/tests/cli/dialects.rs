@@ -256,7 +256,7 @@ fn explain_and_the_registry_take_both() {
         samples(7..8),
     );
     sandbox
-        .run("explain p.json in.jsonl", 0)
+        .run("explain p.json in.jsonl --full", 0)
         .prints("windows of 1h")
         .prints("→ 7.0")
         .prints("\"valueDouble\" FLOAT");

@@ -19,7 +19,7 @@ fn refuses(policy: &str, input: &[u8], reason: &str) {
         let ran = sandbox.sh(&format!("{CAP}; rowcast {command} p.json in.jsonl --threads 2"));
         assert_eq!(ran.says(reason).says("Messages: 1 gave rows, 1 rejected").status, 1);
     }
-    let line = format!("{CAP}; exec rowcast serve p.json --http 0 --out live --threads 2");
+    let line = format!("{CAP}; exec rowcast serve p.json --http 0 --out live");
     let mut service = Service::shell(&sandbox, &line);
     let (status, reply) = service.post("/", input);
     assert!(status == 413 || (status, &reply["rejected"]) == (200, &json!(1)), "{status} {reply}");
@@ -41,11 +41,8 @@ fn column(bring: &str) -> String {
 
 #[test]
 fn a_gzip_bomb_is_one_reject() {
-    refuses(
-        &column("[b]"),
-        &gzip(&vec![b'['; 1 << 20]).repeat(600),
-        "over the limit of 67108864 bytes",
-    );
+    let bomb = [gzip(br#"{"b":""#), gzip(&vec![b'x'; 1 << 20]).repeat(520), gzip(br#""}"#)];
+    refuses(&column("[b]"), &bomb.concat(), "over the limit of 67108864 bytes");
 }
 
 #[test]

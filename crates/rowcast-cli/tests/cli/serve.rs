@@ -281,5 +281,5 @@ fn a_field_that_a_device_stops_sending_is_logged_and_counted() {
     service.post("/pump", &renamed);
     wait_until(|| service.get("/metrics").1.contains("rowcast_never_found_total{"));
     let log = sandbox.read("serve.log");
-    assert!(log.contains("never-found") && log.contains("pump") && log.contains("`[N]`"), "{log}");
+    assert!(log.contains("never-found") && log.contains("`[n]`") && log.contains("pump"), "{log}");
 }

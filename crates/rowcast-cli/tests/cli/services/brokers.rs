@@ -19,8 +19,8 @@ fn send(sandbox: &Sandbox, broker: &Server<'_>, topic: &str, n: u32) {
     publish(sandbox, broker, &format!(r#"-t {topic} -m '{{"n":{n}}}'"#));
 }
 
-/// Two policies whose filters overlap get each of their messages once. Tells whether another came too.
-fn overlap(sandbox: &Sandbox, broker: &Server<'_>, flags: &str) -> bool {
+/// Two policies whose filters overlap get each of their messages once.
+fn overlap(sandbox: &Sandbox, broker: &Server<'_>, flags: &str) {
     sandbox.sh("rm -rf rowcast-data seen");
     sandbox.write("all/a.json", named("a", r#""topic": "a/+""#));
     sandbox.write("all/b.json", named("b", r#""topic": "+/b""#));
@@ -35,16 +35,17 @@ fn overlap(sandbox: &Sandbox, broker: &Server<'_>, flags: &str) -> bool {
         json!(["a1", "a3", "a4", "b1", "b4", "b5"]),
         "{flags}"
     );
-    sandbox.read("seen").contains("x/y")
+    assert!(!sandbox.read("seen").contains("x/y"));
 }
 
 #[test]
 #[ignore = "needs mosquitto: run tests/services/run"]
-fn filters_that_overlap_are_widened_only_for_an_older_broker() {
+fn filters_that_overlap_bring_each_message_once_in_both_versions() {
     let sandbox = Sandbox::new();
     let broker = mosquitto(&sandbox, "");
-    assert!(!overlap(&sandbox, &broker, &format!("--mqtt 127.0.0.1:{}", broker.port)));
-    assert!(overlap(&sandbox, &broker, &format!("--mqtt 127.0.0.1:{}", older_broker(broker.port))));
+    for port in [broker.port, older_broker(broker.port)] {
+        overlap(&sandbox, &broker, &format!("--mqtt 127.0.0.1:{port}"));
+    }
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn a_keyed_load_is_refused_while_a_keyless_service_fills_its_table() {
     service.post("/", numbered(0..1));
     wait_until(|| postgres.sql("SELECT 1 FROM pg_tables WHERE tablename = 't'") == json!([[1]]));
     wait_until(|| postgres.sql("SELECT n FROM t") == json!([[0]]));
-    postgres.load(&numbered(5..6), 2).says("`live`");
+    postgres.load(&numbered(5..6), 2).says("a running service fills `d.t` with no key");
     service.post("/", numbered(0..1));
     assert_eq!(service.end(Signal::TERM), Some(0));
     assert_eq!(postgres.sql("SELECT n FROM t"), json!([[0], [0]]));

@@ -50,7 +50,7 @@ fn with_certificates() -> Sandbox {
 
 /// Whether `rowcast serve` gets ready. If not, it must have ended with an error.
 fn serves(sandbox: &Sandbox, variables: &str, flags: &str) -> bool {
-    let line = format!("{variables} exec timeout 30 rowcast serve p.json {flags}");
+    let line = format!("{variables} exec rowcast serve p.json {flags}");
     let mut child = sandbox.shell(&line).spawn().unwrap();
     let mut ready = String::new();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut ready).unwrap();
