@@ -1,14 +1,18 @@
 //! Keeps the allocator within a limit on address space, such as `ulimit -v` sets.
 
 /// glibc sets 64 MiB of address space aside for each thread, which would leave a service none.
+/// It also learns to keep large blocks in its heap, where their room is not given back.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "no crate wraps mallopt")]
 pub fn fit_address_space() {
     use rustix::process::{Resource, getrlimit};
 
     if getrlimit(Resource::As).current.is_some() {
-        // SAFETY: it takes two plain numbers, and no other thread is running yet.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+        // SAFETY: it takes plain numbers, and no other thread is running yet.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        }
     }
 }
 

@@ -98,14 +98,12 @@ fn look_alikes() -> impl Strategy<Value = Vec<String>> {
 
 /// Whether a cell says just what the JSON of its value did.
 fn is_kept(json: &str, cell: &Value) -> bool {
-    let digits = |number: &str| match number.contains('.') {
-        true => number.trim_end_matches('0').trim_end_matches('.').to_owned(),
-        false => number.to_owned(),
-    };
     match cell {
         Value::String(text) => text == json.trim_matches('"'),
         Value::Number(number) if number.is_f64() => {
-            number.as_f64().unwrap().to_string() == digits(json)
+            let digits = if json.contains('.') { json.trim_end_matches('0') } else { json };
+            let decimals = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+            format!("{:.decimals$}", number.as_f64().unwrap()) == digits.trim_end_matches('.')
         }
         other => other.to_string().as_str() == json,
     }

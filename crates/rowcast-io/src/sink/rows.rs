@@ -10,6 +10,9 @@ use super::classes::{Classes, NUMBERS, PLACEHOLDER, bit};
 use super::siblings::{Lookup, Siblings, classes_of_text};
 use super::{Encoder, Slot};
 
+/// Beyond this, a list of cells grows in steps, since doubling could pass the limit on memory.
+const MANY_CELLS: usize = 1 << 18;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Cell {
     Null,
@@ -236,6 +239,11 @@ impl Encoder for RowEncoder {
                 group.runs.push(Run { layout: Arc::clone(layout), rows: 1 });
                 group.classes.resize(group.classes.len() + layout.fields.len(), 0);
             }
+        }
+        if group.cells.len() > MANY_CELLS
+            && group.cells.spare_capacity_mut().len() <= layout.fields.len()
+        {
+            group.cells.reserve_exact(MANY_CELLS);
         }
         let first_class = group.classes.len() - layout.fields.len();
         for ((value, field), classes) in

@@ -92,9 +92,12 @@ pub(crate) struct Document<'a> {
     nodes: &'a [Node],
     /// That of its shape, if it was read by one.
     pub selector_cache: Option<&'a SelectorCache>,
-    /// One for each node, once any is needed.
-    memos: Cell<Option<&'a [Memo<'a>]>>,
+    /// One for each node, in pages that are made as they are needed.
+    memos: Cell<Option<&'a [MemoPage<'a>]>>,
 }
+
+type MemoPage<'a> = Cell<Option<&'a [Memo<'a>]>>;
+const MEMOS_IN_PAGE: usize = 64;
 
 /// What was costly to make of a node. Every row may ask for the same.
 #[derive(Debug, Default)]
@@ -200,9 +203,7 @@ impl<'a> Json<'a> {
     /// This value's text as `make` gives it, which for a long one is done once.
     #[inline(never)]
     pub(super) fn memoized(self, arena: &'a Bump, make: impl FnOnce() -> &'a str) -> &'a str {
-        if let Some(text) =
-            self.document.memos.get().and_then(|memos| memos[self.index as usize].long_text.get())
-        {
+        if let Some(text) = self.known_memo().and_then(|memo| memo.long_text.get()) {
             return text;
         }
         let text = make();
@@ -212,14 +213,24 @@ impl<'a> Json<'a> {
         text
     }
 
+    fn known_memo(self) -> Option<&'a Memo<'a>> {
+        let index = self.index as usize;
+        Some(&self.document.memos.get()?[index / MEMOS_IN_PAGE].get()?[index % MEMOS_IN_PAGE])
+    }
+
     pub(super) fn memo(self, arena: &'a Bump) -> &'a Memo<'a> {
-        let memos = self
-            .document
-            .memos
-            .get()
-            .unwrap_or_else(|| arena.alloc_slice_fill_default(self.tape_length()));
-        self.document.memos.set(Some(memos));
-        &memos[self.index as usize]
+        fn made<'a, T: Default>(
+            cell: &Cell<Option<&'a [T]>>,
+            count: usize,
+            arena: &'a Bump,
+        ) -> &'a [T] {
+            let all = cell.get().unwrap_or_else(|| arena.alloc_slice_fill_default(count));
+            cell.set(Some(all));
+            all
+        }
+        let index = self.index as usize;
+        let pages = made(&self.document.memos, self.tape_length().div_ceil(MEMOS_IN_PAGE), arena);
+        &made(&pages[index / MEMOS_IN_PAGE], MEMOS_IN_PAGE, arena)[index % MEMOS_IN_PAGE]
     }
 
     /// Whether it is a list or an object.

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::ages::{self, Timed};
-use super::checkpoint::{self, Checkpoint};
 use super::insert::Inserter;
 use super::key::Met;
 use super::schema::Schema;
@@ -45,8 +44,6 @@ impl From<rusqlite::Error> for Fault {
 
 pub(crate) struct Database {
     path: PathBuf,
-    /// Before the connection, which removes the log only if it is the last to close.
-    checkpoint: Option<Checkpoint>,
     connection: Connection,
     tables: HashMap<String, Inserter>,
     /// `None` until it has the bookkeeping tables.
@@ -150,7 +147,6 @@ impl Database {
         let met = super::key::watch(&connection)?;
         Ok(Self {
             path: path.to_owned(),
-            checkpoint: None,
             connection,
             tables: HashMap::default(),
             format: format.map(|format| format.unwrap_or(1)),
@@ -222,12 +218,7 @@ impl Database {
         }
         self.mark_ages()?;
         self.schema = Schema::default();
-        self.checkpoint.iter_mut().for_each(Checkpoint::wait);
-        self.with(|connection| connection.execute_batch("COMMIT"))?;
-        if let Some(checkpoint) = &mut self.checkpoint {
-            checkpoint.start(&self.path);
-        }
-        Ok(true)
+        self.with(|connection| connection.execute_batch("COMMIT")).map(|()| true)
     }
 
     fn mark_ages(&mut self) -> Result<()> {
@@ -261,10 +252,6 @@ impl Database {
         text: &[u8],
         settings: &Settings,
     ) -> Result<bool> {
-        if settings.role == Role::Load && self.checkpoint.is_none() {
-            self.with(|it| it.pragma_update(None, "wal_autocheckpoint", checkpoint::MAX_PAGES))?;
-            self.checkpoint = Some(Checkpoint::default());
-        }
         self.begin()?;
         self.insert_rows(group, text, settings).map_err(|fault| fault_error(&self.path, fault))
     }

@@ -2,7 +2,6 @@
 
 mod ages;
 mod catalog;
-mod checkpoint;
 mod column;
 #[cfg(test)]
 mod contract;
