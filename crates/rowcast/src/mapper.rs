@@ -100,9 +100,8 @@ pub struct Mapper {
 
 impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
-        let mut state = State::default();
-        state.findings = Findings::new(&program);
-        state.memory_limit = limits::memory_for(0);
+        let memory_limit = limits::memory_for(0);
+        let state = State { findings: Findings::new(&program), memory_limit, ..State::default() };
         Self {
             program,
             state,

@@ -57,6 +57,19 @@ pub struct Layout {
     pub record_schema: &'static RecordSchema,
     /// The policy's key, and the place of each of its columns that the row has.
     pub key: Option<(Key, Vec<Option<usize>>)>,
+    /// The `*` columns whose names other keys may be cleaned to as well.
+    pub spellings: Vec<Spelling>,
+}
+
+/// A key with punctuation, as it was written.
+#[derive(Clone, Debug)]
+pub struct Spelling {
+    /// Its column's place in the layout.
+    pub place: usize,
+    /// With the keys above it, joined by dots.
+    pub text: String,
+    /// What tells it from other keys of that name: its punctuation, but for spaces, `-`, `_` and `.`.
+    pub marks: String,
 }
 
 impl Layout {
@@ -67,7 +80,7 @@ impl Layout {
             Field::new(name(place, &field.name), field.declared, field.origin.clone())
         };
         let fields = self.fields.iter().enumerate().map(renamed).collect();
-        Self { fields, key: self.key.clone(), ..*self }
+        Self { fields, key: self.key.clone(), spellings: Vec::new(), ..*self }
     }
 
     /// Why a row with these values has no key, where it needs one.
@@ -218,6 +231,13 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn route(&self) -> &'a Arc<Route> {
         self.route
+    }
+
+    /// The same row with its columns [renamed](Layout::renamed).
+    #[inline]
+    #[must_use]
+    pub fn with_layout(self, layout: &'a Arc<Layout>) -> Self {
+        Self { layout, ..self }
     }
 
     /// The same row with another destination.

@@ -66,6 +66,15 @@ fn a_number_or_a_dotted_text_is_a_time_only_by_its_key_or_beside_a_time() {
 }
 
 #[test]
+fn a_duration_is_no_time() {
+    let (mapping, ..) = drafted(
+        r#"{"start_time":1773129600,"cycle_time_ns":1500000000,"motor_on_time":1234567890,"time_to_failure":1400000000}"#,
+    );
+    let keys = ["start_time", "cycle_time_ns", "motor_on_time", "time_to_failure"];
+    assert_eq!(keys.map(|key| &mapping["schema"][key]["type"]), ["timestamp", "int", "int", "int"]);
+}
+
+#[test]
 fn the_list_that_holds_the_substance_is_the_readings() {
     let (mapping, notes, rows) =
         drafted(r#"{"device":"a","r":[{"v":1,"q":0},{"v":2,"q":0}]} {"device":"b","r":[]}"#);

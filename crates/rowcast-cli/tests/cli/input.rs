@@ -171,3 +171,15 @@ fn a_recording_or_a_comment_that_is_taken_for_a_message_is_named() {
     sandbox.write("c.al", "run\u{a0}msg client where broker = local and topic = (name = a and dbms = d and table = t)");
     sandbox.run("check c.al", 1).says("no-break space");
 }
+
+#[test]
+fn a_recording_from_a_pipe_is_stored_as_from_a_file() {
+    let schema = r#""at": {"type": "timestamp", "bring": "@received"}, "topic": {"type": "varchar", "bring": "@topic"}, "*": {}"#;
+    let line = r#"{"topic":"a/b","tst":"2026-03-10T08:00:00Z","payload":{"v":1}}"#;
+    let sandbox = Sandbox::with(&policy(schema, ""), line);
+    sandbox.sh("cat in.jsonl | rowcast run p.json --input-format mqtt");
+    assert_eq!(
+        sandbox.sql("d", "SELECT * FROM t"),
+        json!([["2026-03-10T08:00:00.000000Z", "a/b", 1]])
+    );
+}

@@ -43,3 +43,27 @@ fn csv_guards_formulas_and_leaves_numbers_in_text_alone() {
     sandbox.run("run p.json in.jsonl --out lake --format csv", 0);
     assert_eq!(sandbox.read(&format!("lake/{}", sandbox.files("lake")[0])), printed);
 }
+
+/// Loads two tags that are cleaned to one name, and then both again in the other order.
+pub fn load_tags_of_one_name(sandbox: &Sandbox, out: &str) {
+    let schema = r#""k": {"type": "int"}, "*": {"name": "bring [tag]", "bring": "[v]"}"#;
+    sandbox.write("p.json", policy(schema, r#""key": ["k"], "on_conflict": "merge""#));
+    sandbox.write("1.jsonl", r#"{"k":1,"tag":"dP+","v":1} {"k":1,"tag":"dP-","v":2}"#);
+    sandbox.write("2.jsonl", r#"{"k":2,"tag":"DP-","v":4} {"k":2,"tag":"dp+","v":3}"#);
+    sandbox.run(&format!("run p.json 1.jsonl --out {out}"), 0).says("another key has made `dp_`");
+    assert!(
+        !sandbox.run(&format!("run p.json 2.jsonl --out {out}"), 0).stderr.contains("another key")
+    );
+}
+
+#[test]
+fn keys_that_differ_only_in_punctuation_get_a_column_each() {
+    let sandbox = Sandbox::new();
+    load_tags_of_one_name(&sandbox, "rowcast-data");
+    assert_eq!(sandbox.sql("d", "SELECT * FROM t"), json!([[1, 1, 2], [2, 3, 4]]));
+    load_tags_of_one_name(&sandbox, "lake --format jsonl");
+    let mut plain =
+        Vec::from_iter(sandbox.rows("lake").iter().filter_map(|row| row["dp_"].as_i64()));
+    plain.sort_unstable();
+    assert_eq!(plain, [1, 3]);
+}

@@ -2,8 +2,6 @@
 
 use foldhash::HashSet;
 use rowcast::Plan;
-use rowcast::schema::Route;
-use rowcast::text::shorten;
 
 use super::mapped::{Fate, Log, RowNote};
 use super::names::Claim;
@@ -39,17 +37,19 @@ impl Holdings {
         progress: &mut Progress,
     ) -> Result<()> {
         let mut of_others = None;
-        for table in log.tables.iter().filter(|table| table.new_rows > 0) {
-            let claim =
-                table.claim.as_ref().filter(|claim| !self.of_writers.contains(&claim.holding));
-            let Some(Claim { holding, lost }) = claim else { continue };
+        let filled = log.tables.iter().filter(|table| table.new_rows > 0);
+        for claim in filled.flat_map(|table| &table.claims) {
+            let Claim { holding, warning } = claim;
+            if self.of_writers.contains(holding) {
+                continue;
+            }
             if sink.traits().is_shared && of_others.is_none() {
                 of_others = Some(sink.holdings(Holding::NAME)?);
             }
-            let rivals = || of_others.iter().flatten().filter(|other| other.table == holding.table);
+            let rivals = || of_others.iter().flatten().filter(|other| claim.competes_with(other));
             if rivals().next().is_some() && rivals().all(|other| other != holding) {
                 let error = Error::new(
-                    "another writer has just given a table to another name",
+                    "another writer has just given a table or a column to another name",
                     "try again",
                 );
                 return Err(error.with_kind(ErrorKind::Superseded));
@@ -57,14 +57,9 @@ impl Holdings {
             progress.touch(&holding.table.0, None);
             sink.hold(holding)?;
             self.of_writers.insert(holding.clone());
-            if let Some(lost) = lost {
-                let Route { dbms, table, spelling, .. } = &*table.route;
-                let help = "to choose the tables' names, give \"table\" an \"apply\"";
-                let spelling = shorten(spelling);
-                tracing::warn!(
-                    help,
-                    "another name has made `{dbms}.{lost}`, so the rows of \"{spelling}\" go to `{dbms}.{table}`"
-                );
+            if let Some(warning) = warning {
+                let help = "to choose the names, give \"table\" or \"name\" an \"apply\", or declare the column";
+                tracing::warn!(help, "{warning}");
             }
         }
         Ok(())

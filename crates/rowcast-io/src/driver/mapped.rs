@@ -107,7 +107,8 @@ pub(super) struct TableNote {
     pub route: Arc<Route>,
     /// That route has a suffix, which those of its rows lack.
     pub is_renamed: bool,
-    pub claim: Option<Claim>,
+    /// Of its name, and of its columns'.
+    pub claims: Vec<Claim>,
     /// Whether it is one that the destination is for.
     pub is_selected: bool,
     pub new_rows: u64,

@@ -3,6 +3,7 @@
 //! Every failure has one cure. The sink is dropped, which rolls it back, and opened again, and the
 //! source seeks to what the sink then has.
 
+mod columns;
 mod feed;
 mod holdings;
 mod limits;

@@ -7,6 +7,7 @@ use rowcast::schema::Route;
 use rowcast::{Code, Reject, Row, Timestamp};
 
 use super::Options;
+use super::columns::Columns;
 use super::limits::is_selected;
 use super::mapped::{Extent, Fate, Log, Made, RowNote, TableNote, Unit};
 use super::names::{Names, Turn};
@@ -41,6 +42,7 @@ pub(super) struct Output {
     by_name: HashMap<[String; 3], u32>,
     /// Some of those, each in the place that its address chooses, since hashing costs more.
     recent_tables: [(usize, u32); RECENT_TABLES],
+    columns: Columns,
     /// Those that the store had already.
     stored_rows: u64,
     failure: Option<Error>,
@@ -81,6 +83,7 @@ impl Output {
             log: Log::default(),
             by_address: HashMap::default(),
             by_name: HashMap::default(),
+            columns: Columns::default(),
             recent_tables: [(0, 0); RECENT_TABLES],
             stored_rows: 0,
             failure: None,
@@ -92,6 +95,7 @@ impl Output {
         self.turn = None;
         self.by_address.clear();
         self.by_name.clear();
+        self.columns = Columns::default();
         self.recent_tables.fill((0, 0));
         let next = Log {
             units: Vec::with_capacity(self.log.units.len().min(USUAL_ROWS)),
@@ -276,12 +280,27 @@ impl Output {
         } else {
             self.log.tally.rows += 1;
             let slot = Slot { index, table, received };
-            match self.log.tables.get(table as usize).filter(|table| table.is_renamed) {
-                Some(table) => self.encoder.add(&row.with_route(&table.route), slot),
-                None => self.encoder.add(row, slot),
+            match self.log.tables.get(table as usize) {
+                Some(note) if note.is_renamed || !row.layout().spellings.is_empty() => {
+                    self.add_renamed(row, slot)
+                }
+                _ => self.encoder.add(row, slot),
             }
         }
         true
+    }
+
+    /// Adds a row whose table or columns may have lost their names to others.
+    #[inline(never)]
+    fn add_renamed(&mut self, row: &Row<'_>, slot: Slot) {
+        let note = &mut self.log.tables[slot.table as usize];
+        let layout = match &self.names {
+            Some(names) => {
+                self.columns.place(row.layout(), (slot.table, note), names, self.turn.as_ref())
+            }
+            None => row.layout(),
+        };
+        self.encoder.add(&row.with_route(&note.route).with_layout(layout), slot);
     }
 
     #[inline(always)]
@@ -301,7 +320,7 @@ impl Output {
             let table = *self.by_name.entry(name).or_insert_with(|| {
                 let is_selected = is_selected(&self.patterns, &route.dbms, &route.table);
                 let (resolved, claim) = match self.names.as_ref().filter(|_| is_selected) {
-                    Some(names) => names.resolve(route, self.turn.as_ref()),
+                    Some(names) => names.table(route, self.turn.as_ref()),
                     None => (Arc::clone(route), None),
                 };
                 let name = (self.table_name)(&resolved.dbms, &resolved.table);
@@ -311,7 +330,7 @@ impl Output {
                     has_keyless_rows: false,
                     is_renamed: !Arc::ptr_eq(route, &resolved),
                     route: resolved,
-                    claim,
+                    claims: Vec::from_iter(claim),
                     is_selected,
                     new_rows: 0,
                 });

@@ -24,8 +24,8 @@ pub fn write_csv_text(out: &mut Vec<u8>, text: &[u8], is_raw: bool) {
 
 fn is_number(text: &[u8]) -> bool {
     // Rust's grammar also has words, such as `-inf`.
-    let is_numeric = |byte: &u8| b"0123456789+-.eE".contains(byte);
+    let is_numeric = |byte: &u8| b"0123456789+-.,eE".contains(byte);
     let text = text.trim_ascii_end();
     text.iter().all(is_numeric)
-        && str::from_utf8(text).is_ok_and(|text| text.parse::<f64>().is_ok())
+        && str::from_utf8(text).is_ok_and(|text| text.replace(',', ".").parse::<f64>().is_ok())
 }

@@ -306,12 +306,18 @@ impl<'c> Build<'c> {
                 && self.has_room_for_warning()
                 && !self.failed_spans.contains(&member.key_span)
             {
-                let help = match nearest(&member.key, all) {
+                let meant = nearest(&member.key, all);
+                let help = match meant {
                     Some(name) => format!("did you mean `{name}`?"),
                     None => format!("it has no effect; here a policy takes {}", known.join(", ")),
                 };
                 let message = format!("unknown attribute `{}`", shorten(&member.key));
-                self.warn(Code::UnknownAttribute, member.key_span, message, help);
+                // Without one of these, values would be stored wrong.
+                if meant.is_some_and(|name| ["apply", "timezone", "null_if"].contains(name)) {
+                    self.fail(Code::BadAttribute, member.key_span, message, help);
+                } else {
+                    self.warn(Code::UnknownAttribute, member.key_span, message, help);
+                }
             }
         }
     }

@@ -164,12 +164,15 @@ impl Layouts {
         };
         let key =
             policy.key.as_ref().map(|key| (key.clone(), key.columns.iter().map(place).collect()));
+        let spellings =
+            leaves.iter().enumerate().filter_map(|(place, leaf)| leaf.spelling(place)).collect();
         let fields = leaves.into_iter().map(field).collect();
         self.all.push(Arc::new(Layout {
             fields,
             has_source: policy.source.is_some(),
             record_schema: policy.record_schema,
             key,
+            spellings,
         }));
 
         Ok(index)

@@ -11,6 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::limits;
 use crate::plan::{Action, CellRule, Hop, Path, Place, Policy, Source, Star, Start};
 use crate::reject::Reject;
+use crate::row::Spelling;
 use crate::text::shorten;
 use crate::value::{ColumnType, name};
 
@@ -40,9 +41,21 @@ pub(super) struct Leaf<'s> {
     pub keys: Vec<&'s str>,
     /// It is a top-level key, spelled exactly like its name.
     is_exact: bool,
+    /// A clash in its row has given it a suffix.
+    is_renamed: bool,
 }
 
 impl Leaf<'_> {
+    pub fn spelling(&self, place: usize) -> Option<Spelling> {
+        let is_mark = |c: char| !c.is_alphanumeric() && c != '_';
+        let has_marks = self.keys.iter().any(|key| key.contains(is_mark));
+        (has_marks && !self.is_exact && !self.is_renamed).then(|| {
+            let text = self.keys.join(".");
+            let marks = name::essence(&text).matches(is_mark).collect();
+            Spelling { place, text, marks }
+        })
+    }
+
     pub fn is_excluded(&self) -> bool {
         self.excluded.is_some_and(|names| names.is_match(&self.name))
     }
@@ -301,5 +314,6 @@ pub(super) fn resolve_name_collisions(
             warnings.push(warning);
         }
         leaf.name = free;
+        leaf.is_renamed = true;
     }
 }

@@ -6,6 +6,7 @@ use super::frame::follow;
 use super::message::Run;
 use crate::code::Code;
 use crate::json::Document;
+use crate::plan::Term;
 use crate::plan::{
     Addition, Bring, CellRule, Comparison, Constant, Derived, Literal, Missing, OnError,
     Refinement, Source, Step,
@@ -59,8 +60,11 @@ impl<'a> Run<'a, '_> {
         let found = self.probed(bring, *probe);
         let class = rule.column_type.map(|declared| declared.class);
         let is_numeric = matches!(class, Some(Class::Integer | Class::Float));
-        // A constant of the policy's has a point.
-        let has_comma = refinement.has_decimal_comma && bring.paths().next().is_some();
+        // What the policy itself writes has a point.
+        let has_point = |term: &Term| matches!(term, Term::Text(text) if text.contains('.'));
+        let mut has_comma = refinement.has_decimal_comma
+            && bring.paths().next().is_some()
+            && !bring.terms.iter().any(has_point);
         let is_null =
             |literal: &'a Literal| self.is_listed(found, literal.raw(), is_numeric, has_comma);
         let is_null = !found.is_nothing() && refinement.null_if.iter().any(is_null);
@@ -72,7 +76,7 @@ impl<'a> Run<'a, '_> {
             _ if raw.is_blank() => return self.blank(raw, bring, rule).map_err(Problem::Other),
             _ => {}
         }
-        let stepped = self.stepped(raw, &refinement.steps, has_comma, bring)?;
+        let stepped = self.stepped(raw, &refinement.steps, &mut has_comma, bring)?;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
@@ -129,7 +133,7 @@ impl<'a> Run<'a, '_> {
         &self,
         raw: Raw<'a>,
         steps: &'a [Step],
-        has_comma: bool,
+        has_comma: &mut bool,
         bring: &'a Bring,
     ) -> Result<Raw<'a>, Problem<'a>> {
         let mut value = raw;
@@ -139,7 +143,10 @@ impl<'a> Run<'a, '_> {
             }
             let changed = (place > 0).then_some(value);
             let arena = self.frame.arena;
-            let taken = if has_comma && step.takes_number() {
+            if let Step::Map(entries, otherwise) = step {
+                *has_comma &= otherwise.is_none() && !entries.contains_key(value.text(arena));
+            }
+            let taken = if *has_comma && step.takes_number() {
                 comma::pointed(value, arena)
             } else {
                 Ok(value)
@@ -180,7 +187,7 @@ impl<'a> Run<'a, '_> {
         let found = self.frame.bring(&name.bring);
         let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
-            .stepped(raw, &name.steps, false, &name.bring)
+            .stepped(raw, &name.steps, &mut false, &name.bring)
             .map_err(|problem| self.reject_for(problem))?
             .text(self.frame.arena);
         Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })

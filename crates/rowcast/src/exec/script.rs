@@ -13,6 +13,7 @@ use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
 use crate::syntax::Cast;
 use crate::text::shorten;
+use crate::value::comma;
 use crate::value::{self, Class, JsonType, Raw, Value};
 
 /// Variables hold text. A counter keeps its number until something reads it as text.
@@ -151,7 +152,7 @@ impl<'a> Run<'a, '_> {
             Test::All(parts) => parts.iter().all(|part| self.holds(part)),
             Test::Not(inner) => !self.holds(inner),
             Test::Present(operand) => self.operand(operand).is_ok_and(|raw| !raw.is_blank()),
-            Test::Compare(sides) => self.compare(&sides.0, sides.1, &sides.2).unwrap_or(false),
+            Test::Compare(sides, has_comma) => self.compare(sides, *has_comma).unwrap_or(false),
             Test::Is(operand, wanted) => {
                 self.operand(operand).is_ok_and(|raw| JsonType::of(raw) == Some(*wanted))
             }
@@ -165,9 +166,8 @@ impl<'a> Run<'a, '_> {
 
     fn compare(
         &self,
-        left: &'a Operand,
-        how: Comparison,
-        right: &'a Operand,
+        &(ref left, how, ref right): &'a (Operand, Comparison, Operand),
+        has_comma: bool,
     ) -> Result<bool, CastError<'a>> {
         let is_text = |operand: &Operand| {
             matches!(
@@ -177,8 +177,14 @@ impl<'a> Run<'a, '_> {
         };
         let as_text = is_text(left) || is_text(right);
         let test = left;
-        let left = self.operand(left)?;
-        let right = self.operand(right)?;
+        let mut left = self.operand(left)?;
+        let mut right = self.operand(right)?;
+        if has_comma
+            && !as_text
+            && let (Raw::Number(_), text) | (text, Raw::Number(_)) = (&mut left, &mut right)
+        {
+            *text = comma::pointed(*text, self.frame.arena).unwrap_or(*text);
+        }
         let left_text = left.text(self.frame.arena);
         let right_text = right.text(self.frame.arena);
         let relates = || self.relates((left, left_text), how, (right, right_text), as_text);

@@ -5,6 +5,10 @@ use foldhash::HashSet;
 
 use super::draft::{Column, Scope};
 
+const MOMENTS: &str = "time stamp s sec ms msec millis us usec ns nano utc local gps start end begin stop first last \
+    current event sample source server device gateway message msg record log reading measurement capture rx tx \
+    receive received send sent publish create creation created update updated report arrival observation";
+
 /// `deviceName` and `Device-Name` are `device_name`.
 fn snake(key: &str) -> String {
     let mut spaced = String::new();
@@ -29,7 +33,10 @@ fn has_word(key: &str, words: &str) -> bool {
 pub(super) fn is_time(key: &str) -> bool {
     let is_of_event =
         has_word(key, "last first") && ends_in(key, "sent received seen update changed");
-    let has_time = has_word(key, "time timestamp ts epoch unix date datetime")
+    // Beside most words, as in `cycle_time`, it is a duration.
+    let is_moment = |word: &str| MOMENTS.split(' ').any(|known| known == word);
+    let has_time = has_word(key, "time") && snake(key).split('_').all(is_moment)
+        || has_word(key, "timestamp ts epoch unix date datetime")
         || ends_in(key, "tst at utc created updated modified")
         || ["t", "dt", "origin", "sent", "received", "seen"].contains(&snake(key).as_str());
     let measures = "bytes packets total count counter sum cpu user system busy idle up run running on off \

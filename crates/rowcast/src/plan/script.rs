@@ -41,7 +41,8 @@ pub(crate) enum Test {
     All(Vec<Test>),
     Not(Box<Test>),
     Present(Operand),
-    Compare(Box<(Operand, Comparison, Operand)>),
+    /// With whether text that meets a number has a decimal comma.
+    Compare(Box<(Operand, Comparison, Operand)>, bool),
     Is(Operand, JsonType),
     Matches(Operand, regex::Regex),
     /// The reading is neither an object nor a list.

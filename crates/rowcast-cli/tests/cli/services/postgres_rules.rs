@@ -96,3 +96,12 @@ fn query_reads_it_and_never_writes() {
     }
     assert_eq!(postgres.sql("SELECT count(*) FROM t"), json!([[1]]));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/services/run"]
+fn keys_of_one_name_get_a_column_each_here_too() {
+    let sandbox = Sandbox::new();
+    let postgres = Postgres::start(&sandbox, "");
+    crate::names::load_tags_of_one_name(&sandbox, &postgres.url());
+    assert_eq!(postgres.sql("SELECT * FROM t ORDER BY k"), json!([[1, 1, 2], [2, 3, 4]]));
+}

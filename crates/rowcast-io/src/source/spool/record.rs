@@ -19,6 +19,9 @@ const TEXT: u8 = 3;
 const FINISH: u8 = 4;
 const NOTE: u8 = 5;
 
+/// A text's format is saved as its place here.
+const FORMATS: [Format; 3] = [Format::Json, Format::Mqtt, Format::Recording];
+
 const UNTAGGED: u8 = 0;
 const PACKET: u8 = 1;
 const CONFIRMATION: u8 = 2;
@@ -131,7 +134,10 @@ fn take_tag(record: &mut Bytes) -> Option<Option<Tag>> {
 
 /// A pipe's text is UTF-8 by now, so it has no charset.
 fn put_text(out: &mut Vec<u8>, text: &Text) {
-    out.extend([text.format == Format::Mqtt, text.is_repaired, text.is_first].map(u8::from));
+    out.put_u8(
+        FORMATS.iter().position(|known| *known == text.format).map_or(u8::MAX, |place| place as u8),
+    );
+    out.extend([text.is_repaired, text.is_first].map(u8::from));
     out.put_u64_le(text.max_message_bytes as u64);
     out.put_u32_le(text.frames.len() as u32);
     for Frame { range, line, column, kind, is_unfinished } in &text.frames {
@@ -154,8 +160,8 @@ fn put_text(out: &mut Vec<u8>, text: &Text) {
 }
 
 fn take_text(record: &mut Bytes) -> Option<Text> {
+    let format = *FORMATS.get(usize::from(record.try_get_u8().ok()?))?;
     let mut flag = || Some(record.try_get_u8().ok()? == 1);
-    let format = if flag()? { Format::Mqtt } else { Format::Json };
     let is_repaired = flag()?;
     let is_first = flag()?;
     let max_message_bytes = record.try_get_u64_le().ok()? as usize;

@@ -114,7 +114,7 @@ impl Lowering<'_, '_> {
             syntax::Condition::Compare(left, how, right) => {
                 let left = self.operand(node, left, origin);
                 let right = self.operand(node, right, origin);
-                Test::Compare(Box::new((left?, *how, right?)))
+                Test::Compare(Box::new((left?, *how, right?)), self.has_decimal_comma)
             }
         })
     }
@@ -139,7 +139,7 @@ impl Lowering<'_, '_> {
                     Comparison::Equal,
                     self.operand(node, right, origin)?,
                 );
-                Some(Test::Compare(Box::new(sides)))
+                Some(Test::Compare(Box::new(sides), self.has_decimal_comma))
             }))?),
         })
     }

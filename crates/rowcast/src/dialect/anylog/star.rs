@@ -71,12 +71,13 @@ impl<'l> Lowering<'l, '_> {
         let idle = ["apply", "value", "blob"].iter().chain(refinement::ATTRIBUTES);
         for member in idle.filter_map(|attribute| node.member(attribute)).chain(typed) {
             let message = format!("`{}` has no effect on `*`", member.key);
-            self.build.warn(
-                Code::UnknownAttribute,
-                member.key_span,
-                message,
-                "declare a column for the key that needs it",
-            );
+            let help = "declare a column for the key that needs it";
+            let is_harmless = ["type", "value", "blob", "on_error"].contains(&member.key.as_str())
+                || member.value.as_str() == Some("json_dump");
+            match is_harmless {
+                true => self.build.warn(Code::UnknownAttribute, member.key_span, message, help),
+                false => self.build.fail(Code::BadAttribute, member.key_span, message, help),
+            }
         }
         let written = self.written_bring(node)?;
         let mut is_every = written.is_none();
