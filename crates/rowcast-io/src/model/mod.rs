@@ -15,7 +15,9 @@ pub(crate) mod upgrade;
 
 pub(crate) use commit::{Commit, DatabaseCommit, DatabaseRecords, TableName};
 pub(crate) use coverage::{Conflict, Coverage, Held};
-pub(crate) use delivery::{Answer, Packet, Receipt, Tag};
+#[cfg(feature = "live")]
+pub(crate) use delivery::{Answer, Packet};
+pub(crate) use delivery::{Receipt, Tag};
 pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub use frame::Charset;

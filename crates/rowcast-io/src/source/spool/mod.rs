@@ -20,7 +20,7 @@ pub(crate) use reader::SpoolReader;
 
 use crate::model::{Content, Error, Message, Receipt, Result};
 use crate::system::{disk, locked};
-use segment::{Segment, Stretch, Version};
+use segment::{Segment, Version};
 
 /// A service's, in its state folder.
 #[cfg(feature = "live")]
@@ -328,8 +328,8 @@ impl Spool {
         while let Some(segment) = extent.segment_after(offset) {
             offset = offset.max(segment.start);
             match segment.read(&self.folder, offset, usize::MAX) {
-                Ok(Stretch::Damage(bytes)) => offset += bytes.len() as u64,
-                Ok(Stretch::Messages(messages)) => {
+                Ok(segment::Stretch::Damage(bytes)) => offset += bytes.len() as u64,
+                Ok(segment::Stretch::Messages(messages)) => {
                     offset = messages.last().map_or(offset, |last| last.offset);
                     messages.into_iter().for_each(&mut each);
                 }
