@@ -3,16 +3,19 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use rowcast::decode::Format;
 use rowcast::{Plan, Timestamp, limits};
 use rowcast_io::Load;
 use rowcast_io::input::{Charset, Reading};
 
-use crate::commands::{check, explain, infer, map, policy, query, rejects, run, serve, test};
+use crate::commands::{
+    check, decode, explain, infer, map, policy, query, rejects, run, serve, test,
+};
 use crate::quantity::size;
 
-/// Maps JSON messages into typed table rows, as AnyLog mapping policies say.
+/// Maps devices' messages into typed table rows, as AnyLog mapping policies say.
 #[derive(Parser)]
 #[command(name = "rowcast", version, max_term_width = 100, arg_required_else_help = true)]
 #[command(after_help = "Example:
@@ -37,6 +40,7 @@ pub enum Command {
     Check(check::Args),
     Explain(explain::Args),
     Infer(infer::Args),
+    Decode(decode::Args),
     Test(test::Args),
     Policy(policy::Args),
     Rejects(rejects::Args),
@@ -117,9 +121,9 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
-    /// `mqtt` reads what `mosquitto_sub -F %j` records
-    #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
-    input_format: InputFormat,
+    /// The format, for a policy that names none; `mqtt` reads what `mosquitto_sub -F %j` records [default: by the file's extension, or json]
+    #[arg(long, value_name = "FORMAT", value_parser = format())]
+    input_format: Option<Format>,
     /// The encoding, unless it is UTF-8 or has a byte order mark
     #[arg(long, value_name = "NAME")]
     encoding: Option<Charset>,
@@ -137,20 +141,19 @@ pub struct InputFlags {
     threads: Option<NonZeroUsize>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum InputFormat {
-    #[default]
-    Json,
-    Mqtt,
+/// The parser of `--input-format`.
+pub fn format() -> impl TypedValueParser<Value = Format> {
+    let all = || Format::NAMED.into_iter().chain([("mqtt", Format::Recording)]);
+    let format =
+        move |given: String| all().find(|(name, _)| *name == given).map(|(_, format)| format);
+    PossibleValuesParser::new(all().map(|(name, _)| name))
+        .map(move |given| format(given).unwrap_or_default())
 }
 
 impl InputFlags {
     pub fn reading(&self) -> Reading {
         let mut reading = Reading::default();
-        reading.format = match self.input_format {
-            InputFormat::Json => Format::Json,
-            InputFormat::Mqtt => Format::Recording,
-        };
+        reading.format = self.input_format;
         reading.charset = self.encoding;
         reading.max_message_bytes = self.max_message_size;
         reading.topic = self.topic.clone();
@@ -170,8 +173,8 @@ impl InputFlags {
 /// The flags of input, for a command that reads none: a script can pass one set to every command.
 #[derive(Args)]
 pub struct UnusedFlags {
-    #[arg(long, hide = true)]
-    input_format: Option<InputFormat>,
+    #[arg(long, hide = true, value_parser = format())]
+    input_format: Option<Format>,
     #[arg(long, hide = true)]
     topic: Option<String>,
     #[arg(long, hide = true)]

@@ -70,7 +70,9 @@ pub fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
         POLICY_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
     };
     let files = Input::list(&[folder.to_owned()], &[])?.into_iter().filter_map(|input| input.path);
-    Ok(files.partition(may_be_policy))
+    Ok(files
+        .filter(|path| path.extension().is_none_or(|it| it != "proto"))
+        .partition(may_be_policy))
 }
 
 fn name_others(folder: &Path, others: &[PathBuf]) {
@@ -211,6 +213,12 @@ impl Loader for Policies {
         let in_project = self.project_folder.as_ref().map(|folder| folder.join(path));
         let mut candidates = in_project.into_iter().chain([PathBuf::from(path)]);
         candidates.find(|path| path.is_file()).map(|path| read(&path)).transpose()
+    }
+
+    /// The name of a policy's text is its path, if it has one.
+    fn file_beside(&self, policy: &str, path: &str) -> io::Result<Option<Vec<u8>>> {
+        let beside = Path::new(policy).with_file_name("").join(path);
+        if beside.is_file() { read(&beside).map(Some) } else { self.file(path) }
     }
 
     fn environment(&self, name: &str) -> Option<String> {

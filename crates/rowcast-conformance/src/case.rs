@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -21,6 +21,9 @@ pub struct Case {
     #[serde(default)]
     pub(crate) input: Vec<Box<RawValue>>,
     pub(crate) input_file: Option<PathBuf>,
+    /// Those beside the policy, by their names.
+    #[serde(default)]
+    pub(crate) files: BTreeMap<PathBuf, String>,
     #[serde(default)]
     pub(crate) options: Options,
     #[serde(default)]
@@ -102,6 +105,12 @@ impl CaseFile {
             {
                 let fault = "needs one of `policy` and `policy_file`, and at most one of `input` \
                              and `input_file`";
+                return Err(in_file(&format!("the case \"{}\" {fault}", case.name)));
+            }
+            let is_inside =
+                |name: &PathBuf| name.components().all(|part| matches!(part, Component::Normal(_)));
+            if !case.files.keys().all(is_inside) {
+                let fault = "names one of its `files` by a path that leaves the policy's folder";
                 return Err(in_file(&format!("the case \"{}\" {fault}", case.name)));
             }
             for file in [&mut case.policy_file, &mut case.input_file].into_iter().flatten() {

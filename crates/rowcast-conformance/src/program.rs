@@ -60,6 +60,11 @@ impl Program {
         let [policy, input, blobs, stdout, stderr] =
             ["policy.json", "input.jsonl", "blobs", "stdout", "stderr"]
                 .map(|name| folder.path().join(name));
+        for (name, text) in &case.files {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, text)?;
+        }
         fs::write(&policy, case.policy.as_deref().map(as_text).unwrap_or_default())?;
         fs::write(
             &input,

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rowcast::decode::Decoder;
+use rowcast::decode::JsonReader;
 use rowcast::{Context, Mapper, Plan, Timestamp};
 use serde_json::{Map, Value, json};
 
@@ -82,11 +82,11 @@ pub fn scanner(bytes: &[u8]) {
     static PLANS: LazyLock<[Plan; 4]> =
         LazyLock::new(|| POLICIES.map(|text| Plan::compile(text).unwrap()));
     let plan = &PLANS[bytes.len() % PLANS.len()];
-    let mut decoder = Decoder::new(plan.input_kind());
+    let mut reader = JsonReader::new(plan.input_kind());
     let mut mapper = plan.mapper();
     let messages = bytes.split(|&byte| byte == 1).take(12);
     for message in messages.clone().chain(messages) {
-        let ours = decoder.compact(message).and_then(|text| text.parse::<Value>().ok());
+        let ours = reader.compact(message).and_then(|text| text.parse::<Value>().ok());
         assert_eq!(ours, serde_json::from_slice(message).ok());
         assert_eq!(
             outcomes(plan, &mut mapper, message),

@@ -56,8 +56,11 @@ codes! {
     UnstableKey = "unstable-key",
     KeyNotKept = "key-not-kept",
     NotPortable = "not-portable",
+    UnitsRow = "units-row",
 
     InvalidJson = "invalid-json",
+    InvalidPayload = "invalid-payload",
+    UnknownAlias = "unknown-alias",
     TooLarge = "too-large",
     TooDeep = "too-deep",
     MissingReadings = "missing-readings",

@@ -170,6 +170,11 @@ impl Plan {
         self.program.input_kind
     }
 
+    /// The name of the encoding that its policies give their CSV, if they name one.
+    pub fn encoding(&self) -> Option<&'static str> {
+        self.program.decodings.iter().find_map(|decoding| Some(decoding.csv.encoding?.name()))
+    }
+
     /// What its policy says about files.
     pub fn file_settings(&self) -> Option<&FileSettings> {
         self.program.file_settings.as_ref()
@@ -190,6 +195,15 @@ pub trait Loader {
     /// If the file is there but cannot be read. That fails the compilation.
     fn file(&self, _path: &str) -> io::Result<Option<Vec<u8>>> {
         Ok(None)
+    }
+
+    /// The same for a file that a policy names, such as a `.proto`. Its path starts at the folder of
+    /// the text that is called `_policy`.
+    ///
+    /// # Errors
+    /// If the file is there but cannot be read. That fails the compilation.
+    fn file_beside(&self, _policy: &str, path: &str) -> io::Result<Option<Vec<u8>>> {
+        self.file(path)
     }
 
     /// The value of a script's `$NAME`.
@@ -399,6 +413,7 @@ impl<'l> Compiler<'l> {
         {
             program.input_kind = InputKind::Lists;
         }
+        program.share_needs();
         self.record_settings(&mut program, &policy_sources);
         Ok((Plan { program: Arc::new(program) }, seen))
     }

@@ -10,10 +10,10 @@ use crate::diagnostic::Diagnostic;
 use crate::exec::{self, Findings, Payload, Rowless, Run, Skip, Skips, State, Step, Tape};
 use crate::json::Node;
 use crate::limits;
-use crate::plan::{InputKind, Program};
+use crate::plan::{Format, InputKind, Program};
 use crate::reject::Reject;
 use crate::row::{Layout, Record, Route, Row};
-use crate::value::{Timestamp, Value};
+use crate::value::{DecimalMark, Timestamp, Value};
 
 /// Buffers that one large message has made bigger than this are given back.
 const MAX_RETAINED_BYTES: usize = 8 << 20;
@@ -27,6 +27,17 @@ pub struct Context<'a> {
     pub(crate) record: Option<&'a str>,
     /// Its number, which only a `Stage` gives.
     pub(crate) offset: Option<u64>,
+    pub(crate) provenance: Provenance,
+}
+
+/// What a decoder knows of a document beside its text.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Provenance {
+    pub format: Format,
+    /// Only a CSV row has one. Its strings are cells, which may spell numbers.
+    pub decimal: Option<DecimalMark>,
+    /// The unit of its timestamp is known.
+    pub has_nanoseconds: bool,
 }
 
 impl<'a> Context<'a> {
@@ -38,6 +49,7 @@ impl<'a> Context<'a> {
             is_load_time: false,
             record: None,
             offset: None,
+            provenance: Provenance::default(),
         }
     }
 
@@ -113,7 +125,8 @@ impl Mapper {
         }
     }
 
-    /// Maps a message that is JSON text, given as bytes or as a string.
+    /// Maps a message that is JSON text, given as bytes or as a string. To heed a policy's `payload`,
+    /// use a [`Session`](crate::Session).
     #[inline]
     pub fn map<'a>(
         &'a mut self,
@@ -187,6 +200,7 @@ impl Mapper {
             }
         }
         state.rejects = Vec::from_iter(reject);
+        state.assign_rejects();
         Outcomes {
             records: [Record::REJECT][..state.rejects.len()].iter(),
             cells: &[],
@@ -223,6 +237,7 @@ impl Mapper {
             steps.clear();
         }
         let message = message.unwrap_or(Payload::Bytes(serialised));
+        tape.folds_keys = context.provenance.decimal.is_some();
         let read = match program.input_kind {
             InputKind::Values | InputKind::Lists => {
                 exec::read(message, tape, arena, &mut state.warnings)
@@ -244,6 +259,7 @@ impl Mapper {
             )
             .finish(),
             Err(reject) => {
+                let reject = crate::decode::with_likely_format(reject, message.bytes());
                 if let Some(steps) = &mut state.trace {
                     steps.push(Step::Rejected(reject.clone()));
                 }
@@ -252,6 +268,9 @@ impl Mapper {
                 ([Record::REJECT].as_slice(), [].as_slice(), 1)
             }
         };
+        if !state.excluded.is_empty() {
+            state.assign_rejects();
+        }
         state.findings.end_message(program, context.topic, &mut state.warnings);
         Outcomes {
             records: records.iter(),
@@ -301,6 +320,10 @@ pub struct Outcomes<'a> {
 }
 
 impl<'a> Outcomes<'a> {
+    pub(crate) fn with_warnings(self, warnings: &'a [Diagnostic]) -> Self {
+        Self { warnings, ..self }
+    }
+
     /// Warnings about this message. One about a set of keys may be given only when it is first
     /// seen.
     pub fn warnings(&self) -> &'a [Diagnostic] {

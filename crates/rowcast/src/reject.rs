@@ -46,6 +46,7 @@ pub(crate) struct Reason {
     pub route: Option<Arc<Route>>,
     /// The byte of the message at which it stopped being JSON.
     pub offset: Option<usize>,
+    pub entries: Vec<u32>,
 }
 
 impl Reject {
@@ -61,6 +62,7 @@ impl Reject {
             position: Position::default(),
             route: None,
             offset: None,
+            entries: Vec::new(),
         }))
     }
 
@@ -140,6 +142,12 @@ impl Reject {
     /// Where it stands among its message's results.
     pub fn position(&self) -> Position {
         self.0.position
+    }
+
+    /// For one that is of no policy, where the policies read its payload in different formats: the
+    /// [entries](crate::Plan::entry_key) that lack its rows.
+    pub fn entries(&self) -> &[u32] {
+        &self.0.entries
     }
 
     /// The byte of the message at which it stopped being JSON.

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use rowcast::decode::InputKind;
+use rowcast::decode::Format;
 use rowcast::infer::Sampler;
-use rowcast_io::Origin;
 use rowcast_io::input::Input;
 
+use super::decode::{Detection, for_each_document};
 use crate::args::{Global, InputFlags};
 use crate::destination::DEFAULT_STORE;
 use crate::failure::{Error, Outcome};
 use crate::policies::Policies;
 use crate::registry::BUILT_IN;
-use crate::render::{Reporter, print_json};
+use crate::render::{Reporter, counted, print_json};
 
 /// Draft a policy from sample messages
 #[derive(clap::Args)]
@@ -31,6 +31,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = name)]
     table: Option<String>,
     #[command(flatten)]
+    detection: Detection,
+    #[command(flatten)]
     input_flags: InputFlags,
 }
 
@@ -45,41 +47,38 @@ fn name_after(input: &Input) -> Option<String> {
 
 pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
     let inputs = super::inputs(&args.input, &[DEFAULT_STORE.into()], reporter)?;
-    let mut sampler = Sampler::default();
-    let reading = args.input_flags.reading();
-    for input in &inputs {
-        let file = &input.name();
-        reading.for_each_document(input, InputKind::Values, |line, document| {
-            let added = document.and_then(|document| match document.text {
-                [] => Ok(()),
-                text => sampler.add(text, &document.context),
-            });
-            if let Err(reject) = added {
-                reporter.tally.messages += 1;
-                reporter.tally.rowless.rejected += 1;
-                reporter.tally.count(&reject);
-                reporter
-                    .reject(&reject, Origin { file, line: Some(line), column: None, topic: None });
-                reporter.flush();
-            }
-            Ok(())
-        })?;
-    }
-    reporter.tally.messages += sampler.messages();
-    if sampler.messages() == 0 {
-        return Err(Error::new(
-            "there is no message to draft a policy from",
-            "give a file of JSON messages",
-        )
-        .into());
-    }
+    let reader = args.detection.reader(&args.input_flags)?;
+    // A broker may carry several formats, and a policy reads one.
+    let mut samplers = Vec::<(Format, Sampler)>::new();
+    for_each_document(&inputs, &reader, reporter, |_, document| {
+        let format = document.format();
+        let (_, sampler) = match samplers.iter().position(|(known, _)| *known == format) {
+            Some(place) => &mut samplers[place],
+            None => samplers.push_mut((format, Sampler::default())),
+        };
+        Ok(sampler.add(document.text, &document.context).err())
+    })?;
+    samplers.retain(|(_, sampler)| sampler.messages() > 0);
+    samplers.sort_by_key(|(_, sampler)| std::cmp::Reverse(sampler.messages()));
+    reporter.tally.messages += samplers.iter().map(|(_, sampler)| sampler.messages()).sum::<u64>();
+    let Some(((format, sampler), others)) = samplers.split_first() else {
+        let help = "give a file of messages; if its format does not describe itself, name it with --input-format";
+        return Err(Error::new("there is no message to draft a policy from", help).into());
+    };
     let table = args
         .table
         .clone()
         .or_else(|| name_after(inputs.first()?))
         .unwrap_or_else(|| "messages".to_owned());
     let id = args.id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&table);
-    let draft = sampler.draft();
+    let mut draft = sampler.draft();
+    let options = [
+        ("encoding", reader.1.charset.map(|it| it.name())),
+        ("decimal", args.detection.decimal.as_deref()),
+    ];
+    for (name, value) in options.into_iter().filter(|_| *format == Format::Csv) {
+        value.inspect(|value| draft.add_option(name, value));
+    }
     print_json(draft.policy(id, &args.dbms, &table).as_bytes())?;
     let fit = sampler.best_fit(BUILT_IN, &Policies::new(global));
     let fit = fit.map(|id| {
@@ -87,6 +86,12 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             "The built-in policy `{id}` fits these messages. See it with: rowcast policy show {id}"
         )
     });
-    reporter.summary(&Vec::from_iter(draft.notes().into_iter().chain(fit)));
+    let left_out = others.iter().map(|(format, sampler)| {
+        format!(
+            "Left out: {} of {format}, which a policy of their own must read.",
+            counted(sampler.messages(), "message")
+        )
+    });
+    reporter.summary(&Vec::from_iter(draft.notes().into_iter().chain(left_out).chain(fit)));
     Ok(reporter.status())
 }

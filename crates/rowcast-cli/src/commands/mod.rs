@@ -1,6 +1,7 @@
 //! A module for each command.
 
 pub mod check;
+pub mod decode;
 pub mod explain;
 pub mod infer;
 pub mod map;
@@ -39,6 +40,7 @@ pub fn dispatch(
         Command::Check(args) => return check::run(&args, settings, global, reporter),
         Command::Explain(args) => return explain::run(&args, settings, global, reporter),
         Command::Infer(args) => return infer::run(&args, global, reporter),
+        Command::Decode(args) => return decode::run(&args, global, reporter),
         Command::Test(args) => return test::run(&args, settings, global),
         Command::Policy(args) => return policy::run(&args, global, reporter),
         Command::Rejects(args) => return rejects::run(&args, settings, global, reporter),

@@ -232,6 +232,9 @@ fn print_record(stored: &StoredReject, destination: Option<&str>) -> Result<(), 
         flags: &'k serde_json::Value,
         partly_stored: bool,
         failures: Vec<serde_json::Value>,
+        /// Unless the payload was read as JSON.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        format: Option<&'static str>,
         payload: &'k str,
         /// The exact bytes, where they are not text.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -269,6 +272,7 @@ fn print_record(stored: &StoredReject, destination: Option<&str>) -> Result<(), 
         flags,
         partly_stored: stored.is_partly_stored,
         failures: stored.failures.iter().map(failure).collect(),
+        format: stored.label.as_ref().map(|label| label.format.name()),
         payload,
         payload_base64,
         destination,

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use rowcast::Plan;
+use rowcast::decode::Format;
 use rowcast::text::printable;
 use rowcast_io::live;
 use rowcast_io::{Service, Sources};
@@ -53,6 +54,12 @@ pub struct Args {
     /// Also append what arrives to this file, as --input-format mqtt reads it
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// The format, for a policy that names none [default: by a request's Content-Type, or json]
+    #[arg(long, value_name = "FORMAT", value_parser = crate::args::format())]
+    input_format: Option<Format>,
+    /// Ask a Sparkplug node for its births when its aliases are not known or its seq jumps, at most once a minute
+    #[arg(long)]
+    rebirth: bool,
     /// The most that may wait on disk for its destination
     #[arg(long, default_value = "1GiB", value_name = "SIZE", value_parser = size)]
     spool_size: u64,
@@ -138,6 +145,9 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     sources.record.clone_from(&args.record);
     sources.name.clone_from(&args.name);
     sources.leaves = args.leave;
+    // A project's key may be for the recordings that its other commands read.
+    sources.format = args.input_format.filter(|format| *format != Format::Recording);
+    sources.asks_for_births = args.rebirth;
     sources.kafka = cluster(args, plan)?;
     if sources.kafka.is_some() {
         if args.has_other_than_kafka() || args.kafka.is_scripted_beside_others(plan) {

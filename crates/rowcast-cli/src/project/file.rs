@@ -20,8 +20,13 @@ type Value<'t> = Spanned<DeValue<'t>>;
 /// In the table of a source, these stand for the flag that the table is named after.
 const ADDRESS_KEYS: &[&str] = &["url", "address"];
 /// Flags of several sources, which `--help` lists under one heading or none.
-const SHARED_KEYS: &[(&str, &str)] =
-    &[("mqtt", "client-id"), ("mqtt", "group"), ("kafka", "group"), ("kafka", "subscribe")];
+const SHARED_KEYS: &[(&str, &str)] = &[
+    ("mqtt", "client-id"),
+    ("mqtt", "rebirth"),
+    ("mqtt", "group"),
+    ("kafka", "group"),
+    ("kafka", "subscribe"),
+];
 
 pub struct Project {
     pub document: Document,

@@ -57,6 +57,12 @@ pub fn totals(tally: &Tally) -> Vec<String> {
     for (code, count) in &tally.rejects {
         lines.push(format!("{} rejected: {code}", HumanCount(*count)));
     }
+    if tally.sequence_gaps > 0 {
+        lines.push(format!(
+            "{} in the `seq` of Sparkplug nodes",
+            counted(tally.sequence_gaps, "gap")
+        ));
+    }
     for OnErrorCount { policy, column, fate, count } in &tally.on_error {
         let values = counted(*count, "value");
         lines.push(format!(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rowcast::decode::{Label, Part};
 use rowcast::schema::Route;
 use rowcast::{Diagnostic, Plan, Position, Reject, Row, Timestamp};
 
@@ -68,11 +69,24 @@ pub(super) enum Made {
         text: Vec<u8>,
         received: Timestamp,
     },
-    /// The messages of a request that are no JSON, a line each, and how many they are.
+    /// The messages of a request that cannot be read, a line each, and how many they are.
     Unreadable {
         text: Vec<u8>,
         count: u64,
+        /// `None` if they should have been JSON.
+        label: Option<Label>,
     },
+    /// What gives one document of a payload again.
+    Part {
+        bytes: Vec<u8>,
+        label: Label,
+    },
+}
+
+impl Made {
+    pub fn of(part: Part<'_>) -> Self {
+        Self::Part { bytes: part.bytes.to_vec(), label: part.label.clone() }
+    }
 }
 
 pub(super) struct RowNote {

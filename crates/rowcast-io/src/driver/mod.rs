@@ -29,7 +29,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-
+use rowcast::decode::{BirthTrust, Format, InputKind};
 use rowcast::{Findings, Reject};
 
 pub(crate) use limits::{Limits, is_selected};
@@ -58,6 +58,10 @@ pub(crate) struct Options {
     pub file_format: String,
     pub threads: usize,
     pub max_message_bytes: usize,
+    /// What payloads are to a policy that does not say, whatever their labels are.
+    pub format: Option<Format>,
+    /// Other services get a part of each topic's messages.
+    pub shares_messages: bool,
     /// With `None`, blobs are dropped.
     pub blobs: Option<Blobs>,
     /// Patterns of the tables that the sink gets. With none, it gets all.
@@ -80,6 +84,8 @@ impl Options {
             policies: Arc::new(Mutex::new(Arc::new(policies))),
             threads: 1,
             max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
+            format: None,
+            shares_messages: false,
             blobs: None,
             tables: Vec::new(),
             limits: Limits { databases: usize::MAX, tables: usize::MAX },
@@ -235,11 +241,20 @@ impl<'s> Driver<'s> {
             }
             start = source.seek(writer)?;
         }
+        workers[0].session.trust_births(match start.stream {
+            _ if options.shares_messages => BirthTrust::Never,
+            Some(_) if !start.is_live => BirthTrust::FromItsTime,
+            _ => BirthTrust::Always,
+        });
         writer.restore(&mut workers[0].session, &start)?;
         if start.is_live && writer.traits.takes_rows {
             workers[0].session.watch_for_lapses();
         }
-        let is_parallel = start.is_parallel && !workers[0].session.is_ordered();
+        let is_ordered = match start.is_json {
+            true => policies.plan.input_kind() == InputKind::Bytes,
+            false => workers[0].session.is_ordered(),
+        };
+        let is_parallel = start.is_parallel && !is_ordered;
         while is_parallel && workers.len() < options.threads {
             workers.push(Worker::new(policies, options, writer));
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rowcast::decode::{Format, Part};
 use rowcast::schema::Route;
 use rowcast::{Code, Reject, Row, Timestamp};
 
@@ -128,29 +129,43 @@ impl Output {
     pub fn unmappable(&mut self, at: At<'_>, frame: &Frame, reject: Reject) {
         self.log.tally.messages += 1;
         self.log.tally.rowless.rejected += 1;
-        if !self.gather_unreadable(at, frame, &reject) {
+        if !self.gather_unreadable(at, frame, None, &reject) {
             let unit = self.add_unit(at, frame, None);
             self.log.rejects.push((unit, reject));
         }
     }
 
-    /// Keeps the messages of a request that are no JSON as one reject. Tells whether this is one.
+    /// Keeps the messages or lines of a request that cannot be read as one reject. Tells whether this
+    /// is one.
     #[cold]
-    fn gather_unreadable(&mut self, at: At<'_>, frame: &Frame, reject: &Reject) -> bool {
-        if !matches!(at.message.content, Content::Body)
-            || reject.code() != Code::InvalidJson.as_str()
+    fn gather_unreadable(
+        &mut self,
+        at: At<'_>,
+        frame: &Frame,
+        part: Option<Part<'_>>,
+        reject: &Reject,
+    ) -> bool {
+        let code = match part.map(|part| part.label.format) {
+            None => Code::InvalidJson,
+            Some(Format::Csv | Format::Influx | Format::Text) => Code::InvalidPayload,
+            Some(_) => return false,
+        };
+        if !matches!(at.message.content, Content::Body(_))
+            || reject.code() != code.as_str()
             || reject.policy().is_some()
+            || !reject.entries().is_empty()
         {
             return false;
         }
-        let bytes = &at.message.bytes[frame.range.clone()];
+        let bytes = part.map_or(&at.message.bytes[frame.range.clone()], |part| part.bytes);
+        let label = part.map(|part| part.label.clone());
         let first =
             self.unreadable.and_then(|unit| match &mut self.log.units[unit as usize].extent {
                 Extent::Other(first) => first.1.as_mut(),
                 Extent::Line(_) => None,
             });
         match first {
-            Some(Made::Unreadable { text, count }) => {
+            Some(Made::Unreadable { text, count, .. }) => {
                 text.push(b'\n');
                 text.extend_from_slice(bytes);
                 *count += 1;
@@ -159,7 +174,7 @@ impl Output {
                 let unit = self.add_unit(
                     at,
                     frame,
-                    Some(Made::Unreadable { text: bytes.to_vec(), count: 1 }),
+                    Some(Made::Unreadable { text: bytes.to_vec(), count: 1, label }),
                 );
                 self.unreadable = Some(unit);
                 self.log.rejects.push((unit, reject.clone()));
@@ -178,7 +193,7 @@ impl Output {
         let rejects = self.log.rejects.len();
         let has_rows = mapped.outcomes.rowless().total() < mapped.outcomes.messages().into();
         let is_whole = self.take(&mut mapped, at, frame, None);
-        self.message_bytes += UNIT_BYTES;
+        self.message_bytes += UNIT_BYTES + mapped.part.map_or(0, |part| part.bytes.len());
         if has_rows || self.log.rejects.len() > rejects {
             self.message_bytes += mapped.outcomes.bytes();
         }
@@ -186,7 +201,7 @@ impl Output {
     }
 
     /// Takes what a document gave; or tells that its frame is a line that must be split first.
-    /// `place` is that of the frame among those of its text, if the document is just that line.
+    /// `place` is that of the frame among those of its text, if the document is of just that frame.
     #[inline(always)]
     pub fn take(
         &mut self,
@@ -195,7 +210,7 @@ impl Output {
         frame: &Frame,
         place: Option<u32>,
     ) -> bool {
-        let rowcast::Mapped { document, is_window, outcomes, .. } = mapped;
+        let rowcast::Mapped { document, is_window, is_inner, part, outcomes, .. } = mapped;
         let unit = self.log.units.len() as u32;
         let received = document.context.received();
         let mut is_referred_to = self.notes_rows;
@@ -208,11 +223,15 @@ impl Output {
                     is_referred_to |= !self.row(&row, unit, received, is_stored, mark);
                 }
                 Err(reject)
-                    if matches!(frame.kind, FrameKind::Line) && reject.offset().is_some() =>
+                    if matches!(frame.kind, FrameKind::Line)
+                        && !*is_inner
+                        && reject.offset().is_some() =>
                 {
                     return false;
                 }
-                Err(reject) if self.gather_unreadable(at, frame, &reject) => is_referred_to = false,
+                Err(reject) if self.gather_unreadable(at, frame, *part, &reject) => {
+                    is_referred_to = false
+                }
                 Err(reject) => {
                     is_referred_to = true;
                     self.log.rejects.push((unit, reject));
@@ -234,7 +253,7 @@ impl Output {
             None => {
                 let window =
                     is_window.then(|| Made::Window { text: document.text.to_vec(), received });
-                self.add_unit(at, frame, window);
+                self.add_unit(at, frame, window.or(part.map(Made::of)));
             }
         }
         true

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rowcast::decode::{Decoder, Document, Format};
-use rowcast::{Diagnostic, Reject};
+use rowcast::decode::{Document, Format, JsonReader, Label};
+use rowcast::{Context, Diagnostic, Reject};
 
 use super::mapped::{Fate, Log, Made, RowNote};
 use super::progress::Progress;
@@ -79,7 +79,7 @@ pub(super) fn keep(
     log: &mut Log,
     mut catalog: Option<&mut dyn Catalog>,
     progress: &mut Progress,
-    decoder: &mut Decoder,
+    reader: &mut JsonReader,
     table_name: fn(&str, &str) -> TableName,
 ) -> Result<Notices> {
     let load = match &chunk.position {
@@ -102,7 +102,7 @@ pub(super) fn keep(
         let rejects = of_unit.iter().map(|(_, reject)| reject);
         let message = log.message(chunk, unit);
         let frame = log.units[unit as usize].frame(chunk);
-        let (mut whole, is_frame) = whole_message(chunk, log, unit, decoder);
+        let (mut whole, is_frame) = whole_message(chunk, log, unit, reader);
         for reject in rejects.clone() {
             let mut location = Location::of(&message.origin, frame);
             location.topic.clone_from(&whole.topic);
@@ -118,7 +118,10 @@ pub(super) fn keep(
                 receipt.unreadable = *count;
             }
         }
-        if catalog.is_some() && !matches!(message.content, Content::Replayed(_)) {
+        // A payload that a replay finds several documents in leaves a reject for each that fails.
+        let is_new = !matches!(message.content, Content::Replayed(_))
+            || matches!(log.units[unit as usize].made(), Some(Made::Part { .. }));
+        if catalog.is_some() && is_new {
             whole.load.clone_from(&load);
             whole.offset = if load.is_some() { message.end_of(frame) } else { 0 };
             let has_rows = |entry: Option<u32>| {
@@ -161,7 +164,7 @@ fn whole_message(
     chunk: &Chunk,
     log: &Log,
     unit: u32,
-    decoder: &mut Decoder,
+    reader: &mut JsonReader,
 ) -> (StoredReject, bool) {
     let frame = log.units[unit as usize].frame(chunk);
     let message = log.message(chunk, unit);
@@ -183,34 +186,48 @@ fn whole_message(
         failures: Vec::new(),
         is_partly_stored: false,
         is_replayable,
+        label: None,
         // Most payloads are a part of their message, and one may be large.
         payload: match message.bytes.as_ptr_range().contains(&document.text.as_ptr()) {
             true => message.bytes.slice_ref(document.text),
             false => Bytes::copy_from_slice(document.text),
         },
     };
+    let labelled = |bytes: &[u8], label: &Label, context: Context<'_>, is_replayable| {
+        let (text, label) = label.standalone(bytes);
+        let stored = record(Document { text: &text, context }, is_replayable);
+        (StoredReject { label: Some(label), ..stored }, false)
+    };
     let context = message.context();
-    match log.units[unit as usize].made() {
+    let made = log.units[unit as usize].made();
+    match made {
         Some(Made::Window { text, received }) => {
-            return (
-                record(Document { text, context: rowcast::Context::at(*received) }, true),
-                false,
-            );
+            return (record(Document { text, context: Context::at(*received) }, true), false);
+        }
+        Some(Made::Unreadable { text, label: Some(label), .. }) => {
+            return labelled(text, label, context, true);
         }
         Some(Made::Unreadable { text, .. }) => {
             let is_whole = !matches!(frame.kind, FrameKind::Fault(_));
             return (record(Document { text, context }, is_whole), true);
         }
-        None => {}
+        Some(Made::Part { .. }) | None => {}
     }
+    let label = message.label();
+    let is_record = matches!(&message.content, Content::Text(text) if !text.is_json());
     let payload = match message.payload(frame, plan.input_kind()) {
         Ok(payload) => payload,
+        Err((_, text)) if is_record => return labelled(text, &label, context, false),
         Err((_, text)) => return (record(Document { text, context }, false), true),
     };
-    let is_frame =
-        message.format() == Format::Json && !matches!(message.content, Content::Replayed(_));
-    match decoder.decode(&payload, message.format(), &context) {
-        Ok(document) => (record(document, true), is_frame),
-        Err(_) => (record(Document { text: &payload, context }, false), true),
+    let is_frame = !matches!(label.format, Format::Mqtt | Format::Recording)
+        && !matches!(message.content, Content::Replayed(_));
+    match (reader.document(&payload, label.format, &context), made) {
+        (Ok(document), Some(Made::Part { bytes, label })) => {
+            labelled(bytes, label, document.context, true)
+        }
+        (Ok(_), _) if is_record => labelled(&payload, &label, context, true),
+        (Ok(document), _) => (record(document, true), is_frame),
+        (Err(_), _) => (record(Document { text: &payload, context }, false), true),
     }
 }

@@ -12,11 +12,13 @@ type Outcome<'a> = std::result::Result<Row<'a>, Reject>;
 /// One reject's replay.
 pub(super) struct Attempt {
     /// The place of its policy in the plan.
-    entry: Option<u32>,
+    pub entry: Option<u32>,
     /// Why it is left as it is.
     obstacle: Option<Stay>,
     /// The scopes that have given a row or a reject.
     answered: HashSet<Scope>,
+    /// Where its payload gives several documents, the unit and the place of each.
+    pub parts: Vec<(u32, u32)>,
 }
 
 fn position(outcome: &Outcome<'_>) -> Position {
@@ -34,11 +36,20 @@ impl Attempt {
             }
             _ => None,
         };
-        Self { entry, obstacle, answered: HashSet::default() }
+        Self { entry, obstacle, answered: HashSet::default(), parts: Vec::new() }
     }
 
     pub fn can_map(&self) -> bool {
         self.obstacle.is_none()
+    }
+
+    /// Tells whether one of several documents may be mapped. They answer the whole reject.
+    pub fn takes_part(&mut self, Replayed { stored, settings, .. }: &Replayed) -> bool {
+        if stored.is_partly_stored && !settings.whole {
+            self.obstacle = Some(Stay::Renumbered);
+        }
+        self.answered.insert((None, None));
+        self.can_map()
     }
 
     /// The outcomes that stand where the failures stood.
@@ -145,7 +156,10 @@ pub(super) fn settle(
         let mut stay = attempt.obstacle.clone();
         if stay.is_none() {
             if progress.commits_databases_apart() {
-                mark_rows(replayed, log, unit, progress);
+                mark_rows(replayed, log, unit, None, progress);
+                for &(unit, index) in &attempt.parts {
+                    mark_rows(replayed, log, unit, Some(index), progress);
+                }
             }
             let stored = &replayed.stored;
             let base = StoredReject {
@@ -175,10 +189,11 @@ fn mark_rows(
     Replayed { stored, plan, .. }: &Replayed,
     log: &Log,
     unit: u32,
+    part: Option<u32>,
     progress: &mut Progress,
 ) {
     for row in log.stored_rows(unit).filter(|row| row.fate == Fate::New) {
         let (database, _) = &log.tables[row.table as usize].name;
-        progress.database(database).marks.push(stored.mark(row.position, plan));
+        progress.database(database).marks.push(stored.mark(part, row.position, plan));
     }
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rowcast::decode::{Decoder, Document, Format, Payload, recording_warning, repaired_json};
+use rowcast::decode::{
+    Format, InputKind, JsonReader, Label, Labelled, Payload, is_json, recording_warning,
+    repaired_json,
+};
 use rowcast::{Code, Plan, Reject, Session, limits};
 
-use super::mapped::Mapped;
+use super::mapped::{Made, Mapped};
 use super::memory::Reservation;
 use super::names::Names;
 use super::output::{At, Output};
@@ -27,7 +30,7 @@ pub(super) struct Worker {
     policies: Arc<Policies>,
     routed: HashMap<Routing, std::result::Result<Plan, String>>,
     /// Only to see where frames end.
-    decoder: Decoder,
+    reader: JsonReader,
     takes_rows: bool,
     memory_limit: usize,
     reservation: Option<Reservation>,
@@ -38,13 +41,16 @@ impl Worker {
     pub fn new(policies: &Arc<Policies>, options: &Options, writer: &mut Writer<'_>) -> Self {
         let mut session = policies.plan.session();
         session.set_max_message_bytes(options.max_message_bytes);
+        if let Some(format) = options.format {
+            session.assume(format);
+        }
         Self {
             session,
             memory_limit: limits::memory_for(options.max_message_bytes),
             reservation: None,
             policies: Arc::clone(policies),
             routed: HashMap::default(),
-            decoder: Decoder::new(policies.plan.input_kind()),
+            reader: JsonReader::new(policies.plan.input_kind()),
             takes_rows: writer.traits.takes_rows,
             output: Output::new(options, writer),
         }
@@ -99,8 +105,11 @@ impl Worker {
         }
         let (batch, mut log) = self.output.finish()?;
         log.tally.on_error = self.session.take_on_error_counts();
+        let events = self.session.take_node_events();
+        log.tally.sequence_gaps = events.gaps;
+        log.tally.rebirth_topics = events.rebirth_topics;
         self.session.shrink();
-        self.decoder.shrink();
+        self.reader.shrink();
         Ok(Mapped { chunk, batch, log, reservation })
     }
 
@@ -125,8 +134,12 @@ impl Worker {
     fn message(&mut self, at: At<'_>, plan: std::result::Result<Plan, String>) {
         let message = at.message;
         let whole = Frame::whole(message.bytes.len());
-        let mut values = matches!(message.content, Content::Body).then(|| {
-            Splitter::values_of(&message.bytes, self.policies.plan.input_kind(), &mut self.decoder)
+        let label = message.label();
+        let has_values = matches!(message.content, Content::Body(_))
+            && is_json(&self.policies.plan, &label, message.topic.as_deref(), &message.bytes);
+        let label = if has_values { &Label::JSON_RECORD } else { &*label };
+        let mut values = has_values.then(|| {
+            Splitter::values_of(&message.bytes, self.policies.plan.input_kind(), &mut self.reader)
         });
         let mut only = values.is_none().then(|| whole.clone());
         let frames = std::iter::from_fn(|| only.take().or_else(|| values.as_mut()?.next()));
@@ -151,7 +164,7 @@ impl Worker {
             Content::Note => {}
             _ => {
                 for frame in frames {
-                    self.frame(at, &frame);
+                    self.frame(at, &frame, label);
                     if self.is_overfull() {
                         break;
                     }
@@ -164,25 +177,31 @@ impl Worker {
     fn text(&mut self, at: At<'_>, text: &Text) {
         let bytes = &at.message.bytes[..];
         let Some((first, last)) = text.frames.first().zip(text.frames.last()) else { return };
-        let starts_json = text.is_first && text.format == Format::Json;
+        let starts_json = text.is_first && text.label.is_json_record();
         let is_recording = || recording_warning(bytes.get(first.range.clone())?);
-        let warnings =
-            [text.is_repaired.then(repaired_json), starts_json.then(is_recording).flatten()];
+        let warnings = [
+            text.is_repaired.then(repaired_json),
+            starts_json.then(is_recording).flatten(),
+            text.is_first.then(|| text.label.warning()).flatten(),
+        ];
         for warning in warnings.into_iter().flatten() {
             let unit = self.output.add_unit(at, first, None);
             self.output.log.warnings.push((unit, warning));
         }
-        if self.session.is_ordered() {
+        let label = &text.label;
+        if self.policies.plan.input_kind() == InputKind::Bytes || label.format == Format::Senml {
             // A session that has taken a line cannot take its values again.
             for line in &text.frames {
-                for frame in Splitter::values_in(bytes, line, &mut self.decoder) {
-                    self.frame(at, &Frame { kind: judged(frame.kind), ..frame });
+                for frame in Splitter::values_in(bytes, line, &mut self.reader) {
+                    self.frame(at, &Frame { kind: judged(frame.kind), ..frame }, label);
                 }
             }
             return;
+        } else if !text.is_json() && text.charset.is_none() && label.format != Format::Sparkplug {
+            return self.records(at, text);
         }
         // One check of the encoding is much quicker than one for each message.
-        let is_bare = text.format == Format::Json && text.charset.is_none();
+        let is_bare = label.is_json_record() && text.charset.is_none();
         let utf8 =
             is_bare.then(|| simdutf8::basic::from_utf8(&bytes[..last.range.end]).ok()).flatten();
         let context = at.message.context();
@@ -191,9 +210,8 @@ impl Worker {
             if let (Some(utf8), FrameKind::Line) = (utf8, &frame.kind)
                 && let Some(line) = utf8.get(frame.range.clone())
             {
-                self.session.push(
+                self.session.push_json(
                     Payload::Text(line),
-                    Format::Json,
                     &context,
                     #[inline(always)]
                     |mut mapped| {
@@ -201,31 +219,48 @@ impl Worker {
                     },
                 );
             } else {
-                is_whole = self.frame(at, frame);
+                is_whole = self.frame(at, frame, label);
             }
             if !is_whole {
                 for part in Splitter::split_line(bytes, frame) {
-                    self.frame(at, &Frame { kind: judged(part.kind), ..part });
+                    self.frame(at, &Frame { kind: judged(part.kind), ..part }, label);
                 }
             }
         }
     }
 
+    /// Maps a text whose frames each give one document at most.
+    #[inline(never)]
+    fn records(&mut self, at: At<'_>, text: &Text) {
+        let context = at.message.context();
+        for (frame, place) in text.frames.iter().zip(0..) {
+            if !matches!(frame.kind, FrameKind::Value) {
+                self.frame(at, frame, &text.label);
+                continue;
+            }
+            let payload = labelled(at, frame, &at.message.bytes[frame.range.clone()], &text.label);
+            self.session.push_labelled(payload, &context, |mut mapped| {
+                self.output.take(&mut mapped, at, frame, Some(place));
+            });
+        }
+    }
+
     /// Maps a frame; or tells that it is a line that must be split first.
     #[inline(never)]
-    fn frame(&mut self, at: At<'_>, frame: &Frame) -> bool {
+    fn frame(&mut self, at: At<'_>, frame: &Frame, label: &Label) -> bool {
         let mut is_whole = true;
         match at.message.payload(frame, self.policies.plan.input_kind()) {
             Ok(payload) => {
                 let context = at.message.context();
-                self.session.push(
-                    Payload::Bytes(&payload),
-                    at.message.format(),
-                    &context,
-                    |mapped| {
-                        is_whole = self.output.take_other(mapped, at, frame);
-                    },
-                );
+                let take = |mapped: rowcast::Mapped<'_>| {
+                    is_whole = self.output.take_other(mapped, at, frame)
+                };
+                match (&at.message.content, labelled(at, frame, &payload, label)) {
+                    (Content::Payload(format), _) => {
+                        self.session.push(&*payload, *format, &context, take)
+                    }
+                    (_, payload) => self.session.push_labelled(payload, &context, take),
+                }
             }
             Err((reject, _)) => self.output.unmappable(at, frame, reject),
         }
@@ -241,14 +276,25 @@ impl Worker {
         let unit = output.add_unit(at, &frame, None);
         let mut attempt = Attempt::new(replayed);
         if attempt.can_map() {
-            let document = Document { text: &at.message.bytes, context: at.message.context() };
-            session.replay(document, |mapped| {
+            let label = replayed.stored.label.clone().unwrap_or_default();
+            let payload = Labelled { bytes: &at.message.bytes, label: &label, offset: 0 };
+            session.replay(payload, &at.message.context(), attempt.entry, |mapped| {
+                let index = mapped.part.and_then(|part| part.index);
                 output.log.tally.messages += u64::from(mapped.outcomes.messages().min(1));
+                let (unit, outcomes) = match index {
+                    None => (unit, attempt.select(replayed, mapped.outcomes)),
+                    Some(_) if !attempt.takes_part(replayed) => return,
+                    Some(index) => {
+                        let unit = output.add_unit(at, &frame, mapped.part.map(Made::of));
+                        attempt.parts.push((unit, index));
+                        (unit, mapped.outcomes.collect())
+                    }
+                };
                 output.blobs.start_message();
-                for outcome in attempt.select(replayed, mapped.outcomes) {
+                for outcome in outcomes {
                     match outcome {
                         Ok(row) => {
-                            let mark = replayed.stored.mark(row.position(), &replayed.plan);
+                            let mark = replayed.stored.mark(index, row.position(), &replayed.plan);
                             let is_stored = replayed.marks.contains(&mark);
                             output.row(&row, unit, at.message.received, is_stored, 0);
                         }
@@ -258,6 +304,16 @@ impl Worker {
             });
         }
         output.log.replays.push((unit, attempt));
+    }
+}
+
+#[inline(always)]
+fn labelled<'p>(at: At<'_>, frame: &Frame, bytes: &'p [u8], label: &'p Label) -> Labelled<'p> {
+    let is_text = matches!(at.message.content, Content::Text(_));
+    Labelled {
+        bytes,
+        label,
+        offset: if is_text { at.message.offset + frame.range.start as u64 } else { 0 },
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashSet;
-use rowcast::decode::Decoder;
+use rowcast::decode::JsonReader;
 use rowcast::schema::FixedTable;
 use rowcast::{Code, Plan, Reject, Session};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::holdings::Holdings;
 use super::limits::{Limits, Tables, is_selected};
@@ -23,6 +24,11 @@ use crate::sink::catalog::Catalog;
 use crate::sink::{Refusal, Sink, Traits};
 use crate::source::{Recovery, Start};
 
+/// The keys of births are this, whose they are, ` of ` and the node.
+const BIRTHS: &str = "births for ";
+/// PostgreSQL indexes no key that is much longer.
+const NODE_BYTES: usize = 2000;
+
 pub(super) struct Writer<'s> {
     pub sink: Box<dyn Sink + 's>,
     pub traits: Traits,
@@ -32,9 +38,12 @@ pub(super) struct Writer<'s> {
     tables: Tables,
     holdings: Holdings,
     plan: Plan,
-    decoder: Decoder,
+    reader: JsonReader,
     /// Whose windows the session has.
     stream: Option<String>,
+    /// What the keys of its Sparkplug births start with. A replay has none, and reads those of all.
+    births: Option<String>,
+    has_all_births: bool,
     uncommitted: Tally,
     pub dirty_since: Option<Instant>,
 }
@@ -69,8 +78,10 @@ impl<'s> Writer<'s> {
             tables: Tables::new(limits, recovered.tables),
             holdings: Holdings::default(),
             plan: plan.clone(),
-            decoder: Decoder::new(plan.input_kind()),
+            reader: JsonReader::new(plan.input_kind()),
             stream: None,
+            births: None,
+            has_all_births: false,
             uncommitted: Tally::default(),
             dirty_since: None,
         })
@@ -98,6 +109,10 @@ impl<'s> Writer<'s> {
     fn memory_key(&self, part: &str) -> Option<String> {
         match part {
             Session::OFFSET => Some(part.to_owned()),
+            _ if let Some(node) = part.strip_prefix(Session::BIRTHS) => {
+                let fits = node.len() <= NODE_BYTES && !node.contains('\0');
+                Some(format!("{}{node}", self.births.as_ref().filter(|_| fits)?))
+            }
             _ => Some(format!("{part} of {}", self.stream.as_ref()?)),
         }
     }
@@ -105,19 +120,32 @@ impl<'s> Writer<'s> {
     /// Has a session go on from the store's memory of a stream.
     pub fn restore(&mut self, session: &mut Session, start: &Start) -> Result<()> {
         self.stream.clone_from(&start.stream);
-        if !session.is_ordered() || self.sink.catalog().is_none() {
+        // A file goes on from the births of the files before it, and a service only from its own.
+        self.births = start.stream.as_ref().map(|stream| match start.is_live {
+            true => format!("{BIRTHS}{:016x} of ", xxh3_64(stream.as_bytes())),
+            false => format!("{BIRTHS}files of "),
+        });
+        let is_next_page = self.births.is_none() && self.has_all_births;
+        self.has_all_births = self.births.is_none();
+        if !session.is_ordered() || self.sink.catalog().is_none() || is_next_page {
             return Ok(());
         }
-        let mut memory = Vec::new();
+        let prefix = self.births.clone().unwrap_or(BIRTHS.to_owned());
+        let of_node = |(key, value): (String, String)| {
+            Some((format!("{}{}", Session::BIRTHS, key.split_once(" of ")?.1), value))
+        };
+        let mut memory: Vec<_> =
+            self.catalog()?.values(&prefix)?.into_iter().filter_map(of_node).collect();
         for part in [Some(Session::OFFSET), (!start.is_fresh).then_some(Session::WINDOWS)] {
             if let Some((part, key)) = part.and_then(|part| Some((part, self.memory_key(part)?))) {
-                memory.extend(self.catalog()?.value(&key)?.map(|value| (part, value)));
+                memory.extend(self.catalog()?.value(&key)?.map(|value| (part.to_owned(), value)));
             }
         }
-        session.restore(memory.iter().map(|(part, value)| (*part, value.as_str()))).map_err(
+        session.restore(memory.iter().map(|(part, value)| (part.as_str(), value.as_str()))).map_err(
             |error| {
-                let message = format!("the store's open windows cannot be used: {error}");
-                Error::caused(message, error).with_help("use the rowcast that wrote them")
+                let message =
+                    format!("the store's memory of earlier messages cannot be used: {error}");
+                Error::caused(message, error).with_help("use the rowcast that wrote it")
             },
         )
     }
@@ -128,9 +156,8 @@ impl<'s> Writer<'s> {
             return Ok(());
         }
         for (part, value) in session.take_changes() {
-            if let Some(key) = self.memory_key(part) {
+            if let Some(key) = self.memory_key(&part) {
                 self.catalog()?.set_value(&key, value.as_deref())?;
-
                 self.note_change();
             }
         }
@@ -207,10 +234,10 @@ impl<'s> Writer<'s> {
             &mut log,
             catalog,
             &mut self.progress,
-            &mut self.decoder,
+            &mut self.reader,
             self.traits.table_name,
         )?;
-        self.decoder.shrink();
+        self.reader.shrink();
         self.holdings.record(&chunk, &log, &self.plan, &mut *self.sink, &mut self.progress)?;
         self.progress.advance(self.sink.catalog(), &chunk.position)?;
         for table in log.tables.iter().filter(|table| table.new_rows > 0) {

@@ -278,7 +278,7 @@ impl Load {
     fn reader(&self, input: &Input, lanes: &[&mut Lane<'_>]) -> Reader {
         Reader {
             input: input.clone(),
-            reading: self.reading.clone(),
+            reading: self.reading.for_plan(&self.plan),
             plan: self.plan.clone(),
             chunk_size: lanes
                 .iter()

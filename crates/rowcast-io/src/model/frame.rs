@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
+use rowcast::decode::DecimalMark;
 use serde::{Deserialize, Serialize};
 
 /// Two files that agree in this many first bytes are taken for versions of one.
@@ -87,6 +88,12 @@ pub(crate) struct Place {
     /// Something has come, so a list is not the input's first value.
     #[serde(default)]
     pub has_begun: bool,
+    /// That of a CSV, once a number has shown it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<DecimalMark>,
+    /// The last record ran to the end of the input, with nothing to show that it was whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_record: bool,
 }
 
 /// A list of messages that is being read element by element.
@@ -143,6 +150,11 @@ impl FromStr for Charset {
 }
 
 impl Charset {
+    /// Its usual name.
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
     pub(crate) fn is_single_byte(self) -> bool {
         self.0.is_single_byte()
     }

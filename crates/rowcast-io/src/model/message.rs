@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use rowcast::decode::{Format, InputKind};
+use rowcast::decode::{Format, InputKind, Label};
 use rowcast::{Code, Context, Plan, Reject, Timestamp};
 
 use super::{
@@ -70,7 +70,7 @@ pub(crate) enum Content {
     /// The start of a payload that was over the size limit.
     Truncated,
     /// Any number of messages, as in a file.
-    Body,
+    Body(Label),
     /// A part of a file or a pipe.
     Text(Box<Text>),
     Replayed(Box<Replayed>),
@@ -85,7 +85,7 @@ pub(crate) enum Content {
 #[derive(Clone)]
 pub(crate) struct Text {
     pub frames: Vec<Frame>,
-    pub format: Format,
+    pub label: Label,
     /// A single-byte encoding, which is left for each frame to be decoded from.
     pub charset: Option<Charset>,
     pub max_message_bytes: usize,
@@ -93,6 +93,13 @@ pub(crate) struct Text {
     pub is_repaired: bool,
     /// It starts its input.
     pub is_first: bool,
+}
+
+impl Text {
+    /// Whether its frames are JSON values, and no other format's records.
+    pub fn is_json(&self) -> bool {
+        matches!(self.label.format, Format::Json | Format::Recording)
+    }
 }
 
 /// A reject that is mapped again.
@@ -166,11 +173,13 @@ impl Message {
         }
     }
 
-    pub fn format(&self) -> Format {
+    /// That of the payload in each of its frames, unless it is a body that is cut into JSON values.
+    pub fn label(&self) -> Cow<'_, Label> {
         match &self.content {
-            Content::Payload(format) => *format,
-            Content::Text(text) => text.format,
-            _ => Format::Json,
+            Content::Payload(format) => Cow::Owned((*format).into()),
+            Content::Body(label) => Cow::Borrowed(label),
+            Content::Text(text) => Cow::Borrowed(&text.label),
+            _ => Cow::default(),
         }
     }
 
@@ -204,7 +213,11 @@ impl Message {
                     Content::Text(_) => "mend the file, or wait until it is written whole",
                     _ => "mend the body, and send what it lacked",
                 };
-                Err((Reject::new(Code::InvalidJson, &**fault, help), bytes))
+                let code = match content {
+                    Content::Text(text) if !text.is_json() => Code::InvalidPayload,
+                    _ => Code::InvalidJson,
+                };
+                Err((Reject::new(code, &**fault, help), bytes))
             }
             (FrameKind::TooLarge(start), Content::Text(text)) => {
                 let limit = text.max_message_bytes;

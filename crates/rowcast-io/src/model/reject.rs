@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use rowcast::decode::Label;
 use rowcast::{Plan, Position, Reject, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,8 @@ pub struct StoredReject {
     pub is_partly_stored: bool,
     /// The payload is the whole message.
     pub is_replayable: bool,
+    /// What its bytes are, unless they were read as JSON.
+    pub label: Option<Label>,
     /// Its bytes.
     pub payload: Bytes,
 }
@@ -60,8 +63,12 @@ impl StoredReject {
         has_rows: impl Fn(Option<u32>) -> bool,
     ) -> Vec<Self> {
         let mut records = BTreeMap::new();
-        for reject in rejects {
-            let entry = reject.position().policy.map(|(entry, _)| entry);
+        let of_entries = rejects.flat_map(|reject| {
+            let own = reject.position().policy.map(|(entry, _)| entry);
+            let owed = reject.entries().iter().copied().map(Some);
+            owed.chain(reject.entries().is_empty().then_some(own)).map(move |entry| (entry, reject))
+        });
+        for (entry, reject) in of_entries {
             let record = records.entry(entry).or_insert_with(|| Self {
                 policy: entry.map(|entry| plan.entry_key(entry).to_owned()),
                 failures: Vec::new(),
@@ -92,9 +99,11 @@ impl StoredReject {
         }
     }
 
-    /// What a database commits with a row that answers it.
-    pub(crate) fn mark(&self, position: Position, plan: &Plan) -> String {
-        format!("{}/{}", self.token, row_name(position, plan))
+    /// What a database commits with a row that answers it. `part` counts the payload's documents, if it
+    /// has several.
+    pub(crate) fn mark(&self, part: Option<u32>, position: Position, plan: &Plan) -> String {
+        let part = part.map(|index| format!("{index}:")).unwrap_or_default();
+        format!("{}/{part}{}", self.token, row_name(position, plan))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Counts of what became of messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rowcast::{OnErrorCount, Reject, Rowless, Skips};
 
@@ -33,6 +33,10 @@ pub struct Tally {
     pub dropped: BTreeMap<(String, String), u64>,
     /// The rows that a service's destination has refused, by policy.
     pub refused: BTreeMap<String, u64>,
+    /// How often the `seq` of a Sparkplug node has jumped.
+    pub sequence_gaps: u64,
+    /// Where to ask nodes for their births. It is only of the chunk at hand.
+    pub(crate) rebirth_topics: BTreeSet<String>,
     /// Files that were written.
     pub files_made: u64,
     /// Files that were deleted to keep within a limit.
@@ -88,6 +92,7 @@ impl Tally {
         self.conflicts += more.conflicts;
         add_counts(&mut self.dropped, &more.dropped);
         add_counts(&mut self.refused, &more.refused);
+        self.sequence_gaps += more.sequence_gaps;
         self.files_made += more.files_made;
         self.files_dropped += more.files_dropped;
         add_counts(&mut self.rejects_dropped, &more.rejects_dropped);

@@ -8,6 +8,9 @@ use crate::model::{Holding, RejectFilter, Result, Sample, StoredLoad, StoredReje
 pub(crate) trait Catalog {
     fn value(&mut self, key: &str) -> Result<Option<String>>;
 
+    /// The keys that start with a text, with their values.
+    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>>;
+
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()>;
 
     fn offset(&mut self, stream: &Stream) -> Result<Option<u64>> {

@@ -73,6 +73,8 @@ pub(crate) struct Start {
     pub is_fresh: bool,
     /// Its chunks are worth several threads. It then hears no `ack` after its end.
     pub is_parallel: bool,
+    /// Every policy reads it as JSON, so it has no Sparkplug births.
+    pub is_json: bool,
     /// Its senders wait, so each chunk is committed as soon as that is cheap.
     pub is_live: bool,
     /// The clock gives its messages their receive time, and so closes windows while none comes.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rowcast::Plan;
-use rowcast::decode::Decoder;
+use rowcast::decode::{JsonReader, is_binary};
 
 use super::text::Splitter;
 use super::{HTTP, Next, Recovery, Source, Start};
@@ -43,14 +43,14 @@ impl ReplaySource {
 /// The unreadable messages of a request are one reject, a line each. Once all can be read, they are
 /// mapped as a list.
 fn as_one_message(stored: &StoredReject, payload: Vec<u8>, plan: &Plan) -> Vec<u8> {
-    if stored.file != HTTP || stored.policy.is_some() {
+    if stored.file != HTTP || stored.policy.is_some() || stored.label.is_some() {
         return payload;
     }
-    let mut decoder = Decoder::new(plan.input_kind());
-    let frames = Splitter::values_of(&payload, plan.input_kind(), &mut decoder);
+    let mut reader = JsonReader::new(plan.input_kind());
+    let frames = Splitter::values_of(&payload, plan.input_kind(), &mut reader);
     let texts: Vec<_> = frames
         .map(|frame| &payload[frame.range])
-        .map_while(|text| decoder.is_json(text).then_some(text))
+        .map_while(|text| reader.is_json(text).then_some(text))
         .collect();
     let read: usize = texts.iter().map(|text| text.len() + 1).sum();
     if texts.len() < 2 || read < payload.trim_ascii().len() {
@@ -72,7 +72,17 @@ impl Source for ReplaySource {
                 continue;
             };
             let payload = std::mem::take(&mut stored.payload);
-            let charset = self.settings.charset.filter(|_| str::from_utf8(&payload).is_err());
+            let label = stored.label.clone().unwrap_or_default();
+            let is_misread = |_: &_| {
+                str::from_utf8(&payload).is_err()
+                    && !is_binary(
+                        plan,
+                        &label,
+                        stored.topic.as_deref(),
+                        &payload[..payload.len().min(4)],
+                    )
+            };
+            let charset = self.settings.charset.filter(is_misread);
             let payload = charset
                 .and_then(|charset| charset.decode(&payload))
                 .unwrap_or_else(|| payload.into());

@@ -1,26 +1,62 @@
 //! From payloads to the JSON documents that policies see. Each [`Format`] has a file here.
+//!
+//! A [`Session`](crate::Session) decodes what it is given. A [`Decoder`] gives the documents
+//! themselves, and a [`Cutter`] finds the records of a file.
+//!
+//! ```
+//! use rowcast::decode::Format;
+//! use rowcast::{Context, Plan, Timestamp};
+//!
+//! let plan = Plan::compile(
+//!     r#"{"mapping": {"id": "m", "dbms": "plant", "table": "tanks", "payload": "csv",
+//!         "schema": {"level": {"type": "float"}}}}"#,
+//! )?;
+//! let mut rows = Vec::new();
+//! let context = Context::at(Timestamp::from_micros(0));
+//! plan.session().push("Tank;Level\nA;71,5\nB;3", Format::Mqtt, &context, |mapped| {
+//!     rows.extend(mapped.outcomes.flatten().map(|row| row.to_string()));
+//! });
+//! assert_eq!(rows, [r#"{"level":71.5}"#, r#"{"level":3.0}"#]);
+//! # Ok::<(), rowcast::CompileError>(())
+//! ```
 
+mod cbor;
+mod choice;
+mod csv;
+mod cutter;
+mod decoder;
+mod detect;
+mod formats;
+mod influx;
+mod label;
+mod lines;
 mod mqtt;
+mod msgpack;
+mod packed;
+#[cfg(feature = "protobuf")]
+pub(crate) mod protobuf;
+mod reader;
 mod recording;
+mod senml;
+mod sparkplug;
+mod wire;
+mod writer;
+
+pub use choice::{is_binary, is_json};
+pub use cutter::{Cut, Cutter, Extent};
+pub use decoder::{Decoded, Decoder, Part, Verdict};
+pub(crate) use detect::with_likely_format;
+pub(crate) use formats::embedded;
+pub use influx::has_all_timestamps;
+pub use label::{Label, Labelled};
+pub use reader::JsonReader;
+pub use sparkplug::{BirthTrust, NodeEvents, rebirth_command};
 
 pub use crate::exec::{Payload, recording_warning, repaired_json};
-pub use crate::plan::InputKind;
+pub use crate::plan::{Format, InputKind, Precision};
+pub use crate::value::DecimalMark;
 
-use crate::exec::Reader;
-use crate::{Context, Reject};
-
-/// What a payload is written in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// One JSON value.
-    #[default]
-    Json,
-    /// What a broker carries: JSON, or text such as `online`, which stands for a string.
-    Mqtt,
-    /// A line of `mosquitto_sub -F %j` or `%J`: such a payload, with its topic and receive time.
-    Recording,
-}
+use crate::Context;
 
 /// A message as policies see it.
 #[derive(Clone, Copy, Debug)]
@@ -29,56 +65,6 @@ pub struct Document<'a> {
     pub text: &'a [u8],
     /// Its topic and receive time.
     pub context: Context<'a>,
-}
-
-/// One thread's buffers for decoding. A [`Session`](crate::Session) has its own.
-pub struct Decoder {
-    envelope: Reader,
-    payloads: mqtt::Payloads,
-}
-
-impl Decoder {
-    /// For a plan that takes this kind of input.
-    pub fn new(input_kind: InputKind) -> Self {
-        Self { envelope: Reader::default(), payloads: mqtt::Payloads::new(input_kind) }
-    }
-
-    /// The document in a payload. Whether that is sound JSON is left for the mapper to judge.
-    ///
-    /// # Errors
-    /// If the payload is not in this format.
-    pub fn decode<'a>(
-        &'a mut self,
-        payload: &'a [u8],
-        format: Format,
-        context: &Context<'a>,
-    ) -> Result<Document<'a>, Reject> {
-        match format {
-            Format::Json => Ok(Document { text: payload, context: *context }),
-            Format::Mqtt => Ok(Document { text: self.payloads.decode(payload), context: *context }),
-            Format::Recording => {
-                let Document { text, context } =
-                    recording::open(payload, context, &mut self.envelope)?;
-                Ok(Document { text: self.payloads.decode(text), context })
-            }
-        }
-    }
-
-    /// Gives back the memory that a large message has taken.
-    pub fn shrink(&mut self) {
-        self.envelope.shrink();
-        self.payloads.shrink();
-    }
-
-    /// Whether a text is one JSON value, strict or not.
-    pub fn is_json(&mut self, text: &[u8]) -> bool {
-        self.envelope.read(text).is_ok()
-    }
-
-    /// A strict JSON text as the mapper reads it, without white space.
-    pub fn compact<'a>(&'a mut self, text: &'a [u8]) -> Option<&'a str> {
-        self.envelope.read_strict(text).map(|(json, arena)| json.compact(arena))
-    }
 }
 
 /// Whether a bare word is a value in a message: `true`, `None` or `NaN`, for example.

@@ -1,9 +1,11 @@
 //! A line that `mosquitto_sub -F %j` or `%J` recorded.
 
-use super::Document;
+use super::{Document, Format, Label};
 use crate::exec::Reader;
 use crate::json::{Json, Kind};
 use crate::text::shorten;
+use crate::value::Raw;
+use crate::value::unpack::ByteSpelling;
 use crate::{Code, Context, Reject};
 
 const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: {\"topic\": …, \
@@ -14,16 +16,37 @@ pub(super) fn open<'a>(
     line: &'a [u8],
     context: &Context<'a>,
     reader: &'a mut Reader,
-) -> Result<Document<'a>, Reject> {
+) -> Result<(Document<'a>, Label), Reject> {
     let (json, arena) = reader.read(line)?;
     let text_of = |value: Json<'a>| match value.kind() {
         Kind::Null => None,
         Kind::Plain | Kind::Escaped => Some(value.text(arena)),
         _ => Some(value.compact(arena)),
     };
-    let Some(payload) = json.get("payload", arena) else {
-        return Err(Reject::new(Code::InvalidJson, "the record has no `payload`", HELP));
+    let spelled = [("payload_base64", ByteSpelling::Base64), ("payload_hex", ByteSpelling::Hex)];
+    let spelled = spelled
+        .into_iter()
+        .find_map(|(key, spelling)| Some((key, spelling, text_of(json.get(key, arena)?)?)));
+    let text = match (spelled, json.get("payload", arena)) {
+        (Some((key, spelling, text)), _) => {
+            spelling.bytes(Raw::Text(text), arena).ok_or_else(|| {
+                let message =
+                    format!("`{key}` is \"{}\", which is not {}", shorten(text), spelling.name());
+                Reject::new(
+                    Code::InvalidPayload,
+                    message,
+                    "mend the line, or the program that recorded it",
+                )
+            })?
+        }
+        (None, Some(payload)) => text_of(payload).unwrap_or_default().as_bytes(),
+        (None, None) => {
+            return Err(Reject::new(Code::InvalidJson, "the record has no `payload`", HELP));
+        }
     };
+    let label =
+        json.get("label", arena).and_then(text_of).and_then(|text| text.parse::<Label>().ok());
+    let label = label.filter(|label| label.format != Format::Recording);
     let mut context = *context;
     if let Some(text) = json.get("tst", arena).and_then(text_of) {
         context.received = text.parse().map_err(|_| {
@@ -34,5 +57,5 @@ pub(super) fn open<'a>(
     }
     context.record = json.get("record", arena).and_then(text_of).or(context.record);
     context.topic = json.get("topic", arena).and_then(text_of).or(context.topic);
-    Ok(Document { text: text_of(payload).unwrap_or_default().as_bytes(), context })
+    Ok((Document { text, context }, label.unwrap_or(Format::Mqtt.into())))
 }

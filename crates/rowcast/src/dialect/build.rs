@@ -48,6 +48,8 @@ pub(crate) struct Build<'c> {
     pub(super) field: Option<String>,
     pub(super) definitions: usize,
     pub(super) pattern_bytes: usize,
+    /// Those of the files that policies name, which are part of their text.
+    pub(super) fetched_hashes: String,
     /// Each is compiled once, for all parameter sets.
     pub(super) patterns: HashMap<String, regex::Regex>,
     reported: Vec<(Span, Diagnostic)>,
@@ -77,6 +79,7 @@ impl<'c> Build<'c> {
             field: None,
             definitions: 0,
             pattern_bytes: 0,
+            fetched_hashes: String::new(),
             patterns: HashMap::default(),
             reported: Vec::new(),
             lints: Vec::new(),

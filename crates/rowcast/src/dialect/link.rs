@@ -349,6 +349,7 @@ fn instantiate<'c>(build: &mut Build<'c>, library: &Library<'c>, roots: &[Root<'
             return policy_sources;
         }
     }
+    texts += &build.fetched_hashes;
     build.program.fingerprint = name::md5_hex(texts.as_bytes());
     if !build.has_errors() {
         build.sign(&usages, subscribed);

@@ -169,6 +169,7 @@ impl<'p, 'c> Projection<'p, 'c> {
             record_schema,
             gate: None,
             splits_lists: true,
+            payload: Default::default(),
             key: None,
         }
     }

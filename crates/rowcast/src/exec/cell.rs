@@ -4,12 +4,12 @@ use super::message::Run;
 use super::probe;
 use crate::code::Code;
 use crate::limits;
-use crate::plan::{Apply, BlobRule, Bring, CellRule, Constant, Missing, Source};
+use crate::plan::{Apply, BlobRule, Bring, CellRule, Constant, Missing, Path, Source};
 use crate::reject::Reject;
 use crate::row::Blob;
 use crate::text::shorten;
 use crate::value::blob::Decoding;
-use crate::value::{self, Class, Fault, Raw, Value, blob, name};
+use crate::value::{self, Class, DecimalMark, Fault, Raw, Value, blob, name};
 
 /// The MD5 and the bytes of each long text that was decoded, by where that text is and how. Every
 /// row of a message may have the same one.
@@ -39,11 +39,22 @@ impl<'a> Run<'a, '_> {
         };
         let applied = applied.map_err(|fault| self.unsuitable(raw, bring, fault))?;
         match (&rule.blob, rule.column_type) {
+            (None, declared) if let Some(mark) = self.mark_of(bring) => {
+                let class = declared.map(|declared| declared.class);
+                value::convert_cell(applied, class, mark, arena)
+                    .map_err(|fault| self.unsuitable(raw, bring, fault))
+            }
             (None, Some(column_type)) => value::convert(applied, column_type.class, arena)
                 .map_err(|fault| self.unsuitable(raw, bring, fault)),
             (None, None) => Ok(value::inferred(applied, arena)),
             (Some(blob_rule), _) => self.blob(applied, bring, blob_rule),
         }
+    }
+
+    /// The decimal mark of what a bring gives, if that is a CSV cell.
+    #[inline(always)]
+    pub(super) fn mark_of(&self, bring: &Bring) -> Option<DecimalMark> {
+        self.cell_mark.filter(|_| bring.paths().any(Path::is_in_message) && !bring.writes_a_point())
     }
 
     #[inline(always)]

@@ -37,6 +37,13 @@ pub(super) fn follow<'a>(
 
 /// The levels in a range; `None` if there is none.
 fn levels(topic: &str, from: i32, to: Option<i32>) -> Option<&str> {
+    if let Ok(level) = usize::try_from(from)
+        && to.is_some_and(|to| to.checked_sub(1) == Some(from))
+    {
+        let mut levels = topic.as_bytes().split(|&byte| byte == b'/');
+        let start = levels.by_ref().take(level).map(|level| level.len() + 1).sum();
+        return topic.get(start..start + levels.next()?.len());
+    }
     let count = topic.split('/').count() as i64;
     let place = |place: i32| {
         (i64::from(place) + if place < 0 { count } else { 0 }).clamp(0, count) as usize
@@ -138,6 +145,8 @@ impl<'a> Frame<'a, '_> {
                 .and_then(|walked| walked.index)
                 .map(|index| Raw::Number(self.digits(index as i64))),
             Place::Received => Some(Raw::Instant(self.context.received)),
+            Place::Format => Some(Raw::Text(self.context.provenance.format.name())),
+            Place::FormatUnit => self.context.provenance.has_nanoseconds.then_some(Raw::Text("ns")),
             Place::Group(n) => self.groups.get(n).copied().filter(|g| !g.is_empty()).map(Raw::Text),
         };
         other.unwrap_or(Raw::Absent)

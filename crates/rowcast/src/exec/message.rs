@@ -22,7 +22,7 @@ use crate::mapper::Context;
 use crate::plan::{Entry, Ignore, InputKind, Path, Place, Policy, Program, Readings, Slot, Start};
 use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
-use crate::value::Value;
+use crate::value::{DecimalMark, Value};
 
 /// What a mapper keeps from message to message. None of it but the limit changes a result.
 #[derive(Default)]
@@ -32,6 +32,8 @@ pub(crate) struct State {
     pub findings: Findings,
     pub path_findings: PathFindings,
     pub memory_limit: usize,
+    /// By entry, whether it reads the payload in another format. It is empty if none does.
+    pub excluded: Vec<bool>,
     /// The rest is about the last message alone.
     pub text_bytes: usize,
     pub rejects: Vec<Reject>,
@@ -40,6 +42,17 @@ pub(crate) struct State {
     pub rowless: Rowless,
     pub trace: Option<Vec<Step>>,
     pub signature: Vec<u8>,
+}
+
+impl State {
+    /// Where only some policies had the message, notes those in each reject that is of no policy.
+    #[cold]
+    pub fn assign_rejects(&mut self) {
+        for reject in self.rejects.iter_mut().filter(|reject| reject.position().policy.is_none()) {
+            let included = (0..).zip(&self.excluded).filter(|(_, is_excluded)| !**is_excluded);
+            reject.reason().entries = included.map(|(entry, _)| entry).collect();
+        }
+    }
 }
 
 /// Why a policy stops before its last row.
@@ -55,6 +68,8 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) position: Position,
     pub(super) payload: &'a [u8],
     pub(super) offset: u64,
+    /// For a CSV row, the decimal mark under the current policy.
+    pub(super) cell_mark: Option<DecimalMark>,
     pub(super) variables: &'a mut [Variable<'a>],
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
@@ -109,6 +124,7 @@ impl<'a, 'm> Run<'a, 'm> {
             position: Position::default(),
             payload,
             offset: context.offset.unwrap_or(0),
+            cell_mark: None,
             variables: match program.variables.len() {
                 0 => &mut [],
                 count => arena.alloc_slice_fill_copy(count, Variable::Text("")),
@@ -225,6 +241,9 @@ impl<'a, 'm> Run<'a, 'm> {
         }
         let mut is_taken = false;
         for (entry, index) in running {
+            if self.state.excluded.get(index as usize) == Some(&true) {
+                continue;
+            }
             is_taken = true;
             self.frame.topic = topic.or_else(|| entry.filter.as_ref()?.literal());
             self.entry(index, entry.policy)?;
@@ -273,6 +292,8 @@ impl<'a, 'm> Run<'a, 'm> {
 
     pub(super) fn policy(&mut self, policy: &'a Policy) -> Result<(), Stop> {
         let message = self.frame.message;
+        let of_row = self.frame.context.provenance.decimal;
+        self.cell_mark = of_row.map(|of_row| policy.payload.decimal.unwrap_or(of_row));
         policy.selector.resolve(Some(message), &mut self.frame.found[0], self.frame.arena);
         if self.state.trace.is_some() {
             self.frame.reading = None;

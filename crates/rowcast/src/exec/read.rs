@@ -52,11 +52,14 @@ pub(crate) struct Tape {
     pub nodes: Vec<Node>,
     shapes: Shapes,
     pub memory_limit: usize,
+    /// The next text is a CSV row.
+    pub folds_keys: bool,
 }
 
 impl Default for Tape {
     fn default() -> Self {
-        Self { nodes: Vec::new(), shapes: Shapes::default(), memory_limit: limits::memory_for(0) }
+        let memory_limit = limits::memory_for(0);
+        Self { nodes: Vec::new(), shapes: Shapes::default(), memory_limit, folds_keys: false }
     }
 }
 
@@ -64,7 +67,7 @@ impl Default for Tape {
 #[inline(always)]
 pub(crate) fn read<'a>(
     message: Payload<'a>,
-    Tape { nodes, shapes, memory_limit }: &'a mut Tape,
+    Tape { nodes, shapes, memory_limit, folds_keys }: &'a mut Tape,
     arena: &'a Bump,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Json<'a>, Reject> {
@@ -81,6 +84,7 @@ pub(crate) fn read<'a>(
     };
     let document = arena.alloc(Document::new(text, nodes));
     document.selector_cache = selector_cache;
+    document.folds_keys = *folds_keys;
     Ok(document.at(0))
 }
 
@@ -257,7 +261,7 @@ impl Reader {
 
     /// Whether `text` is JSON with no leniency.
     pub fn is_strict(&mut self, text: &str) -> bool {
-        let Tape { nodes, shapes, memory_limit } = &mut self.tape;
+        let Tape { nodes, shapes, memory_limit, .. } = &mut self.tape;
         (text.len() <= limits::LARGE_BYTES
             || make_room(text.as_bytes(), nodes, *memory_limit).is_ok())
             && shapes.scan(text, nodes).is_ok()

@@ -6,7 +6,6 @@ use super::frame::follow;
 use super::message::Run;
 use crate::code::Code;
 use crate::json::Document;
-use crate::plan::Term;
 use crate::plan::{
     Addition, Bring, CellRule, Comparison, Constant, Derived, Literal, Missing, OnError,
     Refinement, Source, Step,
@@ -14,7 +13,8 @@ use crate::plan::{
 use crate::reject::Reject;
 use crate::text::shorten;
 use crate::value::arithmetic::{self, Number};
-use crate::value::{self, Class, Fault, Raw, Timestamp, Value, blob, comma};
+use crate::value::unpack::{self, ByteSpelling};
+use crate::value::{self, Class, DecimalMark, Fault, Raw, Timestamp, Value};
 
 /// Why a cell has no value. It is put into words only if it is rejected.
 pub(super) enum Problem<'a> {
@@ -60,13 +60,13 @@ impl<'a> Run<'a, '_> {
         let found = self.probed(bring, *probe);
         let class = rule.column_type.map(|declared| declared.class);
         let is_numeric = matches!(class, Some(Class::Integer | Class::Float));
-        // What the policy itself writes has a point.
-        let has_point = |term: &Term| matches!(term, Term::Text(text) if text.contains('.'));
-        let mut has_comma = refinement.has_decimal_comma
-            && bring.paths().next().is_some()
-            && !bring.terms.iter().any(has_point);
-        let is_null =
-            |literal: &'a Literal| self.is_listed(found, literal.raw(), is_numeric, has_comma);
+        let has_own_text = bring.paths().next().is_none() || bring.writes_a_point();
+        let mut mark = match (refinement.decimal, self.mark_of(bring)) {
+            (Some(stated), Some(_)) => Some(stated),
+            (Some(DecimalMark::Comma), None) if !has_own_text => Some(DecimalMark::Comma),
+            (_, of_cell) => of_cell,
+        };
+        let is_null = |literal: &'a Literal| self.is_listed(found, literal.raw(), is_numeric, mark);
         let is_null = !found.is_nothing() && refinement.null_if.iter().any(is_null);
         let raw = if is_null { Raw::Null } else { found };
         match (&rule.missing, raw) {
@@ -76,15 +76,18 @@ impl<'a> Run<'a, '_> {
             _ if raw.is_blank() => return self.blank(raw, bring, rule).map_err(Problem::Other),
             _ => {}
         }
-        let stepped = self.stepped(raw, &refinement.steps, &mut has_comma, bring)?;
+        let stepped = self.stepped(raw, &refinement.steps, &mut mark, bring)?;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
             (None, Some(class), Some(clock)) if !stepped.is_blank() => {
                 clock.convert(stepped, class, self.frame.arrival(), arena)
             }
-            (None, Some(class), _) if has_comma && is_numeric => {
-                comma::pointed(stepped, arena).and_then(|raw| value::convert(raw, class, arena))
+            (None, ..)
+                if let Some(mark) = mark
+                    && (is_numeric || self.cell_mark.is_some() && refinement.steps.is_empty()) =>
+            {
+                value::convert_cell(stepped, class, mark, arena)
             }
             (None, Some(class), _) => value::convert(stepped, class, arena),
             (None, None, _) => Ok(value::inferred_unlisted(stepped, arena)),
@@ -115,11 +118,11 @@ impl<'a> Run<'a, '_> {
         found: Raw<'a>,
         listed: Raw<'a>,
         is_numeric: bool,
-        has_comma: bool,
+        mark: Option<DecimalMark>,
     ) -> bool {
         let arena = self.frame.arena;
         let side = |raw: Raw<'a>| (raw, raw.text(arena));
-        let pointed = |raw| if has_comma { comma::pointed(raw, arena).ok() } else { Some(raw) };
+        let pointed = |raw| mark.map_or(Some(raw), |mark| mark.number(raw, arena).ok());
         let is_same_number = || {
             let listed = pointed(listed).unwrap_or(listed).decimal()?;
             Some(pointed(found)?.decimal()?.compare(listed).is_eq())
@@ -133,7 +136,7 @@ impl<'a> Run<'a, '_> {
         &self,
         raw: Raw<'a>,
         steps: &'a [Step],
-        has_comma: &mut bool,
+        mark: &mut Option<DecimalMark>,
         bring: &'a Bring,
     ) -> Result<Raw<'a>, Problem<'a>> {
         let mut value = raw;
@@ -143,13 +146,14 @@ impl<'a> Run<'a, '_> {
             }
             let changed = (place > 0).then_some(value);
             let arena = self.frame.arena;
-            if let Step::Map(entries, otherwise) = step {
-                *has_comma &= otherwise.is_none() && !entries.contains_key(value.text(arena));
+            if let Step::Map(entries, otherwise) = step
+                && (otherwise.is_some() || entries.contains_key(value.text(arena)))
+            {
+                *mark = None;
             }
-            let taken = if *has_comma && step.takes_number() {
-                comma::pointed(value, arena)
-            } else {
-                Ok(value)
+            let taken = match mark {
+                Some(mark) if step.takes_number() => mark.number(value, arena),
+                _ => Ok(value),
             };
             value = taken
                 .and_then(|taken| apply(step, taken, arena))
@@ -169,8 +173,10 @@ impl<'a> Run<'a, '_> {
             if raw.is_blank() {
                 return Ok(instant);
             }
-            let factor =
-                Number::of(raw).map_err(|fault| Problem::Unsuitable(bring, raw, None, fault))?;
+            let number = self.mark_of(bring).map_or(Ok(raw), |it| it.number(raw, self.frame.arena));
+            let factor = number
+                .and_then(Number::of)
+                .map_err(|fault| Problem::Unsuitable(bring, raw, None, fault))?;
             product = Some(match product {
                 Some((product, first)) => (product.times(&factor), first),
                 None => (factor, (bring, raw)),
@@ -187,7 +193,7 @@ impl<'a> Run<'a, '_> {
         let found = self.frame.bring(&name.bring);
         let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
-            .stepped(raw, &name.steps, &mut false, &name.bring)
+            .stepped(raw, &name.steps, &mut self.mark_of(&name.bring), &name.bring)
             .map_err(|problem| self.reject_for(problem))?
             .text(self.frame.arena);
         Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })
@@ -261,8 +267,10 @@ fn apply<'a>(step: &'a Step, raw: Raw<'a>, arena: &'a Bump) -> Result<Raw<'a>, F
         Step::Lower => text(raw.text(arena).to_lowercase()),
         Step::Upper => text(raw.text(arena).to_uppercase()),
         Step::Trim => Raw::Text(raw.text(arena).trim()),
+        Step::Radix(base) => unpack::radix(raw, *base, arena)?,
+        Step::Unpack(packed) => packed.apply(raw, arena)?,
         Step::Base64 => {
-            let bytes = if let Raw::Text(text) = raw { blob::base64(text, arena) } else { None };
+            let bytes = ByteSpelling::Base64.bytes(raw, arena);
             Raw::Text(
                 bytes
                     .and_then(|bytes| std::str::from_utf8(bytes).ok())

@@ -14,7 +14,7 @@ use crate::limits;
 use crate::plan::{Action, CellRule, Column, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
-use crate::value::{self, Value, name};
+use crate::value::{self, DecimalMark, Value, name};
 
 impl<'a> Run<'a, '_> {
     /// Makes the row of one reading under one parameter set.
@@ -58,8 +58,9 @@ impl<'a> Run<'a, '_> {
         let first_cell = self.cells.len();
         self.state.signature.clear();
         self.row_blobs.clear();
+        let has_shortcut = !is_traced && self.cell_mark != Some(DecimalMark::Comma);
         for column in &set.columns {
-            if !is_traced
+            if has_shortcut
                 && let Some(plain) = column.plain
                 && let Some(json) = self.frame.slot(plain.slot)
                 && let Some(value) = value::convert_fast(json, plain.class, plain.is_epoch)

@@ -13,8 +13,7 @@ use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
 use crate::syntax::Cast;
 use crate::text::shorten;
-use crate::value::comma;
-use crate::value::{self, Class, JsonType, Raw, Value};
+use crate::value::{self, Class, DecimalMark, JsonType, Raw, Value};
 
 /// Variables hold text. A counter keeps its number until something reads it as text.
 #[derive(Clone, Copy)]
@@ -154,7 +153,8 @@ impl<'a> Run<'a, '_> {
             Test::Present(operand) => self.operand(operand).is_ok_and(|raw| !raw.is_blank()),
             Test::Compare(sides, has_comma) => self.compare(sides, *has_comma).unwrap_or(false),
             Test::Is(operand, wanted) => {
-                self.operand(operand).is_ok_and(|raw| JsonType::of(raw) == Some(*wanted))
+                let has_type = |raw| JsonType::of(raw) == Some(*wanted);
+                self.operand(operand).is_ok_and(|raw| has_type(self.cell_as_number(operand, raw)))
             }
             Test::Matches(operand, pattern) => self.operand(operand).is_ok_and(|raw| {
                 let text = raw.text(self.frame.arena);
@@ -162,6 +162,17 @@ impl<'a> Run<'a, '_> {
             }),
             Test::IsScalar => self.frame.reading.is_some_and(|json| !json.is_container()),
         }
+    }
+
+    /// The number that an operand is, if it is a CSV cell; else the value as it is.
+    fn cell_as_number(&self, operand: &Operand, raw: Raw<'a>) -> Raw<'a> {
+        let mark = match operand {
+            Operand::Bring(bring) => self.mark_of(bring),
+            Operand::Variable(..) => self.cell_mark,
+            _ => None,
+        };
+        let (Some(mark), Raw::Text(cell)) = (mark, raw) else { return raw };
+        mark.exact_number(cell, self.frame.arena).map_or(raw, Raw::Number)
     }
 
     fn compare(
@@ -177,13 +188,19 @@ impl<'a> Run<'a, '_> {
         };
         let as_text = is_text(left) || is_text(right);
         let test = left;
+        let other = right;
         let mut left = self.operand(left)?;
         let mut right = self.operand(right)?;
+        let has_number = matches!(left, Raw::Number(_)) || matches!(right, Raw::Number(_));
+        if self.cell_mark.is_some() && !as_text && how.reads_numbers(has_number) {
+            left = self.cell_as_number(test, left);
+            right = self.cell_as_number(other, right);
+        }
         if has_comma
             && !as_text
             && let (Raw::Number(_), text) | (text, Raw::Number(_)) = (&mut left, &mut right)
         {
-            *text = comma::pointed(*text, self.frame.arena).unwrap_or(*text);
+            *text = DecimalMark::Comma.number(*text, self.frame.arena).unwrap_or(*text);
         }
         let left_text = left.text(self.frame.arena);
         let right_text = right.text(self.frame.arena);

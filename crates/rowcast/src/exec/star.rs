@@ -33,7 +33,7 @@ impl<'a> Run<'a, '_> {
                 }
                 Some(other) => {
                     self.state.signature.push(Token::Bare as u8);
-                    self.push(value::infer(other, arena));
+                    self.push_inferred(other);
                 }
                 None => {}
             },
@@ -145,8 +145,17 @@ impl<'a> Run<'a, '_> {
         if json.is(Kind::Object) {
             self.flatten_object(json);
         } else {
-            self.push(value::infer(json, self.frame.arena));
+            self.push_inferred(json);
         }
+    }
+
+    #[inline(always)]
+    fn push_inferred(&mut self, json: Json<'a>) {
+        let arena = self.frame.arena;
+        self.push(match (value::infer(json, arena), self.cell_mark) {
+            (Value::Text(cell), Some(mark)) => mark.typed(cell, arena),
+            (value, _) => value,
+        });
     }
 
     fn flatten_object(&mut self, object: Json<'a>) {
@@ -171,6 +180,8 @@ impl<'a> Run<'a, '_> {
         let is_braced = text.starts_with('{') && text.ends_with('}');
         if is_braced && let Some(object) = Document::embedded(text, arena) {
             self.flatten_object(object);
+        } else if self.cell_mark.is_some() {
+            self.push_inferred(json);
         } else {
             self.push(value::spelled(text));
         }

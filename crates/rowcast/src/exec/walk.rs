@@ -7,12 +7,14 @@ use super::message::{Run, Stop};
 use super::size::too_many_rows;
 use super::skip::Skip;
 use crate::code::Code;
+use crate::decode::embedded;
 use crate::json::{Document, Json, Kind};
 use crate::limits;
-use crate::plan::{Decode, Hop, Policy, Walk};
+use crate::plan::{Decode, Format, Hop, Policy, Walk};
 use crate::reject::Reject;
-use crate::text::shorten;
-use crate::value::blob;
+use crate::text::{optional, shorten};
+use crate::value::Raw;
+use crate::value::unpack::ByteSpelling;
 
 /// Gives `each` the readings of the first path whose start is there. Tells whether one is.
 pub(super) fn readings<'a>(
@@ -117,7 +119,7 @@ impl<'a> Run<'a, '_> {
         match gate
             .decodes
             .iter()
-            .try_fold(message, |json, decode| decoded(json, decode, self.frame.arena))
+            .try_fold(message, |json, decode| decoded(json, decode, &self.frame))
         {
             Ok(opened) => {
                 self.frame.message = opened;
@@ -135,31 +137,41 @@ impl<'a> Run<'a, '_> {
     }
 }
 
-/// The message with the string at a path replaced by the JSON that it holds.
-fn decoded<'a>(message: Json<'a>, decode: &Decode, arena: &'a Bump) -> Result<Json<'a>, Reject> {
+/// The message with the string at a path replaced by the document that it holds.
+fn decoded<'a>(
+    message: Json<'a>,
+    decode: &Decode,
+    frame: &Frame<'a, '_>,
+) -> Result<Json<'a>, Reject> {
+    let arena = frame.arena;
     let is_string = |json: &Json<'_>| matches!(json.kind(), Kind::Plain | Kind::Escaped);
     let Some(string) = follow(message, &decode.hops, None, arena).filter(is_string) else {
         return Ok(message);
     };
     let text = string.text(arena);
-    let inner = if decode.is_base64 {
-        blob::base64(text, arena).and_then(|bytes| std::str::from_utf8(bytes).ok())
-    } else {
-        Some(text)
+    let format = decode.decoding.format;
+    let unsuitable = |cause: &str| {
+        let spelling = optional(" in ", decode.spelling.map(ByteSpelling::name), "");
+        let path = shorten(&decode.text);
+        Reject::new(
+            if format == Format::Json { Code::InvalidJson } else { Code::InvalidPayload },
+            format!("`{path}` is \"{}\", which is not {format}{spelling}{cause}", shorten(text)),
+            "if only some messages hold that, choose them with \"topic\", or switch to this policy in a script",
+        )
     };
-    let inner = inner.and_then(|inner| {
+    let bytes = match decode.spelling {
+        Some(spelling) => spelling.bytes(Raw::Text(text), arena).ok_or_else(|| unsuitable(""))?,
+        None => text.as_bytes(),
+    };
+    let bytes = match format {
+        Format::Json => bytes,
+        _ => embedded(bytes, &decode.decoding, frame.context, arena)
+            .map_err(|reject| unsuitable(&format!(": {}", reject.message())))?,
+    };
+    let inner = std::str::from_utf8(bytes).ok().and_then(|inner| {
         Document::embedded(inner.trim_start_matches('\u{feff}').trim_end_matches('\0'), arena)
     });
-    let Some(inner) = inner else {
-        let wanted = if decode.is_base64 { "JSON in base64" } else { "JSON" };
-        let message =
-            format!("`{}` is \"{}\", which is not {wanted}", shorten(&decode.text), shorten(text));
-        return Err(Reject::new(
-            Code::InvalidJson,
-            message,
-            "if only some messages hold that, choose them with \"topic\", or switch to this policy in a script",
-        ));
-    };
+    let inner = inner.ok_or_else(|| unsuitable(""))?;
     Document::embedded(message.compact_with(string, inner.compact(arena), arena), arena).ok_or_else(
         || {
             Reject::new(

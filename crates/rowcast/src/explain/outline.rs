@@ -9,6 +9,7 @@ use crate::plan::{
     Action, Blueprint, Bring, CellRule, Column, Constant, Definition, Gate, Missing, Name, Place,
     Policy, Readings, Source, Star, Start, Statement, TopicFilter, Transfer,
 };
+use crate::text::optional;
 use crate::value::blob::Decoding;
 use crate::value::{ColumnType, Value};
 
@@ -93,10 +94,12 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
                 .map(|d| alternative(column, d, has_readings))
                 .collect::<Vec<_>>()
         };
+        let format = policy.payload.decoding.map(|index| program.decodings[index as usize].format);
         Outline {
             id: policy.id.clone(),
             takes: takes.unwrap_or_else(|| "messages that a script switches to it".to_owned())
-                + &policy.gate.as_deref().map(gate).unwrap_or_default(),
+                + &policy.gate.as_deref().map(gate).unwrap_or_default()
+                + &optional(", as ", format, "").to_string(),
             script: folding
                 .map(|aggregate| aggregate.text.clone())
                 .into_iter()
@@ -148,11 +151,8 @@ fn gate(gate: &Gate) -> String {
         all.map(|all| format!(", {text} {all}"))
     };
     let decodes = gate.decodes.iter().map(|decode| {
-        format!(
-            ", with {} decoded from {}",
-            decode.text,
-            if decode.is_base64 { "base64" } else { "JSON" }
-        )
+        let spelling = optional(" in ", decode.spelling.map(|spelling| spelling.name()), "");
+        format!(", with {} decoded from {}{spelling}", decode.text, decode.decoding.format)
     });
     listed("if on", &gate.topics)
         .into_iter()

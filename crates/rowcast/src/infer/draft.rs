@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::profile::{Profile, Shape};
 use super::scalars::Type;
 use super::{names, nesting};
+use crate::decode::Format;
 use crate::syntax::bring::bracketed;
 use crate::text::shorten;
 
@@ -48,10 +49,13 @@ pub struct Draft<'p> {
     columns: Vec<Column<'p>>,
     /// Some values have no column of their own, so `*` stores them.
     needs_star: bool,
+    format: Format,
+    /// Those of its `payload`, each as JSON.
+    options: Vec<String>,
 }
 
 impl<'p> Draft<'p> {
-    pub(super) fn of(profile: &'p Profile) -> Self {
+    pub(super) fn of(profile: &'p Profile, format: Format) -> Self {
         let message = &profile.root;
         let mut draft = Self {
             profile,
@@ -60,6 +64,8 @@ impl<'p> Draft<'p> {
             has_others: false,
             columns: Vec::new(),
             needs_star: false,
+            format,
+            options: Vec::new(),
         };
         let walks = nesting::walks(message);
         if let Some((inner, outer)) = walks.split_last() {
@@ -180,6 +186,20 @@ impl<'p> Draft<'p> {
         if self.has_others { self.readings } else { None }
     }
 
+    /// Gives its `payload` an option, such as the `encoding` of CSV.
+    pub fn add_option(&mut self, name: &str, value: &str) {
+        self.options.push(format!("{}: {}", Value::from(name), Value::from(value)));
+    }
+
+    /// The line of its `payload`, unless that is JSON.
+    fn payload(&self) -> String {
+        match (self.format.name(), self.options.join(", ").as_str()) {
+            ("json", _) => String::new(),
+            (name, "") => format!("    \"payload\": \"{name}\",\n"),
+            (name, more) => format!("    \"payload\": {{\"format\": \"{name}\", {more}}},\n"),
+        }
+    }
+
     /// Its text, with this id and destination.
     pub fn policy(&self, id: &str, dbms: &str, table: &str) -> String {
         let text = |text: &str| Value::from(text).to_string();
@@ -221,7 +241,11 @@ impl<'p> Draft<'p> {
         }
         let Some(readings) = self.optional_readings() else {
             let path: String = self.walks.iter().map(nesting::Walk::path).collect();
-            return mapping([id, dbms, table, self.readings.unwrap_or(&path)], "", &lines) + "\n";
+            return mapping(
+                [id, dbms, table, self.readings.unwrap_or(&path)],
+                &self.payload(),
+                &lines,
+            ) + "\n";
         };
         let other_id = format!("{id}-other");
         let other_table = format!("{}_other", &table[..table.floor_char_boundary(120)]);
@@ -238,7 +262,10 @@ impl<'p> Draft<'p> {
             "",
             &[RECEIVE_TIME.replacen("timestamp", "received_at", 1), STAR.to_owned()],
         );
-        format!("[{}, {other}]\n", mapping([id, dbms, table, readings], &switch, &lines))
+        format!(
+            "[{}, {other}]\n",
+            mapping([id, dbms, table, readings], &(self.payload() + &switch), &lines)
+        )
     }
 
     /// What was drafted, and what the user may want instead.
@@ -251,7 +278,7 @@ impl<'p> Draft<'p> {
                 bracketed(key)
             ));
         }
-        if !self.walks.is_empty() || !self.labels().is_empty() {
+        if !self.walks.is_empty() || !self.labels().is_empty() || self.format != Format::Json {
             notes.push("It uses extensions, which AnyLog itself lacks. `rowcast check --portable` lists them.".to_owned());
         }
         let bring = |column: &Column<'_>| Value::from(format!("bring {}", column.path()));

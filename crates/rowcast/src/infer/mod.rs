@@ -21,6 +21,7 @@ mod topics;
 
 pub use draft::Draft;
 
+use crate::decode::{Document, Format};
 use crate::exec::Reader;
 use crate::{Context, Loader, Reject};
 use built_in::Samples;
@@ -32,14 +33,19 @@ pub struct Sampler {
     reader: Reader,
     profile: Profile,
     samples: Samples,
+    /// That of the last message.
+    format: Format,
 }
 
 impl Sampler {
-    /// Takes in one message.
+    /// Takes in one message: JSON, or a [`Document`] with its context.
     ///
     /// # Errors
     /// If it is no JSON. It then counts for nothing.
     pub fn add(&mut self, message: &[u8], context: &Context<'_>) -> Result<(), Reject> {
+        let document = Document { text: message, context: *context };
+        let message = &document.typed();
+        self.format = document.format();
         let (json, arena) = self.reader.read(message)?;
         self.profile.add(json, arena);
         if let Some(topic) = context.topic {
@@ -56,7 +62,7 @@ impl Sampler {
 
     /// A policy that stores them.
     pub fn draft(&self) -> Draft<'_> {
-        Draft::of(&self.profile)
+        Draft::of(&self.profile, self.format)
     }
 
     /// Of some policies, each an id and a text, the one that knows the most about the messages.

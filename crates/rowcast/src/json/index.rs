@@ -35,14 +35,20 @@ impl<'a> Json<'a> {
         memo.get()
     }
 
-    /// What [`get`](Self::get) gives.
+    /// What [`get`](Self::get) gives; in a CSV row, else the value of that key in another letter case.
     pub(crate) fn member(self, key: &str, arena: &'a Bump) -> Option<Json<'a>> {
-        match self.children(arena) {
+        let exact = match self.children(arena) {
             Some(Children::Members(members)) => {
-                Some(members[members.binary_search_by_key(&key, |&(key, _)| key).ok()?].1)
+                members.binary_search_by_key(&key, |&(key, _)| key).ok().map(|at| members[at].1)
             }
             _ => self.get(key, arena),
+        };
+        if exact.is_some() || !self.folds_keys() {
+            return exact;
         }
+        let key = key.to_lowercase();
+        let mut members = self.members();
+        members.find(|(name, _)| name.text(arena).to_lowercase() == key).map(|(_, value)| value)
     }
 
     /// A list's element, counted from its end if `place` is negative.

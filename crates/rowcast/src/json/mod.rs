@@ -11,6 +11,7 @@ mod tape;
 pub use escape::write_string;
 pub use scan::is_number;
 pub(crate) use scan::{ScanError, scan};
+pub(crate) use search::find_near;
 pub(crate) use shape::Shapes;
 pub(crate) use tape::{Document, Node};
 pub use tape::{Json, Kind};

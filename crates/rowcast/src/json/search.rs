@@ -44,6 +44,12 @@ pub(super) fn plain_run_end(bytes: &[u8], at: usize) -> usize {
     run_end(bytes, at, ends, |byte| byte ^ 2 <= 0x20 || byte == b'\\')
 }
 
+/// The position of the first such byte, or else the end. For one that is near, this beats `memchr`.
+#[inline(always)]
+pub(crate) fn find_near(bytes: &[u8], at: usize, wanted: u8) -> usize {
+    run_end(bytes, at, |block| block.simd_eq(u8x16::splat(wanted)), |byte| byte == wanted)
+}
+
 #[inline(always)]
 fn is_no_digit(block: u8x16) -> u8x16 {
     let value = block ^ u8x16::splat(b'0');

@@ -92,6 +92,8 @@ pub(crate) struct Document<'a> {
     nodes: &'a [Node],
     /// That of its shape, if it was read by one.
     pub selector_cache: Option<&'a SelectorCache>,
+    /// It is a CSV row, whose keys are found in any letter case.
+    pub folds_keys: bool,
     /// One for each node, in pages that are made as they are needed.
     memos: Cell<Option<&'a [MemoPage<'a>]>>,
 }
@@ -109,7 +111,7 @@ pub(super) struct Memo<'a> {
 impl<'a> Document<'a> {
     #[inline(always)]
     pub fn new(text: &'a str, nodes: &'a [Node]) -> Self {
-        Self { text, nodes, selector_cache: None, memos: Cell::new(None) }
+        Self { text, nodes, selector_cache: None, folds_keys: false, memos: Cell::new(None) }
     }
 
     /// Scans JSON that a message holds in a string.
@@ -151,6 +153,11 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(crate) fn selector_cache(self) -> Option<&'a SelectorCache> {
         self.document.selector_cache
+    }
+
+    #[inline(always)]
+    pub(crate) fn folds_keys(self) -> bool {
+        self.document.folds_keys
     }
 
     /// What tells it from every other value, of any tape.

@@ -5,6 +5,7 @@ mod column;
 mod formula;
 mod key;
 mod path;
+mod payload;
 mod refinement;
 mod script;
 mod selector;
@@ -22,6 +23,8 @@ pub(crate) use column::{
 pub(crate) use formula::{Blueprint, Expr, Formula, Function, Transfer};
 pub use key::{Key, OnConflict};
 pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
+pub(crate) use payload::{CsvOptions, Decoding, HeaderOption, Needs, PayloadRule};
+pub use payload::{Format, Precision};
 pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Step};
 pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
 pub(crate) use selector::Selector;
@@ -32,6 +35,7 @@ pub(crate) use window::{Aggregate, Length, Reducer};
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::diagnostic::{Diagnostic, Location};
+use crate::value::unpack::ByteSpelling;
 
 /// What counts as a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,6 +65,10 @@ pub(crate) struct Program {
     /// The parameter sets of all entries: at most this many rows for each value of a message.
     pub entry_sets: usize,
     pub has_stars: bool,
+    /// Each `payload` that its policies state, once.
+    pub decodings: Vec<Decoding>,
+    /// A policy or a column says that its decimal mark is a comma.
+    pub has_decimal_comma: bool,
     pub variables: Vec<Variable>,
     pub probes: Vec<Probe>,
     /// The [`Hop::pattern`]s from the message down to each value that is read.
@@ -77,6 +85,34 @@ pub(crate) struct Program {
     pub signatures: Vec<Signature>,
     /// The variables whose values may be stored: they go into rows, or say which policies run.
     pub public_variables: BTreeSet<String>,
+}
+
+impl Program {
+    /// Whether an entry is given the messages of a topic.
+    pub fn takes(&self, entry: &Entry, topic: Option<&str>) -> bool {
+        topic.is_none_or(|topic| {
+            let gate = &self.policies[entry.policy as usize].gate;
+            entry.filter.as_ref().is_none_or(|filter| filter.matches(topic))
+                && gate.as_ref().is_none_or(|gate| gate.takes(topic))
+        })
+    }
+
+    /// Gives each policy that runs the needs of those that it can switch to.
+    pub fn share_needs(&mut self) {
+        for first in self.entries.iter().map(|entry| entry.policy) {
+            let mut needs = Needs::default();
+            let mut reached = BTreeSet::new();
+            let mut open = vec![first];
+            while let Some(index) = open.pop() {
+                if reached.insert(index) {
+                    let rule = &self.policies[index as usize].payload;
+                    needs.add(&rule.needs);
+                    open.extend(&rule.imports);
+                }
+            }
+            self.policies[first as usize].payload.needs = needs;
+        }
+    }
 }
 
 /// What tells the rows of one of a plan's policies from those of another, whatever its text.
@@ -142,6 +178,7 @@ pub(crate) struct Policy {
     /// Whether it is given each element of a list of objects, and not the list.
     pub splits_lists: bool,
     pub key: Option<Key>,
+    pub payload: PayloadRule,
 }
 
 /// What comes before a policy looks at a message.
@@ -160,11 +197,13 @@ impl Gate {
     }
 }
 
-/// A string of the message that holds JSON.
+/// A string of the message that holds more of it.
 #[derive(Debug)]
 pub(crate) struct Decode {
     pub hops: Vec<Hop>,
-    pub is_base64: bool,
+    /// `None` for a string that is the JSON itself.
+    pub spelling: Option<ByteSpelling>,
+    pub decoding: Decoding,
     /// As the policy writes it.
     pub text: String,
 }

@@ -34,6 +34,9 @@ pub(crate) enum Place {
     /// The key of what the walk chose that is so many above the reading's.
     ParentKey(usize),
     Received,
+    /// What the message was decoded from, and the unit that this gives its timestamp.
+    Format,
+    FormatUnit,
     /// A group of the pattern that the row's tag matched.
     Group(usize),
 }
@@ -107,6 +110,15 @@ impl Path {
     pub fn new(place: Place, text: impl Into<String>, keys: Vec<String>) -> Self {
         Self { place, text: text.into(), keys, hops: Vec::new() }
     }
+
+    /// Whether it leads to a part of the payload, and not of what came with that.
+    pub fn is_in_message(&self) -> bool {
+        match self.place {
+            Place::At(_) | Place::Either(..) | Place::FileSize(_) | Place::Whole(_) => true,
+            Place::Followed(base) => base != Base::Record,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -151,6 +163,11 @@ impl Bring {
             Term::Text(_) => &[],
             Term::Chain(paths) => paths.as_slice(),
         })
+    }
+
+    /// What the policy itself writes has a point, whatever the message's decimal mark is.
+    pub fn writes_a_point(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term, Term::Text(text) if text.contains('.')))
     }
 
     /// Whether it gives the same for every row of a message.

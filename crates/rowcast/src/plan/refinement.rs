@@ -3,15 +3,17 @@
 use regex::Regex;
 
 use super::{Bring, Constant, Hop};
-use crate::value::Raw;
 use crate::value::arithmetic::Number;
 use crate::value::clock::Clock;
+use crate::value::unpack::Unpack;
+use crate::value::{DecimalMark, Raw};
 
 #[derive(Debug, Default)]
 pub(crate) struct Refinement {
     pub null_if: Vec<Literal>,
     pub steps: Vec<Step>,
-    pub has_decimal_comma: bool,
+    /// That which the column or its policy states.
+    pub decimal: Option<DecimalMark>,
     pub clock: Option<Clock>,
     pub add: Option<Addition>,
     pub min: Option<Constant>,
@@ -27,7 +29,7 @@ impl Refinement {
     pub fn preserves_valid_values(&self) -> bool {
         self.null_if.is_empty()
             && self.steps.is_empty()
-            && !self.has_decimal_comma
+            && self.decimal != Some(DecimalMark::Comma)
             && self.clock.is_none()
             && self.add.is_none()
             && self.min.is_none()
@@ -83,6 +85,8 @@ pub(crate) enum Step {
     Upper,
     Trim,
     Base64,
+    Radix(u32),
+    Unpack(Unpack),
 }
 
 impl Step {

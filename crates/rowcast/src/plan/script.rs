@@ -17,6 +17,17 @@ pub(crate) enum Comparison {
     EndsWith,
 }
 
+impl Comparison {
+    /// Whether it takes texts that spell numbers for those.
+    pub fn reads_numbers(self, has_number: bool) -> bool {
+        match self {
+            Self::Equal | Self::NotEqual => has_number,
+            Self::AtMost | Self::AtLeast | Self::Less | Self::Greater => true,
+            Self::Contains | Self::StartsWith | Self::EndsWith => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ignore {
     Attribute,
@@ -41,7 +52,7 @@ pub(crate) enum Test {
     All(Vec<Test>),
     Not(Box<Test>),
     Present(Operand),
-    /// With whether text that meets a number has a decimal comma.
+    /// With whether the policy says that text which meets a number has a decimal comma.
     Compare(Box<(Operand, Comparison, Operand)>, bool),
     Is(Operand, JsonType),
     Matches(Operand, regex::Regex),

@@ -3,6 +3,8 @@
 //! One walk over a message finds them all. Each path has a slot, in which the walk puts the tape
 //! index of its value, or 0 where it is absent.
 
+use std::sync::OnceLock;
+
 use bumpalo::Bump;
 
 use crate::bytes::is_same;
@@ -16,6 +18,8 @@ const FEW_SLOTS: usize = 16;
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
     branches: Vec<Branch>,
+    /// The slots of the first keys, by their lower case. Only CSV needs it.
+    folded: OnceLock<foldhash::HashMap<String, Vec<u32>>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +43,7 @@ struct Key {
 
 impl Default for Selector {
     fn default() -> Self {
-        Self { branches: vec![Branch::default()] }
+        Self { branches: vec![Branch::default()], folded: OnceLock::new() }
     }
 }
 
@@ -76,8 +80,9 @@ impl Selector {
         if self.branches.len() == 1 {
             return;
         }
-        match start.and_then(|start| Some((start.selector_cache()?, start.index()))) {
-            Some((selector_cache, index)) => {
+        match start.and_then(|start| Some((start.selector_cache()?, start))) {
+            Some((selector_cache, json)) => {
+                let index = json.index() | u32::from(json.folds_keys()) << 31;
                 let cache_key = (std::ptr::from_ref(self).addr(), index);
                 selector_cache.recall(cache_key, found, |found| self.search(start, found, arena));
             }
@@ -95,8 +100,36 @@ impl Selector {
                 found.resize(self.branches.len().max(FEW_SLOTS), 0);
             }
         }
-        if let Some(start) = start {
-            self.walk(0, start, found, arena);
+        let Some(start) = start else { return };
+        if start.folds_keys() {
+            self.find_folded(start, found, arena);
+        }
+        self.walk(0, start, found, arena);
+    }
+
+    /// Finds each key of a row in any letter case. The walk then puts exact matches in their place.
+    #[inline(never)]
+    fn find_folded<'a>(&self, row: Json<'a>, found: &mut [u32], arena: &'a Bump) {
+        let folded = self.folded.get_or_init(|| {
+            let mut folded = foldhash::HashMap::<_, Vec<_>>::default();
+            for key in &self.branches[0].keys {
+                let name = String::from_utf8_lossy(&key.bytes).to_lowercase();
+                folded.entry(name).or_default().extend(key.slots);
+            }
+            folded
+        });
+        let mut name = String::new();
+        for (key, value) in row.members() {
+            match key.text(arena) {
+                ascii if ascii.is_ascii() => ascii.clone_into(&mut name),
+                other => name = other.to_lowercase(),
+            }
+            name.make_ascii_lowercase();
+            for &slot in folded.get(&name).into_iter().flatten() {
+                if found[slot as usize] == 0 {
+                    found[slot as usize] = value.index();
+                }
+            }
         }
     }
 

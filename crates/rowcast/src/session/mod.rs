@@ -7,11 +7,18 @@ use std::sync::Arc;
 
 pub use stage::Stage;
 
-use crate::decode::{Decoder, Document, Format, InputKind, Payload};
-use crate::{Context, Diagnostic, Findings, Mapper, OnErrorCount, Outcomes, Plan, Skip, Timestamp};
+use crate::decode::{
+    BirthTrust, Decoded, Decoder, Document, Format, InputKind, Label, Labelled, NodeEvents, Part,
+    Payload, Verdict,
+};
+use crate::{
+    Context, Diagnostic, Findings, Mapper, OnErrorCount, Outcomes, Plan, Timestamp, limits,
+};
 
 /// How many mappers are kept for plans that are not in use.
 const SPARE_MAPPERS: usize = 64;
+/// About what a store notes of each part of a payload, beside its bytes and its rows.
+const PART_BYTES: usize = 256;
 
 /// Maps one stream of messages, with any plan and in any [`Format`].
 ///
@@ -30,7 +37,7 @@ const SPARE_MAPPERS: usize = 64;
 /// // Another session goes on with the window that this one left open.
 /// let saved = session.take_changes();
 /// let mut next = plan.session();
-/// next.restore(saved.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))))?;
+/// next.restore(saved.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))))?;
 /// let mut rows = 0;
 /// next.finish(|mapped| rows += mapped.outcomes.count());
 /// assert_eq!(rows, 1);
@@ -43,6 +50,9 @@ pub struct Session {
     /// Only a plan that numbers or aggregates its messages has one.
     stage: Option<Stage>,
     has_changed: bool,
+    /// Its policies name no format, and it has assumed none.
+    reads_only_json: bool,
+    has_births: bool,
     max_message_bytes: usize,
 }
 
@@ -53,6 +63,10 @@ pub struct Mapped<'a> {
     pub document: Document<'a>,
     /// Whether the document is a window that has closed, and not the message that was pushed.
     pub is_window: bool,
+    /// Whether it was taken out of the payload, and is not the payload's own text.
+    pub is_inner: bool,
+    /// What a reject must keep of it. `None` if the payload is JSON, or is not read.
+    pub part: Option<Part<'a>>,
     /// Its rows and rejects.
     pub outcomes: Outcomes<'a>,
 }
@@ -61,7 +75,7 @@ pub struct Mapped<'a> {
 #[derive(Debug, thiserror::Error)]
 #[error("the saved `{key}` cannot be read: {cause}")]
 pub struct StateError {
-    key: &'static str,
+    key: String,
     #[source]
     cause: serde_json::Error,
 }
@@ -71,14 +85,18 @@ impl Session {
     pub const OFFSET: &str = "offset";
     /// The key of the open windows, which belong to one stream.
     pub const WINDOWS: &str = "windows";
+    /// What the key of each Sparkplug node's births starts with.
+    pub const BIRTHS: &str = "births of ";
 
     pub(crate) fn new(plan: &Plan) -> Self {
         Self {
-            decoder: Decoder::new(plan.input_kind()),
+            decoder: Decoder::new(plan),
             mapper: plan.mapper(),
             spare_mappers: Vec::new(),
             stage: (plan.input_kind() == InputKind::Bytes).then(|| plan.stage()),
             has_changed: false,
+            reads_only_json: plan.program.decodings.is_empty(),
+            has_births: plan.program.decodings.iter().any(|it| it.format == Format::Sparkplug),
             max_message_bytes: 0,
         }
     }
@@ -86,7 +104,24 @@ impl Session {
     /// Whether a message's rows depend on those before it. Only then has it any state to save.
     #[inline]
     pub fn is_ordered(&self) -> bool {
-        self.stage.is_some()
+        self.stage.is_some() || self.has_births
+    }
+
+    /// Has each policy that names no format read payloads in this one, whatever their labels say.
+    pub fn assume(&mut self, format: Format) {
+        self.decoder.payloads.assumed = Some(format);
+        self.reads_only_json = false;
+        self.has_births |= format == Format::Sparkplug;
+    }
+
+    /// Says when a Sparkplug birth may name the metrics of later messages.
+    pub fn trust_births(&mut self, trust: BirthTrust) {
+        self.decoder.births().trust = trust;
+    }
+
+    /// What has gone wrong with Sparkplug nodes since the last call.
+    pub fn take_node_events(&mut self) -> NodeEvents {
+        std::mem::take(&mut self.decoder.births().events)
     }
 
     /// Maps the next messages with another compilation of the same policies, such as one for
@@ -101,6 +136,7 @@ impl Session {
         if self.spare_mappers.len() == SPARE_MAPPERS {
             self.spare_mappers.remove(0);
         }
+        self.decoder.payloads.program = Arc::clone(&plan.program);
         self.mapper.shrink();
         self.spare_mappers.push(std::mem::replace(&mut self.mapper, mapper));
         self.mapper.set_max_message_bytes(self.max_message_bytes);
@@ -110,6 +146,7 @@ impl Session {
     pub fn set_max_message_bytes(&mut self, bytes: usize) {
         self.max_message_bytes = bytes;
         self.mapper.set_max_message_bytes(bytes);
+        self.decoder.set_max_message_bytes(bytes);
     }
 
     /// Gives back the memory that a large message has taken, which otherwise waits for the next.
@@ -118,7 +155,8 @@ impl Session {
         self.decoder.shrink();
     }
 
-    /// Maps a message. `each` gets any windows that it closes, and then the message's own result.
+    /// Maps a message. A policy's own `payload` comes before `format`. `each` gets any windows that the
+    /// message closes, and then the result of each document in it.
     #[inline(always)]
     pub fn push<'a>(
         &mut self,
@@ -128,50 +166,122 @@ impl Session {
         mut each: impl FnMut(Mapped<'_>),
     ) {
         let payload = payload.into();
-        if format == Format::Json && self.stage.is_none() {
+        if format == Format::Json && self.reads_only_json {
+            self.push_json(payload, context, each);
+        } else {
+            let payload = Labelled { bytes: payload.bytes(), label: &format.into(), offset: 0 };
+            self.decode(payload, context, true, &mut each);
+        }
+    }
+
+    /// The same for a message that every policy reads as JSON.
+    #[inline(always)]
+    pub fn push_json<'a>(
+        &mut self,
+        payload: Payload<'a>,
+        context: &Context<'a>,
+        mut each: impl FnMut(Mapped<'_>),
+    ) {
+        if self.stage.is_none() {
             each(map(&mut self.mapper, payload, context, false));
         } else {
-            self.decode(payload.bytes(), format, context, &mut each);
+            let payload =
+                Labelled { bytes: payload.bytes(), label: &Label::JSON_RECORD, offset: 0 };
+            self.decode(payload, context, true, &mut each);
         }
+    }
+
+    /// The same for a payload of which its source knows more than a format.
+    #[inline]
+    pub fn push_labelled(
+        &mut self,
+        payload: Labelled<'_>,
+        context: &Context<'_>,
+        mut each: impl FnMut(Mapped<'_>),
+    ) {
+        match payload.label.is_json_record() {
+            true => self.push_json(payload.bytes.into(), context, each),
+            false => self.decode(payload, context, true, &mut each),
+        }
+    }
+
+    /// Maps a payload that was rejected before, for one of the plan's entries or for all. No window
+    /// takes it, since it may be one itself.
+    pub fn replay(
+        &mut self,
+        payload: Labelled<'_>,
+        context: &Context<'_>,
+        entry: Option<u32>,
+        mut each: impl FnMut(Mapped<'_>),
+    ) {
+        // A broker's text is kept as the string that it stood for, and the policy may now name its format.
+        let is_kept_as_json = !self.reads_only_json && *payload.label == Label::default();
+        let text = is_kept_as_json.then(|| serde_json::from_slice::<String>(payload.bytes).ok());
+        let text = text
+            .flatten()
+            .filter(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_err());
+        let of_broker = Label::from(Format::Mqtt);
+        let payload = text.as_ref().map_or(payload, |text| Labelled {
+            bytes: text.as_bytes(),
+            label: &of_broker,
+            offset: 0,
+        });
+        self.decoder.payloads.only = entry;
+        self.decode(payload, context, false, &mut each);
+        self.decoder.payloads.only = None;
+        self.take_node_events();
     }
 
     #[inline(never)]
-    fn decode(&mut self, payload: &[u8], format: Format, context: &Context<'_>, each: Each<'_>) {
+    fn decode(
+        &mut self,
+        payload: Labelled<'_>,
+        context: &Context<'_>,
+        folds: bool,
+        each: Each<'_>,
+    ) {
         let Self { decoder, mapper, stage, has_changed, .. } = self;
-        let document = match decoder.decode(payload, format, context) {
-            Ok(document) => document,
-            Err(reject) => {
-                let document = Document { text: payload, context: *context };
-                let outcomes = mapper.unmapped(Some(reject), None);
-                return each(Mapped { document, is_window: false, outcomes });
+        let mut room = limits::memory_for(self.max_message_bytes) / 2;
+        let mut has_warned = payload.label.header().is_some();
+        decoder.decode_while(payload, context, &mut |decoded| {
+            let Decoded { document, verdict, part, is_inner, excluded } = decoded;
+            let mut context = document.context;
+            let mut is_folded = false;
+            if let (Some(stage), Verdict::Document) = (&mut *stage, &verdict) {
+                *has_changed = true;
+                if folds {
+                    stage.advance(context.received, windows(mapper, each));
+                    let now = stage::millis(context.received);
+                    is_folded = stage.fold(document.text, now, &mut windows(mapper, each));
+                }
+                if !is_folded {
+                    context = stage.numbered(context);
+                }
             }
-        };
-        let mut context = document.context;
-        if document.text.is_empty() && format != Format::Json {
-            let outcomes = mapper.unmapped(None, Some(Skip::EmptyPayload));
-            return each(Mapped { document, is_window: false, outcomes });
-        }
-        if let Some(stage) = stage {
-            *has_changed = true;
-            stage.advance(context.received, windows(mapper, each));
-            let now = stage::millis(context.received);
-            if stage.fold(document.text, now, &mut windows(mapper, each)) {
-                let outcomes = mapper.unmapped(None, None);
-                return each(Mapped { document, is_window: false, outcomes });
+            if !excluded.is_empty() {
+                mapper.state.excluded.extend_from_slice(excluded);
             }
-            context = stage.numbered(context);
-        }
-        each(map(mapper, Payload::Bytes(document.text), &context, false));
-    }
-
-    /// Maps a document that was rejected before. No window takes it, since it may be one itself.
-    pub fn replay(&mut self, document: Document<'_>, mut each: impl FnMut(Mapped<'_>)) {
-        self.has_changed = self.is_ordered();
-        let context = match &mut self.stage {
-            Some(stage) => stage.numbered(document.context),
-            None => document.context,
-        };
-        each(map(&mut self.mapper, Payload::Bytes(document.text), &context, false));
+            let warnings;
+            let mut outcomes = match verdict {
+                Verdict::Document if is_folded => mapper.unmapped(None, None),
+                Verdict::Document => mapper.run(Some(document.text.into()), &context),
+                Verdict::Skipped(reason) => mapper.unmapped(None, Some(reason)),
+                Verdict::Rejected(reject) => mapper.unmapped(Some(reject), None),
+            };
+            if !std::mem::replace(&mut has_warned, true)
+                && let Some(warning) = part.and_then(|part| part.label.warning())
+            {
+                warnings = [outcomes.warnings(), &[warning]].concat();
+                outcomes = outcomes.with_warnings(&warnings);
+            }
+            let kept = part.map_or(0, |part| part.bytes.len());
+            let rejects = outcomes.rowless().rejected as usize;
+            room = room.saturating_sub(outcomes.bytes() + kept + (1 + 4 * rejects) * PART_BYTES);
+            let document = Document { context, ..document };
+            each(Mapped { document, is_window: false, is_inner, part, outcomes });
+            mapper.state.excluded.clear();
+            room > 0
+        });
     }
 
     /// When [`tick`](Self::tick) next has something to do.
@@ -197,13 +307,15 @@ impl Session {
 
     /// The keys of its state that have changed since the last call, each with its value, or with
     /// `None` if it is gone. Commit them with the rows that it has given.
-    pub fn take_changes(&mut self) -> Vec<(&'static str, Option<String>)> {
-        match &self.stage {
-            Some(stage) if std::mem::take(&mut self.has_changed) => {
-                vec![(Self::OFFSET, Some(stage.offset.to_string())), (Self::WINDOWS, stage.saved())]
-            }
-            _ => Vec::new(),
+    pub fn take_changes(&mut self) -> Vec<(String, Option<String>)> {
+        let births = self.decoder.births().take_changes();
+        let mut changes: Vec<_> =
+            births.map(|(node, saved)| (format!("{}{node}", Self::BIRTHS), saved)).collect();
+        if let Some(stage) = self.stage.as_ref().filter(|_| std::mem::take(&mut self.has_changed)) {
+            changes.push((Self::OFFSET.to_owned(), Some(stage.offset.to_string())));
+            changes.push((Self::WINDOWS.to_owned(), stage.saved()));
         }
+        changes
     }
 
     /// Replaces its state by the keys and values that [`take_changes`](Self::take_changes) gave.
@@ -214,14 +326,27 @@ impl Session {
         &mut self,
         state: impl IntoIterator<Item = (&'s str, &'s str)>,
     ) -> Result<(), StateError> {
-        let Some(stage) = &mut self.stage else { return Ok(()) };
-        let state = std::collections::BTreeMap::from_iter(state);
+        let damaged = |key: &str, cause| StateError { key: key.to_owned(), cause };
+        let mut offset = "0";
+        let mut windows = None;
         self.has_changed = false;
-        stage.offset = serde_json::from_str(state.get(Self::OFFSET).unwrap_or(&"0"))
-            .map_err(|cause| StateError { key: Self::OFFSET, cause })?;
-        stage
-            .restore(state.get(Self::WINDOWS).copied())
-            .map_err(|cause| StateError { key: Self::WINDOWS, cause })
+        self.decoder.births().clear();
+        for (key, value) in state {
+            match (key, key.strip_prefix(Self::BIRTHS)) {
+                (_, Some(node)) => self
+                    .decoder
+                    .births()
+                    .restore(node, value)
+                    .map_err(|cause| damaged(key, cause))?,
+                (Self::OFFSET, _) => offset = value,
+                (Self::WINDOWS, _) => windows = Some(value),
+                _ => {}
+            }
+        }
+        let Some(stage) = &mut self.stage else { return Ok(()) };
+        stage.offset =
+            serde_json::from_str(offset).map_err(|cause| damaged(Self::OFFSET, cause))?;
+        stage.restore(windows).map_err(|cause| damaged(Self::WINDOWS, cause))
     }
 
     /// Makes it record [`Outcomes::steps`], which is slow.
@@ -272,7 +397,8 @@ fn map<'a>(
     if is_window {
         outcomes.messages = 0;
     }
-    Mapped { document: Document { text: payload.bytes(), context: *context }, is_window, outcomes }
+    let document = Document { text: payload.bytes(), context: *context };
+    Mapped { document, is_window, is_inner: false, part: None, outcomes }
 }
 
 /// Maps each window that a stage gives.

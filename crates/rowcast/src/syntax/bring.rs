@@ -57,9 +57,10 @@ pub(crate) enum Anchor {
     Topic,
     Received,
     Record,
+    Format,
 }
 
-const ANCHORS: [(&str, Anchor); 9] = [
+const ANCHORS: [(&str, Anchor); 10] = [
     ("@root", Anchor::Root),
     ("@reading", Anchor::Reading),
     ("@parent", Anchor::Parent),
@@ -69,6 +70,7 @@ const ANCHORS: [(&str, Anchor); 9] = [
     ("@topic", Anchor::Topic),
     ("@received", Anchor::Received),
     ("@record", Anchor::Record),
+    ("@format", Anchor::Format),
 ];
 
 /// The word that is `@` and a letter at the start of `input`. An `_` at its end is joined text.

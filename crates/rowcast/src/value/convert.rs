@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use super::digits::{finite, scanned_integer};
-use super::{Class, Decimal, Fault, Raw, Timestamp, Value, calendar};
+use super::{Class, Decimal, DecimalMark, Fault, Raw, Timestamp, Value, calendar};
 use crate::json::{self, Json, Kind};
 
 /// Converts a value that is present. Nothing, and `""` outside a text column, is NULL.
@@ -23,6 +23,29 @@ pub(crate) fn convert<'a>(raw: Raw<'a>, class: Class, arena: &'a Bump) -> Result
         Class::Date => timestamp(raw).map(|instant| Value::Date(instant.date())),
         Class::Time => time(raw),
         Class::Null => Ok(Value::Null),
+    }
+}
+
+/// The same for a text that a locale wrote. With no class, it has the type that `*` gives a CSV cell.
+#[inline(never)]
+pub(crate) fn convert_cell<'a>(
+    raw: Raw<'a>,
+    class: Option<Class>,
+    mark: DecimalMark,
+    arena: &'a Bump,
+) -> Result<Value<'a>, Fault> {
+    match (class, raw) {
+        (None, Raw::Text(cell)) => Ok(mark.typed(cell, arena)),
+        (None, _) => Ok(inferred(raw, arena)),
+        (Some(Class::Bool), Raw::Text(cell))
+            if let flag @ Value::Bool(_) = mark.typed(cell, arena) =>
+        {
+            Ok(flag)
+        }
+        (Some(class @ (Class::Integer | Class::Float)), _) => {
+            convert(mark.number(raw, arena)?, class, arena)
+        }
+        (Some(class), _) => convert(raw, class, arena),
     }
 }
 
@@ -148,7 +171,7 @@ fn boolean(raw: Raw<'_>) -> Result<bool, Fault> {
 }
 
 fn uuid<'a>(raw: Raw<'_>, arena: &'a Bump) -> Result<&'a str, Fault> {
-    let Raw::Text(text) = raw else { return Err(Fault::NotUuid) };
+    let (Raw::Text(text) | Raw::Number(text)) = raw else { return Err(Fault::NotUuid) };
     let text = text.trim_ascii();
     let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
     let mut digits = bare.chars().filter(|&c| c != '-');

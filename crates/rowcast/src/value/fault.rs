@@ -33,6 +33,9 @@ pub(crate) enum Fault {
     NoMatch,
     NotBase64Text,
     NotBase64,
+    NotInBase,
+    NotBytes,
+    TooFewBytes,
     #[cfg(feature = "image")]
     NotPixels,
 }
@@ -150,6 +153,19 @@ impl Fault {
             Fault::NotBase64Text => {
                 (TypeMismatch, "is not UTF-8 text in base64", "to store bytes, add \"blob\": true")
             }
+            Fault::NotInBase => {
+                (TypeMismatch, "is no integer in the base that `radix` names", NULL_IF_OR_ON_ERROR)
+            }
+            Fault::NotBytes => (
+                TypeMismatch,
+                "does not hold bytes in the way that `from` says",
+                "\"from\" is hex or base64 for a string, bytes for a list of bytes, and registers for a list of 16-bit words",
+            ),
+            Fault::TooFewBytes => (
+                TypeMismatch,
+                "has too few bytes for `unpack`",
+                "\"at\" counts bytes from 0; if only some messages have this value, add \"on_error\": \"null\"",
+            ),
             Fault::NotBase64 => (
                 BadBlob,
                 "is not base64",

@@ -1,11 +1,11 @@
 //! Typed values, and the rules that turn what a message holds into them.
 
 mod calendar;
-pub(crate) mod comma;
 mod convert;
 mod decimal;
 mod digits;
 mod fault;
+mod mark;
 #[cfg(feature = "image")]
 mod pixels;
 mod raw;
@@ -17,16 +17,19 @@ pub(crate) mod blob;
 pub(crate) mod clock;
 pub(crate) mod name;
 pub(crate) mod token;
+pub(crate) mod unpack;
 
 use std::fmt;
 
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
 pub(crate) use convert::{
-    convert, convert_fast, epoch_to_datetime, infer, inferred, inferred_unlisted, spelled,
+    convert, convert_cell, convert_fast, epoch_to_datetime, infer, inferred, inferred_unlisted,
+    spelled,
 };
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;
+pub use mark::DecimalMark;
 pub(crate) use raw::{JsonType, Raw};
 pub use timestamp::{ParseTimestampError, Timestamp};
 pub use types::{Class, ColumnType};

@@ -43,7 +43,7 @@ impl Timestamp {
     }
 
     #[inline]
-    pub(super) fn checked(micros: i128) -> Result<Self, Fault> {
+    pub(crate) fn checked(micros: i128) -> Result<Self, Fault> {
         let fitting = i64::try_from(micros).ok().filter(|n| (Self::MIN..=Self::MAX).contains(n));
         fitting.map(Self).ok_or(Fault::YearRange)
     }

@@ -7,7 +7,7 @@ mod text;
 use std::path::PathBuf;
 
 use rowcast::explain::{Coverage, Outline, Step};
-use rowcast::{Diagnostic, Mapped, Plan, decode};
+use rowcast::{Diagnostic, Mapped, Plan};
 use rowcast_io::Tally;
 use rowcast_io::input::Input;
 use rowcast_io::output::TablePreview;
@@ -130,14 +130,13 @@ fn trace(
     let reading = args.input_flags.reading();
     for input in inputs {
         tracer.file = input.name();
-        reading.for_each_document(input, plan.input_kind(), |line, document| {
-            tracer.line = line;
-            match document {
-                Ok(decode::Document { text, context }) => {
-                    // Only a broker's message can be empty, and then it is skipped.
-                    let format =
-                        if text.is_empty() { decode::Format::Mqtt } else { decode::Format::Json };
-                    session.push(text, format, &context, |mapped| tracer.add(mapped));
+        tracer.line = 0;
+        reading.for_each_payload(input, plan, |line, found| {
+            // The records of a binary file are counted instead.
+            tracer.line = line.unwrap_or(tracer.line + 1);
+            match found {
+                Ok((payload, context)) => {
+                    session.push_labelled(payload, &context, |mapped| tracer.add(mapped))
                 }
                 Err(reject) => {
                     tracer.tally.count(&reject);

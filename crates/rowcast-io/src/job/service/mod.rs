@@ -19,7 +19,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use tokio::sync::watch;
+use rowcast::decode::Format;
+use tokio::sync::{broadcast, watch};
 
 use super::destination::Target;
 use super::{Destination, Location, PlaceKind, Report};
@@ -52,6 +53,7 @@ const OPENING: Duration = Duration::from_secs(3);
 const PARTING: Duration = Duration::from_secs(1);
 const DRAINING: Duration = Duration::from_secs(6);
 const ENDING: Duration = Duration::from_secs(9);
+const WANTED_BIRTHS: usize = 4096;
 
 /// Gives a driver, once it has first tried to open its destination.
 type Opening = Box<dyn FnOnce() -> Result<Driver<'static>> + Send>;
@@ -77,6 +79,10 @@ pub struct Sources {
     pub name: Option<String>,
     /// Unsubscribe, store what the brokers still hold, end the MQTT sessions, and then end.
     pub leaves: bool,
+    /// What payloads are to a policy that does not say. With `None`, a request's `Content-Type` says it.
+    pub format: Option<Format>,
+    /// Ask a Sparkplug node for its births if its aliases are not known, or its `seq` has jumped.
+    pub asks_for_births: bool,
 }
 
 impl Default for Sources {
@@ -91,6 +97,8 @@ impl Default for Sources {
             record: None,
             name: None,
             leaves: false,
+            format: None,
+            asks_for_births: false,
         }
     }
 }
@@ -104,6 +112,8 @@ pub struct Service {
     metrics: Arc<Metrics>,
     stop: watch::Sender<bool>,
     filters: Vec<watch::Sender<Vec<Filter>>>,
+    /// The subscribers hear from it which nodes to ask for their births.
+    rebirths: Option<broadcast::Sender<String>>,
     targets: Vec<Target>,
     threads: Threads,
     /// It tells `has_peers` when the service stops.
@@ -117,8 +127,12 @@ pub struct Service {
 
 impl Service {
     fn new(policies: Policies, sources: &Sources) -> Self {
+        let mut filters = sources.brokers.iter().flat_map(|(_, filters)| filters);
         Self {
+            rebirths: sources.asks_for_births.then(|| broadcast::Sender::new(WANTED_BIRTHS)),
             options: Options {
+                format: sources.format,
+                shares_messages: filters.any(|filter| filter.topic.starts_with("$share/")),
                 max_message_bytes: sources.max_message_bytes,
                 ..Options::new(policies)
             },
@@ -154,8 +168,7 @@ impl Service {
         let mut targets =
             Target::resolve_all(destinations, &plan, Role::Service, is_stopping, &*observer)?;
         let state = State::claim(&mut targets, &sources, &Owner::new(&plan, &sources))?;
-        let recorder =
-            sources.record.as_deref().map(|path| Recorder::open(path, plan.input_kind()));
+        let recorder = sources.record.as_deref().map(|path| Recorder::open(path, &plan));
         let mut recorder = recorder.transpose()?;
         service.leaves = sources.leaves;
         let mut lanes = Vec::new();
@@ -164,7 +177,7 @@ impl Service {
             target.check(Some(&plan))?;
             super::pipes::warn_of_spools(&target.state);
             let label = (targets.len() > 1).then(|| target.location.name.clone());
-            let monitor = Monitor::new(&service.metrics, &observer, label, index == 0);
+            let monitor = Monitor::new(&service, &observer, label, index == 0);
             let name = state.service_name(target)?;
             lanes.push((service.open(target, &monitor)?, monitor, name));
         }
@@ -234,7 +247,7 @@ impl Service {
     ) -> Result<Self> {
         let mut service = Self::new(policies.into(), &sources);
         let options = Options { blobs: blobs.map(Blobs::Folder), ..service.options.clone() };
-        let monitor = Monitor::new(&service.metrics, &observer, None, true);
+        let monitor = Monitor::new(&service, &observer, None, true);
         let inbox = service.listen(sources, None, None)?;
         let driver = Driver::once(PrintSink(printer), options);
         service.drive(Box::new(|| Ok(driver)), Box::new(inbox), monitor, None)?;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rowcast::{Code, Diagnostic, Reject};
+use tokio::sync::broadcast;
 
+use super::Service;
 use crate::driver::Observer;
 use crate::model::{Error, Origin, Tally};
 use crate::source::spool::Spool;
@@ -26,23 +28,26 @@ pub(super) struct Monitor {
     destination: Option<String>,
     /// All destinations meet the same faults in messages, and the observer needs them once.
     is_first: bool,
+    rebirths: Option<broadcast::Sender<String>>,
     /// For each policy, how many of its rows have been refused since one was stored.
     refusals: Mutex<HashMap<String, u64>>,
 }
 
 impl Monitor {
     pub fn new(
-        metrics: &Arc<Metrics>,
+        service: &Service,
         observer: &Arc<dyn Observer>,
         destination: Option<String>,
         is_first: bool,
     ) -> Self {
+        let metrics = &service.metrics;
         let observer = Some(Arc::clone(observer));
         let monitor = Self {
             metrics: Arc::clone(metrics),
             observer,
             destination,
             is_first,
+            rebirths: service.rebirths.clone(),
             refusals: Mutex::default(),
         };
         // These are there from the start, with 0.
@@ -57,6 +62,7 @@ impl Monitor {
         Self {
             metrics: Arc::clone(metrics),
             observer: None,
+            rebirths: None,
             destination: None,
             is_first: false,
             refusals: Mutex::default(),
@@ -141,6 +147,12 @@ impl Observer for Monitor {
         self.judge_policies(more);
         let Metrics { messages, rows, skips, on_error, .. } = &*self.metrics;
         messages.get_or_create(&self.labels([])).inc_by(more.messages);
+        if more.sequence_gaps > 0 {
+            self.metrics.sequence_gaps.get_or_create(&self.labels([])).inc_by(more.sequence_gaps);
+        }
+        if let Some(rebirths) = &self.rebirths {
+            more.rebirth_topics.iter().for_each(|topic| _ = rebirths.send(topic.clone()));
+        }
         for (policy, count) in &more.policies {
             rows.get_or_create(&self.labels([("policy", policy)])).inc_by(*count);
         }

@@ -11,11 +11,11 @@ use crate::model::{Error, Result};
 use crate::source::Source;
 use crate::source::cluster::Cluster;
 use crate::source::deliveries::Deliveries;
-use crate::source::http::answer;
+use crate::source::http::{Formats, answer};
 use crate::source::inbox::Inbox;
-use crate::source::mqtt::{MqttSession, Subscriber};
+use crate::source::mqtt::{MqttSession, Rebirths, Subscriber};
 use crate::source::recorder::Recorder;
-use crate::system::TICK;
+use crate::system::{TICK, locked};
 
 /// One destination's reading of a cluster.
 #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
@@ -60,6 +60,8 @@ impl Service {
             )?;
             subscriber.leaves = sources.leaves;
             subscriber.has_peers = Arc::clone(&self.has_peers);
+            subscriber.rebirths =
+                self.rebirths.as_ref().map(|wanted| Rebirths::new(wanted.subscribe()));
             tasks.spawn_on(subscriber.run(), runtime.handle());
         }
         // Those that leave end one by one, and the rest then stops.
@@ -69,7 +71,10 @@ impl Service {
             tasks.spawn_on(answer(listener, metrics, self.stop.subscribe()), runtime.handle());
         }
         if let Some(http) = sources.http {
-            tasks.spawn_on(http.run(outlet), runtime.handle());
+            let policies = Arc::clone(&self.options.policies);
+            let plan = Box::new(move || locked(&policies).plan.clone());
+            let formats = Formats { plan, assumed: sources.format };
+            tasks.spawn_on(http.run(outlet, formats), runtime.handle());
         }
         if tasks.is_empty() {
             return Ok(inbox);

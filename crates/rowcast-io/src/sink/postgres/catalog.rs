@@ -51,12 +51,13 @@ fn read_reject(row: &Row) -> Option<StoredReject> {
         received: Timestamp::from_micros(row.try_get("micros").ok()?),
         is_load_time: row.try_get("load_time").unwrap_or(true),
         record: row.try_get("record").unwrap_or(None),
+        label: row.try_get::<_, &str>("label").ok().and_then(|label| label.parse().ok()),
         policy: row.try_get("policy").ok()?,
         flags: json(row, "flags")?,
         failures: json(row, "failures")?,
         is_partly_stored: row.try_get("partly_stored").ok()?,
         is_replayable: row.try_get("replayable").ok()?,
-        // Format 1 lacks `compressed`, as it does `load_time` and `record`.
+        // Format 1 lacks `compressed`, as it does `load_time`, `record` and `label`.
         payload: StoredReject::unpack(
             row.try_get("payload").ok()?,
             row.try_get("compressed").unwrap_or(false),
@@ -85,6 +86,11 @@ impl Catalog for Connection {
     fn value(&mut self, key: &str) -> Result<Option<String>> {
         let rows = self.query("SELECT value FROM _rowcast.meta WHERE key = $1", &[&key])?;
         Ok(rows.first().map(|row| row.get(0)))
+    }
+
+    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT key, value FROM _rowcast.meta WHERE left(key, length($1::text)) = $1";
+        Ok(self.query(sql, &[&prefix])?.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {
@@ -210,7 +216,7 @@ impl Catalog for Connection {
                    coalesce(nullif($1::bigint, 0), nextval('_rowcast.rejects_id_seq')), \
                    $2, $3, $4, $5, $6, $7, $8, \
                    'epoch'::timestamptz + ($9::bigint || ' microseconds')::interval, \
-                   $10, $11, $12, $13, $14, $15, $16, $17, $18, DEFAULT, $19, $20)";
+                   $10, $11, $12, $13, $14, $15, $16, $17, $18, DEFAULT, $19, $20, $21)";
         let (payload, is_compressed) = reject.packed_payload();
         let mut codes: Vec<_> = reject.failures.iter().map(|failure| &failure.code).collect();
         codes.dedup();
@@ -235,6 +241,7 @@ impl Catalog for Connection {
             &is_compressed,
             &reject.is_load_time,
             &reject.record,
+            &reject.label.as_ref().map(ToString::to_string),
         ];
         self.change(sql, values).map(drop)
     }

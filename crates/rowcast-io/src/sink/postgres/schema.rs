@@ -46,7 +46,8 @@ ALTER TABLE _rowcast.rejects
   ADD compressed boolean NOT NULL DEFAULT false,
   ADD stored timestamptz NOT NULL DEFAULT now(),
   ADD load_time boolean NOT NULL DEFAULT true,
-  ADD record text;
+  ADD record text,
+  ADD label text;
 CREATE TABLE _rowcast.holdings (
   load text, dbms text, tbl text, policy text, replayed bigint NOT NULL,
   PRIMARY KEY (load, dbms, tbl, policy)

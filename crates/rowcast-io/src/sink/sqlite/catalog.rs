@@ -40,11 +40,12 @@ const TABLES: &str = "
       replayable INTEGER NOT NULL,
       payload BLOB NOT NULL,
       offset INTEGER NOT NULL,
-  compressed INTEGER NOT NULL,
-  stored INTEGER NOT NULL,
-  load_time INTEGER NOT NULL,
-  record TEXT
-);
+      compressed INTEGER NOT NULL,
+      stored INTEGER NOT NULL,
+      load_time INTEGER NOT NULL,
+      record TEXT,
+      label TEXT
+    );
     CREATE INDEX IF NOT EXISTS _rowcast_rejects_by_place ON _rowcast_rejects (load, offset);
     CREATE TABLE IF NOT EXISTS _rowcast_samples (
   hash INTEGER, load INTEGER, weight INTEGER NOT NULL, PRIMARY KEY (hash, load)
@@ -268,6 +269,7 @@ fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
             .map_err(|error| unreadable(7, Box::new(error)))?,
         is_load_time: row.get(19).unwrap_or(true),
         record: row.get(20).unwrap_or(None),
+        label: row.get::<_, String>(21).ok().and_then(|label| label.parse().ok()),
         policy: row.get(8)?,
         flags: from_json(row, 9)?,
         failures: from_json(row, 12)?,
@@ -280,6 +282,10 @@ fn read_reject(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredReject> {
 impl Catalog for LocalCatalog {
     fn value(&mut self, key: &str) -> Result<Option<String>> {
         self.database.with(|connection| records::value(connection, key))
+    }
+
+    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.database.with(|connection| records::values(connection, prefix))
     }
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {
@@ -336,7 +342,7 @@ impl Catalog for LocalCatalog {
 
     fn insert_reject(&mut self, reject: &StoredReject) -> Result<()> {
         let sql = "INSERT INTO _rowcast_rejects VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, \
-                   ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                   ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (payload, is_compressed) = reject.packed_payload();
         let first = reject.failures.first();
         let values = params![
@@ -360,7 +366,8 @@ impl Catalog for LocalCatalog {
             is_compressed,
             now().as_micros(),
             reject.is_load_time,
-            reject.record
+            reject.record,
+            reject.label.as_ref().map(ToString::to_string)
         ];
         self.execute(sql, values).map(drop)
     }

@@ -45,6 +45,14 @@ pub(super) fn value(connection: &Connection, key: &str) -> Result<Option<String>
     connection.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()
 }
 
+pub(super) fn values(connection: &Connection, prefix: &str) -> Result<Vec<(String, String)>> {
+    if !has_table(connection, "_rowcast_meta")? {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT key, value FROM _rowcast_meta WHERE substr(key, 1, length(?1)) = ?1";
+    connection.prepare(sql)?.query_map([prefix], |row| row.try_into())?.collect()
+}
+
 pub(super) fn set_value(connection: &Connection, key: &str, value: Option<&str>) -> Result<()> {
     let sql = match value {
         Some(_) => "REPLACE INTO _rowcast_meta VALUES (?1, ?2)",

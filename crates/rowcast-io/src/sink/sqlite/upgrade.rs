@@ -56,7 +56,8 @@ pub(super) fn catalog(connection: &Connection) -> Result<()> {
          ALTER TABLE _rowcast_rejects ADD COLUMN compressed INTEGER NOT NULL DEFAULT 0;
          ALTER TABLE _rowcast_rejects ADD COLUMN stored INTEGER NOT NULL DEFAULT {now};
          ALTER TABLE _rowcast_rejects ADD COLUMN load_time INTEGER NOT NULL DEFAULT 1;
-         ALTER TABLE _rowcast_rejects ADD COLUMN record TEXT"
+         ALTER TABLE _rowcast_rejects ADD COLUMN record TEXT;
+         ALTER TABLE _rowcast_rejects ADD COLUMN label TEXT"
     ))?;
     for flags in texts(connection, "SELECT DISTINCT flags FROM _rowcast_rejects")? {
         if let Some(new) = upgrade::flags_without_secrets(&flags) {

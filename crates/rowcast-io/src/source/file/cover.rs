@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rowcast::decode::Format;
 use rowcast::schema::md5_hex;
 use rowcast::text::shorten;
 use rowcast::{Plan, Timestamp};
@@ -44,14 +45,13 @@ fn difference<'p>(old: &PolicyRecord, new: &'p PolicyRecord) -> Option<&'p str> 
 }
 
 impl Policies {
-    pub fn of(reader: &Reader) -> Self {
+    pub fn of(reader: &Reader, format: Format) -> Self {
         let topic = reader
             .reading
             .topic
             .as_deref()
             .map_or(String::new(), |topic| md5_hex(topic.as_bytes()));
-        let flags =
-            [("--topic", topic), ("--input-format", format!("{:?}", reader.reading.format))];
+        let flags = [("--topic", topic), ("--input-format", format!("{format:?}"))];
         let entry = |signature: &rowcast::Signature| {
             let variables = signature
                 .variables

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use rowcast::Plan;
-use rowcast::decode::InputKind;
+use rowcast::decode::{InputKind, Label};
 
 use super::text::{Input, Reading, Splitter};
 use super::{Next, Recovery, Source, Start};
@@ -38,15 +38,8 @@ impl Reader {
     /// With a `scratch` folder, what is compressed waits there until its checksum is verified.
     pub fn open(&self, form: Form, scratch: Option<&Path>) -> Result<Splitter> {
         let bytes_read = Arc::clone(&self.bytes_read);
-        Splitter::open(
-            &self.input,
-            &self.reading,
-            form,
-            scratch,
-            self.plan.input_kind(),
-            bytes_read,
-        )
-        .map_err(Error::of_input)
+        Splitter::open(&self.input, &self.reading, form, scratch, &self.plan, bytes_read)
+            .map_err(Error::of_input)
     }
 
     /// For a reading that is no progress.
@@ -177,11 +170,14 @@ impl Load {
         let settle = |(old_end, stored): (u64, StoredReject)| {
             let first = frames.iter().find(|frame| message.end_of(frame) > old_end);
             // It may have been decoded, so only its first ASCII is compared.
-            let ascii = stored.payload.iter().take(4096).take_while(|byte| byte.is_ascii()).count();
+            let header = stored.label.as_ref().and(message.label().header().map(str::len));
+            let text =
+                stored.payload.get(header.map_or(0, |length| length + 1)..).unwrap_or_default();
+            let ascii = text.iter().take(4096).take_while(|byte| byte.is_ascii()).count();
             let from = old_end.saturating_sub(message.offset) as usize;
             let until = first.map_or(0, |frame| frame.range.start + ascii);
             let around = message.bytes.get(from..until.min(message.bytes.len()));
-            let found = memchr::memmem::find(around.unwrap_or_default(), &stored.payload[..ascii]);
+            let found = memchr::memmem::find(around.unwrap_or_default(), &text[..ascii]);
             let detached = StoredReject { load: None, is_unfinished: false, ..stored };
             (detached.id, found.is_none().then_some(detached))
         };
@@ -245,6 +241,7 @@ impl Source for FileSource {
         start.is_fresh = splitter.position() == 0;
         // A file that is already in memory is not worth threads.
         start.is_parallel = !splitter.is_all_read();
+        start.is_json = *splitter.label() == Label::JSON_RECORD;
         self.splitter = Some(splitter);
         Ok(start)
     }

@@ -11,7 +11,8 @@ use super::cover::{Earlier, Policies};
 use super::relatives::{Relatives, Survey};
 use super::sample::{KEPT, Sampler};
 use crate::model::{
-    Checkpoint, Coverage, Error, Holding, Ledger, LoadRecord, LoadState, Outcome, Result,
+    Checkpoint, Coverage, Error, HEAD_BYTES, Holding, Ledger, LoadRecord, LoadState, Outcome,
+    Result,
 };
 use crate::source::Recovery;
 use crate::source::text::Splitter;
@@ -83,7 +84,9 @@ pub(super) fn find(
     is_again: bool,
     attempted: Option<&str>,
 ) -> Result<Option<Found>> {
-    let policies = Policies::of(reader);
+    let policies = Policies::of(reader, splitter.label().format);
+    // The exports of one historian all start with the same header.
+    let has_own_start = splitter.preamble() < HEAD_BYTES as u64 / 2;
     let ledger = store.ledger();
     let identity = policies.identity(&reader.plan, &ledger.patterns);
     let mut relatives =
@@ -135,7 +138,8 @@ pub(super) fn find(
     if is_sampled {
         let survey = Survey::of(reader, relatives.form, from.offset, store)?;
         if has_strangers {
-            let similar = similar(store.ledger(), &relatives, &survey, own.is_none());
+            let similar =
+                similar(store.ledger(), &relatives, &survey, own.is_none() && has_own_start);
             holdings.fetch(similar.iter().map(|(index, _)| *index), store)?;
             for (index, like) in similar {
                 policies.add_similar(&mut coverage, &holdings.of(store.ledger(), index), like);
@@ -221,9 +225,9 @@ fn similar(
     ledger: &Ledger,
     relatives: &Relatives,
     survey: &Survey,
-    is_new: bool,
+    counts_start: bool,
 ) -> Vec<(usize, &'static str)> {
-    let alike = relatives.alike.iter().filter(|_| is_new);
+    let alike = relatives.alike.iter().filter(|_| counts_start);
     let mut similar: Vec<_> =
         alike.map(|&index| (index, "starts like it but then differs")).collect();
     for (&number, overlap) in &survey.overlaps {

@@ -5,6 +5,7 @@
 //! `WINDOW + RUN` messages in a row, both choose the least hash of that window, and so the same run from there.
 
 use foldhash::HashSet;
+use rowcast::decode::Format;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::{FrameKind, Message, Sample};
@@ -37,11 +38,17 @@ pub(super) struct Sampler {
 /// The hash of each frame of a text, with the offset at which it ends.
 pub(super) fn hashes(text: &Message) -> impl Iterator<Item = (u64, u64)> {
     let whole = text.frames().iter().filter(|frame| !frame.is_unfinished);
-    whole.map(|frame| {
+    let label = text.label();
+    let is_json = matches!(label.format, Format::Json | Format::Recording | Format::Senml);
+    // The same cells under another header are other messages.
+    let seed = label.header().map_or(0, |header| xxh3_64(header.to_lowercase().as_bytes()));
+    whole.map(move |frame| {
         let bytes = &text.bytes[frame.range.clone()];
-        let is_indented =
-            !matches!(frame.kind, FrameKind::Line) && memchr::memchr(b'\n', bytes).is_some();
-        (if is_indented { xxh3_64(&compact(bytes)) } else { xxh3_64(bytes) }, text.end_of(frame))
+        let is_indented = is_json
+            && !matches!(frame.kind, FrameKind::Line)
+            && memchr::memchr(b'\n', bytes).is_some();
+        let hash = if is_indented { xxh3_64(&compact(bytes)) } else { xxh3_64(bytes) };
+        (hash ^ seed, text.end_of(frame))
     })
 }
 

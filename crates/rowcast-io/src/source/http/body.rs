@@ -17,6 +17,7 @@ use super::Refusal;
 use super::encoding::{Encoding, unreadable};
 use super::server::IDLE_TIMEOUT;
 use crate::source::inbox::OVERHEAD_BYTES;
+use crate::source::text::stream::IsBinary;
 
 /// Each of these earns a body another second.
 const SLOWEST_BYTES: usize = 4 << 10;
@@ -85,13 +86,13 @@ impl Buffer {
     }
 
     /// Inflates and decodes, as for a file.
-    fn into_text(self, encoding: Encoding) -> Result<Self, Refusal> {
+    fn into_text(self, encoding: Encoding, is_binary: IsBinary<'_>) -> Result<Self, Refusal> {
         let Self { bytes, permit, limit } = self;
         let mut text = Self::new(permit.semaphore(), limit)?;
         let mut piece = vec![0; 64 << 10];
         // Without this, a body of the largest size could never be decoded.
         drop(permit);
-        let mut stream = encoding.decode(bytes)?;
+        let mut stream = encoding.decode(bytes, is_binary)?;
         loop {
             let count = stream.read(&mut piece);
             match count
@@ -109,6 +110,7 @@ pub(super) async fn read<T>(
     head: &Parts,
     mut body: Body,
     allowed: Result<T, Refusal>,
+    is_binary: impl Fn(&[u8]) -> bool + Send + 'static,
     budget: &Arc<Semaphore>,
     limit: usize,
 ) -> Result<(T, Bytes, OwnedSemaphorePermit), Refusal> {
@@ -131,8 +133,8 @@ pub(super) async fn read<T>(
             return Err(refusal);
         }
     };
-    if !encoding.is_plain(&buffer.bytes) {
-        buffer = tokio::task::spawn_blocking(move || buffer.into_text(encoding))
+    if !encoding.is_plain(&buffer.bytes, &is_binary) {
+        buffer = tokio::task::spawn_blocking(move || buffer.into_text(encoding, &is_binary))
             .await
             .map_err(|_| Refusal::busy())??;
     }

@@ -9,11 +9,13 @@ use rowcast::text::shorten;
 
 use super::{Refusal, header};
 use crate::model::{Charset, Form};
-use crate::source::text::stream::{self, Stream};
+use crate::source::text::stream::{self, IsBinary, Stream};
 
 #[derive(Clone, Copy)]
 pub(super) struct Encoding {
     is_deflated: bool,
+    /// Its header names any compression.
+    is_compressed: bool,
     /// `None` for UTF-8.
     charset: Option<Charset>,
 }
@@ -27,7 +29,7 @@ fn unsupported(what: &str, name: &str, help: &'static str) -> Refusal {
 }
 
 pub(super) fn unreadable(why: String) -> Refusal {
-    Refusal::bad(why, "send JSON in UTF-8, as it is or with gzip, deflate or zstd")
+    Refusal::bad(why, "send text in UTF-8, as it is or with gzip, deflate or zstd")
 }
 
 fn charset_of(content_type: &str) -> Option<&str> {
@@ -38,19 +40,20 @@ fn charset_of(content_type: &str) -> Option<&str> {
 
 impl Encoding {
     pub fn of(head: &Parts) -> Result<Self, Refusal> {
-        let is_deflated =
-            match header(head, "content-encoding").map(|name| name.to_lowercase()).as_deref() {
-                Some("deflate") => true,
-                // These show in the body itself. Some clients put their charset here.
-                None | Some("identity" | "gzip" | "x-gzip" | "zstd" | "utf-8" | "utf8") => false,
-                Some(other) => {
-                    return Err(unsupported(
-                        "Content-Encoding",
-                        other,
-                        "use gzip, deflate or zstd, or none",
-                    ));
-                }
-            };
+        let named = header(head, "content-encoding").map(|name| name.to_lowercase());
+        let is_compressed = match named.as_deref() {
+            Some("deflate" | "gzip" | "x-gzip" | "zstd") => true,
+            // Some clients put their charset here.
+            None | Some("identity" | "utf-8" | "utf8") => false,
+            Some(other) => {
+                return Err(unsupported(
+                    "Content-Encoding",
+                    other,
+                    "use gzip, deflate or zstd, or none",
+                ));
+            }
+        };
+        let is_deflated = named.as_deref() == Some("deflate");
         let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok());
         // The label of ASCII stands for windows-1252, which would garble a body that is UTF-8 after all.
         let is_utf8 = |name: &&str| {
@@ -59,19 +62,18 @@ impl Encoding {
         let named = content_type.and_then(charset_of).filter(|name| !is_utf8(name));
         let charset =
             named.map(|name| name.parse().map_err(|_| unsupported("charset", name, "send UTF-8")));
-        Ok(Self { is_deflated, charset: charset.transpose()? })
+        Ok(Self { is_deflated, is_compressed, charset: charset.transpose()? })
     }
 
-    /// Whether a body that starts so is JSON in UTF-8 as it stands.
-    pub fn is_plain(self, body: &[u8]) -> bool {
-        body.is_empty()
-            || !self.is_deflated
-                && self.charset.is_none()
-                && matches!(body, [b'{' | b'[', 1..=255, ..])
+    /// Whether a body can be mapped as it stands: it is no text, or one that surely needs no decoding.
+    pub fn is_plain(self, body: &[u8], is_binary: IsBinary<'_>) -> bool {
+        let is_utf8 =
+            self.charset.is_none() && matches!(body, [b'{' | b'[' | b'a'..=b'z', 1..=255, ..]);
+        body.is_empty() || !self.is_deflated && is_utf8 || !self.is_compressed && is_binary(body)
     }
 
     /// A body's text, as for a file.
-    pub fn decode(self, body: Vec<u8>) -> Result<Stream, Refusal> {
+    pub fn decode(self, body: Vec<u8>, is_binary: IsBinary<'_>) -> Result<Stream, Refusal> {
         // Clients differ on whether `deflate` has zlib's header.
         let has_header =
             matches!(body[..], [a, b, ..] if a & 0x0f == 8 && u16::from_be_bytes([a, b]) % 31 == 0);
@@ -86,6 +88,7 @@ impl Encoding {
             "the body",
             Form { charset: self.charset, ..Form::VERBATIM },
             None,
+            is_binary,
         );
         opened.map(|opened| opened.stream).map_err(|error| unreadable(error.to_string()))
     }

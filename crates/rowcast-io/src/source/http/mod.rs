@@ -2,11 +2,13 @@
 
 mod body;
 mod encoding;
+mod influx;
 mod server;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
@@ -14,14 +16,16 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use prometheus_client::encoding::prometheus_text;
-use rowcast::Reject;
+use rowcast::decode::{self, Format, Label};
 use rowcast::schema::destination;
 use rowcast::text::shorten;
+use rowcast::{Code, Plan, Reject};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, oneshot};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
 
+use influx::Call;
 use server::Handler;
 pub(crate) use server::answer;
 
@@ -47,7 +51,16 @@ pub struct Http {
     pub allows_routing: bool,
 }
 
+/// What it takes to tell how a body is written.
+pub(crate) struct Formats {
+    /// Gives the plan that is running now.
+    pub plan: Box<dyn Fn() -> Plan + Send + Sync>,
+    /// It comes before a request's `Content-Type`.
+    pub assumed: Option<Format>,
+}
+
 struct Intake {
+    formats: Formats,
     token: Option<String>,
     allows_routing: bool,
     outlet: Outlet,
@@ -95,22 +108,31 @@ fn reply((status, body): Answer) -> Response {
 
 impl Http {
     /// Ends when the service has stopped, and its requests are answered.
-    pub(crate) async fn run(self, outlet: Outlet) -> Result<()> {
+    pub(crate) async fn run(self, outlet: Outlet, formats: Formats) -> Result<()> {
         let Self { listener, token, allows_routing } = self;
         let budget = Arc::new(Semaphore::new(BUDGET_BYTES + outlet.max_message_bytes));
         let is_stopping = outlet.is_stopping.clone();
-        let intake = Arc::new(Intake { token, allows_routing, outlet, budget });
+        let intake = Arc::new(Intake { formats, token, allows_routing, outlet, budget });
         answer(listener, intake, is_stopping).await
     }
 }
 
 impl Handler for Intake {
     async fn respond(&self, request: Request) -> Response {
-        reply(match self.admit(request).await {
-            Ok(Receipt { answer: Some(answer), .. }) => answer,
-            Ok(receipt) => answer_to(&receipt),
-            Err(refusal) => refusal.counted(&self.outlet.metrics),
-        })
+        let (head, body) = request.into_parts();
+        let mut call = Call::of(&head);
+        let metrics = &self.outlet.metrics;
+        if let Some(response) = call.and_then(|call| call.probe(|| metrics.problems())) {
+            return response;
+        }
+        let answer = self
+            .admit(&head, body, &mut call)
+            .await
+            .unwrap_or_else(|refusal| refusal.counted(metrics));
+        match call {
+            Some(call) => call.respond(answer),
+            None => reply(answer),
+        }
     }
 }
 
@@ -126,6 +148,7 @@ pub(crate) fn answer_to(receipt: &Receipt) -> Answer {
     let mut body = format!(
         r#"{{"messages":{messages},"rows":{rows},"skipped":{skipped},"rejected":{rejected}"#
     );
+    let is_undecoded = |reject: &&Reject| reject.code() == Code::InvalidPayload.as_str();
     if rejected > 0 {
         let reason = |reject: &Reject| {
             json!({
@@ -133,11 +156,14 @@ pub(crate) fn answer_to(receipt: &Receipt) -> Answer {
                 "policy": reject.policy(), "field": reject.field(),
             })
         };
-        let reasons: serde_json::Value = rejects.iter().take(REASONS).map(reason).collect();
+        let others = rejects.iter().filter(|reject| !is_undecoded(reject));
+        let first = rejects.iter().filter(is_undecoded).chain(others).take(REASONS);
+        let reasons: serde_json::Value = first.map(reason).collect();
         body += &format!(r#","reasons":{reasons}"#);
     }
-    let has_json = unreadable < messages || *rows > 0;
-    let status = if has_json { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+    let undecoded = rejects.iter().filter(is_undecoded).filter(|it| it.policy().is_none()).count();
+    let is_read = *unreadable.max(&(undecoded as u64)) < *messages || *rows > 0;
+    let status = if is_read { StatusCode::OK } else { StatusCode::BAD_REQUEST };
     (status.as_u16(), (body + "}").into())
 }
 
@@ -205,14 +231,18 @@ fn topic(head: &Parts) -> Option<String> {
 }
 
 impl Intake {
-    fn check(&self, head: &Parts) -> std::result::Result<Routing, Refusal> {
+    fn check(&self, head: &Parts, call: Option<Call>) -> std::result::Result<Routing, Refusal> {
         let given =
             head.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
         let given = given
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
             .map(|(_, token)| token.trim_ascii());
+        let is_same = |given: &[u8], token: &str| bool::from(given.ct_eq(token.as_bytes()));
         if let Some(token) = &self.token
-            && !given.is_some_and(|given| given.ct_eq(token.as_bytes()).into())
+            && !given.is_some_and(|given| is_same(given, token))
+            && !call.is_some_and(|_| {
+                influx::secrets(head).any(|given| is_same(given.as_bytes(), token))
+            })
         {
             let help = "send the header `Authorization: Bearer TOKEN`";
             return Err(Refusal(
@@ -229,7 +259,7 @@ impl Intake {
                 help,
             ));
         }
-        if !matches!(head.method, Method::POST | Method::PUT) {
+        if !matches!(head.method, Method::POST | Method::PUT) && call != Some(Call::Query) {
             return Err(Refusal(
                 StatusCode::METHOD_NOT_ALLOWED,
                 "this address only takes messages".to_owned(),
@@ -252,27 +282,64 @@ impl Intake {
         Ok(Routing { dbms: routed("dbms")?, table: routed("table")? })
     }
 
-    async fn admit(&self, request: Request) -> std::result::Result<Receipt, Refusal> {
-        let (head, body) = request.into_parts();
+    /// A `call` that proves to be none becomes `None`.
+    async fn admit(
+        &self,
+        head: &Parts,
+        body: Body,
+        call: &mut Option<Call>,
+    ) -> std::result::Result<Answer, Refusal> {
+        let write = call.filter(|call| matches!(call, Call::Write(_)));
+        let (label, topic) = match write {
+            Some(write) => (Call::label(head), write.topic(head).filter(|topic| !topic.is_empty())),
+            None => {
+                let stated =
+                    || Label::of_media_type(&header(head, "content-type").unwrap_or_default());
+                (Ok(self.formats.assumed.map_or_else(stated, Label::from)), topic(head))
+            }
+        };
+        let is_binary = {
+            let plan = (self.formats.plan)();
+            let label = label.as_ref().cloned().unwrap_or_default();
+            let topic = topic.clone();
+            move |start: &[u8]| {
+                decode::is_binary(&plan, &label, topic.as_deref(), &start[..start.len().min(4)])
+            }
+        };
+        let allowed = self.check(head, *call).and_then(|routing| Ok((routing, label?)));
         let limit = self.outlet.max_message_bytes;
-        let (routing, bytes, permit) =
-            body::read(&head, body, self.check(&head), &self.budget, limit).await?;
+        let ((routing, label), bytes, permit) =
+            body::read(head, body, allowed, is_binary, &self.budget, limit).await?;
+        if call.take_if(|call| *call == Call::Query).is_some()
+            && let Some(answer) = Call::query(head, &bytes)
+        {
+            *call = Some(Call::Query);
+            return answer;
+        }
+        // A key that is used again for another topic or table is as wrong as for another body.
+        let content_hash = || {
+            let texts = [&topic, &routing.dbms, &routing.table]
+                .map(|text| text.as_deref().unwrap_or_default().as_bytes());
+            texts.into_iter().fold(xxh3_64(&bytes), |hash, text| xxh3_64_with_seed(text, hash))
+        };
+        let tag = match idempotency_key(head) {
+            Some(key) => {
+                Some(Tag::Request { key: xxh3_128(key), body: content_hash(), answer: None })
+            }
+            // InfluxDB overwrites, so its clients send such a write again whenever they are in doubt.
+            None if write.is_some() && decode::has_all_timestamps(&bytes) => {
+                let body = xxh3_64_with_seed(label.to_string().as_bytes(), content_hash());
+                Some(Tag::Request { key: xxh3_128_with_seed(&bytes, body), body, answer: None })
+            }
+            None => None,
+        };
         let receipt = Arc::new(Mutex::default());
-        let topic = topic(&head);
         let message = Message {
-            tag: idempotency_key(&head).map(|key| {
-                // A key that is used again for another topic or table is as wrong as for another body.
-                let texts = [&topic, &routing.dbms, &routing.table]
-                    .map(|text| text.as_deref().unwrap_or_default().as_bytes());
-                let body = texts
-                    .into_iter()
-                    .fold(xxh3_64(&bytes), |hash, text| xxh3_64_with_seed(text, hash));
-                Tag::Request { key: xxh3_128(key), body, answer: None }
-            }),
+            tag,
             topic: topic.map(Into::into),
             routing,
             reply: Some(Arc::clone(&receipt)),
-            ..Message::new(&HTTP.into(), Content::Body, bytes, now())
+            ..Message::new(&HTTP.into(), Content::Body(label), bytes, now())
         };
         let (sender, stored) = oneshot::channel();
         self.outlet.send(vec![message], Sender::Request(sender), permit);
@@ -282,6 +349,6 @@ impl Intake {
             let cause = "the rows and rejects of the request would take too much memory".to_owned();
             return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause, body::SEND_LESS));
         }
-        Ok(receipt)
+        Ok(receipt.answer.clone().unwrap_or_else(|| answer_to(&receipt)))
     }
 }

@@ -3,6 +3,7 @@
 mod connection;
 mod inflight;
 mod overlap;
+mod rebirth;
 mod relay;
 mod session;
 mod subscribe;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
 
+pub(crate) use rebirth::Rebirths;
 pub(crate) use session::MqttSession;
 
 use super::inbox::{Outlet, stopped};
@@ -111,6 +113,7 @@ pub(crate) struct Subscriber {
     pub leaves: bool,
     /// If this is set when the service stops, it leaves its share to the rest of its group.
     pub has_peers: Arc<AtomicBool>,
+    pub rebirths: Option<Rebirths>,
     /// It has no filters, and its broker holds nothing for it.
     is_drained: bool,
     /// It subscribes to more than its filters take, and drops the rest.
@@ -150,6 +153,7 @@ impl Subscriber {
             in_flight: InFlight::new(unconfirmed),
             leaves: false,
             has_peers: Arc::default(),
+            rebirths: None,
             is_drained: false,
             refusal: None,
             was_ready: false,

@@ -172,8 +172,10 @@ impl Relay<'_> {
         } else if self.last_ping.elapsed() >= keep_alive / 2 {
             self.ping(Vec::new()).await?;
         }
-        // A WebSocket may owe an answer to a ping.
-        self.connection.send(&[]).await?;
+        let requests =
+            self.subscriber.rebirths.as_mut().map(|it| it.packets(self.connection.version));
+        // Even with none, a WebSocket may owe an answer to a ping.
+        self.connection.send(&requests.unwrap_or_default()).await?;
         if self.subscriber.in_flight.holds_messages()
             && self.waiting.is_empty()
             && self.last_message.elapsed() > NO_MORE_REPEATS

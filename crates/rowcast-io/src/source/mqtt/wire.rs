@@ -193,6 +193,15 @@ pub(super) fn unsubscribe(version: Version, topics: &[&str]) -> Vec<u8> {
     packets
 }
 
+/// At QoS 0, and not retained.
+pub(super) fn publish(version: Version, topic: &str, payload: &[u8]) -> Vec<u8> {
+    let mut body = Vec::new();
+    put_text(&mut body, topic);
+    body.extend((version == Version::V5).then_some(0));
+    body.put(payload);
+    packet(PUBLISH << 4, &body)
+}
+
 fn answer(kind: u8, id: u16) -> [u8; 4] {
     let [high, low] = id.to_be_bytes();
     [kind << 4, 2, high, low]

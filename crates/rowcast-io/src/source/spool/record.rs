@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::{Buf, BufMut, Bytes};
 use rowcast::Timestamp;
-use rowcast::decode::Format;
+use rowcast::decode::{Format, Label};
 
 use super::segment::Version;
 use crate::model::{Content, Frame, FrameKind, Message, Routing, Tag, Text};
@@ -18,9 +18,7 @@ const TRUNCATED: u8 = 2;
 const TEXT: u8 = 3;
 const FINISH: u8 = 4;
 const NOTE: u8 = 5;
-
-/// A text's format is saved as its place here.
-const FORMATS: [Format; 3] = [Format::Json, Format::Mqtt, Format::Recording];
+const LABELLED_BODY: u8 = 6;
 
 const UNTAGGED: u8 = 0;
 const PACKET: u8 = 1;
@@ -31,8 +29,13 @@ static OF_BROKER: LazyLock<Arc<str>> = LazyLock::new(|| BROKER.into());
 static OF_HTTP: LazyLock<Arc<str>> = LazyLock::new(|| HTTP.into());
 
 pub(super) fn encode(message: &Message, out: &mut Vec<u8>) {
+    let label = match &message.content {
+        Content::Body(label) if *label != Label::default() => Some(label),
+        _ => None,
+    };
     out.put_u8(match message.content {
-        Content::Body => BODY,
+        Content::Body(_) if label.is_some() => LABELLED_BODY,
+        Content::Body(_) => BODY,
         Content::Truncated => TRUNCATED,
         Content::Text(_) => TEXT,
         Content::Finish => FINISH,
@@ -48,7 +51,9 @@ pub(super) fn encode(message: &Message, out: &mut Vec<u8>) {
     if matches!(message.content, Content::Text(_) | Content::Finish) {
         put_bytes(out, Some(message.origin.as_bytes()));
     }
-    if let Content::Text(text) = &message.content {
+    if let Some(label) = label {
+        put_label(out, label);
+    } else if let Content::Text(text) = &message.content {
         put_text(out, text);
     }
     out.put(&message.bytes[..message.size()]);
@@ -62,7 +67,8 @@ pub(super) fn decode(mut record: Bytes, version: Version) -> Option<Message> {
     let tag = if version == Version::One { None } else { take_tag(&mut record)? };
     let (origin, content) = match kind {
         PAYLOAD => (OF_BROKER.clone(), Content::Payload(Format::Mqtt)),
-        BODY => (OF_HTTP.clone(), Content::Body),
+        BODY => (OF_HTTP.clone(), Content::Body(Label::default())),
+        LABELLED_BODY => (OF_HTTP.clone(), Content::Body(take_label(&mut record)?)),
         TRUNCATED => (OF_BROKER.clone(), Content::Truncated),
         TEXT => (take_string(&mut record)??, Content::Text(Box::new(take_text(&mut record)?))),
         FINISH => (take_string(&mut record)??, Content::Finish),
@@ -89,6 +95,14 @@ fn take_bytes<T>(record: &mut Bytes, read: impl FnOnce(&[u8]) -> Option<T>) -> O
 
 fn take_string<T: for<'t> From<&'t str>>(record: &mut Bytes) -> Option<Option<T>> {
     take_bytes(record, |bytes| Some(str::from_utf8(bytes).ok()?.into()))
+}
+
+fn put_label(out: &mut Vec<u8>, label: &Label) {
+    put_bytes(out, Some(label.to_string().as_bytes()));
+}
+
+fn take_label(record: &mut Bytes) -> Option<Label> {
+    take_bytes(record, |json| str::from_utf8(json).ok()?.parse().ok())?
 }
 
 fn put_tag(out: &mut Vec<u8>, tag: Option<&Tag>) {
@@ -134,9 +148,7 @@ fn take_tag(record: &mut Bytes) -> Option<Option<Tag>> {
 
 /// A pipe's text is UTF-8 by now, so it has no charset.
 fn put_text(out: &mut Vec<u8>, text: &Text) {
-    out.put_u8(
-        FORMATS.iter().position(|known| *known == text.format).map_or(u8::MAX, |place| place as u8),
-    );
+    put_label(out, &text.label);
     out.extend([text.is_repaired, text.is_first].map(u8::from));
     out.put_u64_le(text.max_message_bytes as u64);
     out.put_u32_le(text.frames.len() as u32);
@@ -160,14 +172,14 @@ fn put_text(out: &mut Vec<u8>, text: &Text) {
 }
 
 fn take_text(record: &mut Bytes) -> Option<Text> {
-    let format = *FORMATS.get(usize::from(record.try_get_u8().ok()?))?;
+    let label = take_label(record)?;
     let mut flag = || Some(record.try_get_u8().ok()? == 1);
     let is_repaired = flag()?;
     let is_first = flag()?;
     let max_message_bytes = record.try_get_u64_le().ok()? as usize;
     let frames = (0..record.try_get_u32_le().ok()?).map(|_| take_frame(record));
     let frames = frames.collect::<Option<_>>()?;
-    Some(Text { frames, format, charset: None, max_message_bytes, is_repaired, is_first })
+    Some(Text { frames, label, charset: None, max_message_bytes, is_repaired, is_first })
 }
 
 fn take_frame(record: &mut Bytes) -> Option<Frame> {

@@ -19,7 +19,7 @@ fn append(spool: &Spool, numbers: &[u8]) -> Result<u64> {
         routing: Routing { dbms: None, table: Some(String::new()) },
         ..Message::new(
             &"".into(),
-            Content::Body,
+            Content::Body(Default::default()),
             vec![number; 100].into(),
             Timestamp::from_micros(number.into()),
         )
@@ -54,8 +54,12 @@ fn it_is_bounded_and_survives_a_torn_end() {
     let taken = (0..20).take_while(|&number| append(&spool, &[number]).is_ok()).count();
     assert_eq!(taken as u64, 1000 / RECORD_BYTES);
     let mut torn = Vec::new();
-    let message =
-        Message::new(&"".into(), Content::Body, vec![9; 100].into(), Timestamp::from_micros(9));
+    let message = Message::new(
+        &"".into(),
+        Content::Body(Default::default()),
+        vec![9; 100].into(),
+        Timestamp::from_micros(9),
+    );
     segment::put(&message, locked(&spool.extent).end, &mut torn);
     File::options().append(true).open(last_path(&spool)).unwrap().write_all(&torn[..50]).unwrap();
 

@@ -15,8 +15,8 @@ mod window;
 
 use std::sync::Arc;
 
-use rowcast::decode::{Decoder, Document, Format, InputKind};
-use rowcast::{Reject, Timestamp};
+use rowcast::decode::{Format, JsonReader, Label, Labelled};
+use rowcast::{Context, Plan, Reject, Timestamp};
 
 pub use input::Input;
 pub(crate) use splitter::Splitter;
@@ -28,8 +28,10 @@ use crate::system::now;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reading {
-    /// What their values are.
-    pub format: Format,
+    /// What they are to a policy that does not say. With `None`, a file's extension says it.
+    pub format: Option<Format>,
+    /// Where nothing says it, a format that describes itself is known by its content.
+    pub detects_format: bool,
     /// Their encoding, where it is not UTF-8 and no byte order mark names it.
     pub charset: Option<Charset>,
     /// A message over this size is rejected.
@@ -43,18 +45,40 @@ pub struct Reading {
 impl Default for Reading {
     fn default() -> Self {
         let max_message_bytes = 64 << 20;
-        Self { format: Format::Json, charset: None, max_message_bytes, topic: None, now: None }
+        Self {
+            format: None,
+            detects_format: false,
+            charset: None,
+            max_message_bytes,
+            topic: None,
+            now: None,
+        }
     }
 }
 
 impl Reading {
+    /// With the encoding that a plan's policies name, unless it has one itself.
+    pub(crate) fn for_plan(&self, plan: &Plan) -> Self {
+        let stated = plan.encoding().filter(|_| self.format != Some(Format::Recording));
+        Self { charset: self.charset.or_else(|| stated?.parse().ok()), ..self.clone() }
+    }
+
+    pub(crate) fn label(&self, input: &Input) -> Label {
+        let label = self.format.map_or_else(|| Label::of_file_name(&input.name()), Label::from);
+        if self.detects_format && self.format != Some(Format::Json) {
+            label.detecting()
+        } else {
+            label
+        }
+    }
+
     pub(crate) fn form(&self) -> Form {
         Form { charset: self.charset, is_verbatim: false }
     }
 
     /// Whether the clock gives its messages their receive time.
     pub(crate) fn follows_clock(&self) -> bool {
-        self.now.is_none() && self.format == Format::Json
+        self.now.is_none() && self.format != Some(Format::Recording)
     }
 
     /// The next block of an input as a message, with the checkpoint after it.
@@ -66,11 +90,11 @@ impl Reading {
         let Some(block) = splitter.next_block().map_err(Error::of_input)? else { return Ok(None) };
         let content = Content::Text(Box::new(Text {
             frames: block.frames,
-            format: self.format,
+            label: splitter.label().clone(),
             charset: splitter.undecoded,
             max_message_bytes: self.max_message_bytes,
             is_repaired: block.is_repaired,
-            is_first: block.offset == 0,
+            is_first: block.offset <= splitter.preamble(),
         }));
         let message = Message {
             topic: self.topic.as_deref().map(Into::into),
@@ -80,30 +104,34 @@ impl Reading {
         Ok(Some((message, block.checkpoint)))
     }
 
-    /// Gives `each` the line of every message of an input, with its document or why it has none.
-    /// This is for code that looks at messages itself.
+    /// Gives `each` every payload of an input with its context, or why there is none, after its line if
+    /// it has one. This is for code that looks at messages itself.
     ///
     /// # Errors
     /// If the input cannot be read, or `each` fails.
-    pub fn for_each_document(
+    pub fn for_each_payload(
         &self,
         input: &Input,
-        input_kind: InputKind,
-        mut each: impl FnMut(u64, std::result::Result<Document<'_>, Reject>) -> Result<()>,
+        plan: &Plan,
+        mut each: impl FnMut(Option<u64>, Found<'_>) -> Result<()>,
     ) -> Result<()> {
+        let reading = self.for_plan(plan);
         let mut splitter =
-            Splitter::open(input, self, self.form(), None, input_kind, Arc::default())?;
-        let mut decoder = Decoder::new(input_kind);
+            Splitter::open(input, &reading, reading.form(), None, plan, Arc::default())?;
+        let mut reader = JsonReader::new(plan.input_kind());
         let origin = input.name().into();
-        while let Some((message, _)) = self.next_message(&mut splitter, &origin)? {
-            for line in message.frames() {
-                for frame in Splitter::values_in(&message.bytes, line, &mut decoder) {
-                    match message.payload(&frame, input_kind) {
-                        Ok(payload) => each(
-                            frame.line,
-                            decoder.decode(&payload, self.format, &message.context()),
+        while let Some((message, _)) = reading.next_message(&mut splitter, &origin)? {
+            let label = &message.label();
+            for whole in message.frames() {
+                for frame in Splitter::values_in(&message.bytes, whole, &mut reader) {
+                    let line = Some(frame.line).filter(|&line| line > 0);
+                    let offset = message.offset + frame.range.start as u64;
+                    match message.payload(&frame, plan.input_kind()) {
+                        Ok(bytes) => each(
+                            line,
+                            Ok((Labelled { bytes: &bytes, label, offset }, message.context())),
                         )?,
-                        Err((reject, _)) => each(frame.line, Err(reject))?,
+                        Err((reject, _)) => each(line, Err(reject))?,
                     }
                 }
             }
@@ -111,3 +139,5 @@ impl Reading {
         Ok(())
     }
 }
+
+type Found<'a> = std::result::Result<(Labelled<'a>, Context<'a>), Reject>;

@@ -13,11 +13,14 @@ use super::inflate::Inflated;
 use crate::model::{Charset, Error, Form, Result};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
+/// Tells from an input's first bytes whether it is no text, and is to be left as it is.
+pub(crate) type IsBinary<'b> = &'b dyn Fn(&[u8]) -> bool;
 
 /// An open input.
 pub(crate) struct Opened {
     pub stream: Stream,
     pub is_compressed: bool,
+    pub is_binary: bool,
 }
 
 pub(super) struct ReadWith<F>(pub F);
@@ -32,6 +35,7 @@ pub(super) fn open(
     input: &Input,
     form: Form,
     scratch: Option<&Path>,
+    is_binary: IsBinary<'_>,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Opened> {
     let unreadable = |error| Error::io("read", input.name(), error);
@@ -43,7 +47,7 @@ pub(super) fn open(
     let counted = Box::new(ReadWith(move |buffer: &mut [u8]| {
         raw.read(buffer).inspect(|&count| _ = bytes_read.fetch_add(count as u64, Ordering::Relaxed))
     }));
-    decoded(counted, &input.name(), form, scratch)
+    decoded(counted, &input.name(), form, scratch, is_binary)
 }
 
 /// With a `scratch` folder, what is compressed waits there until its checksum is verified.
@@ -52,6 +56,7 @@ pub(crate) fn decoded(
     name: &str,
     form: Form,
     scratch: Option<&Path>,
+    is_binary: IsBinary<'_>,
 ) -> Result<Opened> {
     let unreadable = |error| Error::io("read", name, error);
     let refuse = |what: &str, help: &str| Err(Error::new(format!("{name} is {what}"), help));
@@ -70,6 +75,9 @@ pub(crate) fn decoded(
         _ => (raw, false),
     };
     let (start, mut stream) = peek(inflated);
+    if is_binary(&start) {
+        return Ok(Opened { stream, is_compressed, is_binary: true });
+    }
     let encoding = match (start.as_slice(), form.charset) {
         (
             [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] | [1..=0x7f, 0, 0, 0] | [0, 0, 0, b'{' | b'['],
@@ -98,7 +106,7 @@ pub(crate) fn decoded(
     if !form.is_verbatim {
         stream = Box::new(LineFeeds { stream, follows_cr: false });
     }
-    Ok(Opened { stream, is_compressed })
+    Ok(Opened { stream, is_compressed, is_binary: false })
 }
 
 /// The first four bytes, or those of a shorter first line, and the stream with them put back.

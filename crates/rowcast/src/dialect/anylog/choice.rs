@@ -13,8 +13,17 @@ use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
 use crate::value::name;
 
-pub(super) const ATTRIBUTES: &[&str] =
-    &["topic", "exclude_topics", "decode", "split", "decimal", "on_error", "key", "on_conflict"];
+pub(super) const ATTRIBUTES: &[&str] = &[
+    "topic",
+    "exclude_topics",
+    "payload",
+    "decode",
+    "split",
+    "decimal",
+    "on_error",
+    "key",
+    "on_conflict",
+];
 
 impl Lowering<'_, '_> {
     pub(super) fn gate(&mut self, body: &Node) -> Option<Box<Gate>> {
@@ -46,14 +55,14 @@ impl Lowering<'_, '_> {
             );
         }
         let decodes = decode.map_or(&[][..], Node::members).iter().filter_map(|member| {
-            let is_base64 =
-                self.build.word(&member.value, "decode", &[("base64", true), ("json", false)]);
+            let wrapping = self.wrapping(&member.value);
             let hops = self.plain_hops(
                 &Node { span: member.key_span, data: Data::String(member.key.clone()) },
                 "decode",
             )?;
             self.build.program.reads.insert(hops.iter().map(Hop::pattern).collect());
-            Some(Decode { hops, is_base64: is_base64?, text: member.key.clone() })
+            let (spelling, decoding) = wrapping?;
+            Some(Decode { hops, spelling, decoding, text: member.key.clone() })
         });
         let gate = Gate {
             decodes: decodes.collect(),

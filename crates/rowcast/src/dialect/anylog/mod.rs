@@ -5,6 +5,7 @@ mod column;
 mod constant;
 mod lint;
 mod path;
+mod payload;
 mod refinement;
 mod schema;
 mod script;
@@ -18,13 +19,13 @@ use super::inline::{Inline, TopicTable};
 use super::load::{Declared, Kind};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Derived, Hop, Name, OnError, Path, Place, Policy, Readings, RecordSchema, Selector,
-    Term, Walk,
+    Bring, Derived, Hop, Name, Needs, OnError, Path, PayloadRule, Place, Policy, Readings,
+    RecordSchema, Selector, Term, Walk,
 };
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, bring};
 use crate::text::shorten;
-use crate::value::name;
+use crate::value::{DecimalMark, name};
 use path::Origin;
 
 const MAPPING_ATTRIBUTES: &[&str] = &[
@@ -94,7 +95,8 @@ struct Lowering<'l, 'c> {
     /// Some path needs a reading's place in its list.
     needs_walk: bool,
     default_on_error: Option<OnError>,
-    has_decimal_comma: bool,
+    decimal: Option<DecimalMark>,
+    needs: Needs,
     /// How many groups a transform's pattern has, the whole match too.
     groups: Option<usize>,
     /// The parameter set being lowered, and the places that any set is read at.
@@ -127,7 +129,8 @@ pub(super) fn lower(
         reading_patterns: Vec::new(),
         needs_walk: false,
         default_on_error: None,
-        has_decimal_comma: false,
+        decimal: None,
+        needs: Needs::default(),
         groups: None,
         params: None,
         used_params: HashSet::default(),
@@ -150,7 +153,8 @@ impl<'l> Lowering<'l, '_> {
         self.check_outline();
         self.note_extensions(body, choice::ATTRIBUTES);
         self.default_on_error = self.on_error(body).flatten();
-        self.has_decimal_comma = self.decimal_mark(body).unwrap_or(false);
+        self.decimal = self.decimal_mark(body);
+        let decoding = self.payload(body);
         let splits_lists = body.get("split").is_none() || self.build.flag(body, "split");
         let gate = self.gate(body);
         let readings = match declared.kind {
@@ -201,7 +205,7 @@ impl<'l> Lowering<'l, '_> {
             }
             other => other.unwrap_or(Readings::Message),
         };
-        Policy {
+        let mut policy = Policy {
             id,
             selector,
             paths,
@@ -218,7 +222,16 @@ impl<'l> Lowering<'l, '_> {
             gate,
             splits_lists,
             key,
+            payload: PayloadRule::default(),
+        };
+        let mut needs = Needs { decimal: self.decimal, ..self.needs };
+        needs.takes_any |= matches!(policy.readings, Readings::Tags { .. } | Readings::Walks(_));
+        if self.decimal.is_none() {
+            needs.add_numbers_of(&policy);
         }
+        let imports = self.imports.values().copied().collect();
+        policy.payload = PayloadRule { decoding, decimal: self.decimal, needs, imports };
+        policy
     }
 
     fn report_missing_destination(&mut self, attribute: &str) {

@@ -138,6 +138,10 @@ impl Lowering<'_, '_> {
         if base == Base::Record {
             return;
         }
+        match patterns.first().filter(|key| !is_walk(key)) {
+            Some(key) => _ = self.needs.keys.insert(key.to_lowercase()),
+            None => self.needs.takes_any = true,
+        }
         let mut starts: Vec<&[String]> = Vec::new();
         if matches!(base, Base::Message | Base::Either) || self.reading_patterns.is_empty() {
             starts.push(&[]);
@@ -270,6 +274,8 @@ impl Lowering<'_, '_> {
             (Anchor::Index, []) => Some(Place::Index),
             (Anchor::ParentKey, []) => Some(Place::ParentKey(1)),
             (Anchor::Received, []) => Some(Place::Received),
+            (Anchor::Format, []) => Some(Place::Format),
+            (Anchor::Format, [("[unit]", _)]) => Some(Place::FormatUnit),
             _ => None,
         };
         if let Some(place) = place {

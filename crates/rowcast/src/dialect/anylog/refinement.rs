@@ -8,7 +8,7 @@ use crate::plan::{Addition, Bring, Constant, OnError, Refinement, Step, Term};
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
 use crate::value::clock::{self, Clock, SIDES, UNITS};
-use crate::value::{Class, ColumnType, Decimal};
+use crate::value::{Class, ColumnType, Decimal, DecimalMark};
 
 pub(super) const ATTRIBUTES: &[&str] = &[
     "null_if",
@@ -22,7 +22,8 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     "max",
     "on_error",
 ];
-const DECIMAL_MARKS: [(&str, bool); 2] = [(",", true), (".", false)];
+const DECIMAL_MARKS: [(&str, DecimalMark); 2] =
+    [(",", DecimalMark::Comma), (".", DecimalMark::Point)];
 const ON_ERROR: [(&str, Option<OnError>); 4] = [
     ("reject", None),
     ("null", Some(OnError::Null)),
@@ -45,24 +46,27 @@ impl Lowering<'_, '_> {
         self.build.word(owner.get("on_error")?, "on_error", &ON_ERROR)
     }
 
-    /// Whether a policy or a column says that its decimal mark is a comma.
-    pub(super) fn decimal_mark(&mut self, owner: &Node) -> Option<bool> {
-        self.build.word(owner.get("decimal")?, "decimal", &DECIMAL_MARKS)
+    /// The decimal mark that a policy or a column states.
+    pub(super) fn decimal_mark(&mut self, owner: &Node) -> Option<DecimalMark> {
+        let mark = self.build.word(owner.get("decimal")?, "decimal", &DECIMAL_MARKS);
+        self.build.program.has_decimal_comma |= mark == Some(DecimalMark::Comma);
+        mark
     }
 
-    fn has_decimal_comma(
+    fn column_mark(
         &mut self,
         node: &Node,
         column_type: Option<ColumnType>,
         steps: &[Step],
-    ) -> bool {
+    ) -> Option<DecimalMark> {
         let numeric = [Class::Integer, Class::Float];
         if steps.iter().any(Step::takes_number)
             || column_type.is_some_and(|declared| numeric.contains(&declared.class))
         {
-            return self.decimal_mark(node).unwrap_or(self.has_decimal_comma);
+            return self.decimal_mark(node).or(self.decimal);
         }
-        self.suited(node, "decimal", column_type, &numeric, "an int or float").is_some()
+        self.suited(node, "decimal", column_type, &numeric, "an int or float");
+        None
     }
 
     /// `None` where the column has none of these.
@@ -80,8 +84,8 @@ impl Lowering<'_, '_> {
         };
         let mut clauses: Vec<_> =
             [&["null_if", "apply"], &ATTRIBUTES[1..9]].concat().iter().filter_map(stated).collect();
-        let has_decimal_comma = self.has_decimal_comma(node, column_type, &steps);
-        if has_decimal_comma && node.get("decimal").is_none() {
+        let decimal = self.column_mark(node, column_type, &steps);
+        if decimal == Some(DecimalMark::Comma) && node.get("decimal").is_none() {
             clauses.push("with a decimal comma".to_owned());
         }
         if on_error.is_none()
@@ -114,7 +118,7 @@ impl Lowering<'_, '_> {
         Some(Box::new(Refinement {
             null_if: null_if.iter().map(step::literal).collect(),
             steps,
-            has_decimal_comma,
+            decimal,
             clock: self.clock(node, column_type),
             add: self.addition(node, column_type, origin),
             min,

@@ -8,6 +8,7 @@ use crate::plan::{Bring, Command, Comparison, Condition, Operand, Statement, Tes
 use crate::syntax::script as syntax;
 use crate::syntax::tree::Node;
 use crate::text::{nearest, shorten};
+use crate::value::DecimalMark;
 
 /// All of the parts, if none failed. Each is lowered even so, for its errors.
 fn all<T>(parts: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
@@ -114,7 +115,10 @@ impl Lowering<'_, '_> {
             syntax::Condition::Compare(left, how, right) => {
                 let left = self.operand(node, left, origin);
                 let right = self.operand(node, right, origin);
-                Test::Compare(Box::new((left?, *how, right?)), self.has_decimal_comma)
+                Test::Compare(
+                    Box::new((left?, *how, right?)),
+                    self.decimal == Some(DecimalMark::Comma),
+                )
             }
         })
     }
@@ -139,7 +143,7 @@ impl Lowering<'_, '_> {
                     Comparison::Equal,
                     self.operand(node, right, origin)?,
                 );
-                Some(Test::Compare(Box::new(sides), self.has_decimal_comma))
+                Some(Test::Compare(Box::new(sides), self.decimal == Some(DecimalMark::Comma)))
             }))?),
         })
     }

@@ -11,6 +11,7 @@ use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
 use crate::value::Raw;
 use crate::value::arithmetic::Number;
+use crate::value::unpack::{ByteOrder, ByteSpelling, NumberKind, Unpack};
 
 const SMALL_PATTERN: usize = 8 << 10;
 /// A pattern is compiled forward and backward, and has a cache.
@@ -29,7 +30,7 @@ const PLAIN_STEPS: [&str; 10] = [
     "trim",
 ];
 /// Each step that is an object, with a value for an example.
-const OBJECT_STEPS: [(&str, &str); 9] = [
+const OBJECT_STEPS: [(&str, &str); 11] = [
     ("scale", "0.1"),
     ("divide", "1.8"),
     ("offset", "-40"),
@@ -39,6 +40,30 @@ const OBJECT_STEPS: [(&str, &str); 9] = [
     ("map", "{\"ON\": true}"),
     ("json", "\"[key]\""),
     ("regex", "\"^(.+)s$\""),
+    ("radix", "16"),
+    ("unpack", "\"int16\", \"from\": \"hex\""),
+];
+
+/// Each with its width in bytes.
+const PACKED_TYPES: [(&str, (NumberKind, usize)); 12] = [
+    ("int8", (NumberKind::Signed, 1)),
+    ("int16", (NumberKind::Signed, 2)),
+    ("int24", (NumberKind::Signed, 3)),
+    ("int32", (NumberKind::Signed, 4)),
+    ("int64", (NumberKind::Signed, 8)),
+    ("uint8", (NumberKind::Unsigned, 1)),
+    ("uint16", (NumberKind::Unsigned, 2)),
+    ("uint24", (NumberKind::Unsigned, 3)),
+    ("uint32", (NumberKind::Unsigned, 4)),
+    ("uint64", (NumberKind::Unsigned, 8)),
+    ("float32", (NumberKind::Float, 4)),
+    ("float64", (NumberKind::Float, 8)),
+];
+const BYTE_ORDERS: [(&str, ByteOrder); 4] = [
+    ("big", ByteOrder::Abcd),
+    ("little", ByteOrder::Dcba),
+    ("word-swap", ByteOrder::Cdab),
+    ("byte-swap", ByteOrder::Badc),
 ];
 
 fn is_step(key: &str) -> bool {
@@ -161,7 +186,32 @@ impl Lowering<'_, '_> {
         self.build.error(code, span, format!("{what} `{}`", shorten(name)), help)
     }
 
+    fn unpack(&mut self, node: &Node, number: &Node) -> Option<Step> {
+        let known = ["unpack", "from", "at", "order"];
+        let build = &mut *self.build;
+        for member in node.members().iter().filter(|member| !known.contains(&&*member.key)) {
+            let message = format!("`unpack` has no `{}`", shorten(&member.key));
+            let help =
+                "beside it stand from, at and order; a further step goes after it, in a list";
+            build.fail(Code::BadAttribute, member.key_span, message, help);
+        }
+        let packed_type = build.word(number, "unpack", &PACKED_TYPES);
+        let order = build.choice(node, "order", &BYTE_ORDERS);
+        let at = build.count(node, "at", 0).unwrap_or(0) as usize;
+        let from = build.required(node, "from", "\"hex\", or base64, bytes or registers")?;
+        let from = build.word(from, "from", &ByteSpelling::NAMED)?;
+        let (kind, width) = packed_type?;
+        if width == 3 && matches!(order, ByteOrder::Cdab | ByteOrder::Badc) {
+            let message = "three bytes make no whole words to swap";
+            return build.error(Code::BadAttribute, number.span, message, "use big or little");
+        }
+        Some(Step::Unpack(Unpack { kind, width, from, at, order }))
+    }
+
     fn step_with_value(&mut self, node: &Node) -> Option<Step> {
+        if let Some(number) = node.get("unpack") {
+            return self.unpack(node, number);
+        }
         let mut members = node
             .members()
             .iter()
@@ -204,6 +254,11 @@ impl Lowering<'_, '_> {
                 whole.filter(|n| [8, 16, 32, 64].contains(n)).map(|n| Step::Signed(n as u32)),
                 "8, 16, 32 or 64",
             ),
+            "radix" => (
+                whole.filter(|n| [2, 8, 16].contains(n)).map(|n| Step::Radix(n as u32)),
+                "2, 8 or 16",
+            ),
+            "unpack" => (None, "the type of a number"),
             "map" if value.is_object() => {
                 self.build.definitions += value.members().len() / 8;
                 let entries = value

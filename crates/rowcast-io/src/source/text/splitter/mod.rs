@@ -2,6 +2,7 @@
 
 mod between;
 mod broken;
+mod records;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use memchr::memchr2;
-use rowcast::decode::{Decoder, InputKind};
+use rowcast::Plan;
+use rowcast::decode::{self, Cutter, Format, InputKind, JsonReader, Label};
 
 use super::framer::{Framer, Verdict, is_literal_byte};
 use super::stream::{self, Stream};
@@ -42,6 +44,10 @@ pub(crate) struct Splitter {
     max_bytes: usize,
     most_frames: usize,
     input_kind: InputKind,
+    /// `None` if the input is JSON values.
+    cutter: Option<Cutter>,
+    /// That of the frames, where there is no cutter.
+    label: Label,
     /// The start and the place of a frame that is too large to hold.
     dropped: Option<(Box<[u8]>, Place)>,
     checkpoint: Checkpoint,
@@ -63,25 +69,47 @@ impl Splitter {
         reading: &Reading,
         form: Form,
         scratch: Option<&Path>,
-        input_kind: InputKind,
+        plan: &Plan,
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Self> {
-        let opened = stream::open(input, form, scratch, bytes_read)?;
+        let label = reading.label(input);
+        let topic = reading.topic.as_deref();
+        let is_binary = |start: &[u8]| decode::is_binary(plan, &label, topic, start);
+        let opened = stream::open(input, form, scratch, &is_binary, bytes_read)?;
         let capacity =
             input.size.map_or(CHUNK_BYTES, |size| (size.min(CHUNK_BYTES as u64 - 1) + 1) as usize);
         let mut window = Window::new(opened.stream, input.size.is_some(), capacity);
         if input.size.is_some() {
             window.fill();
         }
+        let name = input.name();
+        let cutter = records::cutter(&mut window, plan, &label, topic, &name)?;
+        let is_undecoded = form.charset.is_none() && !opened.is_binary;
+        let label = cutter.label().clone();
         Ok(Self {
             // A file that was loaded before its encoding was named goes on as the same text.
-            undecoded: reading
-                .charset
-                .filter(|named| form.charset.is_none() && named.is_single_byte()),
+            undecoded: reading.charset.filter(|named| is_undecoded && named.is_single_byte()),
             is_compressed: opened.is_compressed,
-            input_kind,
-            ..Self::new(input.name(), window, reading.max_message_bytes)
+            // The records of a pack need each other.
+            input_kind: if label.format == Format::Senml {
+                InputKind::Lists
+            } else {
+                plan.input_kind()
+            },
+            label,
+            cutter: (!cutter.is_json()).then_some(cutter),
+            ..Self::new(name, window, reading.max_message_bytes)
         })
+    }
+
+    /// That of the frames so far.
+    pub(crate) fn label(&self) -> &Label {
+        self.cutter.as_ref().map_or(&self.label, Cutter::label)
+    }
+
+    /// The bytes before the first record, which are the same in many files.
+    pub(crate) fn preamble(&self) -> u64 {
+        self.cutter.as_ref().map_or(0, Cutter::preamble)
     }
 
     /// Spares the hashing, for a job that keeps no checkpoints.
@@ -114,6 +142,8 @@ impl Splitter {
             max_bytes,
             most_frames: CHUNK_FRAMES,
             input_kind: InputKind::Values,
+            cutter: None,
+            label: Label::JSON_RECORD,
             dropped: None,
             checkpoint: Checkpoint::default(),
             is_repaired: false,
@@ -136,10 +166,10 @@ impl Splitter {
     pub(crate) fn values_of(
         text: &[u8],
         input_kind: InputKind,
-        decoder: &mut Decoder,
+        reader: &mut JsonReader,
     ) -> impl Iterator<Item = Frame> + use<> {
         let bare = text.trim_ascii_end();
-        let is_one = bare.starts_with(b"{") && line_end(bare).is_none() && decoder.is_json(bare);
+        let is_one = bare.starts_with(b"{") && line_end(bare).is_none() && reader.is_json(bare);
         let mut only = is_one.then(|| Frame { line: 1, ..Frame::whole(bare.len()) });
         let mut splitter = (!is_one).then(|| Self { input_kind, ..Self::over(text) });
         std::iter::from_fn(move || {
@@ -161,8 +191,8 @@ impl Splitter {
     }
 
     /// A frame as it is; or if it is a line that holds several values, those.
-    pub(crate) fn values_in(text: &[u8], frame: &Frame, decoder: &mut Decoder) -> Vec<Frame> {
-        if !matches!(frame.kind, FrameKind::Line) || decoder.is_json(&text[frame.range.clone()]) {
+    pub(crate) fn values_in(text: &[u8], frame: &Frame, reader: &mut JsonReader) -> Vec<Frame> {
+        if !matches!(frame.kind, FrameKind::Line) || reader.is_json(&text[frame.range.clone()]) {
             return vec![frame.clone()];
         }
         Self::split_line(text, frame)
@@ -211,12 +241,18 @@ impl Splitter {
             self.window.fill();
         }
         let goes_on = self.window.rest().first().copied().is_some_and(is_literal_byte);
-        Ok(is_same && !(checkpoint.place.follows_word && goes_on))
+        let is_longer_payload = checkpoint.place.is_in_record
+            && !self.window.rest().is_empty()
+            && self.cutter.as_ref().is_some_and(|cutter| !cutter.has_lines());
+        Ok(is_same && !(checkpoint.place.follows_word && goes_on) && !is_longer_payload)
     }
 
     /// Goes on from the checkpoint that was just skipped to.
     pub(crate) fn resume(&mut self, checkpoint: Checkpoint) {
         self.place = checkpoint.place;
+        if let Some(cutter) = &mut self.cutter {
+            cutter.resume(self.place.decimal);
+        }
         self.checkpoint = checkpoint;
     }
 
@@ -242,9 +278,18 @@ impl Splitter {
         loop {
             while frames.len() < self.most_frames {
                 let before = frames.len();
-                while frames.len() < self.most_frames && self.plain_line(&mut frames).is_some() {}
+                while self.cutter.is_none()
+                    && frames.len() < self.most_frames
+                    && self.plain_line(&mut frames).is_some()
+                {}
                 if frames.len() == before {
-                    let Some(frame) = self.frame() else { break };
+                    let frame = match self.cutter.is_some().then(|| self.record()) {
+                        // What came before a refusal is given first.
+                        Some(Err(_)) if before > 0 => None,
+                        Some(record) => record?,
+                        None => self.frame(),
+                    };
+                    let Some(frame) = frame else { break };
                     self.has_unfinished |= frame.is_unfinished;
                     frames.push(frame);
                 }
@@ -274,6 +319,9 @@ impl Splitter {
     }
 
     fn drop_if_too_large(&mut self) {
+        if self.cutter.is_some() {
+            return self.drop_record_if_too_large();
+        }
         let read = match &mut self.phase {
             Phase::Value(Framer { read, .. }) | Phase::Broken(Broken { searched: read, .. }) => {
                 read
