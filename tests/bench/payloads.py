@@ -167,9 +167,9 @@ def beside_pysparkplug(run: str, runs: int) -> None:
         payloads.append(("DDATA", DData(millis + n, n % 256, tuple(metrics)).encode()))
     with open("recording", "w") as out:
         for kind, payload in payloads:
-            line = {"topic": f"spBv1.0/south/{kind}/gateway/mixer"}
+            place = {"topic": f"spBv1.0/south/{kind}/gateway/mixer"}
             print(
-                json.dumps(line | {"payload_base64": b64encode(payload).decode()}),
+                json.dumps(place | {"payload_base64": b64encode(payload).decode()}),
                 file=out,
             )
 

@@ -173,7 +173,8 @@ def check_by_alias(birth: bytes, data: bytes, of: list[tuple[str, Any, Json]]) -
 def check_pysparkplug() -> None:
     from pysparkplug import DataType, DBirth, DData, Metric
 
-    cases = [*scalar_metrics(), ("Int32", None, None), ("BooleanArray", (), [])]
+    cases = scalar_metrics()
+    cases += [("Int32", None, None), ("BooleanArray", (), [])]
     for kind in dict.fromkeys(kind for kind, _, _ in scalar_metrics()):
         if kind not in ("Text", "UUID", "Bytes", "File"):
             own = 9 * [case for case in scalar_metrics() if case[0] == kind]
@@ -215,7 +216,7 @@ def check_sparkplug_payload() -> None:
     check_by_alias(birth, data, cases)
 
     speed = {"name": "speed", "type": "Int16", "value": -3}
-    unit = {"engUnit": {"type": "String", "value": "rpm"}}
+    unit: Json = {"engUnit": {"type": "String", "value": "rpm"}}
     unit["low"] = {"type": "Int8", "value": -1}
     motor = {"name": "motor", "type": "Template", "value": {"metrics": [speed]}}
     table: Json = {"numOfColumns": 2, "columns": ["a", "b"], "rows": [[-2, "x"]]}
@@ -262,15 +263,16 @@ def save_sparkplug_life() -> None:
     Path("data").write_bytes(NData(MILLIS, 1, tuple(bits)).encode())
 
 
-def check_rebirth_command(name: str) -> None:
+def check_rebirth_command(in_hex: str) -> None:
     from pysparkplug import NCmd
 
-    (metric,) = NCmd.decode(Path(name).read_bytes()).metrics
+    (metric,) = NCmd.decode(bytes.fromhex(in_hex)).metrics
     assert (metric.name, metric.value) == ("Node Control/Rebirth", True), metric
 
 
 def check_influxdb_client(url: str) -> None:
-    from influxdb_client import InfluxDBClient, Point, WritePrecision
+    from influxdb_client.client.influxdb_client import InfluxDBClient
+    from influxdb_client.client.write.point import Point
     from influxdb_client.client.write_api import SYNCHRONOUS, WriteOptions
     from influxdb_client.rest import ApiException
 
@@ -290,9 +292,9 @@ def check_influxdb_client(url: str) -> None:
     with InfluxDBClient(url, "secret", org="o", enable_gzip=True) as client:
         assert client.ping() and client.version()
         direct = client.write_api(SYNCHRONOUS)
-        units = ("S", "MS", "US", "NS", "NS")
+        units = ("s", "ms", "us", "ns", "ns")
         for n, unit in zip((0, 1, 2, 3, 3), units, strict=True):
-            direct.write("plant", record=point(n, getattr(WritePrecision, unit)))
+            direct.write("plant", record=point(n, unit))
         with client.write_api(WriteOptions(batch_size=100)) as batching:
             batching.write("plant", record=[point(n, "ns") for n in range(4, 1000)])
     assert status_of("wrong", "m v=1") == (401, "unauthorized")

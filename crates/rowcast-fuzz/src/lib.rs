@@ -1,10 +1,14 @@
 //! A function for each fuzz target. Each panics if something does not hold for its input.
 
+mod payloads;
+
 use std::sync::LazyLock;
 
 use rowcast::decode::JsonReader;
 use rowcast::{Context, Mapper, Plan, Timestamp};
 use serde_json::{Map, Value, json};
+
+pub use payloads::{cbor, csv, influx, msgpack, protobuf, senml, sparkplug, text};
 
 /// Between them, they use most of the language.
 pub const POLICIES: [&str; 4] = [

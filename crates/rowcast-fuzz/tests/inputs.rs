@@ -48,6 +48,7 @@ macro_rules! targets {
 }
 
 targets!(scanner, splitter, policy, deployment, bring, script, timestamp);
+targets!(csv, influx, cbor, msgpack, protobuf, sparkplug, senml, text);
 
 #[test]
 fn the_seeds_reach_rows() {

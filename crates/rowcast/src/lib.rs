@@ -1,4 +1,4 @@
-//! Maps JSON messages into typed table rows, as AnyLog mapping policies say.
+//! Maps devices' messages into typed table rows, as AnyLog mapping policies say.
 //!
 //! A policy is compiled once into a [`Plan`]. Each thread takes a [`Mapper`] from it, and gets a
 //! [`Row`] or a [`Reject`] for each reading of each message.

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::exec::{self, Findings, Payload, Rowless, Run, Skip, Skips, State, Step, Tape};
-use crate::json::Node;
+use crate::json::{Node, RowTape};
 use crate::limits;
 use crate::plan::{Format, InputKind, Program};
 use crate::reject::Reject;
@@ -95,6 +95,16 @@ impl<'a> Context<'a> {
     }
 }
 
+/// What a mapper is given.
+#[derive(Clone, Copy)]
+pub(crate) enum Input<'a> {
+    Json(Payload<'a>),
+    /// The JSON in its own buffer.
+    Serialised,
+    /// A CSV row that is on its tape already, and its text.
+    Row(&'a RowTape, &'a [u8]),
+}
+
 /// One thread's buffers for mapping with a [`Plan`](crate::Plan).
 ///
 /// Keep it for many messages: once it has seen their shapes, it allocates nothing. What it has
@@ -133,7 +143,7 @@ impl Mapper {
         message: &'a (impl AsRef<[u8]> + ?Sized),
         context: &Context<'a>,
     ) -> Outcomes<'a> {
-        self.run(Some(Payload::Bytes(message.as_ref())), context)
+        self.run(Input::Json(Payload::Bytes(message.as_ref())), context)
     }
 
     /// Maps a message that is already parsed.
@@ -145,7 +155,7 @@ impl Mapper {
         self.serialised.clear();
         // A `Value` always serialises. If one did not, its cut text would be rejected.
         _ = serde_json::to_writer(&mut self.serialised, message);
-        self.run(None, context)
+        self.run(Input::Serialised, context)
     }
 
     /// A `never-found` warning for each column whose bring has found nothing in any message so
@@ -218,11 +228,7 @@ impl Mapper {
     }
 
     #[inline(always)]
-    pub(crate) fn run<'a>(
-        &'a mut self,
-        message: Option<Payload<'a>>,
-        context: &Context<'a>,
-    ) -> Outcomes<'a> {
+    pub(crate) fn run<'a>(&'a mut self, input: Input<'a>, context: &Context<'a>) -> Outcomes<'a> {
         self.shrink();
         let Self { program, state, arena, lists, tape, found, serialised } = self;
         arena.reset();
@@ -236,9 +242,14 @@ impl Mapper {
         if let Some(steps) = &mut state.trace {
             steps.clear();
         }
-        let message = message.unwrap_or(Payload::Bytes(serialised));
+        let message = match input {
+            Input::Json(payload) => payload,
+            Input::Serialised => Payload::Bytes(serialised),
+            Input::Row(_, text) => Payload::Bytes(text),
+        };
         tape.folds_keys = context.provenance.decimal.is_some();
         let read = match program.input_kind {
+            _ if let Input::Row(row, _) = input => Ok(arena.alloc(row.document()).at(0)),
             InputKind::Values | InputKind::Lists => {
                 exec::read(message, tape, arena, &mut state.warnings)
             }

@@ -58,7 +58,7 @@ fn slowly(child: &Child, holds: impl Fn() -> bool) {
 }
 
 /// Starts a load, and leaves it stopped after it has committed more of the long file.
-fn until_next_commit(sandbox: &Sandbox, command: &str) -> Child {
+pub fn until_next_commit(sandbox: &Sandbox, command: &str) -> Child {
     let before = checkpoint(sandbox, STATE).max(1000);
     let child = sandbox.spawn(command);
     slowly(&child, || checkpoint(sandbox, STATE) > before);

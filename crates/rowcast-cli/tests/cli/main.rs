@@ -7,6 +7,7 @@ mod blobs;
 mod buckets;
 mod cases;
 mod coverage;
+mod csv;
 mod databases;
 #[cfg(target_os = "linux")]
 mod delivery;
@@ -29,6 +30,8 @@ mod limits;
 mod loads;
 mod names;
 mod output;
+#[cfg(target_os = "linux")]
+mod payloads;
 mod place;
 mod project;
 mod query;

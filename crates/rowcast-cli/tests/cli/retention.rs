@@ -108,10 +108,11 @@ fn a_blob_goes_only_when_no_row_names_it() {
 fn a_small_request_makes_a_small_reject() {
     let sandbox = Sandbox::with(&policy(TIMED, ""), "");
     let mut service = Service::start(&sandbox, "p.json --http 0");
-    let (status, reply) = service.post("/", gzip(&b"x\n".repeat(300_000)));
+    let (status, reply) = service.post("/", gzip(&b"xxxxx\n".repeat(100_000)));
+    wait_until(|| !sandbox.run("rejects list", 0).stdout.is_empty());
     assert_eq!(
         (status, &reply["rejected"], service.end(Signal::TERM)),
-        (400, &json!(300_000), Some(0))
+        (400, &json!(100_000), Some(0))
     );
     let rejects = sandbox.run("rejects list", 0).lines();
     assert_eq!((rejects.len(), rejects[0]["payload"].as_str().unwrap().len()), (1, 599_999));

@@ -232,16 +232,31 @@ impl Worker {
     /// Maps a text whose frames each give one document at most.
     #[inline(never)]
     fn records(&mut self, at: At<'_>, text: &Text) {
-        let context = at.message.context();
-        for (frame, place) in text.frames.iter().zip(0..) {
-            if !matches!(frame.kind, FrameKind::Value) {
-                self.frame(at, frame, &text.label);
-                continue;
+        let Message { bytes, offset, .. } = at.message;
+        let whole =
+            Labelled { bytes: &bytes[..at.message.size()], label: &text.label, offset: *offset };
+        let is_record = |frame: &Frame| matches!(frame.kind, FrameKind::Value);
+        let mut first = 0;
+        for run in text.frames.chunk_by(|a, b| is_record(a) && is_record(b)) {
+            if is_record(&run[0]) {
+                self.session.push_records(
+                    whole,
+                    run.iter().map(|frame| frame.range.clone()),
+                    &at.message.context(),
+                    #[inline(always)]
+                    |place, mut mapped| {
+                        self.output.take(
+                            &mut mapped,
+                            at,
+                            &run[place],
+                            Some((first + place) as u32),
+                        );
+                    },
+                );
+            } else {
+                self.frame(at, &run[0], &text.label);
             }
-            let payload = labelled(at, frame, &at.message.bytes[frame.range.clone()], &text.label);
-            self.session.push_labelled(payload, &context, |mut mapped| {
-                self.output.take(&mut mapped, at, frame, Some(place));
-            });
+            first += run.len();
         }
     }
 

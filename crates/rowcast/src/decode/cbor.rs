@@ -1,14 +1,18 @@
 //! CBOR, by RFC 8949.
+//!
+//! Its heads are read here, since those of `ciborium-ll` took over a quarter of a load's time.
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::{BigInt, Sign};
-use ciborium_ll::{Decoder, Error, Header, simple, tag};
+use half::f16;
 
-use super::packed::{Head, Stop, Syntax, Transcoder};
+use super::packed::{Head, Stop, Syntax, Transcoder, big_endian};
 use super::writer::{Flaw, Result};
 use crate::value::Decimal;
 
 const EPOCH: u64 = 1;
+const BIGNUM: u64 = 2;
+const NEGATIVE_BIGNUM: u64 = 3;
 const DECIMAL_FRACTION: u64 = 4;
 const BIGFLOAT: u64 = 5;
 /// Beyond these, the digits of a number would take long to find.
@@ -20,26 +24,32 @@ pub(super) struct Cbor;
 impl Syntax for Cbor {
     #[inline(always)]
     fn head(bytes: &[u8]) -> std::result::Result<(Head, usize), Stop> {
-        let mut decoder = Decoder::from(Rest(bytes));
-        let header = decoder.pull().map_err(|error| match error {
-            Error::Io(()) => Stop::Cut,
-            Error::Syntax(_) => Stop::Malformed,
-        })?;
-        let length = decoder.offset();
-        let head = match header {
-            Header::Positive(number) => Head::Unsigned(number),
-            Header::Negative(below) => Head::Negative(below),
-            Header::Float(number) if length == 1 + size_of::<f32>() => Head::Single(number as f32),
-            Header::Float(number) => Head::Double(number),
-            Header::Simple(simple::FALSE) => Head::Bool(false),
-            Header::Simple(simple::TRUE) => Head::Bool(true),
-            Header::Simple(_) => Head::Null,
-            Header::Tag(number) => Head::Tag(number),
-            Header::Break => Head::Break,
-            Header::Bytes(length) => Head::Bytes(length),
-            Header::Text(length) => Head::Text(length),
-            Header::Array(length) => Head::List(length),
-            Header::Map(length) => Head::Map(length),
+        let (&first, rest) = bytes.split_first().ok_or(Stop::Cut)?;
+        let (argument, length) = match first & 31 {
+            small @ ..24 => (Some(small.into()), 1),
+            code @ 24..28 => {
+                let width = 1 << (code - 24);
+                (Some(big_endian(rest.get(..width).ok_or(Stop::Cut)?)), 1 + width)
+            }
+            31 => (None, 1),
+            _ => return Err(Stop::Malformed),
+        };
+        let size = argument.map(|size: u64| size.try_into().unwrap_or(usize::MAX));
+        let head = match (first >> 5, argument, length - 1) {
+            (0, Some(number), _) => Head::Unsigned(number),
+            (1, Some(below), _) => Head::Negative(below),
+            (2, ..) => Head::Bytes(size),
+            (3, ..) => Head::Text(size),
+            (4, ..) => Head::List(size),
+            (5, ..) => Head::Map(size),
+            (6, Some(tag), _) => Head::Tag(tag),
+            (7, Some(bits), 8) => Head::Double(f64::from_bits(bits)),
+            (7, Some(bits), 4) => Head::Single(f32::from_bits(bits as u32)),
+            (7, Some(bits), 2) => Head::Double(f16::from_bits(bits as u16).into()),
+            (7, Some(simple @ (20 | 21)), _) => Head::Bool(simple == 21),
+            (7, Some(_), _) => Head::Null,
+            (7, None, _) => Head::Break,
+            _ => return Err(Stop::Malformed),
         };
         Ok((head, length))
     }
@@ -48,13 +58,13 @@ impl Syntax for Cbor {
         let at = cbor.at;
         let start = cbor.out.text.len();
         match (head, cbor.head()?) {
-            (Head::Tag(sign @ (tag::BIGPOS | tag::BIGNEG)), Head::Bytes(length)) => {
+            (Head::Tag(sign @ (BIGNUM | NEGATIVE_BIGNUM)), Head::Bytes(length)) => {
                 let bytes = cbor.string(length)?;
                 if bytes.len() > BIGNUM_BYTES {
                     return Err(Flaw::new(at, "an integer has more than 1,024 bytes"));
                 }
                 let size = BigInt::from_bytes_be(Sign::Plus, &bytes);
-                let number: BigInt = if sign == tag::BIGPOS { size } else { -1 - size };
+                let number: BigInt = if sign == BIGNUM { size } else { -1 - size };
                 cbor.out.raw(&number.to_string());
                 Ok(())
             }
@@ -97,17 +107,4 @@ fn scaled(pair: &[u8], kind: u64) -> Option<BigDecimal> {
         (_, 0..) => (mantissa * power(2)).into(),
         _ => BigDecimal::new(mantissa * power(5), -exponent),
     })
-}
-
-/// A reader whose one failure costs nothing to make.
-struct Rest<'b>(&'b [u8]);
-
-impl ciborium_io::Read for Rest<'_> {
-    type Error = ();
-
-    #[inline(always)]
-    fn read_exact(&mut self, buffer: &mut [u8]) -> std::result::Result<(), ()> {
-        buffer.copy_from_slice(self.0.split_off(..buffer.len()).ok_or(())?);
-        Ok(())
-    }
 }

@@ -229,6 +229,28 @@ impl Cutter {
         }
     }
 
+    /// The length of the line after the line feed that some bytes start with, if that is a record which
+    /// needs no further look. It spares most lines [`next`](Self::next).
+    #[inline(always)]
+    pub fn plain_line(&self, rest: &[u8], offset: u64) -> Option<usize> {
+        let is_settled = match self.framing {
+            Framing::Csv { start, undecided: None } => offset >= start,
+            Framing::Influx | Framing::Lines => true,
+            _ => false,
+        };
+        let [b'\n', line @ ..] = rest else { return None };
+        if !is_settled || self.is_oversize || !line.first()?.is_ascii_alphanumeric() {
+            return None;
+        }
+        let end = crate::json::plain_run_end(line, 0);
+        let end = if line.get(end) == Some(&b'\t') {
+            memchr::memchr3(b'\n', b'\r', b'"', line)?
+        } else {
+            end
+        };
+        (*line.get(end)? == b'\n').then_some(end)
+    }
+
     /// What the bytes at hand start with. They stand at `offset` in the input, after all that it has cut.
     ///
     /// # Errors

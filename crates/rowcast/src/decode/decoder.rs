@@ -103,7 +103,7 @@ pub(crate) struct Payloads {
     /// The one entry that is given anything.
     pub only: Option<u32>,
     broker: mqtt::Payloads,
-    formats: Formats,
+    pub(super) formats: Formats,
     /// By entry. `None` for one that does not take the topic.
     choices: Vec<Option<Choice>>,
     excluded: Vec<bool>,

@@ -14,9 +14,9 @@ use super::sparkplug::{self, Births};
 use super::writer::{Flaw, Place, Result, Writer, utf8};
 use super::{Extent, Format, Label, Labelled, csv, detect, influx, lines, senml};
 use crate::exec::Reader;
+use crate::json::RowTape;
 use crate::mapper::Provenance;
 use crate::plan::{Decoding, Needs};
-use crate::value::DecimalMark;
 use crate::{Code, Context, Reject, limits};
 
 /// One document of a payload, or a part of it that gives none.
@@ -48,7 +48,8 @@ pub(super) struct Job<'j> {
 pub(super) struct Formats {
     pub out: Writer,
     pub births: Births,
-    header: csv::Header,
+    pub header: csv::Header,
+    pub rows: RowTape,
     reader: Reader,
 }
 
@@ -106,6 +107,7 @@ fn as_utf8<'t>(bytes: &'t [u8], stated: Option<&'static Encoding>) -> Result<Cow
 impl Formats {
     pub fn shrink(&mut self) {
         self.out.shrink();
+        self.rows.shrink();
         self.reader.shrink();
     }
 
@@ -205,9 +207,8 @@ impl Formats {
                 (text, layout.start, &found)
             }
         };
-        let mark = dialect.decimal.unwrap_or(DecimalMark::Point);
-        let trusts_points = mark == DecimalMark::Point && !job.has_decimal_comma;
-        pieces.provenance.decimal = Some(mark);
+        let trusts_points = dialect.trusts_points(job.has_decimal_comma);
+        pieces.provenance.decimal = Some(dialect.mark());
         let end_of = |text: &[u8]| csv::row_end(text, dialect.separator(), true);
         let write =
             |row: &[u8], out: &mut Writer| self.header.write(row, dialect, trusts_points, out);

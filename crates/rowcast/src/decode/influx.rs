@@ -157,6 +157,10 @@ impl<'l> Line<'l> {
         let ends_name = |byte| matches!(byte, b',' | b' ');
         self.out.text.clear();
         self.until(|byte| !byte.is_ascii_whitespace());
+        // By itself, as its reject would keep it, such a line is read as JSON.
+        if super::detect::opens_json(self.text.as_bytes()) {
+            return Err(self.flaw("the line starts as JSON does, and not with a measurement"));
+        }
         self.out.raw("{\"name\":");
         if !self.escaped(ends_name, ends_name)? {
             return Err(self.flaw("the line has no measurement"));

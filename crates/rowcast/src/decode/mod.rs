@@ -20,6 +20,7 @@
 //! # Ok::<(), rowcast::CompileError>(())
 //! ```
 
+mod batch;
 mod cbor;
 mod choice;
 mod csv;
@@ -42,6 +43,7 @@ mod sparkplug;
 mod wire;
 mod writer;
 
+pub(crate) use batch::Batch;
 pub use choice::{is_binary, is_json};
 pub use cutter::{Cut, Cutter, Extent};
 pub use decoder::{Decoded, Decoder, Part, Verdict};

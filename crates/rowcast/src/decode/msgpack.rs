@@ -2,18 +2,13 @@
 
 use rmp::Marker;
 
-use super::packed::{Head, Stop, Syntax, Transcoder};
+use super::packed::{Head, Stop, Syntax, Transcoder, big_endian};
 use super::writer::{Flaw, Result};
 
 const TIMESTAMP: i8 = -1;
 const NANOS: i128 = 1_000_000_000;
 
 pub(super) struct Msgpack;
-
-#[inline(always)]
-fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
 
 impl Syntax for Msgpack {
     #[inline(always)]

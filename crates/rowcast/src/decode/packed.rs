@@ -40,6 +40,14 @@ pub(super) trait Syntax: Sized {
     fn tagged(transcoder: &mut Transcoder<'_, Self>, head: Head, depth: usize) -> Result;
 }
 
+#[inline(always)]
+pub(super) fn big_endian(bytes: &[u8]) -> u64 {
+    match bytes.try_into() {
+        Ok(whole) => u64::from_be_bytes(whole),
+        Err(_) => bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
+}
+
 pub(super) struct Transcoder<'t, S> {
     bytes: &'t [u8],
     pub at: usize,
@@ -111,6 +119,10 @@ impl<'t, S: Syntax> Transcoder<'t, S> {
 
     #[inline(always)]
     fn text(&mut self, bytes: &[u8]) -> Result {
+        if bytes.len() < limits::LONG_TEXT && bytes.is_ascii() {
+            crate::json::write_utf8(&mut self.out.text, bytes);
+            return Ok(());
+        }
         let at = self.at.saturating_sub(bytes.len());
         let text = str::from_utf8(bytes).map_err(|_| Flaw::new(at, "a string is not UTF-8"))?;
         self.out.string(text, at)

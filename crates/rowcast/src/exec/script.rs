@@ -9,7 +9,7 @@ use super::message::Run;
 use super::trace::Step;
 use crate::code::Code;
 use crate::limits;
-use crate::plan::{Command, Comparison, Ignore, Operand, Statement, Test};
+use crate::plan::{Bring, Command, Comparison, Ignore, Operand, Statement, Test};
 use crate::reject::Reject;
 use crate::syntax::Cast;
 use crate::text::shorten;
@@ -137,12 +137,19 @@ impl<'a> Run<'a, '_> {
 
     #[inline(always)]
     pub(super) fn holds(&self, test: &'a Test) -> bool {
-        if let Test::Present(Operand::Bring(bring)) = test
-            && let Some(slot) = bring.slot
-        {
-            return self.frame.slot(slot).is_some_and(|json| !json.is_blank());
-        }
-        self.evaluate(test)
+        // Most tests ask whether one path is there, or what it holds.
+        let (inner, is_negated) =
+            if let Test::Not(inner) = test { (&**inner, true) } else { (test, false) };
+        let found = |bring: &Bring| Some(self.frame.slot(bring.slot?));
+        let answer = match inner {
+            Test::Present(Operand::Bring(bring)) => {
+                found(bring).map(|json| json.is_some_and(|it| !it.is_blank()))
+            }
+            Test::Is(Operand::Bring(bring), wanted) if self.cell_mark.is_none() => found(bring)
+                .map(|json| json.is_some_and(|json| JsonType::of_kind(json.kind()) == *wanted)),
+            _ => None,
+        };
+        answer.unwrap_or_else(|| self.evaluate(inner)) != is_negated
     }
 
     fn evaluate(&self, test: &'a Test) -> bool {

@@ -172,13 +172,13 @@ fn decoded<'a>(
         Document::embedded(inner.trim_start_matches('\u{feff}').trim_end_matches('\0'), arena)
     });
     let inner = inner.ok_or_else(|| unsuitable(""))?;
-    Document::embedded(message.compact_with(string, inner.compact(arena), arena), arena).ok_or_else(
-        || {
-            Reject::new(
-                Code::TooDeep,
-                "the decoded message is nested more than 128 levels deep",
-                "send a flatter message",
-            )
-        },
-    )
+    let whole =
+        Document::embedded(message.compact_with(string, inner.compact(arena), arena), arena);
+    whole.map(|whole| whole.folding_like(message, arena)).ok_or_else(|| {
+        Reject::new(
+            Code::TooDeep,
+            "the decoded message is nested more than 128 levels deep",
+            "send a flatter message",
+        )
+    })
 }

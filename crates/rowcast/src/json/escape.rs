@@ -40,8 +40,14 @@ pub(super) fn unescape<'a>(spelling: &str, arena: &'a Bump) -> &'a str {
 /// Appends `text` as a JSON string, escaping only what JSON requires.
 #[inline(always)]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
-    if !write_short_string(out, text.as_bytes()) {
-        write_any_string(out, text.as_bytes());
+    write_utf8(out, text.as_bytes());
+}
+
+/// The same for bytes that are known to be UTF-8.
+#[inline(always)]
+pub(crate) fn write_utf8(out: &mut Vec<u8>, text: &[u8]) {
+    if !write_short_string(out, text) {
+        write_any_string(out, text);
     }
 }
 

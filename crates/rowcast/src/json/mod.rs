@@ -3,15 +3,18 @@
 mod compact;
 mod escape;
 mod index;
+mod row;
 mod scan;
 mod search;
 mod shape;
 mod tape;
 
 pub use escape::write_string;
+pub(crate) use escape::write_utf8;
+pub(crate) use row::RowTape;
 pub use scan::is_number;
 pub(crate) use scan::{ScanError, scan};
-pub(crate) use search::find_near;
+pub(crate) use search::{find_near, plain_run_end};
 pub(crate) use shape::Shapes;
 pub(crate) use tape::{Document, Node};
 pub use tape::{Json, Kind};

@@ -237,7 +237,7 @@ fn short_number(bytes: &[u8], at: usize) -> Option<(usize, Kind)> {
 
 /// The end and kind of the number at `at`, or the position where a digit is missing.
 #[inline(always)]
-fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
+pub(super) fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
     if let Some(found) = short_number(bytes, at) {
         return Ok(found);
     }

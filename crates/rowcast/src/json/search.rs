@@ -33,15 +33,24 @@ fn run_end(
     }
 }
 
+#[inline(always)]
+fn needs_escape(block: u8x16) -> u8x16 {
+    // Flipping bit 1 puts the quote (0x22) right after the control characters.
+    let flipped = block ^ u8x16::splat(2);
+    flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))
+}
+
 /// The position of the first quote, backslash or control character, or else the end.
 #[inline(always)]
-pub(super) fn plain_run_end(bytes: &[u8], at: usize) -> usize {
-    let ends = |block: u8x16| {
-        // Flipping bit 1 puts the quote (0x22) right after the control characters.
-        let flipped = block ^ u8x16::splat(2);
-        flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))
-    };
-    run_end(bytes, at, ends, |byte| byte ^ 2 <= 0x20 || byte == b'\\')
+pub(crate) fn plain_run_end(bytes: &[u8], at: usize) -> usize {
+    run_end(bytes, at, needs_escape, |byte| byte ^ 2 <= 0x20 || byte == b'\\')
+}
+
+/// The same, or that of a separator before it.
+#[inline(always)]
+pub(super) fn cell_end(bytes: &[u8], at: usize, separator: u8) -> usize {
+    let ends = |block: u8x16| needs_escape(block) | block.simd_eq(u8x16::splat(separator));
+    run_end(bytes, at, ends, |byte| byte ^ 2 <= 0x20 || byte == b'\\' || byte == separator)
 }
 
 /// The position of the first such byte, or else the end. For one that is near, this beats `memchr`.

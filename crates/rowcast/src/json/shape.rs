@@ -52,6 +52,12 @@ struct Selection {
 }
 
 impl SelectorCache {
+    /// Readies it for the next message.
+    #[inline(always)]
+    pub(super) fn rewind(&self) {
+        self.next.set(0);
+    }
+
     /// Fills `found` as `search` would.
     #[inline(always)]
     pub fn recall(
@@ -169,7 +175,7 @@ impl Shapes {
                     self.all.swap(index - 1, index);
                 }
                 let selector_cache = &self.all[index.saturating_sub(1)].selector_cache;
-                selector_cache.next.set(0);
+                selector_cache.rewind();
                 return Ok(Some(selector_cache));
             }
             self.credit -= 1 + nodes.len() as isize;

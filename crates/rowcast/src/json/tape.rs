@@ -160,6 +160,12 @@ impl<'a> Json<'a> {
         self.document.folds_keys
     }
 
+    /// The same value, with keys that are found as those of another are.
+    pub(crate) fn folding_like(self, other: Self, arena: &'a Bump) -> Self {
+        let plain = Document::new(self.document.text, self.document.nodes);
+        arena.alloc(Document { folds_keys: other.folds_keys(), ..plain }).at(self.index)
+    }
+
     /// What tells it from every other value, of any tape.
     pub(crate) fn address(self) -> usize {
         std::ptr::from_ref(&self.document.nodes[self.index as usize]).addr()

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, CellRule, Operand, Path, Policy, Source, Star, Statement, Test};
+use super::{Action, CellRule, Operand, Path, Policy, Source, Star, Statement, Step, Test};
 use crate::value::{Class, DecimalMark};
 
 /// What a payload is written in.
@@ -140,6 +140,8 @@ pub(crate) struct Needs {
     pub keys: BTreeSet<String>,
     /// Those that are read as numbers, with no `decimal` that says how.
     pub numbers: BTreeSet<String>,
+    /// Those out of which a `regex` cuts such a number, as from `12,5 kWh`.
+    pub numbers_in_text: BTreeSet<String>,
     /// Cells are read that no key names.
     pub takes_any: bool,
     /// And these too have no `decimal`.
@@ -152,6 +154,7 @@ impl Needs {
     pub fn add(&mut self, other: &Self) {
         self.keys.extend(other.keys.iter().cloned());
         self.numbers.extend(other.numbers.iter().cloned());
+        self.numbers_in_text.extend(other.numbers_in_text.iter().cloned());
         self.takes_any |= other.takes_any;
         self.types_any |= other.types_any;
         self.decimal = self.decimal.or(other.decimal);
@@ -178,15 +181,25 @@ impl Needs {
     fn add_rule(&mut self, rule: &CellRule) {
         let Source::Bring { bring, .. } = &rule.source else { return };
         let refinement = rule.refinement.as_deref();
-        let is_number = match refinement.and_then(|refinement| refinement.steps.first()) {
+        let mut steps = refinement.iter().flat_map(|refinement| &refinement.steps);
+        let mut is_cut_out = false;
+        let first = steps.find(|step| {
+            is_cut_out |= matches!(step, Step::Regex(_));
+            !matches!(step, Step::Regex(_) | Step::Trim | Step::Lower | Step::Upper)
+        });
+        let is_number = match first {
             Some(step) => step.takes_number(),
             None => rule
                 .column_type
                 .is_none_or(|declared| matches!(declared.class, Class::Integer | Class::Float)),
         };
-        if is_number && refinement.is_none_or(|refinement| refinement.decimal.is_none()) {
-            self.add_paths(bring.paths());
+        if !is_number || refinement.is_some_and(|refinement| refinement.decimal.is_some()) {
+            return;
+        } else if !is_cut_out {
+            return self.add_paths(bring.paths());
         }
+        let keys = bring.paths().filter(|it| it.is_in_message()).filter_map(|it| it.keys.first());
+        self.numbers_in_text.extend(keys.map(|key| key.to_lowercase()));
     }
 
     fn add_script(&mut self, script: &[Statement]) {

@@ -3,14 +3,16 @@
 mod stage;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use stage::Stage;
 
 use crate::decode::{
-    BirthTrust, Decoded, Decoder, Document, Format, InputKind, Label, Labelled, NodeEvents, Part,
-    Payload, Verdict,
+    Batch, BirthTrust, Decoded, Decoder, Document, Format, InputKind, Label, Labelled, NodeEvents,
+    Part, Payload, Verdict,
 };
+use crate::mapper::Input;
 use crate::{
     Context, Diagnostic, Findings, Mapper, OnErrorCount, Outcomes, Plan, Timestamp, limits,
 };
@@ -205,6 +207,35 @@ impl Session {
         }
     }
 
+    /// Maps the records that a [`Cutter`](crate::decode::Cutter) has found in a text, much quicker than
+    /// one by one. `each` gets the results of each after its place among them. Those of a CSV row may
+    /// have that row for their document, and no JSON.
+    #[inline(always)]
+    pub fn push_records(
+        &mut self,
+        text: Labelled<'_>,
+        records: impl Iterator<Item = Range<usize>>,
+        context: &Context<'_>,
+        mut each: impl FnMut(usize, Mapped<'_>),
+    ) {
+        let batch = Batch::new(&mut self.decoder, text, context).filter(|_| self.stage.is_none());
+        for (place, range) in records.enumerate() {
+            let bytes = &text.bytes[range.clone()];
+            if let Some(batch) = &batch
+                && let Some(input) = batch.input(&mut self.decoder, range.clone())
+            {
+                let json = if let Input::Json(json) = input { json.bytes() } else { bytes };
+                let document = Document { text: json, context: batch.context };
+                let part = Some(Part { bytes, label: text.label, index: None });
+                let outcomes = self.mapper.run(input, &batch.context);
+                each(place, Mapped { document, is_window: false, is_inner: true, part, outcomes });
+            } else {
+                let payload = Labelled { bytes, offset: text.offset + range.start as u64, ..text };
+                self.decode(payload, context, true, &mut |mapped| each(place, mapped));
+            }
+        }
+    }
+
     /// Maps a payload that was rejected before, for one of the plan's entries or for all. No window
     /// takes it, since it may be one itself.
     pub fn replay(
@@ -264,7 +295,7 @@ impl Session {
             let warnings;
             let mut outcomes = match verdict {
                 Verdict::Document if is_folded => mapper.unmapped(None, None),
-                Verdict::Document => mapper.run(Some(document.text.into()), &context),
+                Verdict::Document => mapper.run(Input::Json(document.text.into()), &context),
                 Verdict::Skipped(reason) => mapper.unmapped(None, Some(reason)),
                 Verdict::Rejected(reject) => mapper.unmapped(Some(reject), None),
             };
@@ -393,7 +424,7 @@ fn map<'a>(
     context: &Context<'a>,
     is_window: bool,
 ) -> Mapped<'a> {
-    let mut outcomes = mapper.run(Some(payload), context);
+    let mut outcomes = mapper.run(Input::Json(payload), context);
     if is_window {
         outcomes.messages = 0;
     }

@@ -88,6 +88,18 @@ pub(crate) enum JsonType {
 }
 
 impl JsonType {
+    #[inline(always)]
+    pub fn of_kind(kind: Kind) -> Self {
+        match kind {
+            Kind::Null => Self::Null,
+            Kind::False | Kind::True => Self::Bool,
+            Kind::Integer | Kind::Real => Self::Number,
+            Kind::Plain | Kind::Escaped => Self::String,
+            Kind::List => Self::List,
+            Kind::Object => Self::Object,
+        }
+    }
+
     /// What is absent has none.
     pub fn of(raw: Raw<'_>) -> Option<Self> {
         Some(match raw {
@@ -96,8 +108,7 @@ impl JsonType {
             Raw::Bool(_) => Self::Bool,
             Raw::Number(_) => Self::Number,
             Raw::Text(_) | Raw::Instant(_) => Self::String,
-            Raw::Nested(json) if json.is(Kind::List) => Self::List,
-            Raw::Nested(_) => Self::Object,
+            Raw::Nested(json) => Self::of_kind(json.kind()),
         })
     }
 }

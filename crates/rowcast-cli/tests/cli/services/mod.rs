@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod brokers;
 mod destinations;
+#[cfg(target_os = "linux")]
+mod encoders;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(target_os = "linux")]

@@ -14,6 +14,8 @@ const ROWS: usize = 1000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Use {
     Number,
+    /// A number is cut out of it. Like `Any`, it counts where no `Number` tells.
+    Text,
     /// It is one only if it is spelled exactly so.
     Any,
     Other,
@@ -40,6 +42,7 @@ impl Marks {
         let separator = dialect.separator();
         let use_of = |name: &String| match name.to_lowercase() {
             name if needs.numbers.contains(&name) => Use::Number,
+            name if needs.numbers_in_text.contains(&name) => Use::Text,
             name if needs.types_any && !needs.keys.contains(&name) => Use::Any,
             _ => Use::Other,
         };
@@ -56,8 +59,9 @@ impl Marks {
                 continue;
             }
             let Ok(text) = str::from_utf8(cell).map(str::trim) else { continue };
+            let text = text.trim_matches(|it: char| column == Use::Text && !it.is_ascii_digit());
             let suits = |mark: DecimalMark| match column {
-                Use::Number => {
+                Use::Number | Use::Text => {
                     mark.number(Raw::Text(text), arena).is_ok_and(|raw| raw.decimal().is_some())
                 }
                 _ => mark.exact_number(text, arena).is_some(),
@@ -69,7 +73,7 @@ impl Marks {
                     && Decimal::parse(&pointed).is_some()
                     && DecimalMark::Comma.exact_number(&pointed, arena).is_some()
             };
-            let evidence = &mut evidence[usize::from(column == Use::Any)];
+            let evidence = &mut evidence[usize::from(column != Use::Number)];
             let said = match (suits(DecimalMark::Point), suits(DecimalMark::Comma)) {
                 (true, false) => &mut evidence.point,
                 (false, true) if !may_be_thousands() => &mut evidence.comma,

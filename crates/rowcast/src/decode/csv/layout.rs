@@ -338,7 +338,9 @@ impl Layout {
         extent: Extent,
     ) -> Result<Option<Self>> {
         let dialect = &mut self.dialect;
-        let stated = needs.decimal.filter(|_| needs.numbers.is_empty() && !needs.types_any);
+        let is_open =
+            needs.types_any || !needs.numbers.is_empty() || !needs.numbers_in_text.is_empty();
+        let stated = needs.decimal.filter(|_| !is_open);
         let usual = (dialect.separator == ',').then_some(DecimalMark::Point);
         dialect.decimal = options.decimal.or(stated).or(dialect.decimal).or(usual);
         if dialect.decimal.is_none()

@@ -13,7 +13,7 @@ pub(super) use layout::{Layout, is_table};
 
 use super::lines;
 use super::writer::{Flaw, Result, Writer, utf8};
-use crate::json::{self, Kind, write_string};
+use crate::json::{self, Kind, RowTape, write_string};
 use crate::text::shorten;
 use crate::value::DecimalMark;
 use crate::{Code, Diagnostic};
@@ -36,6 +36,15 @@ pub(super) struct Dialect {
 impl Dialect {
     pub fn separator(&self) -> u8 {
         u8::try_from(self.separator).ok().filter(u8::is_ascii).unwrap_or(b',')
+    }
+
+    pub fn mark(&self) -> DecimalMark {
+        self.decimal.unwrap_or(DecimalMark::Point)
+    }
+
+    /// Whether every column reads a point as a decimal one.
+    pub fn trusts_points(&self, has_decimal_comma: bool) -> bool {
+        self.mark() == DecimalMark::Point && !has_decimal_comma
     }
 
     pub fn without_header(&self) -> Self {
@@ -93,7 +102,9 @@ pub(super) struct Header {
     separator: u8,
     /// Each key as JSON, with what comes before it and after.
     keys: Vec<crate::bytes::Padded<32>>,
+    names: Vec<String>,
     first_name: String,
+    has_numbers: bool,
 }
 
 impl Header {
@@ -108,9 +119,11 @@ impl Header {
             key.push(b':');
             crate::bytes::Padded::new(key)
         };
-        let keys = names(text, separator).iter().enumerate().map(key).collect();
+        let names = names(text, separator);
+        let has_numbers = names.iter().any(|name| json::is_number(name).is_some());
+        let keys = names.iter().enumerate().map(key).collect();
         let first_name = cells::trimmed(text, separator).next().unwrap_or_default().into_owned();
-        *self = Self { text: text.to_owned(), separator, keys, first_name };
+        *self = Self { text: text.to_owned(), separator, keys, names, first_name, has_numbers };
     }
 
     /// As where one export follows another.
@@ -118,11 +131,35 @@ impl Header {
     fn is_repeated_by(&self, row: &str) -> bool {
         let lower = |row| cells::trimmed(row, self.separator).map(|name| name.to_lowercase());
         let is_filled = |name: &String| !name.is_empty();
-        let start = row.trim_start_matches([' ', '"']).as_bytes().first();
-        let wanted = self.first_name.as_bytes().first();
-        start.zip(wanted).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b))
+        let first = row.trim_start_matches([' ', '"']).bytes().zip(self.first_name.bytes());
+        first
+            .take_while(|(_, byte)| byte.is_ascii_alphanumeric())
+            .all(|(a, b)| a.eq_ignore_ascii_case(&b))
             && row.len() <= 3 * self.text.len() + 8
             && lower(row).filter(is_filled).eq(lower(&self.text).filter(is_filled))
+    }
+
+    /// Readies a tape for some rows. Tells whether it can take them.
+    pub fn begin(
+        &mut self,
+        rows: &str,
+        dialect: &Dialect,
+        trusts_points: bool,
+        tape: &mut RowTape,
+    ) -> bool {
+        self.prepare(dialect.header.as_deref().unwrap_or_default(), dialect.separator());
+        // A separator that can be a part of a number would be read as one.
+        b",;|\t".contains(&self.separator)
+            && tape.begin(rows, &self.names, self.separator, trusts_points)
+    }
+
+    /// Whether a row is surely one of data.
+    #[inline(always)]
+    pub fn is_data(&self, row: &str, has_number: bool, dialect: &Dialect) -> bool {
+        has_number && !self.has_numbers
+            || !is_empty(row.as_bytes(), self.separator)
+                && !self.is_repeated_by(row)
+                && dialect.units.as_deref() != Some(row)
     }
 
     /// Writes a row as an object. Tells whether it is one of data.
@@ -140,10 +177,7 @@ impl Header {
         let separator = dialect.separator();
         self.prepare(dialect.header.as_deref().unwrap_or_default(), separator);
         let row = utf8(lines::without_bom(row))?;
-        if is_empty(row.as_bytes(), separator)
-            || self.is_repeated_by(row)
-            || dialect.units.as_deref() == Some(row)
-        {
+        if !self.is_data(row, false, dialect) {
             return Ok(false);
         }
         let mut keys = self.keys.iter();

@@ -278,10 +278,15 @@ impl Splitter {
         loop {
             while frames.len() < self.most_frames {
                 let before = frames.len();
-                while self.cutter.is_none()
-                    && frames.len() < self.most_frames
-                    && self.plain_line(&mut frames).is_some()
-                {}
+                if self.cutter.is_some() {
+                    while frames.len() < self.most_frames
+                        && self.plain_record(&mut frames).is_some()
+                    {}
+                } else {
+                    while frames.len() < self.most_frames && self.plain_line(&mut frames).is_some()
+                    {
+                    }
+                }
                 if frames.len() == before {
                     let frame = match self.cutter.is_some().then(|| self.record()) {
                         // What came before a refusal is given first.

@@ -109,6 +109,26 @@ impl Splitter {
         }
     }
 
+    /// Takes a line that needs no look, after the end of the one before.
+    #[inline(always)]
+    pub(super) fn plain_record(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
+        let length =
+            self.cutter.as_ref()?.plain_line(self.window.rest(), self.window.position())?;
+        if length > self.max_bytes || self.place.follows_cr {
+            return None;
+        }
+        let start = self.window.cursor + 1;
+        self.window.cursor = start + length;
+        self.place.lines += 1;
+        self.place.is_in_record = false;
+        frames.push(Frame {
+            range: start..start + length,
+            line: self.place.lines + 1,
+            ..Frame::whole(0)
+        });
+        Some(())
+    }
+
     #[inline(always)]
     fn pass(&mut self, length: usize) {
         match self.window.rest()[..length] {
