@@ -76,7 +76,11 @@ impl<'a> Run<'a, '_> {
             _ if raw.is_blank() => return self.blank(raw, bring, rule).map_err(Problem::Other),
             _ => {}
         }
-        let stepped = self.stepped(raw, &refinement.steps, &mut mark, bring)?;
+        let has_thousands = refinement.decimal == Some(DecimalMark::Point)
+            && mark.is_some()
+            && refinement.steps.first().is_none_or(|step| step.takes_number());
+        let digits = if has_thousands { value::without_thousands(raw, arena) } else { raw };
+        let stepped = self.stepped(digits, &refinement.steps, &mut mark, bring)?;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),

@@ -22,6 +22,7 @@ pub(crate) enum Fault {
     TwoDigitYear,
     ZoneName,
     EpochLength,
+    DayNumber,
     YearRange,
     NotInFormat,
     AddedRange,
@@ -66,7 +67,7 @@ impl Fault {
                 TypeMismatch,
                 "is not a number",
                 "a comma may mark decimals or thousands: for decimals add \"decimal\": \",\" to the column or \
-                 the policy; otherwise make the column \"type\": \"varchar\"",
+                 the policy, and for a CSV's thousands \"decimal\": \".\"; otherwise make the column \"type\": \"varchar\"",
             ),
             Fault::NotDecimalComma => (
                 TypeMismatch,
@@ -116,6 +117,11 @@ impl Fault {
                 "does not show its unit by its length (9 or 10 digits are seconds, 13 \
                  milliseconds, 16 microseconds, 19 nanoseconds)",
                 "add \"unit\": \"s\", \"ms\", \"us\" or \"ns\"; or to take the unit from the number's size, \"apply\": \"epoch_to_datetime\"",
+            ),
+            Fault::DayNumber => (
+                BadTimestamp,
+                "may be a spreadsheet's count of days, and is too short for seconds since 1970",
+                "give the cells a date format and save them again; or to read days, add \"apply\": [{\"offset\": -25569}, {\"scale\": 86400}, \"round\"]; for seconds, add \"unit\": \"s\"",
             ),
             Fault::YearRange => (BadTimestamp, "is outside the years 1 to 9999", AS_TEXT),
             Fault::NotInFormat => (

@@ -80,6 +80,16 @@ fn pointed<'a>(text: &'a str, arena: &'a Bump) -> Result<Option<&'a str>, Fault>
     }
 }
 
+/// Only a policy that states a decimal point makes `1,234` a whole number.
+pub(crate) fn without_thousands<'a>(raw: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
+    match raw {
+        Raw::Text(text) if is_in_threes(text.trim().trim_start_matches(['+', '-']), ',') => {
+            Raw::Text(arena.alloc_str(&text.replace(',', "")))
+        }
+        _ => raw,
+    }
+}
+
 /// The digits of `1,234.5` or `1,234,567`. `1,234` has none, since its comma may be a decimal one.
 fn ungrouped<'a>(text: &str, arena: &'a Bump) -> Option<&'a str> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);

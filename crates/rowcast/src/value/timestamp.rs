@@ -131,6 +131,7 @@ impl Timestamp {
                 let micros = (scaled % 1_000_000) as i64;
                 Self::from_fields(split(whole / 1_000_000), split(whole % 1_000_000), micros)
             }
+            (5, _) => Err(Fault::DayNumber),
             _ => Err(Fault::EpochLength),
         }
     }

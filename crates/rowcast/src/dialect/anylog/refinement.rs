@@ -85,8 +85,9 @@ impl Lowering<'_, '_> {
         let mut clauses: Vec<_> =
             [&["null_if", "apply"], &ATTRIBUTES[1..9]].concat().iter().filter_map(stated).collect();
         let decimal = self.column_mark(node, column_type, &steps);
-        if decimal == Some(DecimalMark::Comma) && node.get("decimal").is_none() {
-            clauses.push("with a decimal comma".to_owned());
+        if let Some(mark) = decimal.filter(|_| node.get("decimal").is_none()) {
+            let name = if mark == DecimalMark::Comma { "comma" } else { "point" };
+            clauses.push(format!("with a decimal {name}"));
         }
         if on_error.is_none()
             && steps.is_empty()
