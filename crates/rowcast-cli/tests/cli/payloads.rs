@@ -171,7 +171,10 @@ fn a_service_answers_as_influxdb_does() {
             && reply.contains("line 2"),
         "{reply}"
     );
-    assert_eq!(sandbox.column("telegraf", "SELECT fields_n FROM m"), json!([1, 2, 2, 3]));
+    ask(&service, "POST", write, "m n=3i 6\nm n=\n");
+    assert_eq!(ask(&service, "POST", write, "m n=4i 7").0, 204);
+    service.end(Signal::TERM);
+    assert_eq!(sandbox.column("telegraf", "SELECT fields_n FROM m"), json!([1, 2, 2, 3, 4]));
     assert_eq!(
         sandbox.column("telegraf", "SELECT min(timestamp) FROM m"),
         json!(["1970-01-01T00:00:05.000000Z"])

@@ -64,20 +64,22 @@ fn closing_quote(text: &[u8], open: usize) -> Option<usize> {
     }
 }
 
-/// Whether a text has lines, and each ends in a timestamp. InfluxDB stores such a write once, however
+/// Whether a text has lines, and each sound one ends in a timestamp. InfluxDB stores such a write once, however
 /// often it comes.
 pub fn has_all_timestamps(mut text: &[u8]) -> bool {
     let mut has_lines = false;
+    let mut scratch = Writer { text: Vec::new(), limit: usize::MAX / 2 };
     while let Some(end) = record_end(text, true).filter(|_| !text.is_empty()) {
         let line = text[..end].trim_ascii();
         text = &text[end + lines::ending(&text[end..])..];
-        if !is_passed_over(line) {
-            let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-            if digits == 0 || !matches!(line[..line.len() - digits], [.., b' '] | [.., b' ', b'-'])
-            {
-                return false;
-            }
+        if is_passed_over(line) {
+            continue;
+        }
+        let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        if digits > 0 && matches!(line[..line.len() - digits], [.., b' '] | [.., b' ', b'-']) {
             has_lines = true;
+        } else if write(line, None, &mut scratch).is_ok() {
+            return false;
         }
     }
     has_lines

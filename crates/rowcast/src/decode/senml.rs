@@ -13,6 +13,7 @@ use crate::value::{Decimal, Raw};
 const LABELS: [&str; 15] =
     ["bs", "bv", "bu", "bt", "bn", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut", "vd"];
 const BASES: usize = 6;
+const SUMS: [(&str, &str); 3] = [("bt", "t"), ("bv", "v"), ("bs", "s")];
 /// A record counts for at least this much of the size limit, since its row takes several times that.
 pub(super) const RECORD_BYTES: usize = 256;
 /// A time below this counts from now.
@@ -50,6 +51,7 @@ impl<'a> Pack<'a> {
     /// Checks all that would leave later records wrong.
     pub fn open(pack: Json<'a>, is_cbor: bool, arena: &'a Bump) -> Result<Self> {
         let mut opened = Self::new(is_cbor, arena);
+        let mut has_base = [false; SUMS.len()];
         for (record, number) in records(pack).zip(1..) {
             let flaw = |cause: String| Err(Flaw::new(0, format!("record {number} {cause}")));
             if !record.is(Kind::Object) {
@@ -71,6 +73,18 @@ impl<'a> Pack<'a> {
                         return flaw(format!("has `{name}`, which a reader must understand"));
                     }
                     _ => {}
+                }
+            }
+            let field = |name| {
+                let is_it = |key| opened.place(key).is_some_and(|place| LABELS[place] == name);
+                record.members().find(|(key, _)| is_it(*key)).map(|(_, value)| value)
+            };
+            for ((base, own), has_base) in SUMS.into_iter().zip(&mut has_base) {
+                *has_base = *has_base || field(base).is_some();
+                if *has_base && field(own).is_some_and(is_string) {
+                    return flaw(format!(
+                        "has a `{own}` that is text, which `{base}` cannot be added to"
+                    ));
                 }
             }
         }

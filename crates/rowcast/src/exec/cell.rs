@@ -32,6 +32,9 @@ impl<'a> Run<'a, '_> {
             return self.blank(raw, bring, rule);
         }
         let arena = self.frame.arena;
+        let may_be_epoch = self.cell_mark.is_some()
+            && rule.column_type.is_some_and(|it| it.class == Class::Timestamp);
+        let raw = if may_be_epoch { value::pointed_epoch(raw, arena) } else { raw };
         let applied = match rule.apply {
             None => Ok(raw),
             Some(Apply::EpochToDatetime) => value::epoch_to_datetime(raw),

@@ -79,8 +79,17 @@ impl<'a> Run<'a, '_> {
         let has_thousands = refinement.decimal == Some(DecimalMark::Point)
             && mark.is_some()
             && refinement.steps.first().is_none_or(|step| step.takes_number());
-        let digits = if has_thousands { value::without_thousands(raw, arena) } else { raw };
-        let stepped = self.stepped(digits, &refinement.steps, &mut mark, bring)?;
+        let may_be_epoch = class == Some(Class::Timestamp)
+            && self.cell_mark.is_some()
+            && refinement.clock.as_ref().is_none_or(|clock| clock.formats.is_empty())
+            && matches!(refinement.steps[..], [] | [Step::EpochToDatetime, ..]);
+        let digits = match (may_be_epoch, has_thousands) {
+            (true, _) => value::pointed_epoch(raw, arena),
+            (_, true) => value::without_thousands(raw, arena),
+            _ => raw,
+        };
+        let stepped =
+            self.stepped(digits, &refinement.steps, refinement.decimal, &mut mark, bring)?;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
@@ -140,6 +149,7 @@ impl<'a> Run<'a, '_> {
         &self,
         raw: Raw<'a>,
         steps: &'a [Step],
+        stated: Option<DecimalMark>,
         mark: &mut Option<DecimalMark>,
         bring: &'a Bring,
     ) -> Result<Raw<'a>, Problem<'a>> {
@@ -154,6 +164,9 @@ impl<'a> Run<'a, '_> {
                 && (otherwise.is_some() || entries.contains_key(value.text(arena)))
             {
                 *mark = None;
+            } else if let Step::Json(_) = step {
+                // A spreadsheet's locale does not reach into the JSON in a cell.
+                *mark = mark.and(stated);
             }
             let taken = match mark {
                 Some(mark) if step.takes_number() => mark.number(value, arena),
@@ -197,7 +210,7 @@ impl<'a> Run<'a, '_> {
         let found = self.frame.bring(&name.bring);
         let raw = if found.is_blank() { Raw::Null } else { found };
         let text = self
-            .stepped(raw, &name.steps, &mut self.mark_of(&name.bring), &name.bring)
+            .stepped(raw, &name.steps, None, &mut self.mark_of(&name.bring), &name.bring)
             .map_err(|problem| self.reject_for(problem))?
             .text(self.frame.arena);
         Ok(if text.is_empty() { name.default.as_deref().unwrap_or_default() } else { text })

@@ -80,6 +80,22 @@ fn pointed<'a>(text: &'a str, arena: &'a Bump) -> Result<Option<&'a str>, Fault>
     }
 }
 
+/// After the nine digits of an epoch, a comma can only be a decimal one.
+pub(crate) fn pointed_epoch<'a>(raw: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    match raw {
+        Raw::Text(text)
+            if let Some((whole, fraction)) = text.trim().split_once(',')
+                && whole.len() >= 9
+                && is_digits(whole)
+                && is_digits(fraction) =>
+        {
+            Raw::Text(arena.alloc_str(&format!("{whole}.{fraction}")))
+        }
+        _ => raw,
+    }
+}
+
 /// Only a policy that states a decimal point makes `1,234` a whole number.
 pub(crate) fn without_thousands<'a>(raw: Raw<'a>, arena: &'a Bump) -> Raw<'a> {
     match raw {

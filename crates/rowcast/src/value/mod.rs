@@ -30,7 +30,7 @@ pub(crate) use convert::{
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;
 pub use mark::DecimalMark;
-pub(crate) use mark::without_thousands;
+pub(crate) use mark::{pointed_epoch, without_thousands};
 pub(crate) use raw::{JsonType, Raw};
 pub use timestamp::{ParseTimestampError, Timestamp};
 pub use types::{Class, ColumnType};

@@ -18,6 +18,8 @@ const HEADER_ROWS: usize = 50;
 /// What loggers write for a reading that they lack.
 const NO_VALUES: [&str; 9] =
     ["bad", "error", "n/a", "#n/a", "nan", "none", "null", "unavailable", "unknown"];
+/// What a row of units has over a column of text.
+const NO_UNITS: [&str; 7] = ["einheit", "enum", "state", "string", "text", "unit", "units"];
 
 pub(in crate::decode) struct Layout {
     pub dialect: Dialect,
@@ -44,7 +46,8 @@ struct Candidate {
     rows: Vec<Row>,
     /// Its place among those.
     header: Option<usize>,
-    /// Higher is better: the keys that are found, whether it has columns, and the rows that have as many.
+    /// Higher is better: the keys that are found, whether it has columns, the rows that have as many, and
+    /// what settles a tie.
     score: (usize, bool, usize, bool),
 }
 
@@ -94,6 +97,11 @@ fn by_shape(rows: &[Row]) -> Option<usize> {
     };
     let mut headers = (0..rows.len().min(HEADER_ROWS)).filter(is_header);
     let first = headers.next().or_else(|| Some(0).filter(|_| rows[0].values < rows[0].filled))?;
+    // Rows that have a cell too many do not make the first of them a header.
+    let is_overrun = |above: &Row| above.values == 0 && 3 * above.filled > 2 * rows[first].width;
+    if first > 0 && rows[first].values > 0 && is_overrun(&rows[first - 1]) {
+        return Some(first - 1);
+    }
     // Titles, and pairs such as `Device,Pump 1`, are narrower than the table under them.
     let is_under_notes = |&place: &usize| {
         rows[place].values == 0
@@ -137,14 +145,29 @@ impl Search<'_> {
         };
         let even = data.iter().filter(|row| row.fits_under(width)).count();
         // Where no separator is there at all, a number with a point is no riddle.
-        let is_usual = separator == b',' && rows.iter().all(|row| row.width == 1);
+        let is_uncut = rows.iter().all(|row| row.width == 1);
+        let has_names = header.is_none() && width > 1;
+        let is_usual = if has_names { !is_uncut } else { separator == b',' && is_uncut };
         Candidate { separator, header, score: (keys, width > 1 && even > 0, even, is_usual), rows }
+    }
+
+    /// With no header to tell, `A;B;1,5` is not two cells.
+    fn has_only_decimal_commas(&self) -> bool {
+        let is_so = |row: &[u8]| {
+            let is_sound =
+                |it: &[u8]| it[1] != b',' || it[0].is_ascii_digit() && it[2].is_ascii_digit();
+            row.windows(3).all(is_sound) && row.iter().any(|byte| matches!(byte, b';' | b'\t'))
+        };
+        let rows = self.rows(self.start, b';').take(HEADER_ROWS).map(|row| &self.text[row]);
+        matches!(self.options.header, Some(HeaderOption::Names(_)))
+            && rows.filter(|row| !lines::is_blank(row)).all(is_so)
     }
 
     fn best(&self, stated: Option<u8>) -> Option<Candidate> {
         let is_tried = |separator: &u8| match stated {
             Some(stated) => stated == *separator,
-            None => *separator == b',' || *separator == b';' || self.text.contains(separator),
+            None if *separator == b',' => !self.has_only_decimal_commas(),
+            None => *separator == b';' || self.text.contains(separator),
         };
         let separators = stated.filter(|it| !SEPARATORS.contains(it)).into_iter().chain(SEPARATORS);
         separators.filter(is_tried).map(|it| self.candidate(it)).max_by_key(|it| it.score)
@@ -160,7 +183,18 @@ impl Search<'_> {
         let pairs = cells::trimmed(&units, separator).zip(cells::trimmed(&data, separator));
         let pairs = pairs.filter(|(unit, _)| !unit.is_empty());
         let is_data = |(unit, cell): (Cow<'_, str>, Cow<'_, str>)| {
-            unit == cell || NO_VALUES.iter().any(|word| unit.eq_ignore_ascii_case(word))
+            let is_among = |text: &str, words: &[&str]| {
+                words.iter().any(|word| text.eq_ignore_ascii_case(word))
+            };
+            let is_name = |text: &str| {
+                text.starts_with(char::is_alphabetic)
+                    && !text.contains([':', '/'])
+                    && !is_among(text, &["true", "false", "on", "off"])
+                    && !is_among(text, &NO_VALUES)
+            };
+            unit == cell
+                || is_among(&unit, &NO_VALUES)
+                || is_name(&unit) && is_name(&cell) && !is_among(&unit, &NO_UNITS)
         };
         let is_number = |cell: &str| is_value(cell) && !cell.contains(':');
         row.values == 0

@@ -127,7 +127,10 @@ impl Metrics<'_> {
         });
         let Some(name) = stated.as_deref().or(known.map(|Known(name, ..)| &**name)) else {
             return Err(match metric.alias {
-                Some(alias) => needs_birth(at, format!("no birth has named the alias {alias}")),
+                Some(alias) => needs_birth(
+                    at,
+                    format!("no birth that still holds has named the alias {alias}"),
+                ),
                 None => Flaw::new(at, "a metric has neither a name nor an alias"),
             });
         };
