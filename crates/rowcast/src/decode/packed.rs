@@ -52,12 +52,14 @@ pub(super) struct Transcoder<'t, S> {
     bytes: &'t [u8],
     pub at: usize,
     pub out: &'t mut Writer,
+    is_in_key: bool,
     syntax: PhantomData<S>,
 }
 
 /// Writes the first value of some bytes as JSON. Gives its length.
 pub(super) fn transcode<S: Syntax>(bytes: &[u8], out: &mut Writer) -> Result<usize> {
-    let mut transcoder = Transcoder::<S> { bytes, at: 0, out, syntax: PhantomData };
+    let mut transcoder =
+        Transcoder::<S> { bytes, at: 0, out, is_in_key: false, syntax: PhantomData };
     transcoder.value(0)?;
     transcoder.out.check(0, 0).map(|()| transcoder.at)
 }
@@ -161,11 +163,9 @@ impl<'t, S: Syntax> Transcoder<'t, S> {
                 self.container(length, ["[", "]"], |this, head| this.after(head, depth))
             }
             Head::Map(length) => self.container(length, ["{", "}"], |this, head| {
-                let start = this.out.text.len();
-                this.after(head, depth)?;
-                if this.out.text[start] != b'"' {
-                    let key = this.out.text.split_off(start);
-                    this.text(&key)?;
+                match head {
+                    Head::Text(_) => this.after(head, depth)?,
+                    _ => this.other_key(head, depth)?,
                 }
                 this.out.raw(":");
                 this.value(depth)
@@ -181,6 +181,22 @@ impl<'t, S: Syntax> Transcoder<'t, S> {
             Head::Tag(_) | Head::Extension(..) => S::tagged(self, head, depth),
             _ => Err(self.no_value(self.at - 1)),
         }
+    }
+
+    /// Writes a key that is no string as its text. Each such key in another would double the escapes.
+    fn other_key(&mut self, head: Head, depth: usize) -> Result {
+        let is_in_key = std::mem::replace(&mut self.is_in_key, true);
+        if is_in_key && matches!(head, Head::List(_) | Head::Map(_) | Head::Tag(_)) {
+            return Err(Flaw::new(self.at, "a key has a map whose own key is no plain value"));
+        }
+        let start = self.out.text.len();
+        self.after(head, depth)?;
+        self.is_in_key = is_in_key;
+        if self.out.text[start] != b'"' {
+            let key = self.out.text.split_off(start);
+            self.text(&key)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -60,7 +60,7 @@ fn is_value(cell: &str) -> bool {
 }
 
 fn text_of<'t>(text: &'t [u8], row: &Range<usize>) -> Cow<'t, str> {
-    String::from_utf8_lossy(&text[row.clone()])
+    String::from_utf8_lossy(lines::without_bom(&text[row.clone()]))
 }
 
 impl Row {
@@ -290,7 +290,7 @@ impl Layout {
         let (line, mut start) = match (&options.header, header.map(|place| &rows[place])) {
             (Some(HeaderOption::Names(names)), _) => (written_header(names, separator), start),
             (_, Some(row)) => {
-                let line = utf8(&text[row.range.clone()])?;
+                let line = utf8(&text[row.range.clone()])?.trim_start_matches('\u{feff}');
                 if !is_found {
                     return Err(search.no_header(row));
                 } else if row.width > limits::ROW_CELLS || is_cut(line.as_bytes(), separator) {
