@@ -10,6 +10,8 @@ pub const USUAL_MESSAGE_BYTES: usize = 64 << 20;
 pub(crate) const ROWS: usize = 1_000_000;
 /// Cells in one row, of which `*` can make any number.
 pub(crate) const ROW_CELLS: usize = 100_000;
+/// Names in a CSV's header: as many as a spreadsheet has.
+pub(crate) const CSV_COLUMNS: usize = 16_384;
 /// Bytes in the column names of one row, which a long key above many others can multiply.
 pub(crate) const COLUMN_NAME_BYTES: usize = 16 << 20;
 /// Bytes in the keys that `*` reads for one row, with a few more for each.

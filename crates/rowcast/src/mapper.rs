@@ -116,6 +116,7 @@ pub struct Mapper {
     /// For rows and for cells. An arena's next chunk is twice its last, so large lists share none.
     lists: [Bump; 2],
     tape: Tape,
+    memory_limit: usize,
     found: [Vec<u32>; 2],
     serialised: Vec<u8>,
 }
@@ -130,6 +131,7 @@ impl Mapper {
             arena: Bump::new(),
             lists: Default::default(),
             tape: Tape::default(),
+            memory_limit,
             found: Default::default(),
             serialised: Vec::new(),
         }
@@ -171,8 +173,7 @@ impl Mapper {
 
     /// Lets a message and its rows take the [memory](limits::memory_for) that goes with a size limit.
     pub fn set_max_message_bytes(&mut self, bytes: usize) {
-        self.state.memory_limit = limits::memory_for(bytes);
-        self.tape.memory_limit = self.state.memory_limit;
+        self.memory_limit = limits::memory_for(bytes);
     }
 
     /// Gives back the memory that a large message has taken.
@@ -230,7 +231,7 @@ impl Mapper {
     #[inline(always)]
     pub(crate) fn run<'a>(&'a mut self, input: Input<'a>, context: &Context<'a>) -> Outcomes<'a> {
         self.shrink();
-        let Self { program, state, arena, lists, tape, found, serialised } = self;
+        let Self { program, state, arena, lists, tape, found, serialised, memory_limit } = self;
         arena.reset();
         lists.iter_mut().for_each(Bump::reset);
         state.text_bytes = 0;
@@ -247,6 +248,10 @@ impl Mapper {
             Input::Serialised => Payload::Bytes(serialised),
             Input::Row(_, text) => Payload::Bytes(text),
         };
+        // A decoded document shares its memory with its payload and the decoder.
+        let is_decoded = context.provenance.format != crate::decode::Format::Json;
+        state.memory_limit = *memory_limit >> u32::from(is_decoded);
+        tape.memory_limit = state.memory_limit;
         tape.folds_keys = context.provenance.decimal.is_some();
         let read = match program.input_kind {
             _ if let Input::Row(row, _) = input => Ok(arena.alloc(row.document()).at(0)),

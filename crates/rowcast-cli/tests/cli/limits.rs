@@ -76,6 +76,19 @@ fn cells_are_bounded() {
 }
 
 #[test]
+fn what_a_payload_decodes_to_is_bounded() {
+    let maps = [&b"\x9a\x00\x3c\x00\x00"[..], &b"\xa1\x61a\x01".repeat(0x3c_0000)].concat();
+    let names = Vec::from_iter((0..90_000).map(|n| format!("c{n}"))).join(",");
+    let wide = names + &format!("\n{}1", "1,".repeat(89_999)).repeat(20);
+    let sandbox = Sandbox::with(&policy(r#""*": {}"#, ""), "");
+    sandbox.write("a.cbor", maps).write("a.csv", wide);
+    for (file, reason) in [("a.cbor", "184 MiB of memory"), ("a.csv", "over 16,384 cells")] {
+        let ran = sandbox.sh(&format!("{CAP}; rowcast run p.json {file} --threads 2"));
+        assert!(matches!(ran.says(reason).status, 1..=3), "{ran:?}");
+    }
+}
+
+#[test]
 fn rejects_are_bounded() {
     let needy = policy(r#""v": {"type": "int"}"#, r#""readings": "r""#);
     refuses(&needy, &readings(1, 1_000_000), TOO_MUCH_MEMORY);

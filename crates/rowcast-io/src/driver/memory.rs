@@ -11,7 +11,7 @@ use crate::system::locked;
 
 /// A chunk whose messages are all smaller than this takes no turn.
 const LARGE_BYTES: usize = 256 << 10;
-/// Each comma may stand for a row.
+/// Each comma may stand for a row, as may a line's end or a byte that is no text.
 const COMMA_BYTES: usize = 256;
 /// A destination that hangs holds the others up no longer than this.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -32,8 +32,9 @@ impl Reservation {
         });
         sizes.max().filter(|&largest| largest >= LARGE_BYTES)?;
         let texts = chunk.messages.iter().map(|message| &message.bytes[..message.size()]);
+        let may_part = |byte: &&u8| matches!(byte, b',' | ..b' ' | 0x80..);
         let bytes = texts
-            .map(|text| 4 * text.len() + COMMA_BYTES * memchr::memchr_iter(b',', text).count())
+            .map(|text| 4 * text.len() + COMMA_BYTES * text.iter().filter(may_part).count())
             .sum();
         let is_full =
             |reserved: &mut usize| *reserved > 0 && *reserved + bytes > limits::memory_for(0) / 2;

@@ -68,7 +68,7 @@ impl Row {
         let line = text_of(text, &range);
         let mut row = Self { range, ..Self::default() };
         let mut keys = std::collections::BTreeSet::new();
-        for cell in cells::trimmed(&line, separator).take(limits::ROW_CELLS + 1) {
+        for cell in cells::trimmed(&line, separator).take(limits::CSV_COLUMNS + 1) {
             row.width += 1;
             if !lines::is_blank(cell.as_bytes()) {
                 row.used = row.width;
@@ -290,13 +290,13 @@ impl Layout {
         let (line, mut start) = match (&options.header, header.map(|place| &rows[place])) {
             (Some(HeaderOption::Names(names)), _) => (written_header(names, separator), start),
             (_, Some(row)) => {
-                let line = utf8(&text[row.range.clone()])?.trim_start_matches('\u{feff}');
+                let line = utf8(lines::without_bom(&text[row.range.clone()]))?;
                 if !is_found {
                     return Err(search.no_header(row));
-                } else if row.width > limits::ROW_CELLS || is_cut(line.as_bytes(), separator) {
+                } else if row.width > limits::CSV_COLUMNS || is_cut(line.as_bytes(), separator) {
                     return Err(Flaw::new(
                         0,
-                        "the header has a quote that is not closed, or over 100,000 cells",
+                        "the header has a quote that is not closed, or over 16,384 cells",
                     ));
                 }
                 (line.to_owned(), search.after(&row.range))
