@@ -123,15 +123,14 @@ pub struct Mapper {
 
 impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
-        let memory_limit = limits::memory_for(0);
-        let state = State { findings: Findings::new(&program), memory_limit, ..State::default() };
+        let state = State { findings: Findings::new(&program), ..State::default() };
         Self {
             program,
             state,
             arena: Bump::new(),
             lists: Default::default(),
             tape: Tape::default(),
-            memory_limit,
+            memory_limit: limits::memory_for(0),
             found: Default::default(),
             serialised: Vec::new(),
         }

@@ -75,12 +75,7 @@ impl Source for ReplaySource {
             let label = stored.label.clone().unwrap_or_default();
             let is_misread = |_: &_| {
                 str::from_utf8(&payload).is_err()
-                    && !is_binary(
-                        plan,
-                        &label,
-                        stored.topic.as_deref(),
-                        &payload[..payload.len().min(4)],
-                    )
+                    && !is_binary(plan, &label, stored.topic.as_deref(), &payload)
             };
             let charset = self.settings.charset.filter(is_misread);
             let payload = charset

@@ -126,10 +126,11 @@ impl Sample<'_> {
     }
 }
 
-/// Whether an input that starts with these four bytes is no text, so that it has no encoding and no
-/// line ends.
+/// Whether an input that starts with these bytes is no text, so that it has no encoding and no line ends.
+/// Only the first four count.
 pub fn is_binary(plan: &Plan, label: &Label, topic: Option<&str>, start: &[u8]) -> bool {
     let program = &*plan.program;
+    let start = &start[..start.len().min(4)];
     let has_bom = matches!(start, [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     let is_binary_to = |entry| match (expected(program, entry, label), start) {
         (Format::Protobuf | Format::Bytes, _) => true,

@@ -117,7 +117,7 @@ impl Cutter {
             return Ok(Some(new(Label::JSON_RECORD, Framing::Json)));
         }
         let is_all = extent == Extent::All;
-        let is_binary = choice::is_binary(plan, label, topic, &head[..head.len().min(4)]);
+        let is_binary = choice::is_binary(plan, label, topic, head);
         let has_start = match extent {
             Extent::All | Extent::Plenty => true,
             _ if label.detects => head.len() >= 64 << 10,

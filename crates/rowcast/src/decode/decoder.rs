@@ -9,7 +9,6 @@ use super::sparkplug::Births;
 use super::writer::Writer;
 use super::{Document, Format, InputKind, Label, Labelled, mqtt, recording};
 use crate::exec::Reader;
-use crate::json::Kind;
 use crate::mapper::Provenance;
 use crate::plan::{Decoding, Program};
 use crate::value::Value;
@@ -74,7 +73,7 @@ pub(super) fn typed(text: &[u8], provenance: Provenance) -> Cow<'_, [u8]> {
     let mut out = Writer { text: vec![b'{'], limit: usize::MAX / 2 };
     for (key, value) in row.members() {
         _ = out.key(key.text(arena), 0);
-        let cell = matches!(value.kind(), Kind::Plain | Kind::Escaped).then(|| value.text(arena));
+        let cell = value.is_string().then(|| value.text(arena));
         match cell.map(|cell| (mark.exact_number(cell, arena), mark.typed(cell, arena))) {
             Some((Some(number), _)) => out.raw(number),
             Some((_, Value::Bool(flag))) => out.flag(flag),

@@ -143,8 +143,9 @@ impl Formats {
                 &mut pieces,
                 |text| lines::line_end(text, 0, true),
                 |line, out| {
-                    out.string(utf8(lines::without_bom(line))?.trim_end_matches('\0'), 0)
-                        .map(|()| !lines::is_blank(lines::without_bom(line)))
+                    let line = lines::without_bom(line);
+                    out.string(utf8(line)?.trim_end_matches('\0'), 0)
+                        .map(|()| !lines::is_blank(line))
                 },
             ),
             Format::Cbor => self.packed::<Cbor>(job, &mut pieces),

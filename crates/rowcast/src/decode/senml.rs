@@ -34,10 +34,6 @@ fn is_number(json: Json<'_>) -> bool {
     matches!(json.kind(), Kind::Integer | Kind::Real)
 }
 
-fn is_string(json: Json<'_>) -> bool {
-    matches!(json.kind(), Kind::Plain | Kind::Escaped)
-}
-
 /// A lone record is a pack of one, which is how a reject keeps it.
 pub(super) fn records(pack: Json<'_>) -> impl Iterator<Item = Json<'_>> + Clone {
     pack.elements().chain((!pack.is(Kind::List)).then_some(pack))
@@ -59,7 +55,7 @@ impl<'a> Pack<'a> {
             }
             for (key, value) in record.members() {
                 match opened.place(key).map(|place| LABELS[place]) {
-                    Some(name @ ("bn" | "bu")) if !is_string(value) => {
+                    Some(name @ ("bn" | "bu")) if !value.is_string() => {
                         return flaw(format!("has a `{name}` that is no string"));
                     }
                     Some(name @ ("bt" | "bv" | "bs")) if !is_number(value) => {
@@ -81,7 +77,7 @@ impl<'a> Pack<'a> {
             };
             for ((base, own), has_base) in SUMS.into_iter().zip(&mut has_base) {
                 *has_base = *has_base || field(base).is_some();
-                if *has_base && field(own).is_some_and(is_string) {
+                if *has_base && field(own).is_some_and(Json::is_string) {
                     return flaw(format!(
                         "has a `{own}` that is text, which `{base}` cannot be added to"
                     ));

@@ -173,7 +173,7 @@ impl<'a> Run<'a, '_> {
     /// A listed key's string may hold a number, a boolean or an object.
     fn flatten_listed(&mut self, json: Json<'a>) {
         let arena = self.frame.arena;
-        if !matches!(json.kind(), Kind::Plain | Kind::Escaped) {
+        if !json.is_string() {
             return self.flatten(json);
         }
         let text = json.text(arena);

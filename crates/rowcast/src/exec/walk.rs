@@ -144,8 +144,8 @@ fn decoded<'a>(
     frame: &Frame<'a, '_>,
 ) -> Result<Json<'a>, Reject> {
     let arena = frame.arena;
-    let is_string = |json: &Json<'_>| matches!(json.kind(), Kind::Plain | Kind::Escaped);
-    let Some(string) = follow(message, &decode.hops, None, arena).filter(is_string) else {
+    let Some(string) = follow(message, &decode.hops, None, arena).filter(|json| json.is_string())
+    else {
         return Ok(message);
     };
     let text = string.text(arena);

@@ -106,7 +106,7 @@ pub(super) struct Scalars {
 impl Scalars {
     /// `times` are those that its message is sure to have.
     pub fn add<'a>(&mut self, json: Json<'a>, times: &[Timestamp], arena: &'a Bump) {
-        let text = matches!(json.kind(), Kind::Plain | Kind::Escaped).then(|| json.text(arena));
+        let text = json.is_string().then(|| json.text(arena));
         if !self.is_nameless && !text.is_some_and(|text| self.names.contains(text)) {
             if let Some(name) = text
                 && self.names.len() < MAX_ROUTING_NAMES

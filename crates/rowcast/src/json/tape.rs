@@ -166,6 +166,11 @@ impl<'a> Json<'a> {
         arena.alloc(Document { folds_keys: other.folds_keys(), ..plain }).at(self.index)
     }
 
+    #[inline(always)]
+    pub(crate) fn is_string(self) -> bool {
+        matches!(self.kind(), Kind::Plain | Kind::Escaped)
+    }
+
     /// What tells it from every other value, of any tape.
     pub(crate) fn address(self) -> usize {
         std::ptr::from_ref(&self.document.nodes[self.index as usize]).addr()

@@ -165,7 +165,7 @@ impl Stage {
         let (Some(first), Some(last)) = (values.first(), values.last()) else { return true };
 
         let group = match json.below(&aggregate.by, arena) {
-            Some(json) if matches!(json.kind(), Kind::Plain | Kind::Escaped) => json.text(arena),
+            Some(json) if json.is_string() => json.text(arena),
             Some(json) if !json.is(Kind::Null) => json.sorted(arena),
             _ => "",
         };

@@ -302,9 +302,7 @@ impl Intake {
             let plan = (self.formats.plan)();
             let label = label.as_ref().cloned().unwrap_or_default();
             let topic = topic.clone();
-            move |start: &[u8]| {
-                decode::is_binary(&plan, &label, topic.as_deref(), &start[..start.len().min(4)])
-            }
+            move |start: &[u8]| decode::is_binary(&plan, &label, topic.as_deref(), start)
         };
         let allowed = self.check(head, *call).and_then(|routing| Ok((routing, label?)));
         let limit = self.outlet.max_message_bytes;
