@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -47,8 +48,12 @@ pub(super) struct Run {
 pub(super) struct Keys {
     folder: PathBuf,
     recent: Recent,
-    /// Those that are being written, and how many of the last runs are merged with them.
-    frozen: Option<(Arc<Recent>, usize)>,
+    /// Those that are being written.
+    frozen: Option<Arc<Recent>>,
+    /// A merge takes long, and new keys must not gather meanwhile. With it, the path of each of its runs.
+    merging: Option<(JoinHandle<Result<Option<Run>>>, Vec<PathBuf>)>,
+    /// Most replies are like the one before, and share its text.
+    last_reply: Arc<str>,
     /// The oldest first.
     runs: Vec<(Run, Connection)>,
     /// Of all keys, unless the runs had too many or could not be read.
@@ -93,7 +98,7 @@ impl Run {
 
     fn open(self) -> Result<(Self, Connection)> {
         let opened = Connection::open(self.uri()).and_then(|connection| {
-            connection.pragma_update(None, "cache_size", -512).map(|()| connection)
+            connection.pragma_update(None, "cache_size", -256).map(|()| connection)
         });
         let connection = opened.map_err(|error| failure(&self.path, error))?;
         Ok((self, connection))
@@ -106,7 +111,15 @@ impl Keys {
         disk::sweep(&folder, disk::TEMPORARY, |_| false);
         let runs = disk::named_like(&folder, "").into_iter().filter_map(Run::at).map(Run::open);
         let runs = runs.collect::<Result<_>>()?;
-        let mut keys = Self { folder, recent: Recent::default(), frozen: None, runs, filter: None };
+        let mut keys = Self {
+            folder,
+            recent: Recent::default(),
+            frozen: None,
+            merging: None,
+            last_reply: Arc::default(),
+            runs,
+            filter: None,
+        };
         keys.expire();
         keys.filter = keys.new_filter();
         Ok(keys)
@@ -137,7 +150,11 @@ impl Keys {
         Some(filter)
     }
 
-    pub fn insert(&mut self, key: u128, request: Request) {
+    pub fn insert(&mut self, key: u128, mut request: Request) {
+        if request.answer.1 != self.last_reply {
+            self.last_reply = request.answer.1;
+        }
+        request.answer.1 = Arc::clone(&self.last_reply);
         if let Some(filter) = &mut self.filter {
             filter.add(key);
         }
@@ -148,7 +165,7 @@ impl Keys {
         if self.filter.as_ref().is_some_and(|filter| !filter.may_have(key)) {
             return Ok(None);
         }
-        let frozen = self.frozen.as_ref().and_then(|(frozen, _)| frozen.get(&key));
+        let frozen = self.frozen.as_ref().and_then(|frozen| frozen.get(&key));
         let mut found = self.recent.get(&key).or(frozen).cloned();
         for (run, connection) in self.runs.iter().rev() {
             if found.is_some() {
@@ -168,40 +185,66 @@ impl Keys {
     /// Sets the recent keys apart to be written. [`thaw`](Self::thaw) must follow.
     pub fn freeze(&mut self) -> Flush {
         let recent = Arc::new(std::mem::take(&mut self.recent));
-        let mut keys = recent.len() as i64;
-        let youngest = self.runs.iter().rev().take(MOST_MERGED).map(|(run, _)| run);
-        let is_merged = |run: &&Run| {
-            let is_alike = run.keys <= keys + keys / 2;
-            keys += run.keys;
-            is_alike && now().as_micros() - run.oldest < LONGEST_SPAN
-        };
-        let merged: Vec<_> = youngest.take_while(is_merged).cloned().collect();
-        self.frozen = Some((Arc::clone(&recent), merged.len()));
-        Flush { folder: self.folder.clone(), recent, merged }
+        self.frozen = Some(Arc::clone(&recent));
+        Flush { folder: self.folder.clone(), recent, merged: Vec::new() }
     }
 
     /// Takes the run that was written; or after a failure, takes its keys back.
     pub fn thaw(&mut self, written: Result<Option<Run>>) -> Result<()> {
-        let (frozen, merged) = self.frozen.take().unwrap_or_default();
+        let frozen = self.frozen.take().unwrap_or_default();
         match written.and_then(|run| run.map(Run::open).transpose()) {
-            Ok(None) => {}
-            Ok(Some(run)) => {
-                for (old, _) in self.runs.drain(self.runs.len() - merged..) {
-                    // One that stays only repeats keys.
-                    _ = fs::remove_file(old.path);
-                }
-                self.runs.push(run);
-            }
+            Ok(run) => self.runs.extend(run),
             Err(error) => {
                 let newer = std::mem::replace(&mut self.recent, Arc::unwrap_or_clone(frozen));
                 self.recent.extend(newer);
                 return Err(error);
             }
         }
-        if self.expire() {
-            self.filter = self.new_filter();
+        if self.merging.as_ref().is_none_or(|(thread, _)| thread.is_finished()) {
+            self.finish_merge();
+            if self.expire() {
+                self.filter = self.new_filter();
+            }
+            self.begin_merge();
         }
         Ok(())
+    }
+
+    /// Merges the youngest runs of like size. Where there are more than one merge takes, their oldest.
+    fn begin_merge(&mut self) {
+        let mut keys = 0;
+        let is_merged = |run: &&Run| {
+            let is_alike = keys == 0 || run.keys <= keys + keys / 2;
+            keys += run.keys;
+            is_alike && now().as_micros() - run.oldest < LONGEST_SPAN
+        };
+        let alike: Vec<_> =
+            self.runs.iter().rev().map(|(run, _)| run).take_while(is_merged).cloned().collect();
+        let merged = alike[alike.len().saturating_sub(MOST_MERGED)..].to_vec();
+        if merged.len() > 1 {
+            let paths = merged.iter().map(|run| run.path.clone()).collect();
+            let flush = Flush { folder: self.folder.clone(), recent: Arc::default(), merged };
+            self.merging =
+                std::thread::Builder::new().spawn(move || flush.write()).ok().zip(Some(paths));
+        }
+    }
+
+    /// Waits for any merge, and puts its run in the place of the others. After a failure, they stay.
+    pub fn finish_merge(&mut self) {
+        let Some((thread, paths)) = self.merging.take() else { return };
+        let written = thread.join().unwrap_or_else(|_| Err(Error::thread_died()));
+        match written.and_then(|run| run.map(Run::open).transpose()) {
+            Ok(run) => {
+                let place =
+                    self.runs.iter().position(|(run, _)| paths.contains(&run.path)).unwrap_or(0);
+                // One that stays only repeats keys.
+                self.runs
+                    .extract_if(.., |(run, _)| paths.contains(&run.path))
+                    .for_each(|(old, _)| _ = fs::remove_file(old.path));
+                self.runs.splice(place..place, run);
+            }
+            Err(error) => error.warn("the idempotency keys stay in more files meanwhile"),
+        }
     }
 }
 
@@ -270,6 +313,7 @@ fn a_key_is_known_for_a_day_across_merges_and_restarts() {
         keys.insert(key, Request { body: u64::MAX, received: now().as_micros() - age, answer });
         let flush = keys.freeze();
         keys.thaw(flush.write()).unwrap();
+        keys.finish_merge();
     }
     assert!((1..=6).contains(&keys.runs.len()));
     let mut keys = Keys::open(home.path()).unwrap();

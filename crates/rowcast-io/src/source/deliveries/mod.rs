@@ -136,6 +136,7 @@ impl Deliveries {
         self.wait();
         self.begin_saving();
         self.wait();
+        self.keys.finish_merge();
     }
 }
 
