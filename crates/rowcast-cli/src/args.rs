@@ -136,9 +136,18 @@ pub struct InputFlags {
     /// Reject a message over this size, in bytes or with KiB, MiB or GiB
     #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
     pub max_message_size: usize,
+    #[command(flatten)]
+    pub memory: MemoryFlags,
     /// How many threads map [default: one per core, at most 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub struct MemoryFlags {
+    /// Past this many series in the policies' memory, rows of a new one are rejected
+    #[arg(long, default_value_t = rowcast::limits::USUAL_SERIES, value_name = "N")]
+    pub max_series: usize,
 }
 
 /// The parser of `--input-format`.
@@ -165,6 +174,7 @@ impl InputFlags {
         let mut load = Load::new(plan, paths);
         load.excluded = excluded;
         load.reading = self.reading();
+        load.max_series = self.memory.max_series;
         load.threads = self.threads.map_or(load.threads, |threads| threads.get().min(256));
         load
     }

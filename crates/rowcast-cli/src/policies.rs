@@ -75,6 +75,14 @@ pub fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
         .partition(may_be_policy))
 }
 
+/// The files that some policies look up in, and that are therefore no policies.
+fn lookup_files(policies: &[(PathBuf, Vec<u8>)]) -> Vec<PathBuf> {
+    let named = policies.iter().flat_map(|(path, text)| {
+        rowcast::lookup_files(text).into_iter().map(|name| path.with_file_name(name))
+    });
+    named.filter_map(|path| path.canonicalize().ok()).collect()
+}
+
 fn name_others(folder: &Path, others: &[PathBuf]) {
     const NAMED: usize = 10;
     let name = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
@@ -136,13 +144,17 @@ impl Policies {
         let mut found = Vec::new();
         if path.is_dir() {
             let (files, others) = files_in(&path)?;
-            name_others(&path, &others);
             for file in files {
                 let bytes = read(&file)?;
                 if !rowcast_conformance::is_case_file(&bytes) {
                     found.push((file, bytes));
                 }
             }
+            let tables = lookup_files(&found);
+            let is_table =
+                |file: &PathBuf| file.canonicalize().is_ok_and(|file| tables.contains(&file));
+            found.retain(|(file, _)| !is_table(file));
+            name_others(&path, &Vec::from_iter(others.into_iter().filter(|file| !is_table(file))));
         } else if path.exists() || source.is_standard_input() {
             found.push((path.clone(), read(&path)?));
         }
@@ -218,7 +230,7 @@ impl Loader for Policies {
     /// The name of a policy's text is its path, if it has one.
     fn file_beside(&self, policy: &str, path: &str) -> io::Result<Option<Vec<u8>>> {
         let beside = Path::new(policy).with_file_name("").join(path);
-        if beside.is_file() { read(&beside).map(Some) } else { self.file(path) }
+        if beside.is_file() { std::fs::read(&beside).map(Some) } else { self.file(path) }
     }
 
     fn environment(&self, name: &str) -> Option<String> {

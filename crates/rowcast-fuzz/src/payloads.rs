@@ -69,10 +69,9 @@ fn as_messages<'m>(plan: &Plan, messages: impl IntoIterator<Item = (&'m str, &'m
             assert_eq!(again, first);
         });
     }
-    let saved = session.take_changes();
-    plan.session()
-        .restore(saved.iter().filter_map(|(key, value)| Some((&**key, value.as_deref()?))))
-        .unwrap();
+    let mut saved = rowcast::State::default();
+    session.save(&mut saved);
+    plan.session().resume(&saved).unwrap();
 }
 
 /// The records of a file of which `step` more bytes come at a time, and their label.

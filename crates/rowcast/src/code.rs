@@ -35,6 +35,7 @@ codes! {
     BadDefault = "bad-default",
     BadParam = "bad-param",
     BadScript = "bad-script",
+    BadExpression = "bad-expression",
     UnsupportedCommand = "unsupported-command",
     DuplicateColumn = "duplicate-column",
     DuplicateId = "duplicate-id",
@@ -74,5 +75,6 @@ codes! {
     ScriptFailed = "script-failed",
     PolicyLoop = "policy-loop",
     TooManyTables = "too-many-tables",
+    TooManySeries = "too-many-series",
     RefusedRow = "refused-row",
 }

@@ -137,6 +137,27 @@ impl Plan {
         })
     }
 
+    /// Whether its series remember anything from row to row.
+    pub fn has_memory(&self) -> bool {
+        !self.program.memories.is_empty()
+    }
+
+    /// Whether a policy of it has a `rollup`.
+    pub fn has_rollups(&self) -> bool {
+        self.program.has_rollups
+    }
+
+    /// The [label](crate::schema::RollupLayout::label) and the `keep` of each rollup that has one, for an
+    /// entry's policy and those that it imports.
+    pub fn rollup_retentions(&self, entry: usize) -> Vec<(String, std::time::Duration)> {
+        let policies = self.program.reached_from(self.program.entries[entry].policy);
+        let sets = policies
+            .into_iter()
+            .filter_map(|policy| self.program.policies[policy as usize].sets.first());
+        let rollups = sets.filter_map(|set| set.computation.as_ref()).flat_map(|it| &it.rollups);
+        rollups.filter_map(|rollup| Some((rollup.shape.label(), rollup.keep?))).collect()
+    }
+
     /// Whether a column of it makes files.
     pub fn has_blobs(&self) -> bool {
         let sets = self.program.policies.iter().flat_map(|policy| &policy.sets);

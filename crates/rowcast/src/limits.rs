@@ -20,6 +20,10 @@ pub(crate) const SIGNATURE_BYTES: usize = 2 << 20;
 pub(crate) const JOINED_BYTES: usize = 64 << 20;
 /// Bytes in all the policy texts of a plan.
 pub const POLICY_BYTES: usize = 2 << 20;
+/// Bytes in the rows of a lookup, as JSON.
+pub(crate) const LOOKUP_BYTES: usize = 1 << 30;
+/// The series that a session remembers, unless its caller sets another number.
+pub const USUAL_SERIES: usize = 1_000_000;
 /// Column definitions in a plan, counted once per parameter set and per importing policy.
 pub(crate) const DEFINITIONS: usize = 100_000;
 /// A long definition counts once more for each so many bytes of its text.

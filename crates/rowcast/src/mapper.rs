@@ -1,13 +1,16 @@
 //! Maps messages with a plan.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, slice};
 
 use bumpalo::Bump;
 
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
-use crate::exec::{self, Findings, Payload, Rowless, Run, Skip, Skips, State, Step, Tape};
+use crate::exec::{
+    self, Contribution, Findings, Payload, Rowless, Run, Share, Skip, Skips, State, Step, Tape,
+    Untimely,
+};
 use crate::json::{Node, RowTape};
 use crate::limits;
 use crate::plan::{Format, InputKind, Program};
@@ -108,7 +111,8 @@ pub(crate) enum Input<'a> {
 /// One thread's buffers for mapping with a [`Plan`](crate::Plan).
 ///
 /// Keep it for many messages: once it has seen their shapes, it allocates nothing. What it has
-/// mapped before never changes a result.
+/// mapped before never changes a result, so a policy with memory or rollups needs a
+/// [`Session`](crate::Session).
 pub struct Mapper {
     pub(crate) program: Arc<Program>,
     pub(crate) state: State,
@@ -119,12 +123,15 @@ pub struct Mapper {
     memory_limit: usize,
     found: [Vec<u32>; 2],
     serialised: Vec<u8>,
+    /// Its plan has memory or rollups, and it is in no session that serves them.
+    pub(crate) lacks_session: bool,
 }
 
 impl Mapper {
     pub(crate) fn new(program: Arc<Program>) -> Self {
         let state = State { findings: Findings::new(&program), ..State::default() };
         Self {
+            lacks_session: !program.memories.is_empty() || program.has_rollups,
             program,
             state,
             arena: Bump::new(),
@@ -222,6 +229,8 @@ impl Mapper {
             skips: &state.skips,
             rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
+            untimely: Untimely::default(),
+            shares: &[],
             messages: 1,
             bytes: 0,
         }
@@ -230,7 +239,17 @@ impl Mapper {
     #[inline(always)]
     pub(crate) fn run<'a>(&'a mut self, input: Input<'a>, context: &Context<'a>) -> Outcomes<'a> {
         self.shrink();
-        let Self { program, state, arena, lists, tape, found, serialised, memory_limit } = self;
+        let Self {
+            program,
+            state,
+            arena,
+            lists,
+            tape,
+            found,
+            serialised,
+            memory_limit,
+            lacks_session,
+        } = self;
         arena.reset();
         lists.iter_mut().for_each(Bump::reset);
         state.text_bytes = 0;
@@ -239,6 +258,10 @@ impl Mapper {
         state.rowless = Rowless::default();
         state.findings.start_message(context.topic);
         state.skips = Skips::default();
+        state.untimely = Untimely::default();
+        if let Some(memory) = &mut state.memory {
+            memory.start_message();
+        }
         if let Some(steps) = &mut state.trace {
             steps.clear();
         }
@@ -253,6 +276,7 @@ impl Mapper {
         tape.memory_limit = state.memory_limit;
         tape.folds_keys = context.provenance.decimal.is_some();
         let read = match program.input_kind {
+            _ if *lacks_session => Err(sessionless()),
             _ if let Input::Row(row, _) = input => Ok(arena.alloc(row.document()).at(0)),
             InputKind::Values | InputKind::Lists => {
                 exec::read(message, tape, arena, &mut state.warnings)
@@ -262,7 +286,7 @@ impl Mapper {
                 exec::read_whole(message.bytes(), input_kind, tape, arena, &mut state.warnings)
             }
         };
-        let (records, cells, messages) = match read {
+        let (records, cells, shares, messages) = match read {
             Ok(json) => Run::new(
                 program,
                 message.bytes(),
@@ -280,7 +304,7 @@ impl Mapper {
                 }
                 state.rejects.push(reject);
                 state.rowless.rejected = 1;
-                ([Record::REJECT].as_slice(), [].as_slice(), 1)
+                ([Record::REJECT].as_slice(), [].as_slice(), [].as_slice(), 1)
             }
         };
         if !state.excluded.is_empty() {
@@ -298,6 +322,8 @@ impl Mapper {
             skips: &state.skips,
             rowless: &state.rowless,
             steps: state.trace.as_deref().unwrap_or_default(),
+            untimely: state.untimely,
+            shares,
             messages,
             bytes: state.row_bytes(records.len(), cells.len()),
         }
@@ -308,6 +334,12 @@ impl Mapper {
 fn unstaged() -> Reject {
     let help = "push each message into the plan's `stage()`, and map what that gives";
     Reject::new(Code::BadAttribute, "the policy aggregates, which a mapper alone cannot do", help)
+}
+
+#[cold]
+fn sessionless() -> Reject {
+    let message = "the policy remembers or rolls up, which a mapper alone cannot do";
+    Reject::new(Code::BadAttribute, message, "push each message into the plan's `session()`")
 }
 
 impl fmt::Debug for Mapper {
@@ -330,6 +362,8 @@ pub struct Outcomes<'a> {
     pub(crate) skips: &'a Skips,
     pub(crate) rowless: &'a Rowless,
     pub(crate) steps: &'a [Step],
+    untimely: Untimely,
+    shares: &'a [Share<'a>],
     pub(crate) messages: u32,
     bytes: usize,
 }
@@ -337,6 +371,56 @@ pub struct Outcomes<'a> {
 impl<'a> Outcomes<'a> {
     pub(crate) fn with_warnings(self, warnings: &'a [Diagnostic]) -> Self {
         Self { warnings, ..self }
+    }
+
+    /// Those of a window, which is no message.
+    pub(crate) fn of_window(row: &'a Result<Row<'a>, Reject>) -> Self {
+        let (record, cells, routes, layouts, rejects): (_, &[_], &[_], &[_], &[_]) = match row {
+            Ok(row) => (
+                row.record,
+                row.values,
+                slice::from_ref(row.route),
+                slice::from_ref(row.layout),
+                &[],
+            ),
+            Err(reject) => (&Record::REJECT, &[], &[], &[], slice::from_ref(reject)),
+        };
+        Self {
+            records: slice::from_ref(record).iter(),
+            cells,
+            cells_taken: 0,
+            rejects: rejects.iter(),
+            routes,
+            layouts,
+            warnings: &[],
+            skips: &Rowless::NONE.skipped,
+            rowless: &Rowless::NONE,
+            steps: &[],
+            untimely: Untimely::default(),
+            shares: &[],
+            messages: 0,
+            bytes: 0,
+        }
+    }
+
+    /// What its rows give to rollups, those that are not emitted too. They need a look only where the
+    /// session's windows are [detached](crate::Session::detach_windows).
+    #[inline]
+    pub fn contributions(
+        &self,
+    ) -> impl ExactSizeIterator<Item = Contribution<'a>> + Clone + use<'a> {
+        let Self { shares, routes, layouts, .. } = *self;
+        shares.iter().map(move |share| Contribution {
+            share,
+            route: &routes[share.route as usize],
+            layouts,
+        })
+    }
+
+    /// Those of its rows that left the memory of their series alone.
+    #[inline]
+    pub fn untimely(&self) -> &Untimely {
+        &self.untimely
     }
 
     /// Warnings about this message. One about a set of keys may be given only when it is first

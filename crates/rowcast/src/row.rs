@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use crate::bytes::Padded;
 use crate::code::Code;
 use crate::json::write_string;
-use crate::plan::{Key, RecordSchema};
+use crate::plan::{Key, Merge, RecordSchema};
 use crate::reject::{Position, Reject};
 use crate::value::{ColumnType, Value};
 
@@ -23,6 +23,9 @@ pub struct Route {
     pub spelling: String,
     /// What tells the two names, as they were written, from others that are cleaned to the same.
     pub essence: String,
+    pub(crate) dbms_spelling: String,
+    /// What tells its table from every other, in the key of a series.
+    pub(crate) identity: Vec<u8>,
     /// `{"dbms":"…","table":"…"`
     json: Padded<64>,
 }
@@ -33,7 +36,18 @@ impl Route {
         write_string(&mut json, &dbms);
         json.extend(b",\"table\":");
         write_string(&mut json, &table);
-        Self { dbms, table, essence, spelling: String::new(), json: Padded::new(json) }
+        let has_marks = essence.contains(|c: char| !c.is_alphanumeric() && c != '.');
+        let marked = if has_marks { format!("{table} {essence}") } else { table.clone() };
+        let identity = [dbms.as_bytes(), marked.as_bytes()].join(&crate::key_index::SEPARATOR);
+        Self {
+            dbms,
+            table,
+            essence,
+            identity,
+            dbms_spelling: String::new(),
+            spelling: String::new(),
+            json: Padded::new(json),
+        }
     }
 
     /// The same with another table.
@@ -59,6 +73,17 @@ pub struct Layout {
     pub key: Option<(Key, Vec<Option<usize>>)>,
     /// The `*` columns whose names other keys may be cleaned to as well.
     pub spellings: Vec<Spelling>,
+    /// Only the row of a rollup has this.
+    pub rollup: Option<RollupLayout>,
+}
+
+/// What a store must know of the rows of a rollup.
+#[derive(Clone, Debug)]
+pub struct RollupLayout {
+    /// What tells it from the other rollups of its policy.
+    pub label: String,
+    /// One for each field.
+    pub merges: Vec<Merge>,
 }
 
 /// A key with punctuation, as it was written.
@@ -80,7 +105,13 @@ impl Layout {
             Field::new(name(place, &field.name), field.declared, field.origin.clone())
         };
         let fields = self.fields.iter().enumerate().map(renamed).collect();
-        Self { fields, key: self.key.clone(), spellings: Vec::new(), ..*self }
+        Self {
+            fields,
+            key: self.key.clone(),
+            spellings: Vec::new(),
+            rollup: self.rollup.clone(),
+            ..*self
+        }
     }
 
     /// Why a row with these values has no key, where it needs one.

@@ -91,6 +91,8 @@ struct ReplayArgs {
     #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
     max_message_size: usize,
     #[command(flatten)]
+    memory: crate::args::MemoryFlags,
+    #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
     _store: StoreFlags,
@@ -289,6 +291,7 @@ fn replay(
     let policies = Policies::of_command(settings, &args.policy_flags, global)?;
     let mut replay = Replay::default();
     replay.max_message_bytes = args.max_message_size;
+    replay.max_series = Some(args.memory.max_series);
     replay.whole = args.whole;
     replay.drop_skipped = args.drop_skipped;
     replay.for_policy.clone_from(&args.for_policy);

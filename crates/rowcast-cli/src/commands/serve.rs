@@ -67,6 +67,8 @@ pub struct Args {
     #[arg(long, default_value = "64MiB", value_name = "SIZE", value_parser = message_size)]
     max_message_size: usize,
     #[command(flatten)]
+    memory: crate::args::MemoryFlags,
+    #[command(flatten)]
     mqtt: MqttFlags,
     #[command(flatten)]
     http: HttpFlags,
@@ -141,6 +143,7 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     let mut sources = Sources::default();
     sources.metrics = args.metrics.as_deref().map(listen).transpose()?;
     sources.max_message_bytes = args.max_message_size;
+    sources.max_series = args.memory.max_series;
     sources.spool_bytes = args.spool_size;
     sources.record.clone_from(&args.record);
     sources.name.clone_from(&args.name);

@@ -43,6 +43,13 @@ pub fn totals(tally: &Tally) -> Vec<String> {
             lines.push(format!("{} skipped: {}", HumanCount(count), reason.as_str()));
         }
     }
+    let untimely = [
+        (tally.untimely.late, "older than the last of its series"),
+        (tally.untimely.ahead, "over a day ahead of its receive time"),
+    ];
+    for (count, why) in untimely.into_iter().filter(|(count, _)| *count > 0) {
+        lines.push(format!("{} changed no memory: {why}", counted(count, "row")));
+    }
     let dropped: u64 = tally.dropped.values().sum();
     for (count, effect) in
         [(dropped, "added no row"), (tally.conflicts - dropped, "updated its row")]

@@ -4,8 +4,6 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 
-use rowcast::Session;
-
 use super::mapped::Mapped;
 use super::worker::Worker;
 use crate::model::{Chunk, Error, Result, Stream};
@@ -48,11 +46,11 @@ impl Feed<'_> {
         }
     }
 
-    /// The session, if it remembers anything between messages.
-    pub fn ordered_session(&mut self) -> Option<&mut Session> {
+    /// The worker, if one alone maps. Only then can it remember anything between messages.
+    pub fn sole_worker(&mut self) -> Option<&mut Worker> {
         match self {
-            Self::Inline(_, worker) if worker.session.is_ordered() => Some(&mut worker.session),
-            _ => None,
+            Self::Inline(_, worker) => Some(worker),
+            Self::Parallel(..) => None,
         }
     }
 

@@ -88,7 +88,8 @@ impl Holdings {
                 policy,
                 replayed: 0,
             };
-            let of_writer = holding(Holding::ANY_SOURCE, Holding::writer(signature));
+            let rollup = log.tables[row.table as usize].rollup.as_deref();
+            let of_writer = holding(Holding::ANY_SOURCE, Holding::writer(signature, rollup));
             if row.fate != Fate::Refused && !self.of_writers.contains(&of_writer) {
                 progress.touch(&table.0, None);
                 sink.hold(&of_writer)?;

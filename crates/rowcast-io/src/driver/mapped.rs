@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowcast::decode::{Label, Part};
 use rowcast::schema::Route;
-use rowcast::{Diagnostic, Plan, Position, Reject, Row, Timestamp};
+use rowcast::{Diagnostic, Plan, Position, Reject, Timestamp};
 
 use super::memory::Reservation;
 use super::names::Claim;
@@ -29,6 +29,8 @@ pub(super) struct Log {
     /// In order. For a sink that stores nothing, none is noted.
     pub rows: Vec<RowNote>,
     pub tables: Vec<TableNote>,
+    /// In order, the units with rejects whose other rows have gone into rollups.
+    pub rolled_up: Vec<u32>,
     /// Each of these three starts with the place of its unit.
     pub rejects: Vec<(u32, Reject)>,
     pub warnings: Vec<(u32, Diagnostic)>,
@@ -69,6 +71,7 @@ pub(super) enum Made {
         text: Vec<u8>,
         received: Timestamp,
     },
+    Rollup(rowcast::Window),
     /// The messages of a request that cannot be read, a line each, and how many they are.
     Unreadable {
         text: Vec<u8>,
@@ -126,15 +129,17 @@ pub(super) struct TableNote {
     /// Whether it is one that the destination is for.
     pub is_selected: bool,
     pub new_rows: u64,
+    /// The label of the rollup whose rows it gets.
+    pub rollup: Option<String>,
 }
 
 impl TableNote {
     /// Whether it has a row from an earlier commit. The row's message ends at `mark` in its file.
     #[inline(never)]
-    pub fn holds(&mut self, row: &Row<'_>, mark: u64) -> bool {
-        let entry = row.position().policy.map_or(0, |(entry, _)| entry as usize);
+    pub fn holds(&mut self, position: Position, mark: u64, has_key: bool) -> bool {
+        let entry = position.policy.map_or(0, |(entry, _)| entry as usize);
         let is_held = self.held.as_ref().is_some_and(|held| mark <= held.floor(entry));
-        self.has_keyless_rows |= !is_held && row.layout().key.is_none();
+        self.has_keyless_rows |= !is_held && !has_key;
         is_held
     }
 }
@@ -145,6 +150,11 @@ impl Log {
         let rest = &self.rows[self.rows.partition_point(|row| row.unit < unit)..];
         let of_unit = rest.iter().take_while(move |row| row.unit == unit);
         of_unit.filter(|row| row.fate != Fate::Refused)
+    }
+
+    /// Whether a unit is the window of a rollup, which its message has only closed.
+    pub fn is_rollup(&self, unit: u32) -> bool {
+        matches!(self.units[unit as usize].made(), Some(Made::Rollup(_)))
     }
 
     pub fn plan(&self, unit: u32) -> &Plan {

@@ -19,6 +19,8 @@ mod refill;
 mod rejects;
 mod replay;
 mod retry;
+mod rollups;
+mod session_state;
 mod trial;
 mod worker;
 mod writer;
@@ -29,7 +31,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use rowcast::decode::{BirthTrust, Format, InputKind};
+use rowcast::decode::{BirthTrust, Format};
 use rowcast::{Findings, Reject};
 
 pub(crate) use limits::{Limits, is_selected};
@@ -58,6 +60,7 @@ pub(crate) struct Options {
     pub file_format: String,
     pub threads: usize,
     pub max_message_bytes: usize,
+    pub max_series: usize,
     /// What payloads are to a policy that does not say, whatever their labels are.
     pub format: Option<Format>,
     /// Other services get a part of each topic's messages.
@@ -84,6 +87,7 @@ impl Options {
             policies: Arc::new(Mutex::new(Arc::new(policies))),
             threads: 1,
             max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
+            max_series: rowcast::limits::USUAL_SERIES,
             format: None,
             shares_messages: false,
             blobs: None,
@@ -246,15 +250,15 @@ impl<'s> Driver<'s> {
             Some(_) if !start.is_live => BirthTrust::FromItsTime,
             _ => BirthTrust::Always,
         });
-        writer.restore(&mut workers[0].session, &start)?;
+        writer.restore(&mut workers[0], &start)?;
+        if start.is_file && !start.is_repeat && workers[0].session.has_series() {
+            trial::survey(source, &mut workers[0], writer, policies, options)?;
+            start = source.seek(writer)?;
+        }
         if start.is_live && writer.traits.takes_rows {
             workers[0].session.watch_for_lapses();
         }
-        let is_ordered = match start.is_json {
-            true => policies.plan.input_kind() == InputKind::Bytes,
-            false => workers[0].session.is_ordered(),
-        };
-        let is_parallel = start.is_parallel && !is_ordered;
+        let is_parallel = start.is_parallel && !workers[0].is_ordered(start.is_json);
         while is_parallel && workers.len() < options.threads {
             workers.push(Worker::new(policies, options, writer));
         }
@@ -278,7 +282,7 @@ impl<'s> Driver<'s> {
     /// Readies it for a caller that [`write`](Self::write)s a stream itself.
     pub fn resume(&mut self, stream: &str) -> Result<()> {
         let start = Start { stream: Some(stream.to_owned()), ..Start::default() };
-        self.step(|writer, worker| writer.restore(&mut worker.session, &start))
+        self.step(|writer, worker| writer.restore(worker, &start))
     }
 
     /// Writes a chunk, and commits nothing. Gives its rejects.
@@ -293,7 +297,7 @@ impl<'s> Driver<'s> {
 
     pub fn commit(&mut self) -> Result<()> {
         let tally = self.step(|writer, worker| {
-            writer.save_memory(&mut worker.session)?;
+            writer.save_memory(worker)?;
             let mut tally = Tally::default();
             if writer.dirty_since.is_some() {
                 tally = writer.commit()?.tally;

@@ -12,6 +12,7 @@ use super::columns::Columns;
 use super::limits::is_selected;
 use super::mapped::{Extent, Fate, Log, Made, RowNote, TableNote, Unit};
 use super::names::{Names, Turn};
+use super::rollups::Rollups;
 use super::writer::Writer;
 use crate::model::{
     Content, Coverage, Error, Frame, FrameKind, Message, Receipt, Result, TableName,
@@ -30,7 +31,11 @@ pub(super) struct Output {
     pub names: Option<Arc<Names>>,
     pub turn: Option<Turn>,
     patterns: Vec<String>,
-    notes_rows: bool,
+    pub notes_rows: bool,
+    pub takes_rows: bool,
+    pub rollups: Rollups,
+    /// For the row of a rollup that is being added: the row whose key may drop it.
+    pub leader: Option<u32>,
     table_name: fn(&str, &str) -> TableName,
     pub coverage: Option<Arc<Coverage>>,
     /// The unit that has the unreadable messages of the current request.
@@ -61,7 +66,7 @@ pub(super) struct At<'m> {
 impl At<'_> {
     /// Whether a database has the rows of a frame from an earlier commit.
     #[inline(never)]
-    fn has_stored(self, frame: &Frame, dbms: &str) -> bool {
+    pub fn has_stored(self, frame: &Frame, dbms: &str) -> bool {
         let end = self.message.end_of(frame);
         let floor = self.message.floor.as_deref().filter(|_| end <= self.highest_floor);
         floor.is_some_and(|floor| end <= floor.of(&database_name(dbms)))
@@ -69,7 +74,7 @@ impl At<'_> {
 }
 
 impl Output {
-    pub fn new(options: &Options, writer: &mut Writer<'_>) -> Self {
+    pub fn new(plan: &rowcast::Plan, options: &Options, writer: &mut Writer<'_>) -> Self {
         Self {
             encoder: writer.sink.encoder(),
             blobs: BlobWriter::new(options.blobs.clone()),
@@ -77,6 +82,9 @@ impl Output {
             turn: None,
             patterns: options.tables.clone(),
             notes_rows: writer.sink.catalog().is_some(),
+            takes_rows: writer.traits.takes_rows,
+            rollups: Rollups::new(plan, writer.traits.keeps_keys),
+            leader: None,
             table_name: writer.traits.table_name,
             coverage: None,
             unreadable: None,
@@ -213,6 +221,7 @@ impl Output {
         let rowcast::Mapped { document, is_window, is_inner, part, outcomes, .. } = mapped;
         let unit = self.log.units.len() as u32;
         let received = document.context.received();
+        let first_row = self.log.rows.len();
         let mut is_referred_to = self.notes_rows;
         self.blobs.start_message();
         for outcome in &mut *outcomes {
@@ -256,6 +265,13 @@ impl Output {
                 self.add_unit(at, frame, window.or(part.map(Made::of)));
             }
         }
+        self.log.tally.untimely.add(outcomes.untimely());
+        if outcomes.contributions().len() > 0 {
+            self.log
+                .rolled_up
+                .extend(self.log.rejects.last().map(|(of, _)| *of).filter(|&of| of == unit));
+            self.roll_up(outcomes.contributions(), (at, frame), received, first_row);
+        }
         true
     }
 
@@ -274,7 +290,11 @@ impl Output {
             return true;
         }
         if mark > 0 {
-            is_stored = self.log.tables[table as usize].holds(row, mark);
+            is_stored = self.log.tables[table as usize].holds(
+                row.position(),
+                mark,
+                row.layout().key.is_some(),
+            );
         }
         match self.blobs.store(row) {
             Ok(None) => {}
@@ -292,13 +312,17 @@ impl Output {
         if self.notes_rows {
             let fate = if is_stored { Fate::Stored } else { Fate::New };
             self.log.rows.push(RowNote { unit, table, position: row.position(), fate });
-            self.log.tables[table as usize].new_rows += u64::from(!is_stored);
+            let note = &mut self.log.tables[table as usize];
+            note.new_rows += u64::from(!is_stored);
+            if let Some(rollup) = &row.layout().rollup {
+                note.rollup.get_or_insert_with(|| rollup.label.clone());
+            }
         }
         if is_stored {
             self.stored_rows += 1;
         } else {
             self.log.tally.rows += 1;
-            let slot = Slot { index, table, received };
+            let slot = Slot { index, table, received, leader: self.leader };
             match self.log.tables.get(table as usize) {
                 Some(note) if note.is_renamed || !row.layout().spellings.is_empty() => {
                     self.add_renamed(row, slot)
@@ -323,7 +347,7 @@ impl Output {
     }
 
     #[inline(always)]
-    fn table(&mut self, route: &Arc<Route>) -> u32 {
+    pub fn table(&mut self, route: &Arc<Route>) -> u32 {
         let address = Arc::as_ptr(route).addr();
         let place = address % RECENT_TABLES;
         if self.recent_tables[place].0 != address {
@@ -352,6 +376,7 @@ impl Output {
                     claims: Vec::from_iter(claim),
                     is_selected,
                     new_rows: 0,
+                    rollup: None,
                 });
                 self.log.tables.len() as u32 - 1
             });

@@ -144,7 +144,7 @@ impl Pump<'_, '_, '_> {
             self.commit(feed)?;
         }
         let until = Timestamp::from(ago(CLOCK_LAG));
-        let next_tick = feed.ordered_session().and_then(|session| session.next_tick());
+        let next_tick = feed.sole_worker().and_then(|worker| worker.next_tick());
         let follows_clock = self.start.follows_clock && self.writer.traits.takes_rows;
         if follows_clock && next_tick.is_some_and(|time| time <= until) {
             self.tick(until, None, feed)?;
@@ -166,7 +166,7 @@ impl Pump<'_, '_, '_> {
     }
 
     fn save_memory(&mut self, feed: &mut Feed<'_>) -> Result<()> {
-        feed.ordered_session().map_or(Ok(()), |session| self.writer.save_memory(session))
+        feed.sole_worker().map_or(Ok(()), |worker| self.writer.save_memory(worker))
     }
 
     fn commit(&mut self, feed: &mut Feed<'_>) -> Result<()> {
@@ -200,7 +200,7 @@ impl Pump<'_, '_, '_> {
     fn hand_over(&mut self, newest: &Policies, feed: &mut Feed<'_>) -> Result<()> {
         // Another policy may fold messages otherwise.
         if newest.plan.fingerprint() != self.policies.plan.fingerprint()
-            && feed.ordered_session().is_some()
+            && feed.sole_worker().is_some_and(|worker| worker.is_ordered(false))
             && self.writer.traits.takes_rows
         {
             let finish =
@@ -235,7 +235,9 @@ impl Pump<'_, '_, '_> {
 
     /// Closes the windows whose rows a database has committed just before a failure.
     fn repeat_tick(&mut self, feed: &mut Feed<'_>) -> Result<()> {
-        let Some(clock) = self.clock().filter(|_| feed.ordered_session().is_some()) else {
+        let Some(clock) =
+            self.clock().filter(|_| feed.sole_worker().is_some_and(|it| it.is_ordered(false)))
+        else {
             return Ok(());
         };
         let Writer { sink, progress, .. } = self.writer;

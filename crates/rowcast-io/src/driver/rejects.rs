@@ -111,7 +111,7 @@ pub(super) fn keep(
             }
             notices.rejects.push((reject.clone(), location));
         }
-        if let Some(reply) = &message.reply {
+        if let Some(reply) = message.reply.as_ref().filter(|_| !log.is_rollup(unit)) {
             let mut receipt = locked(reply);
             receipt.rejects.extend(rejects.clone().cloned());
             if let Some(Made::Unreadable { count, .. }) = log.units[unit as usize].made() {
@@ -120,26 +120,31 @@ pub(super) fn keep(
         }
         // A payload that a replay finds several documents in leaves a reject for each that fails.
         let is_new = !matches!(message.content, Content::Replayed(_))
-            || matches!(log.units[unit as usize].made(), Some(Made::Part { .. }));
+            || matches!(log.units[unit as usize].made(), Some(Made::Part { .. } | Made::Rollup(_)));
         if catalog.is_some() && is_new {
             whole.load.clone_from(&load);
             whole.offset = if load.is_some() { message.end_of(frame) } else { 0 };
             let has_rows = |entry: Option<u32>| {
                 let mut entries = log.stored_rows(unit).map(|row| row.position.policy);
                 entries.any(|of_row| entry.is_none() || of_row.map(|(entry, _)| entry) == entry)
+                    || log.rolled_up.binary_search(&unit).is_ok()
             };
             new.extend(whole.for_each_policy(rejects, log.plan(unit), has_rows));
         }
     }
     if !log.rejects.is_empty() {
-        for row in log.rows.iter().filter(|row| row.fate == Fate::Refused) {
+        for row in
+            log.rows.iter().filter(|row| row.fate == Fate::Refused && !log.is_rollup(row.unit))
+        {
             if let Some(reply) = &log.message(chunk, row.unit).reply {
                 locked(reply).rows -= 1;
             }
         }
         let of_message = |row: &RowNote| (row.unit, row.position.element);
         let messages = log.rows.chunk_by(|a, b| of_message(a) == of_message(b));
-        let refused = messages.filter(|rows| rows.iter().all(|row| row.fate == Fate::Refused));
+        let refused = messages.filter(|rows| {
+            !log.is_rollup(rows[0].unit) && rows.iter().all(|row| row.fate == Fate::Refused)
+        });
         log.tally.rowless.rejected += refused.count() as u64;
     }
     for (reject, _) in &notices.rejects {
@@ -203,6 +208,16 @@ fn whole_message(
     match made {
         Some(Made::Window { text, received }) => {
             return (record(Document { text, context: Context::at(*received) }, true), false);
+        }
+        Some(Made::Rollup(window)) => {
+            let stored = record(
+                Document {
+                    text: window.to_string().as_bytes(),
+                    context: Context::at(message.received),
+                },
+                true,
+            );
+            return (StoredReject { label: Some(Label::WINDOW), ..stored }, false);
         }
         Some(Made::Unreadable { text, label: Some(label), .. }) => {
             return labelled(text, label, context, true);

@@ -1,11 +1,12 @@
 //! Which outcomes of a rejected message a replay is after, and what is left of the reject then.
 
 use foldhash::{HashMap, HashSet};
-use rowcast::{Outcomes, Position, Reject, Row};
+use rowcast::{Code, Contribution, Outcomes, Position, Reject, Row};
 
 use super::mapped::{Fate, Log};
 use super::progress::Progress;
 use crate::model::{Chunk, Content, Failure, Replayed, Scope, Stay, StoredReject};
+use crate::sink::names::database_name;
 
 type Outcome<'a> = std::result::Result<Row<'a>, Reject>;
 
@@ -19,6 +20,8 @@ pub(super) struct Attempt {
     answered: HashSet<Scope>,
     /// Where its payload gives several documents, the unit and the place of each.
     pub parts: Vec<(u32, u32)>,
+    /// The database, the document and the place of each row that has gone into a rollup.
+    pub counted: Vec<(String, Option<u32>, Position)>,
 }
 
 fn position(outcome: &Outcome<'_>) -> Position {
@@ -36,7 +39,13 @@ impl Attempt {
             }
             _ => None,
         };
-        Self { entry, obstacle, answered: HashSet::default(), parts: Vec::new() }
+        Self {
+            entry,
+            obstacle,
+            answered: HashSet::default(),
+            parts: Vec::new(),
+            counted: Vec::new(),
+        }
     }
 
     pub fn can_map(&self) -> bool {
@@ -52,28 +61,44 @@ impl Attempt {
         self.can_map()
     }
 
-    /// The outcomes that stand where the failures stood.
-    pub fn select<'a>(&mut self, replayed: &Replayed, outcomes: Outcomes<'a>) -> Vec<Outcome<'a>> {
+    /// The outcomes that stand where the failures stood, and what the rollups have not had of them.
+    pub fn select<'a>(
+        &mut self,
+        replayed: &Replayed,
+        outcomes: Outcomes<'a>,
+    ) -> (Vec<Outcome<'a>>, Vec<Contribution<'a>>) {
         let failures = replayed.stored.failures.iter();
-        let elements: HashSet<_> = failures.map(|failure| failure.element).collect();
+        let elements: HashSet<_> = failures.clone().map(|failure| failure.element).collect();
         let entry = self.entry;
-        let outcomes = outcomes.filter(|outcome| {
-            let Position { element, policy, .. } = position(outcome);
+        let is_its = |Position { element, policy, .. }: Position| {
             entry.zip(policy).is_none_or(|(entry, (given_to, _))| entry == given_to)
                 && (elements.contains(&None) || elements.contains(&Some(element)))
-        });
-        let Some(wanted) = wanted(replayed, outcomes.clone().map(|outcome| position(&outcome)))
-        else {
-            self.obstacle = Some(Stay::Renumbered);
-            return Vec::new();
         };
-        let is_wanted = |outcome: &Outcome<'_>| {
-            let scopes = Failure::scopes(position(outcome));
-            let scope = scopes.into_iter().find(|scope| wanted.contains(scope));
+        let contributions = outcomes.contributions().filter(|it| is_its(it.position()));
+        let outcomes = outcomes.filter(|outcome| is_its(position(outcome)));
+        let positions = outcomes
+            .clone()
+            .map(|outcome| position(&outcome))
+            .chain(contributions.clone().map(|it| it.position()));
+        let Some(wanted) = wanted(replayed, positions) else {
+            self.obstacle = Some(Stay::Renumbered);
+            return Default::default();
+        };
+        let mut is_wanted = |position| {
+            let scope = Failure::scopes(position).into_iter().find(|scope| wanted.contains(scope));
             self.answered.extend(scope);
             scope.is_some()
         };
-        outcomes.filter(is_wanted).collect()
+        // A row that only its table has refused went into the rollups then.
+        let is_refusal = |failure: &&Failure| {
+            [Code::RefusedRow, Code::TooManyTables].iter().any(|code| code.as_str() == failure.code)
+        };
+        let counted: HashSet<_> = failures.filter(is_refusal).map(Failure::scope).collect();
+        let is_new = |it: &Contribution<'_>| !counted.contains(&Failure::scopes(it.position())[0]);
+        (
+            outcomes.filter(|outcome| is_wanted(position(outcome))).collect(),
+            contributions.filter(|it| is_wanted(it.position())).filter(is_new).collect(),
+        )
     }
 
     /// What is left of the reject, and why anything is.
@@ -160,13 +185,19 @@ pub(super) fn settle(
                 for &(unit, index) in &attempt.parts {
                     mark_rows(replayed, log, unit, Some(index), progress);
                 }
+                for (dbms, part, position) in &attempt.counted {
+                    let mark = replayed.stored.mark(*part, *position, &replayed.plan);
+                    progress.database(&database_name(dbms)).marks.push(mark);
+                }
             }
             let stored = &replayed.stored;
             let base = StoredReject {
                 id: 0,
                 token: String::new(),
                 payload: message.bytes.clone(),
-                is_partly_stored: stored.is_partly_stored || log.stored_rows(unit).next().is_some(),
+                is_partly_stored: stored.is_partly_stored
+                    || log.stored_rows(unit).next().is_some()
+                    || !attempt.counted.is_empty(),
                 ..stored.clone()
             };
             let rest = &log.rejects[log.rejects.partition_point(|(of, _)| *of < unit)..];

@@ -1,4 +1,4 @@
-//! Maps a file without storing it, to see whether a table would get rows that it may have already.
+//! Maps a file without storing it, to learn something before its first row is stored.
 
 use std::sync::Arc;
 
@@ -7,10 +7,50 @@ use super::mapped::{Fate, Mapped};
 use super::worker::Worker;
 use super::writer::Writer;
 use super::{Options, Policies};
-use crate::model::{Conflict, Error, Result};
+use crate::model::{Conflict, Content, Error, ErrorKind, Result};
 use crate::source::{Next, Source, Start};
 
-/// Fails if one would. Otherwise it tells whether it came to the end.
+/// A worker of its own leaves no trace in the findings, the windows or the blobs.
+fn worker(policies: &Arc<Policies>, options: &Options, writer: &mut Writer<'_>) -> Worker {
+    let mut worker = Worker::new(policies, &Options { blobs: None, ..options.clone() }, writer);
+    worker.output.rollups.open = None;
+    worker
+}
+
+/// Tells a worker's memory which series a file has newer rows of. It reads on only while it has met
+/// one of which the file may be a backfill.
+pub(super) fn survey(
+    source: &mut dyn Source,
+    owner: &mut Worker,
+    writer: &mut Writer<'_>,
+    policies: &Arc<Policies>,
+    options: &Options,
+) -> Result<()> {
+    let mut worker = worker(policies, options, writer);
+    worker.session.swap_series(&mut owner.session);
+    worker.session.set_surveying(true);
+    let mut read = || loop {
+        match source.next()? {
+            Next::Chunk(chunk)
+                if chunk.messages.iter().all(|it| !matches!(it.content, Content::Finish)) =>
+            {
+                worker.map(chunk)?
+            }
+            _ => return Ok(()),
+        };
+        if !worker.session.may_be_backfill() {
+            return Ok(());
+        }
+    };
+    // What is wrong with the input shows again when it is loaded.
+    let result = read()
+        .or_else(|error: Error| if error.kind() == ErrorKind::Input { Ok(()) } else { Err(error) });
+    worker.session.set_surveying(false);
+    worker.session.swap_series(&mut owner.session);
+    result
+}
+
+/// Fails if a table would get rows that it may have already. Otherwise it tells whether it came to the end.
 pub(super) fn run(
     source: &mut dyn Source,
     start: &Start,
@@ -18,9 +58,7 @@ pub(super) fn run(
     policies: &Arc<Policies>,
     options: &Options,
 ) -> Result<bool> {
-    // Workers of its own leave no trace in the findings, the windows or the blobs.
-    let options = Options { blobs: None, ..options.clone() };
-    let mut workers = vec![Worker::new(policies, &options, writer)];
+    let mut workers = vec![worker(policies, options, writer)];
     let keeps_keys = writer.traits.keeps_keys;
     let check_all = |mut feed: Feed<'_>| loop {
         match feed.next()? {
@@ -31,7 +69,7 @@ pub(super) fn run(
     if !start.is_parallel || workers[0].session.is_ordered() {
         return check_all(Feed::Inline(source, &mut workers[0]));
     }
-    workers.resize_with(options.threads.max(1), || Worker::new(policies, &options, writer));
+    workers.resize_with(options.threads.max(1), || worker(policies, options, writer));
     feed::in_parallel(source, &mut workers, check_all)
 }
 

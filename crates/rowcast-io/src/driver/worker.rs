@@ -7,7 +7,7 @@ use rowcast::decode::{
     Format, InputKind, JsonReader, Label, Labelled, Payload, is_json, recording_warning,
     repaired_json,
 };
-use rowcast::{Code, Plan, Reject, Session, limits};
+use rowcast::{Code, Plan, Reject, Session, Timestamp, Windows, limits};
 
 use super::mapped::{Made, Mapped};
 use super::memory::Reservation;
@@ -31,16 +31,17 @@ pub(super) struct Worker {
     routed: HashMap<Routing, std::result::Result<Plan, String>>,
     /// Only to see where frames end.
     reader: JsonReader,
-    takes_rows: bool,
     memory_limit: usize,
     reservation: Option<Reservation>,
-    output: Output,
+    pub output: Output,
 }
 
 impl Worker {
     pub fn new(policies: &Arc<Policies>, options: &Options, writer: &mut Writer<'_>) -> Self {
         let mut session = policies.plan.session();
         session.set_max_message_bytes(options.max_message_bytes);
+        session.set_max_series(options.max_series);
+        session.detach_windows();
         if let Some(format) = options.format {
             session.assume(format);
         }
@@ -51,8 +52,7 @@ impl Worker {
             policies: Arc::clone(policies),
             routed: HashMap::default(),
             reader: JsonReader::new(policies.plan.input_kind()),
-            takes_rows: writer.traits.takes_rows,
-            output: Output::new(options, writer),
+            output: Output::new(&policies.plan, options, writer),
         }
     }
 
@@ -60,6 +60,18 @@ impl Worker {
     pub fn use_writer(&mut self, writer: &Writer<'_>) {
         self.output.encoder = writer.sink.encoder();
         self.output.names.clone_from(&writer.names);
+    }
+
+    /// Whether a message's rows depend on those before it. With `is_json`, there are no Sparkplug births.
+    pub fn is_ordered(&self, is_json: bool) -> bool {
+        let has_windows = |open: &Windows| self.policies.plan.has_rollups() || !open.is_empty();
+        self.output.rollups.open.as_ref().is_some_and(has_windows)
+            || if is_json { self.session.is_ordered_on_json() } else { self.session.is_ordered() }
+    }
+
+    /// When a window may next be over.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        self.session.next_tick().or_else(|| self.output.rollups.open.as_ref()?.next_tick())
     }
 
     /// Gives its next chunk a place among those of other workers.
@@ -70,7 +82,7 @@ impl Worker {
 
     pub fn map(&mut self, chunk: Chunk) -> Result<Mapped> {
         let is_mapped =
-            self.takes_rows || chunk.messages.iter().any(|message| message.reply.is_some());
+            self.output.takes_rows || chunk.messages.iter().any(|message| message.reply.is_some());
         let reservation = self
             .reservation
             .take()
@@ -82,7 +94,7 @@ impl Worker {
             let plan = self.plan_for(message);
             self.output.log.plans.push(plan.as_ref().unwrap_or(&self.policies.plan).clone());
             let Some(reply) = &message.reply else {
-                if self.takes_rows {
+                if self.output.takes_rows {
                     self.message(at, plan);
                 }
                 continue;
@@ -103,6 +115,9 @@ impl Worker {
                 ..Receipt::default()
             };
         }
+        if let Some(message) = chunk.messages.first() {
+            self.output.close_partial_windows(At { index: 0, message, highest_floor: 0 });
+        }
         let (batch, mut log) = self.output.finish()?;
         log.tally.on_error = self.session.take_on_error_counts();
         let events = self.session.take_node_events();
@@ -115,7 +130,7 @@ impl Worker {
 
     /// Whether a request that is not yet admitted has given more than its destination could hold.
     fn is_overfull(&self) -> bool {
-        !self.takes_rows && self.output.message_bytes > self.memory_limit
+        !self.output.takes_rows && self.output.message_bytes > self.memory_limit
     }
 
     /// The plan of a message, or why its routing has none.
@@ -170,6 +185,9 @@ impl Worker {
                     }
                 }
             }
+        }
+        if matches!(message.content, Content::Tick | Content::Finish) {
+            self.output.close_windows(at, &whole);
         }
     }
 
@@ -290,32 +308,71 @@ impl Worker {
         };
         let unit = output.add_unit(at, &frame, None);
         let mut attempt = Attempt::new(replayed);
-        if attempt.can_map() {
-            let label = replayed.stored.label.clone().unwrap_or_default();
+        let label = replayed.stored.label.clone().unwrap_or_default();
+        let is_stored = |part, position| {
+            replayed.marks.contains(&replayed.stored.mark(part, position, &replayed.plan))
+        };
+        if attempt.can_map() && label.is_window {
+            attempt.takes_part(replayed);
+            match output.reopen(&at.message.bytes) {
+                Ok(window) => window.with_row(|row| match row {
+                    Ok(row) => {
+                        _ = output.row(
+                            &row,
+                            unit,
+                            at.message.received,
+                            is_stored(None, row.position()),
+                            0,
+                        )
+                    }
+                    Err(reject) => output.log.rejects.push((unit, reject)),
+                }),
+                Err(error) => output.log.rejects.push((
+                    unit,
+                    Reject::new(Code::InvalidJson, error.to_string(), "clear this reject"),
+                )),
+            }
+        } else if attempt.can_map() {
             let payload = Labelled { bytes: &at.message.bytes, label: &label, offset: 0 };
             session.replay(payload, &at.message.context(), attempt.entry, |mapped| {
                 let index = mapped.part.and_then(|part| part.index);
                 output.log.tally.messages += u64::from(mapped.outcomes.messages().min(1));
-                let (unit, outcomes) = match index {
+                let (unit, (outcomes, mut contributions)) = match index {
                     None => (unit, attempt.select(replayed, mapped.outcomes)),
                     Some(_) if !attempt.takes_part(replayed) => return,
                     Some(index) => {
                         let unit = output.add_unit(at, &frame, mapped.part.map(Made::of));
                         attempt.parts.push((unit, index));
-                        (unit, mapped.outcomes.collect())
+                        let contributions = mapped.outcomes.contributions().collect();
+                        (unit, (mapped.outcomes.collect(), contributions))
                     }
                 };
                 output.blobs.start_message();
+                let first_row = output.log.rows.len();
                 for outcome in outcomes {
                     match outcome {
                         Ok(row) => {
-                            let mark = replayed.stored.mark(index, row.position(), &replayed.plan);
-                            let is_stored = replayed.marks.contains(&mark);
-                            output.row(&row, unit, at.message.received, is_stored, 0);
+                            output.row(
+                                &row,
+                                unit,
+                                at.message.received,
+                                is_stored(index, row.position()),
+                                0,
+                            );
                         }
                         Err(reject) => output.log.rejects.push((unit, reject)),
                     }
                 }
+                contributions.retain(|it| !is_stored(index, it.position()));
+                attempt.counted.extend(
+                    contributions.iter().map(|it| (it.route().dbms.clone(), index, it.position())),
+                );
+                output.roll_up(
+                    contributions.into_iter(),
+                    (at, &frame),
+                    at.message.received,
+                    first_row,
+                );
             });
         }
         output.log.replays.push((unit, attempt));

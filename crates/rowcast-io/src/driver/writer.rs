@@ -7,8 +7,7 @@ use std::time::Instant;
 use foldhash::HashSet;
 use rowcast::decode::JsonReader;
 use rowcast::schema::FixedTable;
-use rowcast::{Code, Plan, Reject, Session};
-use xxhash_rust::xxh3::xxh3_64;
+use rowcast::{Code, Plan, Reject};
 
 use super::holdings::Holdings;
 use super::limits::{Limits, Tables, is_selected};
@@ -16,6 +15,8 @@ use super::mapped::{Fate, Log, Mapped};
 use super::names::Names;
 use super::progress::Progress;
 use super::rejects::{self, Notices};
+use super::session_state::SessionState;
+use super::worker::Worker;
 use crate::model::{
     Error, Floor, Holding, Ledger, Position, RejectFilter, Result, Sample, StoredReject, Stream,
     Tally,
@@ -23,11 +24,6 @@ use crate::model::{
 use crate::sink::catalog::Catalog;
 use crate::sink::{Refusal, Sink, Traits};
 use crate::source::{Recovery, Start};
-
-/// The keys of births are this, whose they are, ` of ` and the node.
-const BIRTHS: &str = "births for ";
-/// PostgreSQL indexes no key that is much longer.
-const NODE_BYTES: usize = 2000;
 
 pub(super) struct Writer<'s> {
     pub sink: Box<dyn Sink + 's>,
@@ -39,11 +35,7 @@ pub(super) struct Writer<'s> {
     holdings: Holdings,
     plan: Plan,
     reader: JsonReader,
-    /// Whose windows the session has.
-    stream: Option<String>,
-    /// What the keys of its Sparkplug births start with. A replay has none, and reads those of all.
-    births: Option<String>,
-    has_all_births: bool,
+    state: SessionState,
     uncommitted: Tally,
     pub dirty_since: Option<Instant>,
 }
@@ -79,9 +71,7 @@ impl<'s> Writer<'s> {
             holdings: Holdings::default(),
             plan: plan.clone(),
             reader: JsonReader::new(plan.input_kind()),
-            stream: None,
-            births: None,
-            has_all_births: false,
+            state: SessionState::default(),
             uncommitted: Tally::default(),
             dirty_since: None,
         })
@@ -105,61 +95,15 @@ impl<'s> Writer<'s> {
         self.dirty_since.get_or_insert_with(Instant::now);
     }
 
-    /// The catalog's key of a part of the session's memory. `None` if that part is not kept.
-    fn memory_key(&self, part: &str) -> Option<String> {
-        match part {
-            Session::OFFSET => Some(part.to_owned()),
-            _ if let Some(node) = part.strip_prefix(Session::BIRTHS) => {
-                let fits = node.len() <= NODE_BYTES && !node.contains('\0');
-                Some(format!("{}{node}", self.births.as_ref().filter(|_| fits)?))
-            }
-            _ => Some(format!("{part} of {}", self.stream.as_ref()?)),
-        }
+    /// Has a worker go on from the store's memory.
+    pub fn restore(&mut self, worker: &mut Worker, start: &Start) -> Result<()> {
+        self.state.restore(worker, start, self.sink.catalog())
     }
 
-    /// Has a session go on from the store's memory of a stream.
-    pub fn restore(&mut self, session: &mut Session, start: &Start) -> Result<()> {
-        self.stream.clone_from(&start.stream);
-        // A file goes on from the births of the files before it, and a service only from its own.
-        self.births = start.stream.as_ref().map(|stream| match start.is_live {
-            true => format!("{BIRTHS}{:016x} of ", xxh3_64(stream.as_bytes())),
-            false => format!("{BIRTHS}files of "),
-        });
-        let is_next_page = self.births.is_none() && self.has_all_births;
-        self.has_all_births = self.births.is_none();
-        if !session.is_ordered() || self.sink.catalog().is_none() || is_next_page {
-            return Ok(());
-        }
-        let prefix = self.births.clone().unwrap_or(BIRTHS.to_owned());
-        let of_node = |(key, value): (String, String)| {
-            Some((format!("{}{}", Session::BIRTHS, key.split_once(" of ")?.1), value))
-        };
-        let mut memory: Vec<_> =
-            self.catalog()?.values(&prefix)?.into_iter().filter_map(of_node).collect();
-        for part in [Some(Session::OFFSET), (!start.is_fresh).then_some(Session::WINDOWS)] {
-            if let Some((part, key)) = part.and_then(|part| Some((part, self.memory_key(part)?))) {
-                memory.extend(self.catalog()?.value(&key)?.map(|value| (part.to_owned(), value)));
-            }
-        }
-        session.restore(memory.iter().map(|(part, value)| (part.as_str(), value.as_str()))).map_err(
-            |error| {
-                let message =
-                    format!("the store's memory of earlier messages cannot be used: {error}");
-                Error::caused(message, error).with_help("use the rowcast that wrote it")
-            },
-        )
-    }
-
-    /// Has the next commit include a session's memory. All that it has given must be written.
-    pub fn save_memory(&mut self, session: &mut Session) -> Result<()> {
-        if self.sink.catalog().is_none() {
-            return Ok(());
-        }
-        for (part, value) in session.take_changes() {
-            if let Some(key) = self.memory_key(&part) {
-                self.catalog()?.set_value(&key, value.as_deref())?;
-                self.note_change();
-            }
+    /// Has the next commit include a worker's memory. All that it has given must be written.
+    pub fn save_memory(&mut self, worker: &mut Worker) -> Result<()> {
+        if self.state.save(worker, self.sink.catalog())? {
+            self.note_change();
         }
         Ok(())
     }

@@ -37,6 +37,8 @@ pub struct Load {
     pub reading: Reading,
     /// How many threads map for each destination.
     pub threads: usize,
+    /// How many series the policies may remember.
+    pub max_series: usize,
     /// Load each file from its start, even if the destination has its rows.
     pub again: bool,
     /// Set it, from any thread, to commit what was read and stop.
@@ -165,6 +167,7 @@ impl Load {
             excluded: Vec::new(),
             reading: Reading::default(),
             threads: cores(),
+            max_series: rowcast::limits::USUAL_SERIES,
             again: false,
             stop: Arc::default(),
         }
@@ -239,6 +242,7 @@ impl Load {
     fn options(&self) -> Options {
         Options {
             max_message_bytes: self.reading.max_message_bytes,
+            max_series: self.max_series,
             threads: self.threads,
             is_stopping: Arc::clone(&self.stop),
             ..Options::new(self.plan.clone().into())

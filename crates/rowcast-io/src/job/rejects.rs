@@ -102,6 +102,7 @@ impl Rejects {
         let options = Options {
             is_stopping: Arc::clone(&self.stop),
             max_message_bytes: settings.max_message_bytes,
+            max_series: settings.max_series.unwrap_or(rowcast::limits::USUAL_SERIES),
             ..Options::new(plan.clone().into())
         };
         let mut driver = target.driver(target.options(&options));

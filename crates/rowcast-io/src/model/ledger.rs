@@ -58,8 +58,10 @@ impl Holding {
     /// In place of a load. Its policy then tells the name that has made the table.
     pub const NAME: &str = "name";
 
-    pub fn writer(signature: &rowcast::Signature) -> String {
-        format!("{} into {}", signature.key, signature.destination)
+    /// For a policy's own rows, or for those of its rollup with this label.
+    pub fn writer(signature: &rowcast::Signature, rollup: Option<&str>) -> String {
+        let rollup = rollup.map(|label| format!(", rolled up every {label}")).unwrap_or_default();
+        format!("{} into {}{rollup}", signature.key, signature.destination)
     }
 
     pub fn of_format_1(table: TableName) -> Self {

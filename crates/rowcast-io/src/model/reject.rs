@@ -193,6 +193,8 @@ pub struct Replay {
     pub charset: Option<Charset>,
     /// A size limit above the usual one lets a message's rows take more memory.
     pub max_message_bytes: usize,
+    /// How many series the policies may remember, if not the usual number.
+    pub max_series: Option<usize>,
 }
 
 /// Why a rejected message is still kept after a replay.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rowcast::{OnErrorCount, Reject, Rowless, Skips};
+use rowcast::{OnErrorCount, Reject, Rowless, Skips, Untimely};
 
 use super::{Stay, TableName};
 
@@ -18,6 +18,8 @@ pub struct Tally {
     pub rows: u64,
     /// Rows left out on purpose.
     pub skips: Skips,
+    /// Rows that left the memory of their series alone.
+    pub untimely: Untimely,
     /// Rejects, by code.
     pub rejects: BTreeMap<&'static str, u64>,
     /// The stored rows, by database and table.
@@ -31,6 +33,8 @@ pub struct Tally {
     /// Those of them that changed nothing, by database and table. Once they are committed, `rows` and
     /// `tables` no longer count them.
     pub dropped: BTreeMap<(String, String), u64>,
+    /// The rows of rollups that have made no new window, by database and table. They are deducted likewise.
+    pub(crate) merged: BTreeMap<(String, String), u64>,
     /// The rows that a service's destination has refused, by policy.
     pub refused: BTreeMap<String, u64>,
     /// How often the `seq` of a Sparkplug node has jumped.
@@ -55,12 +59,15 @@ pub(crate) struct Conflicts {
     pub met: u64,
     /// Those of them that changed nothing.
     pub dropped: u64,
+    /// Rows of a rollup that have made no new window. They are not among the others.
+    pub merged: u64,
 }
 
 impl Conflicts {
     pub fn add(&mut self, more: Self) {
         self.met += more.met;
         self.dropped += more.dropped;
+        self.merged += more.merged;
     }
 }
 
@@ -77,6 +84,8 @@ impl Tally {
         self.rowless.add(&more.rowless);
         self.rows += more.rows;
         self.skips.add(&more.skips);
+        self.untimely.add(&more.untimely);
+        add_counts(&mut self.merged, &more.merged);
         add_counts(&mut self.rejects, &more.rejects);
         add_counts(&mut self.tables, &more.tables);
         add_counts(&mut self.policies, &more.policies);
@@ -102,6 +111,9 @@ impl Tally {
 
     pub(crate) fn count_conflicts(&mut self, table: &TableName, conflicts: Conflicts) {
         self.conflicts += conflicts.met;
+        if conflicts.merged > 0 {
+            *self.merged.entry(table.clone()).or_default() += conflicts.merged;
+        }
         if conflicts.dropped > 0 {
             *self.dropped.entry(table.clone()).or_default() += conflicts.dropped;
         }
@@ -109,7 +121,7 @@ impl Tally {
 
     /// Takes the rows that keys have dropped out of those that are stored.
     pub(crate) fn deduct_dropped(&mut self) {
-        for (table, dropped) in &self.dropped {
+        for (table, dropped) in self.dropped.iter().chain(&self.merged) {
             self.rows = self.rows.saturating_sub(*dropped);
             if let Some(rows) = self.tables.get_mut(table) {
                 *rows = rows.saturating_sub(*dropped);

@@ -8,10 +8,19 @@ use crate::model::{Holding, RejectFilter, Result, Sample, StoredLoad, StoredReje
 pub(crate) trait Catalog {
     fn value(&mut self, key: &str) -> Result<Option<String>>;
 
-    /// The keys that start with a text, with their values.
-    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>>;
+    /// Gives `each` the keys that start with a text, with their values. There may be millions.
+    fn each_value(
+        &mut self,
+        prefix: &str,
+        each: &mut dyn FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()>;
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()>;
+
+    /// Sets several, in their order.
+    fn set_values(&mut self, values: &[(String, Option<String>)]) -> Result<()> {
+        values.iter().try_for_each(|(key, value)| self.set_value(key, value.as_deref()))
+    }
 
     fn offset(&mut self, stream: &Stream) -> Result<Option<u64>> {
         offset_in_values(self, stream)

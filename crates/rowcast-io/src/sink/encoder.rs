@@ -25,6 +25,8 @@ pub struct Slot {
     pub(crate) index: u32,
     /// The number of its table. Those of a chunk count from 0.
     pub(crate) table: u32,
+    /// For the row of a rollup: the index of the row whose key may drop it.
+    pub(crate) leader: Option<u32>,
     /// When its message was received.
     pub received: Timestamp,
 }

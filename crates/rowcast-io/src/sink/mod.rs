@@ -15,6 +15,7 @@ mod rows;
 mod siblings;
 pub(crate) mod spool;
 pub(crate) mod sqlite;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -121,7 +122,7 @@ pub(crate) struct Traits {
     pub may_commit_early: bool,
     /// If not, it keeps messages as they are, and only those whose senders wait for counts are mapped.
     pub takes_rows: bool,
-    /// A policy's key keeps it from storing a row twice.
+    /// A policy's key keeps it from storing a row twice, and it merges the rows of a rollup's window.
     pub keeps_keys: bool,
     /// What it calls a database and a table.
     pub table_name: fn(&str, &str) -> TableName,

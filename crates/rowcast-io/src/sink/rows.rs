@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use rowcast::schema::{Class, ColumnType, Field, Layout, Route};
 use rowcast::{Row, Value};
 
@@ -60,6 +61,44 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    pub fn is_rollup(&self) -> bool {
+        self.runs.iter().any(|run| run.layout.rollup.is_some())
+    }
+
+    /// Its rows, but for those whose leaders were dropped. `None` if none was.
+    pub fn followers(&self, leaders: &HashMap<u32, u32>, dropped: &HashSet<u32>) -> Option<Group> {
+        let is_dropped =
+            |row: &u32| leaders.get(row).is_some_and(|leader| dropped.contains(leader));
+        if !self.rows.iter().any(is_dropped) {
+            return None;
+        }
+        let route = Arc::clone(&self.route);
+        let mut kept = Group {
+            table: self.table,
+            route,
+            runs: Vec::new(),
+            cells: Vec::new(),
+            classes: Vec::new(),
+            rows: Vec::new(),
+        };
+        let mut rows = self.rows.iter();
+        for (run, cells, classes) in self.each_run() {
+            let before = kept.rows.len();
+            for (cells, row) in
+                cells.chunks_exact(run.width()).zip(&mut rows).filter(|(_, row)| !is_dropped(row))
+            {
+                kept.cells.extend_from_slice(cells);
+                kept.rows.push(*row);
+            }
+            if kept.rows.len() > before {
+                kept.runs
+                    .push(Run { layout: Arc::clone(&run.layout), rows: kept.rows.len() - before });
+                kept.classes.extend_from_slice(classes);
+            }
+        }
+        Some(kept)
+    }
+
     /// Each run, with its cells and its classes.
     pub fn each_run(&self) -> impl Iterator<Item = (&Run, &[Cell], &[Classes])> {
         let mut cells = self.cells.as_slice();
@@ -172,6 +211,8 @@ impl Run {
 pub(crate) struct Rows {
     pub groups: Vec<Group>,
     pub text: Vec<u8>,
+    /// By the index of a rollup's row, its [`Slot::leader`].
+    pub leaders: HashMap<u32, u32>,
 }
 
 impl Rows {
@@ -258,10 +299,15 @@ impl Encoder for RowEncoder {
             group.cells.push(cell(&row.source().map_or(Value::Null, Value::Text), text));
         }
         group.rows.push(slot.index);
+        if let Some(leader) = slot.leader {
+            self.batch.leaders.insert(slot.index, leader);
+        }
     }
 
     fn take(&mut self) -> Rows {
         self.groups.clear();
+        // The keys of the other rows say which of theirs count.
+        self.batch.groups.sort_by_key(Group::is_rollup);
         std::mem::take(&mut self.batch)
     }
 }

@@ -71,6 +71,10 @@ pub(crate) struct Start {
     pub stream: Option<String>,
     /// It starts at its first message, so any windows of that name are void.
     pub is_fresh: bool,
+    /// It has an end, and can be read again, so it may be a backfill.
+    pub is_file: bool,
+    /// It is a file whose messages the store has had before.
+    pub is_repeat: bool,
     /// Its chunks are worth several threads. It then hears no `ack` after its end.
     pub is_parallel: bool,
     /// Every policy reads it as JSON, so it has no Sparkplug births.

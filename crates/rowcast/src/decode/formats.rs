@@ -85,7 +85,10 @@ impl Pieces<'_> {
     }
 }
 
-fn as_utf8<'t>(bytes: &'t [u8], stated: Option<&'static Encoding>) -> Result<Cow<'t, [u8]>> {
+pub(super) fn as_utf8<'t>(
+    bytes: &'t [u8],
+    stated: Option<&'static Encoding>,
+) -> Result<Cow<'t, [u8]>> {
     // A body that came with its charset is UTF-8 by now.
     let is_needed = |named: &&Encoding| {
         [UTF_16LE, UTF_16BE].contains(named) && bytes.contains(&0) || utf8(bytes).is_err()

@@ -27,6 +27,9 @@ pub struct Label {
     /// The payload is one record of a format on which all policies have agreed.
     #[serde(default, rename = "record", skip_serializing_if = "Not::not")]
     pub(super) is_record: bool,
+    /// It is no message, but the JSON of a rollup's [`Window`](crate::Window).
+    #[serde(default, rename = "window", skip_serializing_if = "Not::not")]
+    pub is_window: bool,
     #[serde(skip)]
     pub(super) detects: bool,
 }
@@ -50,8 +53,23 @@ impl From<Format> for Label {
 
 impl Label {
     /// For a value that was cut from a text which every policy reads as JSON.
-    pub const JSON_RECORD: Self =
-        Self { format: Format::Json, precision: None, csv: None, is_record: true, detects: false };
+    pub const JSON_RECORD: Self = Self {
+        format: Format::Json,
+        precision: None,
+        csv: None,
+        is_record: true,
+        is_window: false,
+        detects: false,
+    };
+    /// For the JSON of a rollup's window.
+    pub const WINDOW: Self = Self {
+        format: Format::Json,
+        precision: None,
+        csv: None,
+        is_record: false,
+        is_window: true,
+        detects: false,
+    };
 
     /// What a file's extension says, before any `.gz` or `.zst`.
     pub fn of_file_name(name: &str) -> Self {

@@ -45,6 +45,7 @@ mod writer;
 
 pub(crate) use batch::Batch;
 pub use choice::{is_binary, is_json};
+pub(crate) use csv::CsvTable;
 pub use cutter::{Cut, Cutter, Extent};
 pub use decoder::{Decoded, Decoder, Part, Verdict};
 pub(crate) use detect::with_likely_format;

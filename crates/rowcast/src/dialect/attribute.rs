@@ -100,6 +100,30 @@ impl Build<'_> {
         Some(node)
     }
 
+    /// The same for an object in which an attribute without effect would leave wrong rows.
+    pub(super) fn strict_object<'n>(
+        &mut self,
+        node: &'n Node,
+        attribute: &str,
+        known: &[&str],
+    ) -> Option<&'n Node> {
+        for member in node
+            .members()
+            .iter()
+            .filter(|it| it.key != "description" && !known.contains(&it.key.as_str()))
+        {
+            let message =
+                format!("`{}` has no attribute `{}`", shorten(attribute), shorten(&member.key));
+            self.fail(
+                Code::BadAttribute,
+                member.key_span,
+                message,
+                one_of(&member.key, known.iter().copied()),
+            );
+        }
+        self.as_object(node, attribute, known)
+    }
+
     pub(super) fn list<'n>(&mut self, parent: &'n Node, attribute: &str) -> &'n [Node] {
         match parent.get(attribute) {
             Some(Node { data: Data::List(items), .. }) => items,

@@ -10,7 +10,7 @@ use crate::code::Code;
 use crate::compiler::Compiler;
 use crate::diagnostic::{CompileError, Diagnostic, Location, SourceFile};
 use crate::limits;
-use crate::plan::{Probe, Program, Variable};
+use crate::plan::{LookupTable, Probe, Program, Variable};
 use crate::source::SourceSettings;
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, SyntaxError, range_in, token};
@@ -52,6 +52,8 @@ pub(crate) struct Build<'c> {
     pub(super) fetched_hashes: String,
     /// Each is compiled once, for all parameter sets.
     pub(super) patterns: HashMap<String, regex::Regex>,
+    /// Each is read once, for all that import its policy.
+    pub(super) lookup_tables: HashMap<(Span, String), Arc<LookupTable>>,
     reported: Vec<(Span, Diagnostic)>,
     lints: Vec<(Span, Diagnostic)>,
     errors: usize,
@@ -81,6 +83,7 @@ impl<'c> Build<'c> {
             pattern_bytes: 0,
             fetched_hashes: String::new(),
             patterns: HashMap::default(),
+            lookup_tables: HashMap::default(),
             reported: Vec::new(),
             lints: Vec::new(),
             errors: 0,

@@ -62,7 +62,7 @@ impl<'p, 'c> Projection<'p, 'c> {
         } else if let Some(readings) = &self.readings {
             reads.insert([readings.as_slice(), &path.keys].concat());
         }
-        Expr::Path(path)
+        Expr::path(path)
     }
 
     /// The text of a dotted path that a policy gives.
@@ -90,8 +90,8 @@ impl<'p, 'c> Projection<'p, 'c> {
     }
 
     pub fn add(&mut self, name: &str, type_name: &str, value: Expr, text: &str) {
-        let formula = Formula { value, fit: None, text: text.to_owned(), probe: None };
-        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula))));
+        let formula = Formula::new(value, text, None);
+        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula, None))));
     }
 
     /// Adds a column that the policy declares, with its name's place.
@@ -117,8 +117,8 @@ impl<'p, 'c> Projection<'p, 'c> {
         let probe = Some(self.build.probe(place, text));
         self.build.field = None;
         self.build.definitions += 1;
-        let formula = Formula { value, fit, text: text.to_owned(), probe };
-        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula))));
+        let formula = Formula::new(value, text, probe);
+        self.columns.push(Column::only(name, Action::Cell(rule(type_name, formula, fit))));
     }
 
     /// The kind that `written` names; the first where there is none.
@@ -163,6 +163,7 @@ impl<'p, 'c> Projection<'p, 'c> {
                 columns: self.columns,
                 paths: Vec::new(),
                 keeps_empty: false,
+                computation: None,
             }],
             has_columns: true,
             shape: name::md5_hex(format!("{:?}", self.readings).as_bytes()),
@@ -171,14 +172,15 @@ impl<'p, 'c> Projection<'p, 'c> {
             splits_lists: true,
             payload: Default::default(),
             key: None,
+            lookups: Vec::new(),
         }
     }
 }
 
-pub(super) fn rule(type_name: &str, formula: Formula) -> CellRule {
+pub(super) fn rule(type_name: &str, formula: Formula, fit: Option<Function>) -> CellRule {
     let column_type = ColumnType::parse(type_name);
     CellRule {
-        source: Source::Formula(Box::new(formula)),
+        source: Source::Projected(Box::new(formula), fit),
         column_type,
         missing: Missing::Null,
         apply: None,

@@ -14,7 +14,7 @@ use crate::syntax::tree::{Data, Node};
 use crate::value::name::md5_hex;
 
 /// Attributes that test a message, and put nothing into its rows.
-const TESTS: [&str; 2] = ["script", "condition"];
+const TESTS: [&str; 3] = ["script", "condition", "where"];
 
 /// What one policy of the program takes from outside its text.
 #[derive(Default)]

@@ -21,13 +21,30 @@ impl<'a> Run<'a, '_> {
     pub(super) fn cell(&mut self, rule: &'a CellRule) -> Result<Value<'a>, Reject> {
         let (bring, probe) = match &rule.source {
             Source::Constant(constant) => return Ok(self.constant(constant, rule)),
-            Source::Formula(formula) => {
+            Source::Computed(formula) => {
+                return self
+                    .computed(rule, formula, None)
+                    .map_err(|problem| self.reject_for(problem));
+            }
+            Source::Projected(formula, fit) => {
                 let class = rule.column_type.map_or(Class::Text, |declared| declared.class);
-                return Ok(self.formula(formula, class));
+                return Ok(self.projected(formula, fit.as_ref(), class));
             }
             Source::Bring { bring, probe } => (bring, *probe),
         };
         let raw = self.probed(bring, probe);
+        self.convert(raw, self.mark_of(bring), bring, rule)
+    }
+
+    /// Gives what was found its column's type. It has a `mark` if it is a cell of a CSV.
+    #[inline(always)]
+    pub(super) fn convert(
+        &mut self,
+        raw: Raw<'a>,
+        mark: Option<DecimalMark>,
+        bring: &'a Bring,
+        rule: &'a CellRule,
+    ) -> Result<Value<'a>, Reject> {
         if raw.is_blank() {
             return self.blank(raw, bring, rule);
         }
@@ -42,7 +59,7 @@ impl<'a> Run<'a, '_> {
         };
         let applied = applied.map_err(|fault| self.unsuitable(raw, bring, fault))?;
         match (&rule.blob, rule.column_type) {
-            (None, declared) if let Some(mark) = self.mark_of(bring) => {
+            (None, declared) if let Some(mark) = mark => {
                 let class = declared.map(|declared| declared.class);
                 value::convert_cell(applied, class, mark, arena)
                     .map_err(|fault| self.unsuitable(raw, bring, fault))
@@ -57,7 +74,24 @@ impl<'a> Run<'a, '_> {
     /// The decimal mark of what a bring gives, if that is a CSV cell.
     #[inline(always)]
     pub(super) fn mark_of(&self, bring: &Bring) -> Option<DecimalMark> {
+        if bring.has_lookup {
+            return self.mark_among_lookups(bring);
+        }
         self.cell_mark.filter(|_| bring.paths().any(Path::is_in_message) && !bring.writes_a_point())
+    }
+
+    #[inline(never)]
+    fn mark_among_lookups(&self, bring: &Bring) -> Option<DecimalMark> {
+        let used = || bring.paths().find(|path| !self.frame.path(path).is_blank());
+        self.mark_of_path(bring.only_path().or_else(used)?).filter(|_| !bring.writes_a_point())
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_of_path(&self, path: &Path) -> Option<DecimalMark> {
+        match path.lookup() {
+            Some(lookup) => self.frame.lookups[lookup as usize].table.mark,
+            None => self.cell_mark.filter(|_| path.is_in_message()),
+        }
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! Computes formulas, and builds a blueprint's reading.
+//! The dialects' functions, and a blueprint's reading.
 
 use bumpalo::Bump;
 
@@ -13,13 +13,22 @@ use crate::value::{self, Class, JsonType, Raw, Value, name};
 
 impl<'a> Run<'a, '_> {
     #[inline(never)]
-    pub(super) fn formula(&mut self, formula: &'a Formula, class: Class) -> Value<'a> {
-        let found = self.expr(&formula.value);
-        let fitted = formula.fit.as_ref().map_or(found, |function| self.call(function, found));
+    pub(super) fn projected(
+        &mut self,
+        formula: &'a Formula,
+        fit: Option<&'a Function>,
+        class: Class,
+    ) -> Value<'a> {
+        let found = self.found(&formula.value);
+        let fitted = fit.map_or(found, |function| self.project(function, found));
         let value = value::convert(fitted, class, self.frame.arena).unwrap_or(Value::Null);
         if let Some(probe) = formula.probe {
-            let paths = std::iter::once(&formula.value).flat_map(Expr::paths);
-            self.state.findings.note(probe, !matches!(found, Raw::Absent), paths, &self.frame);
+            self.state.findings.note(
+                probe,
+                !matches!(found, Raw::Absent),
+                formula.summary.paths(),
+                &self.frame,
+            );
             if value == Value::Null && !found.is_nothing() {
                 self.state.findings.count_on_error(probe);
             }
@@ -27,32 +36,13 @@ impl<'a> Run<'a, '_> {
         value
     }
 
-    pub(super) fn expr(&self, expr: &'a Expr) -> Raw<'a> {
-        match expr {
-            Expr::Path(path) => self.frame.path(path),
-            Expr::Text(text) => Raw::Text(text),
-            Expr::Payload => Raw::Text(match std::str::from_utf8(self.payload) {
-                Ok(text) => text,
-                Err(_) => self.frame.arena.alloc_str(&String::from_utf8_lossy(self.payload)),
-            }),
-            Expr::Offset => Raw::Number(self.frame.digits(self.offset.cast_signed())),
-            Expr::Received => Raw::Instant(self.frame.context.received),
-            Expr::First(all) => {
-                let mut first = Raw::Absent;
-                for raw in all.iter().map(|one| self.expr(one)) {
-                    match raw {
-                        Raw::Absent => {}
-                        Raw::Null => first = raw,
-                        _ => return raw,
-                    }
-                }
-                first
-            }
-            Expr::Through(inner, function) => self.call(function, self.expr(inner)),
-        }
+    /// The value of an expression; null if it fails.
+    #[inline(always)]
+    pub(super) fn found(&self, expr: &'a Expr) -> Raw<'a> {
+        self.value(expr).map_or(Raw::Null, |value| self.raw(&value))
     }
 
-    fn call(&self, function: &'a Function, raw: Raw<'a>) -> Raw<'a> {
+    pub(super) fn project(&self, function: &'a Function, raw: Raw<'a>) -> Raw<'a> {
         let arena = self.frame.arena;
         let only_if = |holds: bool| if holds { raw } else { Raw::Null };
         let number =
@@ -87,6 +77,14 @@ impl<'a> Run<'a, '_> {
             (Function::Lookup(entries), _) => {
                 entries.get(raw.text(arena)).map_or(raw, |entry| Raw::Text(entry))
             }
+            (
+                Function::Math(_)
+                | Function::Aggregate(_)
+                | Function::String(_)
+                | Function::Coalesce
+                | Function::FloorTime(_),
+                _,
+            ) => raw,
         }
     }
 
@@ -110,7 +108,7 @@ impl<'a> Run<'a, '_> {
             }
             return Ok(reading);
         }
-        let keyed = blueprint.by_key.get(self.expr(&blueprint.key).text(arena));
+        let keyed = blueprint.by_key.get(self.found(&blueprint.key).text(arena));
         let mut object = Draft::Object(Vec::new());
         for transfer in blueprint.always.iter().chain(keyed.into_iter().flatten()) {
             if let Some(json) = self.frame.json(&transfer.from).filter(|json| !json.is(Kind::Null))

@@ -1,11 +1,13 @@
 //! What paths can reach while one row is made.
 
+use std::cell::Cell;
+
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
 use crate::json::{Document, Json, Kind};
 use crate::mapper::Context;
-use crate::plan::{Base, Bring, Hop, Path, Place, Slot, Start, Term};
+use crate::plan::{Base, Bring, Hop, Lookup, Path, Place, Slot, Start, Term};
 use crate::value::{Raw, Timestamp};
 
 /// A reading that a walk chose, and what is above it.
@@ -28,6 +30,7 @@ pub(super) fn follow<'a>(
     hops.iter().try_fold(start, |json, hop| match hop {
         Hop::Key(_, Some(place)) if json.is(Kind::List) => json.element(*place, arena),
         Hop::Key(key, _) => json.member(key, arena),
+        Hop::Cell(place) => json.cell(*place),
         Hop::ReadingKey => json.member(walked?.key?, arena),
         Hop::ReadingIndex if json.is(Kind::List) => json.element(walked?.index? as i64, arena),
         Hop::ReadingIndex => json.member(itoa::Buffer::new().format(walked?.index?), arena),
@@ -69,6 +72,9 @@ pub(super) struct Frame<'a, 'm> {
     pub topic: Option<&'a str>,
     pub groups: &'a [&'a str],
     pub file_size: Option<usize>,
+    pub lookups: &'a [Lookup],
+    /// The row that each has for the reading, once that is known.
+    pub looked_up: &'a [Cell<Option<Option<Json<'a>>>>],
 }
 
 impl<'a> Frame<'a, '_> {
@@ -114,6 +120,40 @@ impl<'a> Frame<'a, '_> {
             Base::Reading => self.reading,
             Base::Parent(levels) => Some(self.above(levels).map_or(self.message, |it| it.reading)),
             Base::Record => Document::embedded(self.context.record?, self.arena),
+            Base::Lookup(lookup) => self.row_of(lookup as usize),
+        }
+    }
+
+    #[inline(always)]
+    pub fn forget_lookups(&self) {
+        for row in self.looked_up {
+            row.set(None);
+        }
+    }
+
+    #[inline(always)]
+    fn row_of(&self, lookup: usize) -> Option<Json<'a>> {
+        self.looked_up[lookup].get().unwrap_or_else(|| {
+            let row = self.lookups[lookup].table.find(self.key_for(lookup), self.arena);
+            self.looked_up[lookup].set(Some(row));
+            row
+        })
+    }
+
+    /// What the reading asks a lookup for.
+    #[inline(always)]
+    pub fn key_for(&self, lookup: usize) -> &'a [u8] {
+        match &self.lookups[lookup].by[..] {
+            [only] => self.bring(only).text(self.arena).as_bytes(),
+            parts => {
+                let mut key = bumpalo::collections::Vec::new_in(self.arena);
+                for part in parts {
+                    key.extend_from_slice(self.bring_text(part).as_bytes());
+                    key.push(crate::key_index::SEPARATOR);
+                }
+                key.pop();
+                key.into_bump_slice()
+            }
         }
     }
 

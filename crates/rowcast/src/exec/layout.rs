@@ -173,6 +173,7 @@ impl Layouts {
             record_schema: policy.record_schema,
             key,
             spellings,
+            rollup: None,
         }));
 
         Ok(index)

@@ -6,13 +6,18 @@ use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::cell::SharedBlobs;
+use super::compare::Comparisons;
+use super::computed::Made;
+use super::contribution::Share;
 use super::frame::Frame;
 use super::layout::Layouts;
+use super::memory::Memory;
 use super::probe::{self, Findings, PathFindings};
 use super::route::Routes;
-use super::script::{Comparisons, Flow, Variable};
+use super::script::{Flow, Variable};
+use super::series::Standing;
 use super::size::too_much_memory;
-use super::skip::{Rowless, Skip, Skips};
+use super::skip::{Rowless, Skip, Skips, Untimely};
 use super::trace::Step;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
@@ -22,9 +27,9 @@ use crate::mapper::Context;
 use crate::plan::{Entry, Ignore, InputKind, Path, Place, Policy, Program, Readings, Slot, Start};
 use crate::reject::{Position, Reject};
 use crate::row::{Blob, Record};
-use crate::value::{DecimalMark, Value};
+use crate::value::{DecimalMark, Timestamp, Value};
 
-/// What a mapper keeps from message to message. None of it but the limit changes a result.
+/// What a mapper keeps from message to message. None of it but the limit and the memory changes a result.
 #[derive(Default)]
 pub(crate) struct State {
     pub routes: Routes,
@@ -32,6 +37,9 @@ pub(crate) struct State {
     pub findings: Findings,
     pub path_findings: PathFindings,
     pub memory_limit: usize,
+    /// Only a session gives it one.
+    pub memory: Option<Box<Memory>>,
+    pub series_key: Vec<u8>,
     /// By entry, whether it reads the payload in another format. It is empty if none does.
     pub excluded: Vec<bool>,
     /// The rest is about the last message alone.
@@ -40,6 +48,7 @@ pub(crate) struct State {
     pub warnings: Vec<Diagnostic>,
     pub skips: Skips,
     pub rowless: Rowless,
+    pub untimely: Untimely,
     pub trace: Option<Vec<Step>>,
     pub signature: Vec<u8>,
 }
@@ -70,6 +79,17 @@ pub(crate) struct Run<'a, 'm> {
     pub(super) offset: u64,
     /// For a CSV row, the decimal mark under the current policy.
     pub(super) cell_mark: Option<DecimalMark>,
+    /// The one that the current policy states.
+    pub(super) stated_mark: Option<DecimalMark>,
+    /// The next five are of a row whose columns use each other. For each column, what it has given, and
+    /// where that is among the cells.
+    pub(super) made: ArenaVec<'a, Made<'a>>,
+    pub(super) cell_places: ArenaVec<'a, Option<u32>>,
+    pub(super) current_column: u32,
+    /// The columns that are in a repeated hour, each with its later reading.
+    pub(super) later_instants: ArenaVec<'a, (u32, Timestamp)>,
+    pub(super) standing: Standing,
+    pub(super) contributions: ArenaVec<'a, Share<'a>>,
     pub(super) variables: &'a mut [Variable<'a>],
     pub(super) long_comparisons: RefCell<Option<Comparisons>>,
     pub(super) joined_bytes: usize,
@@ -93,6 +113,9 @@ struct Mark {
     rejects: usize,
     text_bytes: usize,
     skips: Skips,
+    untimely: Untimely,
+    contributions: usize,
+    changes: usize,
 }
 
 impl<'a, 'm> Run<'a, 'm> {
@@ -120,11 +143,20 @@ impl<'a, 'm> Run<'a, 'm> {
                 topic: context.topic,
                 groups: &[],
                 file_size: None,
+                lookups: &[],
+                looked_up: &[],
             },
             position: Position::default(),
             payload,
             offset: context.offset.unwrap_or(0),
             cell_mark: None,
+            stated_mark: None,
+            made: ArenaVec::new_in(arena),
+            cell_places: ArenaVec::new_in(arena),
+            current_column: 0,
+            later_instants: ArenaVec::new_in(arena),
+            standing: Standing::Unknown,
+            contributions: ArenaVec::new_in(arena),
             variables: match program.variables.len() {
                 0 => &mut [],
                 count => arena.alloc_slice_fill_copy(count, Variable::Text("")),
@@ -142,9 +174,9 @@ impl<'a, 'm> Run<'a, 'm> {
         }
     }
 
-    /// Maps the message. Gives the records, their cells, and the number of messages that it held.
+    /// Maps the message. Gives the records, their cells, what rollups get, and the number of messages that it held.
     #[inline(always)]
-    pub fn finish(&mut self) -> (&'a [Record<'a>], &'a [Value<'a>], u32) {
+    pub fn finish(&mut self) -> (&'a [Record<'a>], &'a [Value<'a>], &'a [Share<'a>], u32) {
         let json = self.frame.message;
         let topic = self.frame.topic;
         let start = self.mark();
@@ -161,7 +193,13 @@ impl<'a, 'm> Run<'a, 'm> {
         }
         let records = std::mem::replace(&mut self.records, ArenaVec::new_in(self.frame.arena));
         let cells = std::mem::replace(&mut self.cells, ArenaVec::new_in(self.frame.arena));
-        (records.into_bump_slice(), cells.into_bump_slice(), self.position.element)
+        let shares = std::mem::replace(&mut self.contributions, ArenaVec::new_in(self.frame.arena));
+        (
+            records.into_bump_slice(),
+            cells.into_bump_slice(),
+            shares.into_bump_slice(),
+            self.position.element,
+        )
     }
 
     fn elements(&mut self, list: Json<'a>, topic: Option<&'a str>, splits: Option<bool>) {
@@ -197,7 +235,7 @@ impl<'a, 'm> Run<'a, 'm> {
         self.message(list, topic, Some(false));
         if entries.iter().any(|entry| policies[entry.policy as usize].splits_lists) {
             // Its elements are what is counted, and each has had a part in the list's rows.
-            let has_rows = !self.cells.is_empty();
+            let has_rows = !self.cells.is_empty() || !self.contributions.is_empty();
             self.state.rowless = Rowless::default();
             self.position.element = 0;
             self.elements(list, topic, Some(true));
@@ -216,7 +254,7 @@ impl<'a, 'm> Run<'a, 'm> {
             self.position = Position { element: self.position.element, policy: None, row: None };
             self.reject(reject);
         }
-        if self.cells.len() == mark.cells {
+        if self.cells.len() == mark.cells && self.contributions.len() == mark.contributions {
             let State { rejects, skips, rowless, .. } = self.state;
             match rejects.len() > mark.rejects {
                 true => rowless.rejected += 1,
@@ -295,6 +333,11 @@ impl<'a, 'm> Run<'a, 'm> {
         let of_row = self.frame.context.provenance.decimal;
         self.cell_mark = of_row.map(|of_row| policy.payload.decimal.unwrap_or(of_row));
         policy.selector.resolve(Some(message), &mut self.frame.found[0], self.frame.arena);
+        self.stated_mark = policy.payload.decimal;
+        self.frame.lookups = &policy.lookups;
+        if !policy.lookups.is_empty() {
+            self.begin_lookups(policy);
+        }
         if self.state.trace.is_some() {
             self.frame.reading = None;
             let of_message = policy
@@ -344,6 +387,15 @@ impl<'a, 'm> Run<'a, 'm> {
         }
     }
 
+    /// Until the first row, they have no reading to match.
+    #[inline(always)]
+    fn begin_lookups(&mut self, policy: &'a Policy) {
+        let Frame { arena, reading, found, looked_up, .. } = &mut self.frame;
+        *looked_up = arena.alloc_slice_fill_default(policy.lookups.len());
+        *reading = None;
+        policy.sets[0].selector.resolve(None, &mut found[Start::Reading as usize], arena);
+    }
+
     #[inline]
     fn rows(
         &mut self,
@@ -390,8 +442,19 @@ impl<'a, 'm> Run<'a, 'm> {
     fn mark(&self) -> Mark {
         let records = self.records.len();
         let cells = self.cells.len();
-        let State { ref rejects, text_bytes, skips, .. } = *self.state;
-        Mark { records, cells, rejects: rejects.len(), text_bytes, skips }
+        let State { ref rejects, text_bytes, skips, untimely, ref memory, .. } = *self.state;
+        let contributions = self.contributions.len();
+        let changes = memory.as_ref().map_or(0, |memory| memory.mark());
+        Mark {
+            records,
+            cells,
+            rejects: rejects.len(),
+            text_bytes,
+            skips,
+            untimely,
+            contributions,
+            changes,
+        }
     }
 
     fn rewind(&mut self, mark: Mark) {
@@ -400,6 +463,11 @@ impl<'a, 'm> Run<'a, 'm> {
         self.state.rejects.truncate(mark.rejects);
         self.state.text_bytes = mark.text_bytes;
         self.state.skips = mark.skips;
+        self.state.untimely = mark.untimely;
+        self.contributions.truncate(mark.contributions);
+        if let Some(memory) = &mut self.state.memory {
+            memory.rewind(mark.changes);
+        }
     }
 
     pub(super) fn skip(&mut self, reason: Skip) {

@@ -1,10 +1,17 @@
 //! Runs a program over one message.
 
 mod cell;
+mod compare;
+mod computed;
+mod contribution;
+mod counter;
+mod expr;
 mod formula;
 mod frame;
+mod functions;
 mod lapse;
 mod layout;
+mod memory;
 mod message;
 mod naming;
 mod probe;
@@ -13,6 +20,7 @@ mod refine;
 mod route;
 mod rows;
 mod script;
+mod series;
 mod size;
 mod skip;
 mod star;
@@ -20,9 +28,13 @@ mod tags;
 mod trace;
 mod walk;
 
+pub use contribution::Contribution;
+pub(crate) use contribution::Share;
+pub(crate) use memory::{BACKFILL, Memory, SERIES};
 pub(crate) use message::{Run, State};
 pub use probe::{Findings, OnErrorCount};
 pub use read::{Payload, Reader, recording_warning, repaired_json};
 pub(crate) use read::{Tape, read, read_whole};
-pub use skip::{Rowless, Skip, Skips};
-pub use trace::Step;
+pub(crate) use series::write_key;
+pub use skip::{Rowless, Skip, Skips, Untimely};
+pub use trace::{Operand, Step};

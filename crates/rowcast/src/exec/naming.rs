@@ -43,6 +43,8 @@ pub(super) struct Leaf<'s> {
     is_exact: bool,
     /// A clash in its row has given it a suffix.
     is_renamed: bool,
+    /// It has no cell, and only keeps its name and its key from a `*`.
+    is_unstored: bool,
 }
 
 impl Leaf<'_> {
@@ -57,7 +59,7 @@ impl Leaf<'_> {
     }
 
     pub fn is_excluded(&self) -> bool {
-        self.excluded.is_some_and(|names| names.is_match(&self.name))
+        self.is_unstored || self.excluded.is_some_and(|names| names.is_match(&self.name))
     }
 }
 
@@ -179,9 +181,10 @@ pub(super) fn leaves<'s>(
             Action::Nothing => continue,
             Action::Cell(rule) => {
                 let name = column.name.clone();
-                let cell = signature.cell();
+                let is_unstored = !definition.is_stored;
+                let cell = if is_unstored { 0 } else { signature.cell() };
                 let rule = Some(rule);
-                leaves.push(Leaf { name, cell, rule, column_type, ..Leaf::default() });
+                leaves.push(Leaf { name, cell, rule, column_type, is_unstored, ..Leaf::default() });
                 continue;
             }
             Action::Note(_) => {

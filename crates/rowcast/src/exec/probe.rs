@@ -237,6 +237,14 @@ pub(super) fn suggestion(path: &Path, frame: &Frame<'_, '_>) -> Option<Suggestio
     let (start, is_either) = match path.place {
         Place::At(slot) | Place::FileSize(slot) => (slot.start, false),
         Place::Either(..) => (Start::Message, true),
+        Place::Followed(base @ Base::Lookup(lookup)) => {
+            let key =
+                String::from_utf8_lossy(frame.key_for(lookup as usize)).replace('\u{fffd}', ", ");
+            let name = shorten(&frame.lookups[lookup as usize].name);
+            let unmatched =
+                format!("the lookup `{name}` has no row for \"{}\": add one.", shorten(&key));
+            return frame.base(base).is_none().then_some((0, unmatched));
+        }
         Place::Followed(base) => {
             let (cost, found) = Search { frame, keys: &path.keys }.below(frame.base(base)?)?;
             let anchor = &path.text[..path.text.find('[').unwrap_or(0)];

@@ -2,6 +2,8 @@
 
 use bumpalo::Bump;
 
+use super::computed::inherited;
+use super::expr::Failure;
 use super::frame::follow;
 use super::message::Run;
 use crate::code::Code;
@@ -22,6 +24,8 @@ pub(super) enum Problem<'a> {
     /// With the value as the last step left it, if one changed it.
     Unsuitable(&'a Bring, Raw<'a>, Option<Raw<'a>>, Fault),
     Beyond(&'a Bring, Value<'a>, &'static str, Value<'a>),
+    /// An expression has no value.
+    Failed(&'a Bring, &'a Failure<'a>),
     Other(Reject),
 }
 
@@ -37,7 +41,8 @@ impl<'a> Run<'a, '_> {
             Ok(value) => return Ok(Some(value)),
             Err(problem) => problem,
         };
-        let Some((on_error, probe)) = refinement.on_error else {
+        let is_inherited = matches!(problem, Problem::Failed(_, Failure::Inherited));
+        let Some((on_error, probe)) = refinement.on_error.filter(|_| !is_inherited) else {
             return Err(self.reject_for(problem));
         };
         self.state.findings.count_on_error(probe);
@@ -53,16 +58,31 @@ impl<'a> Run<'a, '_> {
         rule: &'a CellRule,
         refinement: &'a Refinement,
     ) -> Result<Value<'a>, Problem<'a>> {
-        let Source::Bring { bring, probe } = &rule.source else {
-            return self.cell(rule).map_err(Problem::Other);
-        };
+        match &rule.source {
+            Source::Bring { bring, probe } => {
+                let found = self.probed(bring, *probe);
+                self.refine(found, self.mark_of(bring), bring, rule, refinement)
+            }
+            Source::Computed(formula) => self.computed(rule, formula, Some(refinement)),
+            _ => self.cell(rule).map_err(Problem::Other),
+        }
+    }
+
+    /// It has a mark `of_cell` if it is a cell of a CSV.
+    pub(super) fn refine(
+        &mut self,
+        found: Raw<'a>,
+        of_cell: Option<DecimalMark>,
+        bring: &'a Bring,
+        rule: &'a CellRule,
+        refinement: &'a Refinement,
+    ) -> Result<Value<'a>, Problem<'a>> {
         let arena = self.frame.arena;
-        let found = self.probed(bring, *probe);
         let class = rule.column_type.map(|declared| declared.class);
         let is_numeric = matches!(class, Some(Class::Integer | Class::Float));
         let has_own_text = bring.paths().next().is_none() || bring.writes_a_point();
-        let mut mark = match (refinement.decimal, self.mark_of(bring)) {
-            (Some(stated), Some(_)) => Some(stated),
+        let mut mark = match (refinement.decimal, of_cell) {
+            (Some(stated), Some(_)) if !bring.has_lookup => Some(stated),
             (Some(DecimalMark::Comma), None) if !has_own_text => Some(DecimalMark::Comma),
             (_, of_cell) => of_cell,
         };
@@ -77,7 +97,7 @@ impl<'a> Run<'a, '_> {
             _ => {}
         }
         let has_thousands = refinement.decimal == Some(DecimalMark::Point)
-            && mark.is_some()
+            && mark == Some(DecimalMark::Point)
             && refinement.steps.first().is_none_or(|step| step.takes_number());
         let may_be_epoch = class == Some(Class::Timestamp)
             && self.cell_mark.is_some()
@@ -90,15 +110,22 @@ impl<'a> Run<'a, '_> {
         };
         let stepped =
             self.stepped(digits, &refinement.steps, refinement.decimal, &mut mark, bring)?;
+        let mut shift = None;
         let converted = match (&rule.blob, class, &refinement.clock) {
             _ if stepped.is_nothing() => return Ok(Value::Null),
             (Some(blob), ..) => return self.blob(stepped, bring, blob).map_err(Problem::Other),
             (None, Some(class), Some(clock)) if !stepped.is_blank() => {
-                clock.convert(stepped, class, self.frame.arrival(), arena)
+                let mut later = None;
+                let converted =
+                    clock.convert(stepped, class, self.frame.arrival(), &mut later, arena);
+                if let (Some(later), Ok(Value::Timestamp(earlier))) = (later, converted) {
+                    shift = Some(later.as_micros() - earlier.as_micros());
+                }
+                converted
             }
             (None, ..)
                 if let Some(mark) = mark
-                    && (is_numeric || self.cell_mark.is_some() && refinement.steps.is_empty()) =>
+                    && (is_numeric || of_cell.is_some() && refinement.steps.is_empty()) =>
             {
                 value::convert_cell(stepped, class, mark, arena)
             }
@@ -110,6 +137,10 @@ impl<'a> Run<'a, '_> {
             converted.map_err(|fault| Problem::Unsuitable(bring, raw, changed, fault))?;
         if let (Some(addition), Value::Timestamp(instant)) = (&refinement.add, value) {
             value = Value::Timestamp(self.added(instant, addition)?);
+        }
+        if let (Some(shift), Value::Timestamp(instant)) = (shift, value) {
+            self.later_instants
+                .extend(instant.plus(shift).map(|later| (self.current_column, later)));
         }
         let bound = |bound: &'a Option<Constant>| {
             bound.as_ref().map(|constant| self.constant(constant, rule))
@@ -241,6 +272,9 @@ impl<'a> Run<'a, '_> {
                     message,
                     "move the bound; or to keep the rest of the row, add \"on_error\": \"null\"",
                 )
+            }
+            Problem::Failed(bring, failure) => {
+                self.reject_for_failure(&bring.text, failure).unwrap_or_else(inherited)
             }
             Problem::Other(reject) => reject,
         }

@@ -7,7 +7,7 @@ use super::message::Run;
 use super::probe;
 use crate::bytes::is_same;
 use crate::code::Code;
-use crate::plan::{Name, Policy};
+use crate::plan::{Name, Policy, Rollup};
 use crate::reject::Reject;
 use crate::row::Route;
 use crate::text::shorten;
@@ -22,6 +22,8 @@ pub(crate) struct Routes {
     pub all: Vec<Arc<Route>>,
     by_spelling: hashbrown::HashTable<(Box<str>, Box<str>, u32)>,
     hasher: foldhash::fast::RandomState,
+    /// By route: each rollup that it has met, by its address, with the route of that.
+    of_rollups: Vec<Vec<(usize, u32)>>,
     bytes: usize,
 }
 
@@ -68,6 +70,36 @@ impl Routes {
         self.add(dbms, table)
     }
 
+    /// The route of a rollup of a route's rows.
+    #[inline(always)]
+    pub(super) fn of_rollup(&mut self, route: u32, rollup: &Rollup) -> Result<u32, Reject> {
+        let address = std::ptr::from_ref(rollup).addr();
+        match self
+            .of_rollups
+            .get(route as usize)
+            .and_then(|all| all.iter().find(|(known, _)| *known == address))
+        {
+            Some(&(_, index)) => Ok(index),
+            None => self.add_rollup(route as usize, rollup),
+        }
+    }
+
+    #[cold]
+    fn add_rollup(&mut self, route: usize, rollup: &Rollup) -> Result<u32, Reject> {
+        let raw = Arc::clone(&self.all[route]);
+        let table = rollup.table_for(&raw.spelling);
+        let index = self.find(&raw.dbms_spelling, &table).map_err(
+            |(BadName::Dbms(why) | BadName::Table(why))| {
+                let message =
+                    format!("the name \"{}\" of the rollup's table {why}", shorten(&table));
+                Reject::new(Code::BadName, message, "give the rollup a \"table\"")
+            },
+        )?;
+        self.of_rollups.resize(self.all.len(), Vec::new());
+        self.of_rollups[route].push((std::ptr::from_ref(rollup).addr(), index));
+        Ok(index)
+    }
+
     #[inline(never)]
     fn add(&mut self, dbms: &str, table: &str) -> Result<u32, BadName> {
         let hash = |dbms: &str, table: &str| hash(&self.hasher, dbms, table);
@@ -77,6 +109,7 @@ impl Routes {
             format!("{}.{}", name::essence(dbms), name::essence(table)),
         );
         table.trim().clone_into(&mut route.spelling);
+        dbms.clone_into(&mut route.dbms_spelling);
         let index = self.all.len() as u32;
         self.all.push(Arc::new(route));
         self.bytes += 4 * (dbms.len() + table.len()) + ENTRY_BYTES;

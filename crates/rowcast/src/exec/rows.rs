@@ -2,6 +2,7 @@
 
 use bumpalo::collections::Vec as ArenaVec;
 
+use super::computed::{Draft, Made, is_deferred};
 use super::layout;
 use super::message::{Run, Stop};
 use super::script::Flow;
@@ -11,7 +12,7 @@ use super::tags::Tag;
 use super::trace::Step;
 use crate::json::{Json, Kind};
 use crate::limits;
-use crate::plan::{Action, CellRule, Column, Definition, Ignore, Name, Policy, Start};
+use crate::plan::{Action, CellRule, Column, Computation, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
 use crate::value::{self, DecimalMark, Value, name};
@@ -29,6 +30,7 @@ impl<'a> Run<'a, '_> {
         self.position.row = Some((set_index, reading_index));
         self.frame.reading = reading;
         self.frame.file_size = None;
+        self.frame.forget_lookups();
         set.selector.resolve(
             reading,
             &mut self.frame.found[Start::Reading as usize],
@@ -46,48 +48,108 @@ impl<'a> Run<'a, '_> {
                 &self.frame,
             );
         }
-        if policy.condition.as_ref().is_some_and(|condition| !self.holds(&condition.test)) {
+        if let Some(condition) = policy.condition.as_ref().filter(|it| !self.holds(&it.test)) {
+            self.trace(|run| Step::Tested {
+                test: condition.text.clone(),
+                operands: run.traced_operands(&condition.test),
+                holds: Some(false),
+            });
             self.skip(Skip::Condition);
             return Ok(());
         }
 
-        let (route, mut failure) = match self.route(policy) {
+        let (route, failure) = match self.route(policy) {
             Ok(route) => (Some(route), None),
             Err(reject) => (None, policy.has_columns.then_some(reject)),
         };
-        let first_cell = self.cells.len();
+        let mut draft =
+            Draft { policy, set: set_index, route, first_cell: self.cells.len(), failure };
         self.state.signature.clear();
         self.row_blobs.clear();
-        let has_shortcut = !is_traced && self.cell_mark != Some(DecimalMark::Comma);
-        for column in &set.columns {
+        match &set.computation {
+            None if self.columns::<false>(&set.columns, &mut draft, tags)? => {
+                self.end_row(draft)?
+            }
+            None => {}
+            Some(computation) => self.computed_row(draft, computation, tags)?,
+        }
+        self.room().map(drop).map_err(Stop::TooLarge)
+    }
+
+    #[inline(never)]
+    fn computed_row(
+        &mut self,
+        mut draft: Draft<'a>,
+        computation: &'a Computation,
+        tags: &[Tag<'a>],
+    ) -> Result<(), Stop> {
+        let columns = &draft.policy.sets[draft.set as usize].columns;
+        self.made.clear();
+        self.made.reserve(columns.len());
+        self.cell_places.clear();
+        self.cell_places.reserve(columns.len());
+        self.later_instants.clear();
+        let made = match self.columns::<true>(columns, &mut draft, tags) {
+            Ok(true) => self.conclude(draft, computation),
+            other => other.map(drop),
+        };
+        self.made.clear();
+        made
+    }
+
+    /// Gives each column its turn, and with `NOTES` notes what it has given. `false` if the row is skipped.
+    #[inline(always)]
+    fn columns<const NOTES: bool>(
+        &mut self,
+        columns: &'a [Column],
+        draft: &mut Draft<'a>,
+        tags: &[Tag<'a>],
+    ) -> Result<bool, Stop> {
+        let has_shortcut = self.state.trace.is_none() && self.cell_mark != Some(DecimalMark::Comma);
+        for column in columns {
             if has_shortcut
                 && let Some(plain) = column.plain
                 && let Some(json) = self.frame.slot(plain.slot)
                 && let Some(value) = value::convert_fast(json, plain.class, plain.is_epoch)
             {
                 self.state.findings.note_found(plain.probe);
+                if NOTES {
+                    self.made.push(Made::Value(value));
+                    self.cell_places.push(None);
+                }
                 self.push(value);
                 continue;
             }
-            let flow = self.column(column, route, tags, &mut failure);
+            if NOTES {
+                self.current_column = self.made.len() as u32;
+                self.made.push(Made::Nothing);
+                self.cell_places.push(None);
+            }
+            let flow = self.column(column, draft.route, tags, &mut draft.failure);
             if self.payload.len() > limits::LARGE_BYTES / 64 {
                 self.room().map_err(Stop::TooLarge)?;
             }
             match flow {
                 Flow::Switch(next) => return Err(Stop::Switch(next)),
                 ending @ (Flow::Ignore(_) | Flow::SkipRow) => {
-                    self.cells.truncate(first_cell);
+                    self.cells.truncate(draft.first_cell);
                     self.skip(if matches!(ending, Flow::SkipRow) {
                         Skip::Error
                     } else {
                         Skip::Script
                     });
-                    return Ok(());
+                    return Ok(false);
                 }
                 Flow::Next => {}
             }
         }
+        Ok(true)
+    }
 
+    /// Emits a row that has all of its cells, or rejects it.
+    #[inline(always)]
+    pub(super) fn end_row(&mut self, draft: Draft<'a>) -> Result<(), Stop> {
+        let Draft { policy, set, route, first_cell, failure } = draft;
         match (failure, route) {
             (Some(reject), _) => {
                 let of_source = match &policy.source {
@@ -97,15 +159,34 @@ impl<'a> Run<'a, '_> {
                 self.reject_row(of_source.unwrap_or(reject), route, first_cell);
             }
             (None, Some(route)) if self.cells.len() > first_cell => {
-                self.emit(policy, set_index, route, first_cell)?;
+                if let Some(record) = self.assemble(policy, set, route, first_cell)? {
+                    self.add_record(record, first_cell);
+                }
             }
             (None, _) => self.skip(Skip::NoColumns),
         }
-        self.room().map(drop).map_err(Stop::TooLarge)
+        Ok(())
+    }
+
+    /// Leaves a column for when the rest of its row is known.
+    pub(super) fn defer(&mut self, rule: &'a CellRule, alternative: usize, is_stored: bool) {
+        self.note(Made::Deferred { rule, alternative: alternative as u32 }, is_stored);
+        if is_stored {
+            self.cells.push(Value::Null);
+        }
+    }
+
+    /// Notes what the current column has given, if its row keeps track of that. Any cell comes next.
+    #[inline(always)]
+    fn note(&mut self, made: Made<'a>, is_stored: bool) {
+        if let Some((last, place)) = self.made.last_mut().zip(self.cell_places.last_mut()) {
+            *last = made;
+            *place = is_stored.then_some(self.cells.len() as u32);
+        }
     }
 
     #[cold]
-    fn reject_row(&mut self, mut reject: Reject, route: Option<u32>, first_cell: usize) {
+    pub(super) fn reject_row(&mut self, mut reject: Reject, route: Option<u32>, first_cell: usize) {
         reject.reason().route = route.map(|route| self.state.routes.all[route as usize].clone());
         self.cells.truncate(first_cell);
         self.reject(reject);
@@ -144,7 +225,7 @@ impl<'a> Run<'a, '_> {
                     Ok(Flow::Ignore(Ignore::Attribute)) => "its script ignores it",
                     Ok(ends_row) => return ends_row,
                     Err(reject) => {
-                        reject.in_field(&column.name).add_to(failure);
+                        self.fail_column(self.current_column, column, reject, failure);
                         return Flow::Next;
                     }
                 }
@@ -161,18 +242,26 @@ impl<'a> Run<'a, '_> {
         let action = column.alternatives.get(taken).map(|taken| &taken.action);
         let made = match action {
             None | Some(Action::Nothing) => Ok(Flow::Next),
+            Some(Action::Cell(rule)) if is_deferred(rule) => {
+                self.defer(rule, taken, column.alternatives[taken].is_stored);
+                Ok(Flow::Next)
+            }
             Some(Action::Cell(rule)) => {
                 let cell = self.cell_or_skip(rule);
                 self.trace(|run| {
                     run.traced_cell(column, taken, rule, cell.as_ref().ok().copied().flatten())
                 });
-                cell.map(|value| self.push_or_skip(value))
+                let is_stored = column.alternatives[taken].is_stored;
+                cell.map(|value| {
+                    self.note(value.map_or(Made::Nothing, Made::Value), is_stored);
+                    if is_stored || value.is_none() { self.push_or_skip(value) } else { Flow::Next }
+                })
             }
             Some(Action::Note(rule)) => self.cell(rule).map(|value| self.push_or_skip(Some(value))),
             Some(Action::Star(star)) => self.star(star, tags),
         };
         made.unwrap_or_else(|reject| {
-            reject.in_field(&column.name).add_to(failure);
+            self.fail_column(self.current_column, column, reject, failure);
             Flow::Next
         })
     }
@@ -204,14 +293,15 @@ impl<'a> Run<'a, '_> {
         })
     }
 
+    /// Puts a row's cells in order, and finds its source. `None` if that skips or rejects it.
     #[inline(always)]
-    fn emit(
+    pub(super) fn assemble(
         &mut self,
         policy: &'a Policy,
         set: u32,
         route: u32,
         first_cell: usize,
-    ) -> Result<(), Stop> {
+    ) -> Result<Option<Record<'a>>, Stop> {
         let (_, policy_index) = self.position.policy.unwrap_or_default();
         if self.cells.len() - first_cell > limits::ROW_CELLS {
             return Err(Stop::TooLarge(too_many_cells()));
@@ -228,20 +318,20 @@ impl<'a> Run<'a, '_> {
             // The last of repeated keys can be an empty object.
             if order.is_empty() {
                 self.skip(Skip::NoColumns);
-                return Ok(());
+                return Ok(None);
             }
             if let Some(reject) =
                 state.layouts.all[layout as usize].missing_key(&self.cells[first_cell..])
             {
                 self.reject_row(reject, Some(route), first_cell);
-                return Ok(());
+                return Ok(None);
             }
         }
         let source = match policy.source.as_ref().map_or(Ok(None), |rule| self.source(rule)) {
             Ok(source) => source,
             Err(reject) => {
                 self.reject_row(reject, Some(route), first_cell);
-                return Ok(());
+                return Ok(None);
             }
         };
         let blobs = if self.row_blobs.is_empty() {
@@ -250,14 +340,19 @@ impl<'a> Run<'a, '_> {
             std::mem::replace(&mut self.row_blobs, ArenaVec::new_in(self.frame.arena))
                 .into_bump_slice()
         };
-        self.state.text_bytes += self.state.layouts.name_bytes(layout) + source.map_or(0, str::len);
-        self.trace(|run| run.traced_row(route, layout, source, first_cell));
         let cells_end = self.cells.len();
         let element = self.position.element;
         let policy = self.position.policy.unwrap_or_default();
         let row = self.position.row.unwrap_or_default();
-        self.records.push(Record { route, layout, cells_end, source, blobs, element, policy, row });
-        Ok(())
+        Ok(Some(Record { route, layout, cells_end, source, blobs, element, policy, row }))
+    }
+
+    #[inline(always)]
+    pub(super) fn add_record(&mut self, record: Record<'a>, first_cell: usize) {
+        let Record { route, layout, source, .. } = record;
+        self.state.text_bytes += self.state.layouts.name_bytes(layout) + source.map_or(0, str::len);
+        self.trace(|run| run.traced_row(route, layout, source, first_cell));
+        self.records.push(record);
     }
 
     fn source(&self, rule: &'a Name) -> Result<Option<&'a str>, Reject> {

@@ -18,6 +18,7 @@ const CELL_BYTES: usize = size_of::<Value<'_>>() + 24;
 const REJECT_BYTES: usize = 2000;
 const LAYOUT_BYTES: usize = 1000;
 const ROUTE_BYTES: usize = 2000;
+const CONTRIBUTION_BYTES: usize = 400;
 const TEXT_COPIES: usize = 3;
 
 pub(super) fn too_many_rows(rows: u64) -> Reject {
@@ -104,6 +105,7 @@ impl<'a> Run<'a, '_> {
             + self.payload.len()
             + self.nodes * size_of::<Node>()
             + self.state.signature.len()
+            + self.contributions.len() * CONTRIBUTION_BYTES
             + self.state.layouts.bytes
             + self.state.layouts.all.len() * LAYOUT_BYTES
             + self.state.routes.all.len() * ROUTE_BYTES

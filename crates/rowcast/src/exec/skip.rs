@@ -17,10 +17,14 @@ pub enum Skip {
     Topic,
     /// An MQTT payload was empty.
     EmptyPayload,
+    /// The policy's `where` was not true.
+    Where,
+    /// `on_change` found it too like the last row that was emitted.
+    Unchanged,
 }
 
 impl Skip {
-    const ALL: [Skip; 7] = [
+    const ALL: [Skip; 9] = [
         Skip::Condition,
         Skip::Script,
         Skip::NoReadings,
@@ -28,6 +32,8 @@ impl Skip {
         Skip::Error,
         Skip::Topic,
         Skip::EmptyPayload,
+        Skip::Where,
+        Skip::Unchanged,
     ];
 
     /// The reason in a few words.
@@ -40,6 +46,8 @@ impl Skip {
             Skip::Error => "`on_error` is skip",
             Skip::Topic => "another topic",
             Skip::EmptyPayload => "empty payload",
+            Skip::Where => "`where` is not true",
+            Skip::Unchanged => "unchanged",
         }
     }
 }
@@ -65,8 +73,15 @@ impl Skips {
     /// The most telling reason that is counted more often than in `earlier`. Among several policies,
     /// most pass a message over for its topic or by their condition.
     pub(super) fn reason_since(&self, earlier: &Self) -> Skip {
-        let by_weight =
-            [Skip::Error, Skip::Script, Skip::NoColumns, Skip::NoReadings, Skip::Condition];
+        let by_weight = [
+            Skip::Error,
+            Skip::Unchanged,
+            Skip::Where,
+            Skip::Script,
+            Skip::NoColumns,
+            Skip::NoReadings,
+            Skip::Condition,
+        ];
         let has_grown = |reason: &Skip| self.0[*reason as usize] > earlier.0[*reason as usize];
         by_weight.into_iter().find(has_grown).unwrap_or(Skip::Topic)
     }
@@ -82,6 +97,24 @@ impl Skips {
     }
 }
 
+/// The rows that were emitted, but left the memory of their series alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Untimely {
+    /// Those that were older than their series' last row.
+    pub late: u64,
+    /// Those that were over a day ahead of their receive time.
+    pub ahead: u64,
+}
+
+impl Untimely {
+    /// Counts all of `other` too.
+    #[inline]
+    pub fn add(&mut self, other: &Self) {
+        self.late += other.late;
+        self.ahead += other.ahead;
+    }
+}
+
 /// The messages that gave no row.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rowless {
@@ -92,6 +125,8 @@ pub struct Rowless {
 }
 
 impl Rowless {
+    pub(crate) const NONE: Self = Self { skipped: Skips([0; Skip::ALL.len()]), rejected: 0 };
+
     /// Counts all of `other` too.
     #[inline]
     pub fn add(&mut self, other: &Self) {

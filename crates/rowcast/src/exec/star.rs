@@ -44,7 +44,11 @@ impl<'a> Run<'a, '_> {
                     is_found = true;
                     self.state.signature.push(Token::Listed as u8);
                     layout::sign_number(&mut self.state.signature, index);
+                    let of_message = self.cell_mark;
+                    self.cell_mark =
+                        if path.lookup().is_some() { self.mark_of_path(path) } else { of_message };
                     self.flatten_listed(value);
+                    self.cell_mark = of_message;
                 }
                 self.state.findings.note(*probe, is_found, paths.iter(), &self.frame);
             }
@@ -78,6 +82,7 @@ impl<'a> Run<'a, '_> {
     fn named(&mut self, name: &'a Name, rule: &'a CellRule) -> Result<Flow, Reject> {
         let found = match &rule.source {
             Source::Bring { bring, probe } => self.probed(bring, *probe),
+            Source::Computed(formula) if !formula.is_deferred => self.found(&formula.value),
             _ => Raw::Null,
         };
         if matches!(found, Raw::Absent) {
@@ -92,6 +97,7 @@ impl<'a> Run<'a, '_> {
         let is_as_found = rule.column_type.is_none()
             && rule.refinement.as_ref().is_none_or(|refinement| refinement.steps.is_empty());
         match found {
+            _ if super::computed::is_deferred(rule) => self.defer(rule, 0, true),
             Raw::Nested(json) if is_as_found => self.flatten(json),
             _ => return self.cell_or_skip(rule).map(|value| self.push_or_skip(value)),
         }

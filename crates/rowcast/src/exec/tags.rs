@@ -35,6 +35,7 @@ impl<'a> Run<'a, '_> {
             }
             let group = |n| locations.get(n).map_or("", |(start, end)| &key[start..end]);
             self.frame.groups = arena.alloc_slice_fill_with(locations.len(), group);
+            self.frame.forget_lookups();
             let place = *places.entry(self.row_identity(policy)).or_insert(rows.len());
             if place == rows.len() {
                 rows.push((self.frame.groups, ArenaVec::new_in(arena)));

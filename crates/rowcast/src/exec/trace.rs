@@ -2,9 +2,12 @@
 
 use super::message::Run;
 use crate::limits;
-use crate::plan::{Apply, Bring, CellRule, Column, Constant, Missing, Source, Term};
+use crate::plan::{
+    Apply, Bring, CellRule, Column, Constant, Deadband, Expr, Missing, OnChange, Source, Term,
+};
 use crate::reject::Reject;
-use crate::value::{Raw, Value};
+use crate::value::scalar::Scalar;
+use crate::value::{Raw, Timestamp, Value};
 
 /// One thing that happened to a message. Values are JSON text, and a long one is cut short.
 #[derive(Clone, Debug)]
@@ -26,7 +29,15 @@ pub enum Step {
         raw: Option<String>,
         acted: Option<String>,
         result: Option<String>,
+        /// Of a `compute`.
+        operands: Vec<Operand>,
     },
+    /// A `where` or an `on_change` was tested, or a `condition` was false. It has no answer if it failed.
+    Tested { test: String, operands: Vec<Operand>, holds: Option<bool> },
+    /// The row leaves the memory of its series alone, and gets NULL from it.
+    Unremembered { reason: &'static str },
+    /// The row counts in the window of a rollup that starts at this time.
+    RolledUp { table: String, window: String },
     /// The row is made. `starred` has the column, path and value of each `*` cell.
     Emitted { dbms: String, table: String, source: Option<String>, starred: Vec<[String; 3]> },
     /// The row, or the message, is left out.
@@ -34,6 +45,9 @@ pub enum Step {
     /// The row, or the message, failed.
     Rejected(Reject),
 }
+
+/// An operand as the policy writes it, and its value, unless that is absent.
+pub type Operand = (String, Option<String>);
 
 fn json(value: &Value<'_>) -> String {
     let mut out = Vec::new();
@@ -71,8 +85,23 @@ impl<'a> Run<'a, '_> {
         let (path, raw, acted) = match &rule.source {
             Source::Constant(Constant::Now) => (None, None, Some("receive time")),
             Source::Constant(_) => (None, None, Some("constant")),
-            Source::Formula(formula) => {
-                (Some(formula.text.clone()), self.traced_raw(self.expr(&formula.value)), None)
+            Source::Projected(formula, _) => (
+                Some(formula.summary.text.clone()),
+                self.traced_raw(self.found(&formula.value)),
+                None,
+            ),
+            Source::Computed(formula) => {
+                let raw = self.value(&formula.value).map(|value| self.raw(&value));
+                let acted = match (raw.map(Raw::is_blank), &rule.missing) {
+                    (Ok(true), Missing::Default(_)) => Some("default"),
+                    _ => rule
+                        .refinement
+                        .as_ref()
+                        .map(|it| it.text.as_str())
+                        .filter(|text| !text.is_empty()),
+                };
+                let raw = raw.map_or(Some("\"no value\"".to_owned()), |raw| self.traced_raw(raw));
+                (Some(formula.summary.text.clone()), raw, acted)
             }
             Source::Bring { bring, .. } => {
                 let raw = self.frame.bring(bring);
@@ -97,6 +126,51 @@ impl<'a> Run<'a, '_> {
             raw,
             acted: acted.map(str::to_owned),
             result,
+            operands: match &rule.source {
+                Source::Computed(formula) => self.traced_operands(&formula.value),
+                _ => Vec::new(),
+            },
+        }
+    }
+
+    /// The paths, columns, variables and memories of an expression, each once. One that fails is left out.
+    pub(super) fn traced_operands(&self, expr: &'a Expr) -> Vec<Operand> {
+        let mut seen = foldhash::HashSet::default();
+        let operand = |expr: &'a Expr| {
+            let label = self
+                .label(expr)
+                .filter(|label| !self.is_secret(expr) && seen.insert(label.clone()))?;
+            Some((label, self.traced_raw(self.raw(&self.value(expr).ok()?))))
+        };
+        expr.descendants().filter_map(operand).collect()
+    }
+
+    pub(super) fn traced_change(
+        &self,
+        on_change: &OnChange,
+        slots: &[Scalar],
+        is_news: bool,
+    ) -> Step {
+        let (_, policy) = self.position.policy.unwrap_or_default();
+        let columns = &self.program.policies[policy as usize].sets[0].columns;
+        let emitted = |it: &Deadband| {
+            (
+                format!("the last emitted {}", columns[it.column as usize].name),
+                Some(json(&slots[it.slot as usize].value())),
+            )
+        };
+        let time = slots[on_change.emitted as usize]
+            .integer()
+            .map(|it| json(&Value::Timestamp(Timestamp::from_micros(it))));
+        let operands = on_change
+            .columns
+            .iter()
+            .map(emitted)
+            .chain([("the last emitted row's time".to_owned(), time)]);
+        Step::Tested {
+            test: "on_change".to_owned(),
+            operands: operands.collect(),
+            holds: Some(is_news),
         }
     }
 

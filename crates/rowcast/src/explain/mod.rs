@@ -6,6 +6,6 @@
 mod coverage;
 pub(crate) mod outline;
 
-pub use crate::exec::Step;
+pub use crate::exec::{Operand, Step};
 pub use coverage::Coverage;
 pub use outline::{ColumnOutline, Outline, outlines};

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::Plan;
 use crate::plan::{
-    Action, Blueprint, Bring, CellRule, Column, Constant, Definition, Gate, Missing, Name, Place,
-    Policy, Readings, Source, Star, Start, Statement, TopicFilter, Transfer,
+    Action, Blueprint, Bring, CellRule, Column, Constant, Deadband, Definition, Gate, Lookup,
+    Missing, Name, Place, Policy, Readings, Source, Star, Start, Statement, TopicFilter, Transfer,
 };
 use crate::text::optional;
 use crate::value::blob::Decoding;
@@ -36,6 +36,8 @@ pub struct Outline {
     pub key: Option<Vec<String>>,
     /// What a row does whose key is there.
     pub on_conflict: Option<&'static str>,
+    /// What it looks up, and what it does with a row that has its cells, each as a phrase.
+    pub computation: Vec<String>,
     /// Each alternative of each column, for each parameter set.
     pub sets: Vec<Vec<ColumnOutline>>,
     /// The tables that differ in their declared columns.
@@ -130,6 +132,7 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
             source: policy.source.as_ref().map(name),
             key: policy.key.as_ref().map(|key| key.columns.clone()),
             on_conflict: policy.key.as_ref().map(|key| key.on_conflict.as_str()),
+            computation: computation(policy),
             sets: policy
                 .sets
                 .iter()
@@ -140,6 +143,61 @@ pub fn outlines(plan: &Plan) -> Vec<Outline> {
         }
     };
     program.policies.iter().zip(0..).map(outline).collect()
+}
+
+fn computation(policy: &Policy) -> Vec<String> {
+    let lookup = |lookup: &Lookup| {
+        let by: Vec<_> = lookup.by.iter().map(|bring| bring.text.as_str()).collect();
+        format!("looks up {} by {}, among {} rows", lookup.name, by.join(", "), lookup.table.len())
+    };
+    let mut phrases: Vec<_> = policy.lookups.iter().map(lookup).collect();
+    let Some((set, computation)) =
+        policy.sets.first().and_then(|set| Some((set, set.computation.as_ref()?)))
+    else {
+        return phrases;
+    };
+    let name = |&place: &u32| set.columns[place as usize].name.as_str();
+    phrases.extend(computation.filter.iter().map(|filter| format!("only where {}", filter.text)));
+    if computation.memory.is_some() || !computation.rollups.is_empty() {
+        let series: Vec<_> =
+            ["table"].into_iter().chain(computation.series.iter().map(name)).collect();
+        phrases.push(format!(
+            "a series for each {}, timed by {}",
+            series.join(", "),
+            computation.clock.as_ref().map_or("the receive time", name)
+        ));
+    }
+    if let Some(on_change) =
+        computation.memory.as_ref().and_then(|memory| memory.on_change.as_ref())
+    {
+        let band = |it: &Deadband| {
+            format!(
+                "{} changes by over {}{}",
+                name(&it.column),
+                it.width.text(),
+                if it.is_percent { "%" } else { "" }
+            )
+        };
+        let any = on_change.columns.is_empty().then(|| "a value changes".to_owned());
+        let heartbeat =
+            on_change.heartbeat.map(|micros| format!("{} s have passed", micros / 1_000_000));
+        let reasons: Vec<_> =
+            on_change.columns.iter().map(band).chain(any).chain(heartbeat).collect();
+        phrases.push(format!("a row only when {}", reasons.join(", or ")));
+    }
+    for rollup in &computation.rollups {
+        let columns: Vec<_> =
+            rollup.shape.columns(&[], false).into_iter().map(|(name, ..)| name).collect();
+        let starred = if rollup.shape.starred.is_empty() { "" } else { ", and the numbers of `*`" };
+        let table = rollup.table_for(&destination(&policy.table));
+        phrases.push(format!(
+            "every {}, a row of {table}: {}{starred}",
+            rollup.shape.every,
+            columns.join(", ")
+        ));
+    }
+    phrases.extend((!computation.keeps_raw).then(|| "no other rows are stored".to_owned()));
+    phrases
 }
 
 fn gate(gate: &Gate) -> String {
@@ -245,7 +303,9 @@ fn alternative(column: &Column, definition: &Definition, has_readings: bool) -> 
         column_type,
         when,
         script,
-        value: value + &definition.names.text,
+        value: value
+            + &definition.names.text
+            + if definition.is_stored { "" } else { "; not stored" },
         is_stored: !matches!(definition.action, Action::Nothing),
     }
 }
@@ -262,10 +322,14 @@ fn constant(constant: &Constant) -> String {
 fn cell(rule: &CellRule, has_readings: bool) -> String {
     let bring: &Bring = match &rule.source {
         Source::Constant(value) => return constant(value),
-        Source::Formula(formula) => return formula.text.clone(),
+        Source::Projected(formula, _) => return formula.summary.text.clone(),
+        Source::Computed(formula) => &formula.summary,
         Source::Bring { bring, .. } => bring,
     };
-    let is_root = has_readings && bring.reads_only_message() && !bring.text.starts_with('@');
+    let is_root = has_readings
+        && matches!(rule.source, Source::Bring { .. })
+        && bring.reads_only_message()
+        && !bring.text.starts_with('@');
     let mut text = format!("{}{}", bring.text, if is_root { " of the message" } else { "" });
     match (&rule.refinement, rule.apply) {
         (Some(refinement), _) if !refinement.text.is_empty() => {
@@ -313,7 +377,7 @@ fn tables(policy: &Policy) -> Vec<TableOutline> {
         let mut seen = BTreeSet::new();
         let declared =
             columns().filter_map(|column| match &column.alternatives.iter().find(suits)?.action {
-                Action::Cell(rule) if seen.insert(&column.name) => {
+                Action::Cell(rule) if column.is_stored() && seen.insert(&column.name) => {
                     Some((column.name.clone(), rule.column_type?))
                 }
                 _ => None,

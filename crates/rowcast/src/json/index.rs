@@ -51,6 +51,14 @@ impl<'a> Json<'a> {
         members.find(|(name, _)| name.text(arena).to_lowercase() == key).map(|(_, value)| value)
     }
 
+    /// The value at a place in a CSV row that is alone on its tape.
+    #[inline(always)]
+    pub(crate) fn cell(self, place: u32) -> Option<Json<'a>> {
+        Some(2 * place + 2)
+            .filter(|&index| (index as usize) < self.tape_length())
+            .map(|index| self.at(index))
+    }
+
     /// A list's element, counted from its end if `place` is negative.
     pub(crate) fn element(self, place: i64, arena: &'a Bump) -> Option<Json<'a>> {
         let from_start = |length: usize| {

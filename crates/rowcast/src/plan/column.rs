@@ -1,7 +1,8 @@
 //! How a row's cells are made.
 
 use super::{
-    Bring, Command, Condition, Formula, Ignore, Name, Path, Refinement, Slot, Start, Statement,
+    Bring, Command, Condition, Formula, Function, Ignore, Name, Path, Refinement, Slot, Start,
+    Statement,
 };
 use crate::value::blob::Decoding;
 use crate::value::{Class, ColumnType, Value};
@@ -35,6 +36,7 @@ impl Column {
             script: Vec::new(),
             action,
             names: StarNames::default(),
+            is_stored: true,
         };
         Self::new(name, vec![definition])
     }
@@ -52,13 +54,30 @@ impl Column {
                 && first.condition.is_none()
                 && !first.may_be_ignored()
         });
-        let plain = unconditional.filter(|unconditional| unconditional.script.is_empty()).and_then(
-            |unconditional| match &unconditional.action {
+        let plain = unconditional
+            .filter(|unconditional| unconditional.script.is_empty() && unconditional.is_stored)
+            .and_then(|unconditional| match &unconditional.action {
                 Action::Cell(rule) => rule.plain(),
                 _ => None,
-            },
-        );
+            });
         Self { name: name.to_owned(), varies: unconditional.is_none(), plain, alternatives }
+    }
+
+    /// The rules of its alternatives that make one cell with its name.
+    pub fn rules(&self) -> impl Iterator<Item = &CellRule> {
+        self.alternatives.iter().filter_map(|definition| match &definition.action {
+            Action::Cell(rule) => Some(rule),
+            _ => None,
+        })
+    }
+
+    /// That of its first alternative, if it is a declared column.
+    pub fn declared_type(&self) -> Option<ColumnType> {
+        self.rules().next()?.column_type
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.alternatives.iter().any(|definition| definition.is_stored)
     }
 }
 
@@ -107,6 +126,8 @@ pub(crate) struct Definition {
     pub script: Vec<Statement>,
     pub action: Action,
     pub names: StarNames,
+    /// If not, its value is only for other columns to use.
+    pub is_stored: bool,
 }
 
 /// How the columns of a `*` are named, and which are left out.
@@ -142,9 +163,25 @@ pub(crate) struct CellRule {
 
 #[derive(Debug)]
 pub(crate) enum Source {
-    Bring { bring: Bring, probe: Option<u32> },
+    Bring {
+        bring: Bring,
+        probe: Option<u32>,
+    },
     Constant(Constant),
-    Formula(Box<Formula>),
+    Computed(Box<Formula>),
+    /// A dialect's, with what makes it fit its column. It never fails: what does not fit is NULL.
+    Projected(Box<Formula>, Option<Function>),
+}
+
+impl Source {
+    /// The bring that it is, or that stands for its expression.
+    pub fn bring(&self) -> Option<&Bring> {
+        match self {
+            Self::Bring { bring, .. } => Some(bring),
+            Self::Computed(formula) => Some(&formula.summary),
+            Self::Constant(_) | Self::Projected(..) => None,
+        }
+    }
 }
 
 /// A value that already has its column's type.

@@ -18,11 +18,17 @@ pub enum OnConflict {
     Replace,
     /// Its values that are not NULL overwrite the other's.
     Merge,
+    /// It takes the other's place, unless its first timestamp column is earlier.
+    Newest,
 }
 
 impl OnConflict {
-    pub(crate) const ALL: [(&str, Self); 3] =
-        [("ignore", Self::Ignore), ("replace", Self::Replace), ("merge", Self::Merge)];
+    pub(crate) const ALL: [(&str, Self); 4] = [
+        ("ignore", Self::Ignore),
+        ("replace", Self::Replace),
+        ("merge", Self::Merge),
+        ("newest", Self::Newest),
+    ];
 
     /// As a policy writes it.
     pub fn as_str(self) -> &'static str {

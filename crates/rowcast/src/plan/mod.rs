@@ -1,36 +1,49 @@
 //! What every dialect compiles to. It is immutable, and holds no syntax.
 
+mod blueprint;
 mod client;
 mod column;
-mod formula;
+mod expr;
+mod function;
 mod key;
+mod lookup;
 mod path;
 mod payload;
 mod refinement;
+mod rollup;
 mod script;
 mod selector;
+mod series;
 mod topic;
 mod window;
 
 pub(crate) use crate::files::{
     Codec, FileFormat, FileLimit, FileSettings, Naming, PathPart, RecordSchema,
 };
+pub(crate) use blueprint::{Blueprint, Transfer};
 pub use client::Client;
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Source, Star,
     StarNames,
 };
-pub(crate) use formula::{Blueprint, Expr, Formula, Function, Transfer};
+pub(crate) use expr::{Comparison, Condition, Expr, Formula, Operator, Recall, RecallKind};
+pub(crate) use function::{Function, Math, Summary, TextFunction};
 pub use key::{Key, OnConflict};
+pub(crate) use lookup::{Lookup, LookupTable};
 pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
 pub(crate) use payload::{CsvOptions, Decoding, HeaderOption, Needs, PayloadRule};
 pub use payload::{Format, Precision};
 pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Step};
-pub(crate) use script::{Command, Comparison, Condition, Ignore, Operand, Statement, Test};
+pub use rollup::Merge;
+pub(crate) use rollup::{Measure, Reducer, Rollup, RollupShape};
+pub(crate) use script::{Command, Ignore, Statement};
 pub(crate) use selector::Selector;
+pub(crate) use series::{
+    CLOCK_SLOT, Computation, Deadband, INPUT_SLOT, MemoryRule, MemoryShape, OnChange,
+};
 pub(crate) use topic::TopicFilter;
 pub use topic::{topic_filter, topic_matches};
-pub(crate) use window::{Aggregate, Length, Reducer};
+pub(crate) use window::{Aggregate, Length};
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -65,6 +78,8 @@ pub(crate) struct Program {
     /// The parameter sets of all entries: at most this many rows for each value of a message.
     pub entry_sets: usize,
     pub has_stars: bool,
+    pub memories: Vec<MemoryShape>,
+    pub has_rollups: bool,
     /// Each `payload` that its policies state, once.
     pub decodings: Vec<Decoding>,
     /// A policy or a column says that its decimal mark is a comma.
@@ -97,18 +112,25 @@ impl Program {
         })
     }
 
+    /// A policy, and those that it can switch to.
+    pub fn reached_from(&self, first: u32) -> BTreeSet<u32> {
+        let mut reached = BTreeSet::new();
+        let mut open = vec![first];
+        while let Some(index) = open.pop() {
+            if reached.insert(index) {
+                open.extend(&self.policies[index as usize].payload.imports);
+            }
+        }
+        reached
+    }
+
     /// Gives each policy that runs the needs of those that it can switch to.
     pub fn share_needs(&mut self) {
-        for first in self.entries.iter().map(|entry| entry.policy) {
-            let mut needs = Needs::default();
-            let mut reached = BTreeSet::new();
-            let mut open = vec![first];
-            while let Some(index) = open.pop() {
-                if reached.insert(index) {
-                    let rule = &self.policies[index as usize].payload;
-                    needs.add(&rule.needs);
-                    open.extend(&rule.imports);
-                }
+        for entry in 0..self.entries.len() {
+            let first = self.entries[entry].policy;
+            let mut needs = self.policies[first as usize].payload.needs.clone();
+            for index in self.reached_from(first) {
+                needs.add(&self.policies[index as usize].payload.needs);
             }
             self.policies[first as usize].payload.needs = needs;
         }
@@ -179,6 +201,7 @@ pub(crate) struct Policy {
     pub splits_lists: bool,
     pub key: Option<Key>,
     pub payload: PayloadRule,
+    pub lookups: Vec<Lookup>,
 }
 
 /// What comes before a policy looks at a message.
@@ -260,4 +283,6 @@ pub(crate) struct ColumnSet {
     pub paths: Vec<Path>,
     /// Whether an empty list of readings still gives a row.
     pub keeps_empty: bool,
+    /// `None` where each cell is final as it is made.
+    pub computation: Option<Box<Computation>>,
 }

@@ -51,6 +51,8 @@ pub(crate) enum Base {
     Parent(usize),
     /// What came with the message, such as a Kafka record's key and headers.
     Record,
+    /// The row that this one of the policy's lookups has for the reading.
+    Lookup(u32),
 }
 
 /// One step from a value to one inside it.
@@ -58,6 +60,8 @@ pub(crate) enum Base {
 pub(crate) enum Hop {
     /// A key of an object; and with a place, also that element of a list.
     Key(String, Option<i64>),
+    /// The cell at this place in a row of a CSV.
+    Cell(u32),
     /// By the reading's own key, and its own position.
     ReadingKey,
     ReadingIndex,
@@ -111,11 +115,16 @@ impl Path {
         Self { place, text: text.into(), keys, hops: Vec::new() }
     }
 
+    #[inline]
+    pub fn lookup(&self) -> Option<u32> {
+        if let Place::Followed(Base::Lookup(lookup)) = self.place { Some(lookup) } else { None }
+    }
+
     /// Whether it leads to a part of the payload, and not of what came with that.
     pub fn is_in_message(&self) -> bool {
         match self.place {
             Place::At(_) | Place::Either(..) | Place::FileSize(_) | Place::Whole(_) => true,
-            Place::Followed(base) => base != Base::Record,
+            Place::Followed(base) => !matches!(base, Base::Record | Base::Lookup(_)),
             _ => false,
         }
     }
@@ -133,13 +142,16 @@ pub(crate) struct Bring {
     /// The slot, where the bring is one plain path: most are, and this spares them the terms.
     pub slot: Option<Slot>,
     pub terms: Vec<Term>,
+    pub has_lookup: bool,
     /// As the policy writes it.
     pub text: String,
 }
 
 impl Bring {
     pub fn new(terms: Vec<Term>, text: &str) -> Self {
-        let mut bring = Self { slot: None, terms, text: text.trim().to_owned() };
+        let mut bring = Self { slot: None, terms, has_lookup: false, text: text.trim().to_owned() };
+        let has_lookup = bring.paths().any(|path| path.lookup().is_some());
+        bring.has_lookup = has_lookup;
         if let Some(&Path { place: Place::At(slot), .. }) = bring.only_path() {
             bring.slot = Some(slot);
         }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, CellRule, Operand, Path, Policy, Source, Star, Statement, Step, Test};
+use super::{Action, CellRule, Expr, Function, Path, Policy, Source, Star, Statement, Step};
 use crate::value::{Class, DecimalMark};
 
 /// What a payload is written in.
@@ -164,6 +164,9 @@ impl Needs {
     pub fn add_numbers_of(&mut self, policy: &Policy) {
         self.add_script(&policy.script);
         policy.condition.iter().for_each(|condition| self.add_test(&condition.test));
+        let filters =
+            policy.sets.iter().filter_map(|set| set.computation.as_ref()?.filter.as_ref());
+        filters.for_each(|filter| self.add_test(&filter.test));
         let columns = policy.sets.iter().flat_map(|set| &set.columns);
         for definition in columns.flat_map(|column| &column.alternatives) {
             self.add_script(&definition.script);
@@ -179,7 +182,10 @@ impl Needs {
     }
 
     fn add_rule(&mut self, rule: &CellRule) {
-        let Source::Bring { bring, .. } = &rule.source else { return };
+        let Some(bring) = rule.source.bring() else { return };
+        if let Source::Computed(formula) = &rule.source {
+            self.add_test(&formula.value);
+        }
         let refinement = rule.refinement.as_deref();
         let mut steps = refinement.iter().flat_map(|refinement| &refinement.steps);
         let mut is_cut_out = false;
@@ -195,6 +201,8 @@ impl Needs {
         };
         if !is_number || refinement.is_some_and(|refinement| refinement.decimal.is_some()) {
             return;
+        } else if let Source::Computed(formula) = &rule.source {
+            return self.add_results(&formula.value);
         } else if !is_cut_out {
             return self.add_paths(bring.paths());
         }
@@ -206,16 +214,31 @@ impl Needs {
         script.iter().flat_map(|statement| &statement.test).for_each(|test| self.add_test(test));
     }
 
-    fn add_test(&mut self, test: &Test) {
-        match test {
-            Test::Any(parts) | Test::All(parts) => parts.iter().for_each(|it| self.add_test(it)),
-            Test::Not(inner) => self.add_test(inner),
-            Test::Compare(sides, _) => {
-                if let (Operand::Bring(bring), _, Operand::Number(_))
-                | (Operand::Number(_), _, Operand::Bring(bring)) = &**sides
-                {
-                    self.add_paths(bring.paths());
+    fn add_test(&mut self, test: &Expr) {
+        let is_number = |expr: &Expr| matches!(expr, Expr::Number(_) | Expr::Numeral(_));
+        for expr in test.descendants() {
+            let takes_numbers = match expr {
+                Expr::Compare(sides) => is_number(&sides.0) || is_number(&sides.2),
+                Expr::In(_, list) => list.iter().any(is_number),
+                Expr::Call(function, _) => {
+                    matches!(function, Function::Math(_) | Function::Aggregate(_))
                 }
+                other => matches!(other, Expr::Arithmetic(..)),
+            };
+            for operand in expr.children().into_iter().filter(|_| takes_numbers) {
+                self.add_results(operand);
+            }
+        }
+    }
+
+    /// Notes the paths whose value an expression may have as it is.
+    fn add_results(&mut self, expr: &Expr) {
+        match expr {
+            Expr::Bring(bring) => self.add_paths(bring.paths()),
+            Expr::Call(Function::Coalesce, all) => all.iter().for_each(|one| self.add_results(one)),
+            Expr::If(branches, otherwise) => {
+                branches.iter().for_each(|(_, value)| self.add_results(value));
+                self.add_results(otherwise);
             }
             _ => {}
         }

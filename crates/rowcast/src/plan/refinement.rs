@@ -27,9 +27,14 @@ pub(crate) struct Refinement {
 impl Refinement {
     /// Whether a value that suits its column is stored as it is.
     pub fn preserves_valid_values(&self) -> bool {
+        self.leaves_numbers() && self.decimal != Some(DecimalMark::Comma)
+    }
+
+    /// The same for a number that is no text.
+    #[inline]
+    pub fn leaves_numbers(&self) -> bool {
         self.null_if.is_empty()
             && self.steps.is_empty()
-            && self.decimal != Some(DecimalMark::Comma)
             && self.clock.is_none()
             && self.add.is_none()
             && self.min.is_none()

@@ -1,5 +1,7 @@
 //! How messages are folded into windows before they are mapped.
 
+use super::Reducer;
+
 #[derive(Debug)]
 pub(crate) struct Aggregate {
     pub length: Length,
@@ -15,31 +17,4 @@ pub(crate) struct Aggregate {
 pub(crate) enum Length {
     Millis(i64),
     Values(u64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reducer {
-    Avg,
-    Sum,
-    Min,
-    Max,
-    Count,
-    First,
-    Last,
-}
-
-impl Reducer {
-    pub const ALL: [(&str, Reducer); 7] = [
-        ("avg", Self::Avg),
-        ("sum", Self::Sum),
-        ("min", Self::Min),
-        ("max", Self::Max),
-        ("count", Self::Count),
-        ("first", Self::First),
-        ("last", Self::Last),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].0
-    }
 }

@@ -1,20 +1,24 @@
 //! The one way from payloads to rows: decoders, the mapper, and all that lasts between messages.
 
 mod stage;
+mod state;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use stage::Stage;
+pub use state::{State, StateError};
 
 use crate::decode::{
     Batch, BirthTrust, Decoded, Decoder, Document, Format, InputKind, Label, Labelled, NodeEvents,
     Part, Payload, Verdict,
 };
+use crate::exec::Memory;
 use crate::mapper::Input;
 use crate::{
-    Context, Diagnostic, Findings, Mapper, OnErrorCount, Outcomes, Plan, Timestamp, limits,
+    Context, Diagnostic, Findings, Mapper, OnErrorCount, Outcomes, Plan, Timestamp, Window,
+    Windows, limits,
 };
 
 /// How many mappers are kept for plans that are not in use.
@@ -29,20 +33,25 @@ const PART_BYTES: usize = 256;
 ///
 /// ```
 /// use rowcast::decode::Format;
-/// use rowcast::{Context, Plan, Timestamp};
+/// use rowcast::{Context, Plan, State, Timestamp, Value};
 ///
-/// let plan = Plan::compile(r#"{"sink": {"type": "file"}, "aggregate": {"window": "1m", "fn": "sum"}}"#)?;
-/// let message = r#"{"body": {"samples": [{"value": 1}, {"value": 2}]}}"#;
+/// let plan = Plan::compile(
+///     r#"{"mapping": {"id": "m", "dbms": "plant", "table": "energy", "schema": {
+///         "kwh": {"type": "float"}, "used": {"type": "float", "compute": "increase(kwh)"}}}}"#,
+/// )?;
+/// let context = Context::at(Timestamp::from_micros(0));
 /// let mut session = plan.session();
-/// session.push(message, Format::Json, &Context::at(Timestamp::from_micros(0)), |_| {});
+/// session.push(r#"{"kwh": 100.1}"#, Format::Json, &context, |_| {});
+/// let mut state = State::default();
+/// session.save(&mut state);
+/// let saved = serde_json::to_string(&state)?;
 ///
-/// // Another session goes on with the window that this one left open.
-/// let saved = session.take_changes();
+/// // After a restart, another session goes on from there.
 /// let mut next = plan.session();
-/// next.restore(saved.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))))?;
-/// let mut rows = 0;
-/// next.finish(|mapped| rows += mapped.outcomes.count());
-/// assert_eq!(rows, 1);
+/// next.resume(&serde_json::from_str(&saved)?)?;
+/// next.push(r#"{"kwh": 100.3}"#, Format::Json, &context, |mut mapped| {
+///     assert_eq!(mapped.outcomes.next().unwrap().unwrap().get("used"), Some(Value::Float(0.2)));
+/// });
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Session {
@@ -52,6 +61,8 @@ pub struct Session {
     /// Only a plan that numbers or aggregates its messages has one.
     stage: Option<Stage>,
     has_changed: bool,
+    /// Those of its rollups, unless the caller has them.
+    windows: Option<Windows>,
     /// Its policies name no format, and it has assumed none.
     reads_only_json: bool,
     has_births: bool,
@@ -73,27 +84,16 @@ pub struct Mapped<'a> {
     pub outcomes: Outcomes<'a>,
 }
 
-/// Saved state that this release cannot read.
-#[derive(Debug, thiserror::Error)]
-#[error("the saved `{key}` cannot be read: {cause}")]
-pub struct StateError {
-    key: String,
-    #[source]
-    cause: serde_json::Error,
-}
-
 impl Session {
-    /// The key of the number of messages so far, which goes on from one stream to the next.
-    pub const OFFSET: &str = "offset";
-    /// The key of the open windows, which belong to one stream.
-    pub const WINDOWS: &str = "windows";
-    /// What the key of each Sparkplug node's births starts with.
-    pub const BIRTHS: &str = "births of ";
-
     pub(crate) fn new(plan: &Plan) -> Self {
+        let mut mapper = plan.mapper();
+        mapper.lacks_session = false;
+        mapper.state.memory =
+            plan.has_memory().then(|| Box::new(Memory::new(&plan.program.memories)));
         Self {
             decoder: Decoder::new(plan),
-            mapper: plan.mapper(),
+            mapper,
+            windows: plan.has_rollups().then(|| Windows::whole(plan)),
             spare_mappers: Vec::new(),
             stage: (plan.input_kind() == InputKind::Bytes).then(|| plan.stage()),
             has_changed: false,
@@ -106,7 +106,13 @@ impl Session {
     /// Whether a message's rows depend on those before it. Only then has it any state to save.
     #[inline]
     pub fn is_ordered(&self) -> bool {
-        self.stage.is_some() || self.has_births
+        self.is_ordered_on_json() || self.has_births
+    }
+
+    /// The same for messages that every policy reads as JSON, which have no Sparkplug births.
+    #[inline]
+    pub fn is_ordered_on_json(&self) -> bool {
+        self.stage.is_some() || self.mapper.state.memory.is_some() || self.windows.is_some()
     }
 
     /// Has each policy that names no format read payloads in this one, whatever their labels say.
@@ -134,7 +140,13 @@ impl Session {
             return;
         }
         let spare = self.spare_mappers.iter().position(is_its);
-        let mapper = spare.map_or_else(|| plan.mapper(), |place| self.spare_mappers.remove(place));
+        let mut mapper =
+            spare.map_or_else(|| plan.mapper(), |place| self.spare_mappers.remove(place));
+        let memory = self.mapper.state.memory.take();
+        let shapes = &plan.program.memories;
+        mapper.lacks_session =
+            memory.as_ref().map_or(!shapes.is_empty(), |memory| !memory.is_for(shapes));
+        mapper.state.memory = memory;
         if self.spare_mappers.len() == SPARE_MAPPERS {
             self.spare_mappers.remove(0);
         }
@@ -184,7 +196,7 @@ impl Session {
         context: &Context<'a>,
         mut each: impl FnMut(Mapped<'_>),
     ) {
-        if self.stage.is_none() {
+        if self.stage.is_none() && self.windows.is_none() {
             each(map(&mut self.mapper, payload, context, false));
         } else {
             let payload =
@@ -218,7 +230,8 @@ impl Session {
         context: &Context<'_>,
         mut each: impl FnMut(usize, Mapped<'_>),
     ) {
-        let batch = Batch::new(&mut self.decoder, text, context).filter(|_| self.stage.is_none());
+        let batch = Batch::new(&mut self.decoder, text, context)
+            .filter(|_| self.stage.is_none() && self.windows.is_none());
         for (place, range) in records.enumerate() {
             let bytes = &text.bytes[range.clone()];
             if let Some(batch) = &batch
@@ -271,7 +284,7 @@ impl Session {
         folds: bool,
         each: Each<'_>,
     ) {
-        let Self { decoder, mapper, stage, has_changed, .. } = self;
+        let Self { decoder, mapper, stage, has_changed, windows: of_rollups, .. } = self;
         let mut room = limits::memory_for(self.max_message_bytes) / 2;
         let mut has_warned = payload.label.header().is_some();
         decoder.decode_while(payload, context, &mut |decoded| {
@@ -309,22 +322,33 @@ impl Session {
             let rejects = outcomes.rowless().rejected as usize;
             room = room.saturating_sub(outcomes.bytes() + kept + (1 + 4 * rejects) * PART_BYTES);
             let document = Document { context, ..document };
+            let contributions = outcomes.contributions();
             each(Mapped { document, is_window: false, is_inner, part, outcomes });
+            for contribution in contributions {
+                let Some(windows) = of_rollups else { break };
+                windows.add(&contribution, context.received, &mut |window| {
+                    give(&window, context.received, each)
+                });
+            }
             mapper.state.excluded.clear();
             room > 0
         });
     }
 
-    /// When [`tick`](Self::tick) next has something to do.
+    /// When [`tick`](Self::tick) may next have something to do.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        self.stage.as_ref()?.first_end()
+        let of_stage = self.stage.as_ref().and_then(Stage::first_end);
+        of_stage.or_else(|| self.windows.as_ref()?.next_tick())
     }
 
     /// Closes the windows whose time is over at `now`. Call it while no message comes.
     pub fn tick(&mut self, now: impl Into<Timestamp>, mut each: impl FnMut(Mapped<'_>)) {
+        let now = now.into();
         if let Some(stage) = &mut self.stage {
             self.has_changed = true;
             stage.advance(now, windows(&mut self.mapper, &mut each));
+        } else if let Some(windows) = &mut self.windows {
+            windows.tick(now, &mut |window| give(&window, now, &mut each));
         }
     }
 
@@ -333,51 +357,17 @@ impl Session {
         if let Some(stage) = &mut self.stage {
             self.has_changed = true;
             stage.finish(windows(&mut self.mapper, &mut each));
+        } else if let Some(windows) = &mut self.windows {
+            windows.finish(&mut |window| give(&window, Timestamp::from_micros(0), &mut each));
+        }
+        if let Some(memory) = &mut self.mapper.state.memory {
+            memory.end_file();
         }
     }
 
-    /// The keys of its state that have changed since the last call, each with its value, or with
-    /// `None` if it is gone. Commit them with the rows that it has given.
-    pub fn take_changes(&mut self) -> Vec<(String, Option<String>)> {
-        let births = self.decoder.births().take_changes();
-        let mut changes: Vec<_> =
-            births.map(|(node, saved)| (format!("{}{node}", Self::BIRTHS), saved)).collect();
-        if let Some(stage) = self.stage.as_ref().filter(|_| std::mem::take(&mut self.has_changed)) {
-            changes.push((Self::OFFSET.to_owned(), Some(stage.offset.to_string())));
-            changes.push((Self::WINDOWS.to_owned(), stage.saved()));
-        }
-        changes
-    }
-
-    /// Replaces its state by the keys and values that [`take_changes`](Self::take_changes) gave.
-    ///
-    /// # Errors
-    /// If a value is damaged, or a newer rowcast wrote it.
-    pub fn restore<'s>(
-        &mut self,
-        state: impl IntoIterator<Item = (&'s str, &'s str)>,
-    ) -> Result<(), StateError> {
-        let damaged = |key: &str, cause| StateError { key: key.to_owned(), cause };
-        let mut offset = "0";
-        let mut windows = None;
-        self.has_changed = false;
-        self.decoder.births().clear();
-        for (key, value) in state {
-            match (key, key.strip_prefix(Self::BIRTHS)) {
-                (_, Some(node)) => self
-                    .decoder
-                    .births()
-                    .restore(node, value)
-                    .map_err(|cause| damaged(key, cause))?,
-                (Self::OFFSET, _) => offset = value,
-                (Self::WINDOWS, _) => windows = Some(value),
-                _ => {}
-            }
-        }
-        let Some(stage) = &mut self.stage else { return Ok(()) };
-        stage.offset =
-            serde_json::from_str(offset).map_err(|cause| damaged(Self::OFFSET, cause))?;
-        stage.restore(windows).map_err(|cause| damaged(Self::WINDOWS, cause))
+    /// Leaves rollups to the caller, who adds each of [`Outcomes::contributions`] to [`Windows`].
+    pub fn detach_windows(&mut self) {
+        self.windows = None;
     }
 
     /// Makes it record [`Outcomes::steps`], which is slow.
@@ -430,6 +420,20 @@ fn map<'a>(
     }
     let document = Document { text: payload.bytes(), context: *context };
     Mapped { document, is_window, is_inner: false, part: None, outcomes }
+}
+
+fn give(window: &Window, received: Timestamp, each: Each<'_>) {
+    let text = window.to_string();
+    let document = Document { text: text.as_bytes(), context: Context::at(received) };
+    window.with_row(|row| {
+        each(Mapped {
+            document,
+            is_window: true,
+            is_inner: false,
+            part: None,
+            outcomes: Outcomes::of_window(&row),
+        })
+    });
 }
 
 /// Maps each window that a stage gives.

@@ -132,13 +132,11 @@ impl Stage {
         serde_json::to_string(&windows).ok().filter(|_| !windows.is_empty())
     }
 
-    /// Replaces the open windows by those that were [`saved`](Self::saved).
-    pub(crate) fn restore(&mut self, saved: Option<&str>) -> serde_json::Result<()> {
-        self.open.clear();
-        self.due.clear();
+    /// Takes in the windows that were [`saved`](Self::saved).
+    pub(crate) fn restore(&mut self, saved: &str) -> serde_json::Result<()> {
         let is_timed =
             matches!(self.program.aggregate, Some(Aggregate { length: Length::Millis(_), .. }));
-        for window in serde_json::from_str::<Vec<Window>>(saved.unwrap_or("[]"))? {
+        for window in serde_json::from_str::<Vec<Window>>(saved)? {
             self.opened = self.opened.max(window.number + 1);
             let key = (window.group.clone(), if is_timed { window.start } else { 0 });
             self.due.extend(is_timed.then(|| ((window.end, window.number), key.clone())));

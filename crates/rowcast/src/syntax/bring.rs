@@ -58,9 +58,11 @@ pub(crate) enum Anchor {
     Received,
     Record,
     Format,
+    Lookup,
+    Named,
 }
 
-const ANCHORS: [(&str, Anchor); 10] = [
+const ANCHORS: [(&str, Anchor); 12] = [
     ("@root", Anchor::Root),
     ("@reading", Anchor::Reading),
     ("@parent", Anchor::Parent),
@@ -71,6 +73,8 @@ const ANCHORS: [(&str, Anchor); 10] = [
     ("@received", Anchor::Received),
     ("@record", Anchor::Record),
     ("@format", Anchor::Format),
+    ("@lookup", Anchor::Lookup),
+    ("@path", Anchor::Named),
 ];
 
 /// The word that is `@` and a letter at the start of `input`. An `_` at its end is joined text.
@@ -90,7 +94,7 @@ fn anchor(input: &str) -> Parsed<'_, Anchor> {
     match ANCHORS.iter().find(|(known, _)| *known == word) {
         Some(&(_, anchor)) => Ok((&input[word.len()..], anchor)),
         None => {
-            let help = "a path may start with @root, @reading, @parent, @parent_key, @key, @index, @topic, @record or @received; \
+            let help = "a path may start with @root, @reading, @parent, @parent_key, @key, @index, @topic, @lookup, @path, @record or @received; \
                         a key goes in brackets, and text in quotes";
             let error =
                 SyntaxError::new(word, format!("no path starts with `{}`", shorten(word)), help);

@@ -8,7 +8,7 @@ use nom::combinator::{not, opt, rest};
 use nom::sequence::{delimited, preceded, terminated};
 
 use super::bring::{self, Path};
-use super::script::keyword;
+use super::expr::keyword;
 use super::{Parsed, SyntaxError, expected, finish, taken, token};
 
 pub(crate) enum Line<'a> {

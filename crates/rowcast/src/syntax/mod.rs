@@ -2,6 +2,7 @@
 
 pub(crate) mod bring;
 pub(crate) mod command;
+pub(crate) mod expr;
 pub(crate) mod relaxed;
 pub(crate) mod repair;
 pub(crate) mod script;

@@ -23,9 +23,12 @@ pub(crate) struct Clock {
 pub(crate) enum Side {
     Before,
     After,
+    /// In a repeated hour, what comes next in its series.
+    Order,
 }
 
-pub(crate) const SIDES: [(&str, Side); 2] = [("earlier", Side::Before), ("later", Side::After)];
+pub(crate) const SIDES: [(&str, Side); 3] =
+    [("earlier", Side::Before), ("later", Side::After), ("order", Side::Order)];
 
 /// A receive time that is nearer than this to one reading of a local time settles it.
 const NEAR_MICROS: u64 = 30 * 60 * 1_000_000;
@@ -66,12 +69,14 @@ pub(crate) fn is_complete(items: &[Item<'_>], class: Class) -> bool {
 
 impl Clock {
     /// Converts a value that is not blank, for a timestamp, date or time column. `arrival` is a
-    /// receive time that is the message's own.
+    /// receive time that is the message's own. Where order must choose, it gives the earlier instant, and
+    /// sets `later`.
     pub fn convert<'a>(
         &self,
         raw: Raw<'a>,
         class: Class,
         arrival: Option<Timestamp>,
+        later: &mut Option<Timestamp>,
         arena: &'a bumpalo::Bump,
     ) -> Result<Value<'a>, Fault> {
         let (Raw::Number(text) | Raw::Text(text)) = raw else { return convert(raw, class, arena) };
@@ -101,11 +106,13 @@ impl Clock {
             _ if before == after => typed(before),
             Some(Side::Before) => typed(before),
             Some(Side::After) => typed(after),
-            // A date alone is the start of its day, and in a date column both readings may be one day.
-            None if matches!(written, Written::Date) || typed(before) == typed(after) => {
+            Some(Side::Order) if before < after => {
+                *later = Some(after);
                 typed(before)
             }
-            None => match distance(before).into_iter().chain(distance(after)).min() {
+            // A date alone is the start of its day, and in a date column both readings may be one day.
+            _ if matches!(written, Written::Date) || typed(before) == typed(after) => typed(before),
+            _ => match distance(before).into_iter().chain(distance(after)).min() {
                 Some((_, nearest)) => typed(nearest),
                 None if before < after => Err(Fault::RepeatedHour),
                 None => Err(Fault::SkippedHour),
@@ -171,7 +178,7 @@ fn formatted(
 }
 
 /// A local time by the offsets before and after any change of the clocks that it falls into.
-fn from_local(as_utc: Timestamp, zone: Tz) -> Result<(Timestamp, Timestamp), Fault> {
+pub(super) fn from_local(as_utc: Timestamp, zone: Tz) -> Result<(Timestamp, Timestamp), Fault> {
     let local = DateTime::from(as_utc).naive_utc();
     let beside = |days| zone.offset_from_utc_datetime(&(local + TimeDelta::days(days)));
     let (before, after) = match zone.offset_from_local_datetime(&local) {

@@ -149,7 +149,7 @@ fn float(raw: Raw<'_>) -> Result<Value<'static>, Fault> {
 }
 
 #[cold]
-fn not_a_number(text: &str, otherwise: Fault) -> Fault {
+pub(crate) fn not_a_number(text: &str, otherwise: Fault) -> Fault {
     let has_comma = text.contains(',') && Decimal::parse(&text.replace([',', '.'], "")).is_some();
     if has_comma { Fault::DecimalComma } else { otherwise }
 }

@@ -29,6 +29,16 @@ pub(crate) enum Fault {
     StepNeedsNumber,
     StepNeedsInteger,
     ArithmeticRange,
+    NotOperand,
+    NotInstant,
+    NotAmongInstants,
+    MovedRange,
+    NotText,
+    NotWhole,
+    NotDivisor,
+    NotFinite,
+    NotBitRange,
+    LongText,
     TooWide,
     NotJsonText,
     NoMatch,
@@ -44,7 +54,7 @@ pub(crate) enum Fault {
 impl Fault {
     /// The code, what follows the value in a sentence, and the fix.
     pub fn explain(self) -> (Code, &'static str, &'static str) {
-        const CHOOSE: &str = "have the device send an offset or UTC; or add \"ambiguous\": \"earlier\" or \"later\", for the offset before or after the change";
+        const CHOOSE: &str = "have the device send an offset or UTC; or add \"ambiguous\": \"earlier\" or \"later\", for the offset before or after the change, or \"order\" if the rows are in order";
         use Code::{AmbiguousTime, BadBlob, BadTimestamp, OutOfRange, TypeMismatch};
         const AS_TEXT: &str =
             "to keep such values as they are, make the column \"type\": \"varchar\"";
@@ -142,6 +152,52 @@ impl Fault {
             }
             Fault::ArithmeticRange => {
                 (OutOfRange, "is too large or too small to calculate with", NULL_IF_OR_ON_ERROR)
+            }
+            Fault::NotOperand => (
+                TypeMismatch,
+                "is no number to calculate with",
+                "read it in a column of its own, with its \"type\", any \"null_if\" and \"store\": false, and calculate with that; or add \"on_error\": \"null\"",
+            ),
+            Fault::NotInstant => (
+                TypeMismatch,
+                "is a timestamp",
+                "a timestamp takes plus or minus seconds, or minus another timestamp",
+            ),
+            Fault::NotAmongInstants => (
+                TypeMismatch,
+                "is no timestamp, as the others are",
+                "read it in a timestamp column of its own",
+            ),
+            Fault::MovedRange => (
+                OutOfRange,
+                "moves the time outside the years 1 to 9999",
+                "a timestamp is moved by seconds",
+            ),
+            Fault::NotText => {
+                (TypeMismatch, "is neither a text nor a list", "choose one of its keys")
+            }
+            Fault::NotWhole => (
+                TypeMismatch,
+                "is no whole number",
+                "a position or a count takes one: use round(x)",
+            ),
+            Fault::NotDivisor => (
+                OutOfRange,
+                "nothing can be divided by",
+                "test it first, as in `if b == 0 then null else a / b`; or add \"on_error\": \"null\"",
+            ),
+            Fault::NotFinite => (
+                OutOfRange,
+                "gives no finite result here",
+                "test it first with `if`; or add \"on_error\": \"null\"",
+            ),
+            Fault::NotBitRange => (
+                OutOfRange,
+                "is outside the 64 bits of an integer",
+                "the lowest bit is 0, and the count at least 1",
+            ),
+            Fault::LongText => {
+                (Code::TooLarge, "would make too long a text", "calculate with a part of it")
             }
             Fault::TooWide => (
                 TypeMismatch,

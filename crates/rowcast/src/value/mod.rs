@@ -9,6 +9,7 @@ mod mark;
 #[cfg(feature = "image")]
 mod pixels;
 mod raw;
+mod short;
 mod timestamp;
 mod types;
 
@@ -16,6 +17,8 @@ pub(crate) mod arithmetic;
 pub(crate) mod blob;
 pub(crate) mod clock;
 pub(crate) mod name;
+pub(crate) mod period;
+pub(crate) mod scalar;
 pub(crate) mod token;
 pub(crate) mod unpack;
 
@@ -25,7 +28,7 @@ use chrono::{NaiveDate, NaiveTime, Timelike};
 
 pub(crate) use convert::{
     convert, convert_cell, convert_fast, epoch_to_datetime, infer, inferred, inferred_unlisted,
-    spelled,
+    not_a_number, spelled,
 };
 pub(crate) use decimal::Decimal;
 pub(crate) use fault::Fault;

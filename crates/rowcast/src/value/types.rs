@@ -70,6 +70,10 @@ const NAMES: &[(Class, &str, &str)] = &[
 impl ColumnType {
     /// The type of text of any length.
     pub const VARCHAR: Self = Self { class: Class::Text, name: "varchar", length: None };
+    pub(crate) const BIGINT: Self = Self { class: Class::Integer, name: "bigint", length: None };
+    pub(crate) const FLOAT: Self = Self { class: Class::Float, name: "float", length: None };
+    pub(crate) const TIMESTAMP: Self =
+        Self { class: Class::Timestamp, name: "timestamp", length: None };
 
     /// Every name that a policy may give a type, in lower case.
     pub fn names() -> impl Iterator<Item = &'static str> {
@@ -116,6 +120,19 @@ impl ColumnType {
             Value::Time(_) => (Class::Time, "time"),
         };
         Some(Self { class, name, length: None })
+    }
+}
+
+impl serde::Serialize for ColumnType {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for ColumnType {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::parse(&name).ok_or_else(|| serde::de::Error::custom("no such type"))
     }
 }
 

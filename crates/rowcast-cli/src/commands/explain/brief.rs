@@ -1,7 +1,7 @@
 //! A short explanation: a line for each column, with the first value that the messages gave it.
 
 use foldhash::HashMap;
-use rowcast::explain::{ColumnOutline, Outline, Step};
+use rowcast::explain::{ColumnOutline, Operand, Outline, Step};
 use rowcast::text::shorten;
 
 use super::text::{Lines, add_findings, origin};
@@ -10,12 +10,15 @@ use crate::failure::Error;
 
 const WIDEST_SOURCE: usize = 64;
 const SHOWN_REJECTS: usize = 3;
+const SHOWN_OPERANDS: usize = 6;
 const SHOWN_STARRED: usize = 12;
 
 #[derive(Default)]
 pub struct Brief {
     policies: Vec<Policy>,
     rejects: Vec<[String; 2]>,
+    /// The first row that each test has left out, after the test.
+    skips: Vec<(String, String)>,
 }
 
 struct Policy {
@@ -32,6 +35,7 @@ struct Column {
     column_type: String,
     source: String,
     value: Option<String>,
+    operands: String,
 }
 
 fn cut(text: &str) -> String {
@@ -39,6 +43,13 @@ fn cut(text: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+fn listed(operands: &[Operand]) -> String {
+    let one = |(name, value): &Operand| {
+        format!("{} is {}", shorten(name), shorten(value.as_deref().unwrap_or("absent")))
+    };
+    Vec::from_iter(operands.iter().take(SHOWN_OPERANDS).map(one)).join(", ")
 }
 
 impl Policy {
@@ -74,6 +85,7 @@ impl Policy {
                 column_type: types.join(" or "),
                 source: cut(&all[0].value) + &more,
                 value: None,
+                operands: String::new(),
             });
         }
         if !policy.columns.is_empty() {
@@ -91,12 +103,15 @@ impl Policy {
                 policy.heading +=
                     &format!("\n  key {}; on conflict, {on_conflict}", key.join(", "));
             }
+            for phrase in &outline.computation {
+                policy.heading += &format!("\n  {phrase}");
+            }
         }
         policy
     }
 
     /// Keeps a column's first value that is not NULL, and where that came from.
-    fn note(&mut self, name: &str, source: impl FnOnce() -> String, value: &str) {
+    fn note(&mut self, name: &str, source: impl FnOnce() -> String, value: &str, operands: &str) {
         if !self.places.contains_key(name) && self.starred < SHOWN_STARRED {
             self.starred += 1;
             self.places.insert(name.to_owned(), self.columns.len());
@@ -105,6 +120,7 @@ impl Policy {
                 column_type: "*".to_owned(),
                 source: String::new(),
                 value: None,
+                operands: String::new(),
             });
         }
         if let Some(column) = self.places.get(name).map(|&place| &mut self.columns[place])
@@ -112,6 +128,7 @@ impl Policy {
         {
             column.source = cut(&source());
             column.value = Some(value.to_owned());
+            operands.clone_into(&mut column.operands);
         }
     }
 }
@@ -134,12 +151,23 @@ impl Style for Brief {
                 (Step::Policy { id, .. }, _) => {
                     current = self.policies.iter().position(|it| it.id == *id)
                 }
-                (Step::Cell { column, result: Some(value), .. }, Some(policy)) => {
-                    policy.note(column, || origin(step), value)
+                (Step::Cell { column, result: Some(value), operands, .. }, Some(policy)) => {
+                    policy.note(column, || origin(step), value, &listed(operands))
+                }
+                (Step::Tested { test, operands, holds: Some(false) }, _)
+                    if self.skips.len() < SHOWN_REJECTS
+                        && self.skips.iter().all(|(known, _)| known != test) =>
+                {
+                    let line = format!(
+                        "{file}:{line} has a row that is skipped: `{}` is false; {}",
+                        cut(test),
+                        listed(operands)
+                    );
+                    self.skips.push((test.clone(), line.trim_end_matches([';', ' ']).to_owned()));
                 }
                 (Step::Emitted { starred, .. }, Some(policy)) => {
                     for [name, path, value] in starred {
-                        policy.note(name, || path.clone(), value);
+                        policy.note(name, || path.clone(), value, "");
                     }
                 }
                 (Step::Rejected(reject), _) if self.rejects.len() < SHOWN_REJECTS => {
@@ -162,10 +190,14 @@ impl Style for Brief {
         for Policy { heading, columns, .. } in std::mem::take(&mut self.policies) {
             let mut lines = Lines::default();
             heading.lines().for_each(|line| lines.add(line.to_owned()));
-            for Column { name, column_type, source, value } in columns {
+            for Column { name, column_type, source, value, operands } in columns {
                 let value = value.map(|value| format!("→ {}", shorten(&value)));
                 lines.0.push(
                     [format!("  {name}"), column_type, source].into_iter().chain(value).collect(),
+                );
+                lines.0.extend(
+                    (!operands.is_empty())
+                        .then(|| vec![String::new(), String::new(), format!("  {operands}")]),
                 );
             }
             lines.add(String::new());
@@ -181,7 +213,9 @@ impl Style for Brief {
                     + ";",
             );
         }
-        for line in self.rejects.drain(..).flatten() {
+        for line in
+            self.skips.drain(..).map(|(_, line)| line).chain(self.rejects.drain(..).flatten())
+        {
             lines.add(line);
         }
         add_findings(&mut lines, ending);

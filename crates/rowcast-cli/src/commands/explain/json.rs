@@ -1,7 +1,7 @@
 //! An explanation as one JSON object, printed a message at a time.
 
 use rowcast::Diagnostic;
-use rowcast::explain::{Outline, Step};
+use rowcast::explain::{Operand, Outline, Step};
 use serde_json::{Value, json};
 
 use super::{Ending, Style};
@@ -32,11 +32,19 @@ fn step(step: &Step) -> Value {
         Step::PassedOver { column, alternative, reason } => json!({
             "step": "passed-over", "column": column, "alternative": alternative, "reason": reason,
         }),
-        Step::Cell { column, alternative, path, raw, acted, result } => json!({
+        Step::Cell { column, alternative, path, raw, acted, result, operands } => json!({
             "step": "cell", "column": column, "alternative": alternative.unwrap_or(1),
             "path": path, "found": raw.is_some(), "raw": parsed(raw.as_ref()), "acted": acted,
             "failed": result.is_none(), "result": parsed(result.as_ref()),
+            "operands": operands.iter().map(operand).collect::<Value>(),
         }),
+        Step::Tested { test, operands, holds } => json!({
+            "step": "test", "test": test, "holds": holds, "operands": operands.iter().map(operand).collect::<Value>(),
+        }),
+        Step::Unremembered { reason } => json!({"step": "unremembered", "reason": reason}),
+        Step::RolledUp { table, window } => {
+            json!({"step": "rollup", "table": table, "window": window})
+        }
         Step::Emitted { dbms, table, source, starred } => json!({
             "step": "row", "dbms": dbms, "table": table, "source": source,
             "starred": starred.iter().map(starred_cell).collect::<Value>(),
@@ -47,6 +55,10 @@ fn step(step: &Step) -> Value {
             "column": reject.field(), "help": reject.help(),
         }),
     }
+}
+
+fn operand((name, value): &Operand) -> Value {
+    json!({"operand": name, "found": value.is_some(), "value": parsed(value.as_ref())})
 }
 
 fn starred_cell([column, path, value]: &[String; 3]) -> Value {

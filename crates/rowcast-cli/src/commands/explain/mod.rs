@@ -117,6 +117,7 @@ fn trace(
 ) -> Result<Ending, Error> {
     let mut session = plan.session();
     session.trace();
+    session.set_max_series(args.input_flags.memory.max_series);
     let mut tracer = Tracer {
         coverage: Coverage::new(plan),
         preview: TablePreview::default(),
@@ -191,6 +192,7 @@ impl Tracer<'_> {
         }
         self.tally.messages += u64::from(outcomes.messages());
         self.tally.skips.add(outcomes.skips());
+        self.tally.untimely.add(outcomes.untimely());
         self.tally.rowless.add(outcomes.rowless());
         for outcome in outcomes {
             match outcome {

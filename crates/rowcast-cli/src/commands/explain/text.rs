@@ -1,6 +1,6 @@
 //! The full explanation for people.
 
-use rowcast::explain::{ColumnOutline, Outline, Step};
+use rowcast::explain::{ColumnOutline, Operand, Outline, Step};
 use rowcast::text::{printable, shorten};
 
 use super::{Ending, Style};
@@ -50,6 +50,15 @@ fn add_column(lines: &mut Lines, column: &ColumnOutline) {
     }
 }
 
+fn add_operands(lines: &mut Lines, operands: &[Operand]) {
+    for (name, value) in operands {
+        lines.0.push(vec![
+            String::new(),
+            format!("  {} is {}", shorten(name), shorten(value.as_deref().unwrap_or("absent"))),
+        ]);
+    }
+}
+
 impl Style for Text {
     fn plan(&mut self, outlines: &[Outline]) -> Result<(), Error> {
         for outline in outlines {
@@ -78,6 +87,9 @@ impl Style for Text {
                 for column in set {
                     add_column(&mut lines, column);
                 }
+            }
+            for phrase in &outline.computation {
+                lines.add(format!("  {phrase}"));
             }
             lines.add(String::new());
             lines.print()?;
@@ -116,7 +128,19 @@ impl Style for Text {
                         format!("alternative {alternative} is passed over: {reason}"),
                     ]);
                 }
-                Step::Cell { column, result, .. } => {
+                Step::Tested { test, operands, holds } => {
+                    let answer =
+                        holds.map_or("fails", |holds| if holds { "is true" } else { "is false" });
+                    lines.add(format!("    `{test}` {answer}"));
+                    add_operands(&mut lines, operands);
+                }
+                Step::Unremembered { reason } => {
+                    lines.add(format!("    it changes no memory: {reason}"))
+                }
+                Step::RolledUp { table, window } => {
+                    lines.add(format!("    it counts in {table}, from {window}"))
+                }
+                Step::Cell { column, result, operands, .. } => {
                     lines.0.push(cell(
                         column,
                         origin(step),
@@ -124,6 +148,7 @@ impl Style for Text {
                             .as_ref()
                             .map_or("fails".to_owned(), |result| format!("→ {}", shorten(result))),
                     ));
+                    add_operands(&mut lines, operands);
                 }
                 Step::Emitted { dbms, table, source, starred } => {
                     lines.0.extend(starred.iter().map(|[name, path, value]| {

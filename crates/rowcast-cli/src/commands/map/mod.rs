@@ -92,7 +92,9 @@ fn map(
     let status = super::input_status(&report, reporter);
     reporter.diagnostics(&report.never_found);
     let tally = &report.tally;
-    let has_news = tally.rejected() + tally.skips.total() > 0 || !tally.on_error.is_empty();
+    let has_news =
+        tally.rejected() + tally.skips.total() + tally.untimely.late + tally.untimely.ahead > 0
+            || !tally.on_error.is_empty();
     reporter.summary(&if has_news { summary::totals(tally) } else { Vec::new() });
     Ok(status.max(reporter.status()))
 }
@@ -107,6 +109,7 @@ fn preview(
     let mut sources = Sources::default();
     sources.brokers = args.mqtt.brokers(&plan, None, None)?;
     sources.max_message_bytes = args.input_flags.max_message_size;
+    sources.max_series = args.input_flags.memory.max_series;
     let mut topics = Vec::new();
     // As a member of a script's group, it would take messages from the services.
     for filter in sources.brokers.iter_mut().flat_map(|(_, filters)| filters) {

@@ -71,6 +71,8 @@ pub struct Sources {
     pub metrics: Option<TcpListener>,
     /// The size limit of a message, and of a request.
     pub max_message_bytes: usize,
+    /// How many series the policies may remember.
+    pub max_series: usize,
     /// The most that may wait on disk for its destination.
     pub spool_bytes: u64,
     /// A file that gets a copy of what arrives.
@@ -93,6 +95,7 @@ impl Default for Sources {
             kafka: None,
             metrics: None,
             max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
+            max_series: rowcast::limits::USUAL_SERIES,
             spool_bytes: 1 << 30,
             record: None,
             name: None,
@@ -120,6 +123,7 @@ pub struct Service {
     presence: Option<JoinHandle<()>>,
     has_peers: Arc<AtomicBool>,
     leaves: bool,
+    has_kafka_group: bool,
     spool: Option<Arc<Spool>>,
     /// It holds the locks of the states' folders.
     state: Option<State>,
@@ -134,6 +138,7 @@ impl Service {
                 format: sources.format,
                 shares_messages: filters.any(|filter| filter.topic.starts_with("$share/")),
                 max_message_bytes: sources.max_message_bytes,
+                max_series: sources.max_series,
                 ..Options::new(policies)
             },
             metrics: Arc::default(),
@@ -144,6 +149,7 @@ impl Service {
             presence: None,
             has_peers: Arc::default(),
             leaves: false,
+            has_kafka_group: sources.kafka.as_ref().is_some_and(|cluster| cluster.group.is_some()),
             spool: None,
             state: None,
         }
@@ -167,6 +173,7 @@ impl Service {
         let is_stopping = &service.options.is_stopping;
         let mut targets =
             Target::resolve_all(destinations, &plan, Role::Service, is_stopping, &*observer)?;
+        service.check_memory(&plan, &targets)?;
         let state = State::claim(&mut targets, &sources, &Owner::new(&plan, &sources))?;
         let recorder = sources.record.as_deref().map(|path| Recorder::open(path, &plan));
         let mut recorder = recorder.transpose()?;
@@ -254,6 +261,27 @@ impl Service {
         Ok(service)
     }
 
+    /// Memory needs all rows of a series, and the other members of a group get some.
+    fn check_memory(&self, plan: &rowcast::Plan, targets: &[Target]) -> Result<()> {
+        let is_local = |target: &Target| target.location.kind != PlaceKind::Postgres;
+        let (cause, help) = if self.options.shares_messages {
+            (
+                "a broker deals a group's messages out whatever their series",
+                "leave out --group, and give each service topics of its own",
+            )
+        } else if self.has_kafka_group && targets.iter().any(is_local) {
+            (
+                "only in PostgreSQL does that memory move with a partition",
+                "write to PostgreSQL, or leave out --group",
+            )
+        } else {
+            return Ok(());
+        };
+        let message =
+            format!("the policies remember their series, which a group would split: {cause}");
+        if plan.has_memory() { Err(Error::new(message, help)) } else { Ok(()) }
+    }
+
     /// A destination's driver, and any thread that deletes what is old there.
     fn open(&mut self, target: &Target, monitor: &Monitor) -> Result<Opening> {
         let keep = target.destination.keep;
@@ -276,7 +304,8 @@ impl Service {
         } else {
             Box::new(|| joined(opening).map(|(_, driver)| driver))
         };
-        if let Some(keep) = keep {
+        // A reload may bring a rollup with a `keep` of its own.
+        if target.location.kind != PlaceKind::Bucket {
             let pruner = prune::Pruner::new(target, keep, started, &self.options);
             self.threads.beside(move || pruner.run())?;
         }
@@ -348,6 +377,7 @@ impl Service {
     /// If a destination cannot serve the policies. The old ones then keep running.
     pub fn reload(&self, policies: impl Into<Policies>, filters: Vec<Vec<Filter>>) -> Result<()> {
         let policies = policies.into();
+        self.check_memory(&policies.plan, &self.targets)?;
         let has_other_types =
             manifest::has_other_types(&policies.plan, &locked(&self.options.policies).plan);
         let mut lent = Vec::new();

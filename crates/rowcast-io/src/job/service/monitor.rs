@@ -150,6 +150,14 @@ impl Observer for Monitor {
         if more.sequence_gaps > 0 {
             self.metrics.sequence_gaps.get_or_create(&self.labels([])).inc_by(more.sequence_gaps);
         }
+        for (kind, count) in [("late", more.untimely.late), ("ahead", more.untimely.ahead)] {
+            if count > 0 {
+                self.metrics
+                    .untimely_rows
+                    .get_or_create(&self.labels([("kind", kind)]))
+                    .inc_by(count);
+            }
+        }
         if let Some(rebirths) = &self.rebirths {
             more.rebirth_topics.iter().for_each(|topic| _ = rebirths.send(topic.clone()));
         }

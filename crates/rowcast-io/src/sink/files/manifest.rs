@@ -182,7 +182,8 @@ impl Manifest {
     /// Refuses a plan that declares another type than a column has in its files.
     fn check(&self, files: &Files, plan: &Plan) -> Result<()> {
         let outlines = outlines(plan);
-        let writers: Vec<_> = plan.signatures().iter().map(Holding::writer).collect();
+        let writers: Vec<_> =
+            plan.signatures().iter().map(|it| Holding::writer(it, None)).collect();
         let format = files.file_settings.format;
         let named = outlines.iter().filter_map(Outline::fixed_destination);
         let mut tables = self.tables();

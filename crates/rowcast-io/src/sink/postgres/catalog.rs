@@ -1,8 +1,9 @@
 //! The schema `_rowcast`: rejects, loads, offsets and single values.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postgres::Row;
+use postgres::fallible_iterator::FallibleIterator;
 use rowcast::Timestamp;
 use serde::de::DeserializeOwned;
 
@@ -88,9 +89,29 @@ impl Catalog for Connection {
         Ok(rows.first().map(|row| row.get(0)))
     }
 
-    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT key, value FROM _rowcast.meta WHERE left(key, length($1::text)) = $1";
-        Ok(self.query(sql, &[&prefix])?.iter().map(|row| (row.get(0), row.get(1))).collect())
+    fn each_value(
+        &mut self,
+        prefix: &str,
+        each: &mut dyn FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()> {
+        let sql = "SELECT key, value FROM _rowcast.meta WHERE starts_with(key, $1)";
+        let mut rows =
+            self.client.query_raw(sql, [prefix]).map_err(|error| self.server.failure(&error))?;
+        while let Some(row) = rows.next().map_err(|error| self.server.failure(&error))? {
+            each(row.get(0), row.get(1))?;
+        }
+        Ok(())
+    }
+
+    fn set_values(&mut self, values: &[(String, Option<String>)]) -> Result<()> {
+        let sql = "WITH sent AS (SELECT * FROM unnest($1::text[], $2::text[]) sent (key, value)), \
+                   gone AS (DELETE FROM _rowcast.meta WHERE key = ANY (ARRAY(SELECT key FROM sent WHERE value IS NULL))) \
+                   INSERT INTO _rowcast.meta SELECT * FROM sent WHERE value IS NOT NULL \
+                   ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+        // One statement changes a key once. In their order, two writers' keys do not deadlock.
+        let last: BTreeMap<_, _> = values.iter().map(|(key, value)| (key, value)).collect();
+        let (keys, values): (Vec<_>, Vec<_>) = last.into_iter().unzip();
+        self.change(sql, &[&keys, &values]).map(drop)
     }
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {

@@ -5,19 +5,21 @@ use std::collections::btree_map::Entry;
 use std::io::Write;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rowcast::schema::{Layout, OnConflict};
 use serde_json::Map;
 
 use super::connection::{Connection, Fault};
 use super::field::{BINARY_END, BINARY_START, Binary, as_text, write_field};
 use super::pending::PIECE_BYTES;
+use super::rollup::{Merging, numbered_rows};
 use super::rounding::Rounding;
 use super::table::{Table, key_of};
 use crate::model::{Conflicts, Result};
 use crate::sink::names::{EXTRA, quoted, quoted_list};
 use crate::sink::rows::{Cell, Group, clock_of};
 use crate::sink::sqlite::extra_json;
+use crate::sink::windows;
 
 const MISFIT: &str = "a value is not of its column's type";
 
@@ -29,6 +31,7 @@ struct Mapping<'g> {
     /// The cells that have no column.
     extra: Vec<usize>,
     rule: Option<Rule>,
+    merging: Option<Merging>,
 }
 
 /// What a row does whose key is there.
@@ -36,8 +39,15 @@ struct Mapping<'g> {
 struct Rule {
     key: Vec<String>,
     on_conflict: OnConflict,
-    /// For a replay: the column by which a row that is there may be the newer one.
+    /// For a replay and for `newest`: the column by which a row that is there may be the newer one.
     clock: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Purpose {
+    pub is_replay: bool,
+    /// It is to find out which rows a key drops.
+    pub notes_dropped: bool,
 }
 
 struct Row<'g> {
@@ -55,6 +65,9 @@ pub(super) struct Insertion<'g> {
     /// Each row's place in its group, and why.
     pub refused: Vec<(usize, String)>,
     pub conflicts: Conflicts,
+    /// The places of those that a key has dropped, if that is asked for.
+    pub dropped: Vec<usize>,
+    notes_dropped: bool,
 }
 
 impl<'g> Insertion<'g> {
@@ -65,7 +78,7 @@ impl<'g> Insertion<'g> {
         group: &'g Group,
         text: &'g [u8],
         names: &[Arc<[String]>],
-        is_replay: bool,
+        Purpose { is_replay, notes_dropped }: Purpose,
     ) -> Result<Self> {
         let mut insertion = Self {
             table,
@@ -74,6 +87,8 @@ impl<'g> Insertion<'g> {
             mappings: Vec::new(),
             refused: Vec::new(),
             conflicts: Conflicts::default(),
+            dropped: Vec::new(),
+            notes_dropped,
         };
         if table.takes_any_row {
             // With all of its columns, every batch has the same statement.
@@ -100,8 +115,8 @@ impl<'g> Insertion<'g> {
         }
         let same_rule: Vec<_> = rows
             .chunk_by(|a, b| {
-                a.mapping == b.mapping
-                    || insertion.mappings[a.mapping].rule == insertion.mappings[b.mapping].rule
+                let [this, that] = [a, b].map(|row| &insertion.mappings[row.mapping]);
+                a.mapping == b.mapping || this.rule == that.rule && this.merging == that.merging
             })
             .collect();
         for rows in same_rule {
@@ -123,15 +138,33 @@ impl<'g> Insertion<'g> {
         for (run, names) in group.runs.iter().zip(names) {
             let layout = (Arc::as_ptr(&run.layout).addr(), Arc::as_ptr(names).addr());
             let mapping = *by_layout.entry(layout).or_insert_with(|| {
-                let clock =
-                    clock_of(&run.layout).filter(|_| is_replay).map(|place| names[place].clone());
+                let is_newest = run
+                    .layout
+                    .key
+                    .as_ref()
+                    .is_some_and(|(key, _)| key.on_conflict == OnConflict::Newest);
+                let merging =
+                    run.layout.rollup.as_ref().zip(windows::columns(&run.layout, names.iter()));
+                let merging = merging.map(|(rollup, key)| Merging {
+                    key,
+                    names: names.to_vec(),
+                    merges: rollup.merges.clone(),
+                });
+                let clock = clock_of(&run.layout)
+                    .filter(|_| is_replay || is_newest)
+                    .map(|place| names[place].clone());
                 let rule = run.layout.key.as_ref().map(|(key, _)| Rule {
                     key: key_of(&run.layout, names),
                     on_conflict: key.on_conflict,
                     clock,
                 });
-                let mut mapping =
-                    Mapping { layout: &run.layout, cells: Vec::new(), extra: Vec::new(), rule };
+                let mut mapping = Mapping {
+                    layout: &run.layout,
+                    cells: Vec::new(),
+                    extra: Vec::new(),
+                    rule,
+                    merging,
+                };
                 for (cell, name) in names.iter().enumerate() {
                     if !self.table.types.contains_key(name) {
                         mapping.extra.push(cell);
@@ -188,10 +221,13 @@ impl<'g> Insertion<'g> {
     fn send(&mut self, connection: &mut Connection, rows: &[Row<'_>]) -> Result<()> {
         let Some(first) = rows.first() else { return Ok(()) };
         connection.set_savepoint()?;
-        let sent = match &self.mappings[first.mapping].rule {
-            Some(rule) => self.upsert(connection, rows, rule),
-            None => self.copy(connection, rows).map(|()| Conflicts::default()),
+        let mut dropped = Vec::new();
+        let sent = match &self.mappings[first.mapping] {
+            Mapping { merging: Some(merging), .. } => self.merge(connection, rows, merging),
+            Mapping { rule: Some(rule), .. } => self.upsert(connection, rows, rule, &mut dropped),
+            _ => self.copy(connection, rows).map(|()| Conflicts::default()),
         };
+        self.dropped.append(&mut dropped);
         match sent {
             Ok(conflicts) => self.conflicts.add(conflicts),
             Err(Fault::Failed(error)) => return Err(error),
@@ -307,63 +343,102 @@ impl<'g> Insertion<'g> {
         sent.map(drop).ok_or_else(|| Fault::Refused(MISFIT.to_owned()))
     }
 
+    fn answer(
+        connection: &mut Connection,
+        sql: &str,
+        rows: serde_json::Value,
+    ) -> std::result::Result<postgres::Row, Fault> {
+        let answer = connection
+            .prepared(sql)
+            .and_then(|statement| connection.client.query_one(&statement, &[&rows.to_string()]));
+        answer.map_err(|error| connection.fault(&error))
+    }
+
+    fn merge(
+        &self,
+        connection: &mut Connection,
+        rows: &[Row<'_>],
+        merging: &Merging,
+    ) -> std::result::Result<Conflicts, Fault> {
+        let objects = rows.iter().map(|row| self.object(row)).collect();
+        let new: i64 = Self::answer(connection, &merging.sql(&self.table.path()), objects)?.get(0);
+        Ok(Conflicts { merged: rows.len() as u64 - new as u64, ..Conflicts::default() })
+    }
+
     fn upsert(
         &self,
         connection: &mut Connection,
         rows: &[Row<'_>],
         rule: &Rule,
+        dropped: &mut Vec<usize>,
     ) -> std::result::Result<Conflicts, Fault> {
-        let json = self.deduplicated(rows, rule).to_string();
-        let sql = self.upsert_sql(rule);
-        let answer = connection
-            .prepared(&sql)
-            .and_then(|statement| connection.client.query_one(&statement, &[&json]));
-        let answer = answer.map_err(|error| connection.fault(&error))?;
+        let (places, objects): (Vec<_>, Vec<_>) = self.deduplicated(rows, rule).unzip();
+        let answer = Self::answer(connection, &self.upsert_sql(rule), objects.into())?;
+        if self.notes_dropped {
+            let written: HashSet<_> = answer
+                .get::<_, Vec<i64>>(2)
+                .into_iter()
+                .map(|place| places[place as usize - 1])
+                .collect();
+            dropped.extend(
+                rows.iter().map(|row| row.position).filter(|place| !written.contains(place)),
+            );
+        }
         let lacking = |place| rows.len() as u64 - answer.get::<_, i64>(place) as u64;
         let may_drop = rule.on_conflict == OnConflict::Ignore || rule.clock.is_some();
-        Ok(Conflicts { met: lacking(0), dropped: if may_drop { lacking(1) } else { 0 } })
+        Ok(Conflicts { met: lacking(0), dropped: if may_drop { lacking(1) } else { 0 }, merged: 0 })
     }
 
-    /// One statement cannot change a row twice, so rows with one key are made one, in their order.
+    fn object(&self, row: &Row<'_>) -> Map<String, serde_json::Value> {
+        let mut object = Map::new();
+        for (cell, name) in self.mappings[row.mapping].cells.iter().zip(&self.columns) {
+            if let Some(text) = cell.and_then(|cell| as_text(row.cells[cell], self.text)) {
+                object.insert(name.clone(), text.into());
+            }
+        }
+        if let Some(extra) = self.extra(row).and_then(|json| serde_json::from_str(&json).ok()) {
+            object.insert(EXTRA.to_owned(), extra);
+        }
+        object
+    }
+
+    /// One statement cannot change a row twice, so rows with one key are made one, in their order. Each
+    /// comes after the place of the first of them.
     fn deduplicated(
         &self,
         rows: &[Row<'_>],
         Rule { key, on_conflict, clock }: &Rule,
-    ) -> serde_json::Value {
+    ) -> impl Iterator<Item = (usize, Map<String, serde_json::Value>)> {
         // In the order of their keys, two writers' rows do not deadlock.
-        let mut by_key = BTreeMap::<Vec<_>, Map<_, _>>::new();
+        let mut by_key = BTreeMap::<Vec<_>, (usize, Map<_, _>)>::new();
         for row in rows {
-            let mut object = Map::new();
-            for (cell, name) in self.mappings[row.mapping].cells.iter().zip(&self.columns) {
-                if let Some(text) = cell.and_then(|cell| as_text(row.cells[cell], self.text)) {
-                    object.insert(name.clone(), text.into());
-                }
-            }
-            if let Some(extra) = self.extra(row).and_then(|json| serde_json::from_str(&json).ok()) {
-                object.insert(EXTRA.to_owned(), extra);
-            }
+            let object = self.object(row);
             let key_values = key.iter().map(|name| object.get(name).map(ToString::to_string));
-            match (by_key.entry(key_values.collect()), on_conflict) {
-                (Entry::Vacant(new), _) => _ = new.insert(object),
-                (Entry::Occupied(_), OnConflict::Ignore) => {}
-                (Entry::Occupied(mut old), _) if is_later(old.get(), &object, clock.as_deref()) => {
-                    if *on_conflict == OnConflict::Merge {
-                        let later = old.insert(object);
-                        merge(old.get_mut(), later);
-                    }
+            let (_, old) = match by_key.entry(key_values.collect()) {
+                Entry::Occupied(old) => old.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert((row.position, object));
+                    continue;
                 }
-                (Entry::Occupied(mut old), OnConflict::Replace) => _ = old.insert(object),
-                (Entry::Occupied(mut old), OnConflict::Merge) => merge(old.get_mut(), object),
+            };
+            match (on_conflict, is_later(old, &object, clock.as_deref())) {
+                (OnConflict::Merge, true) => {
+                    let later = std::mem::replace(old, object);
+                    merge(old, later);
+                }
+                (OnConflict::Merge, false) => merge(old, object),
+                (OnConflict::Replace | OnConflict::Newest, false) => *old = object,
+                _ => {}
             }
         }
-        by_key.into_values().collect()
+        by_key.into_values()
     }
 
     /// What `DO UPDATE` sets.
     fn assignments(&self, Rule { key, on_conflict, clock }: &Rule) -> Vec<String> {
         let mut changed: Vec<_> = match on_conflict {
             OnConflict::Ignore => Vec::new(),
-            OnConflict::Replace => {
+            OnConflict::Replace | OnConflict::Newest => {
                 self.table.types.keys().filter(|name| !self.table.fixed.contains(name)).collect()
             }
             OnConflict::Merge => self.columns.iter().collect(),
@@ -393,7 +468,8 @@ impl<'g> Insertion<'g> {
         changed.into_iter().map(assignment).collect()
     }
 
-    /// It takes the rows as JSON, and counts those that are new, and those that are written.
+    /// It takes the rows as JSON, and counts those that are new, and those that are written. It may
+    /// also give the places of those.
     fn upsert_sql(&self, rule: &Rule) -> String {
         let Rule { key, on_conflict, clock } = rule;
         // As in a COPY, the text for a column of JSON is read as JSON.
@@ -417,18 +493,31 @@ impl<'g> Insertion<'g> {
                 "sent WHERE NOT EXISTS \
                  (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{sent_key}) OFFSET 0)"
             );
-            let guard = clock.as_deref().filter(|_| *on_conflict == OnConflict::Replace);
+            let guard = clock.as_deref().filter(|_| *on_conflict != OnConflict::Merge);
             let guard = guard
                 .map(|clock| format!(" WHERE (t.{0} > excluded.{0}) IS NOT TRUE", quoted(clock)));
             (format!("UPDATE SET {assignments}{}", guard.unwrap_or_default()), new_rows)
         };
+        let (sent, returned, places) = match self.notes_dropped {
+            true => (
+                numbered_rows(&path),
+                key_columns.as_str(),
+                format!(", ARRAY(SELECT _rowcast_place FROM sent JOIN done USING ({key_columns}))"),
+            ),
+            false => (
+                format!(
+                    "SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json)"
+                ),
+                "1",
+                String::new(),
+            ),
+        };
         format!(
-            "WITH sent AS (\
-               SELECT {columns} FROM json_populate_recordset(NULL::{path}, $1::text::json)), \
+            "WITH sent AS ({sent}), \
              done AS (\
                INSERT INTO {path} AS t ({columns}) SELECT {values} FROM sent \
-               ON CONFLICT ({key_columns}) DO {action} RETURNING 1) \
-             SELECT count(*), (SELECT count(*) FROM done) FROM {new_rows}"
+               ON CONFLICT ({key_columns}) DO {action} RETURNING {returned}) \
+             SELECT count(*), (SELECT count(*) FROM done){places} FROM {new_rows}"
         )
     }
 }

@@ -17,6 +17,7 @@ pub(crate) mod presence;
 #[cfg(feature = "live")]
 pub(crate) mod prune;
 pub(crate) mod query;
+mod rollup;
 mod rounding;
 mod schema;
 mod security;
@@ -38,10 +39,12 @@ pub(crate) use table::names;
 use super::catalog::Catalog;
 use super::rows::{Group, RowEncoder, Rows};
 use super::{AnyEncoder, Batch, Recovered, Refusal, Role, Settings, Sink, Traits};
-use crate::model::{Chunk, ChunkSize, Commit, Error, ErrorKind, Result, TableName, Tally};
+use crate::model::{
+    Chunk, ChunkSize, Commit, Conflicts, Error, ErrorKind, Result, TableName, Tally,
+};
 use crate::system::failpoint;
 use connection::Connection;
-use insert::Insertion;
+use insert::{Insertion, Purpose};
 use table::{Needs, Table};
 
 /// The fields of all layouts whose names are kept.
@@ -112,6 +115,8 @@ pub(crate) struct Postgres {
     failed_changes: HashMap<String, String>,
     /// The rows of this batch that are not stored.
     refusals: Vec<Refusal>,
+    /// Those that a key has dropped, if rollups follow them.
+    dropped: Option<HashSet<u32>>,
     last_mark: Instant,
 }
 
@@ -141,6 +146,7 @@ impl Postgres {
             keyless: HashSet::default(),
             failed_changes: HashMap::default(),
             refusals: Vec::new(),
+            dropped: None,
             last_mark: Instant::now(),
         })
     }
@@ -196,8 +202,12 @@ impl Postgres {
             _ => {
                 let table = &self.tables[key];
                 let is_replay = self.settings.role == Role::Replay;
-                let Insertion { conflicts, refused, .. } =
-                    Insertion::run(&mut self.connection, table, group, text, names, is_replay)?;
+                let purpose = Purpose { is_replay, notes_dropped: self.dropped.is_some() };
+                let Insertion { conflicts, refused, dropped, .. } =
+                    Insertion::run(&mut self.connection, table, group, text, names, purpose)?;
+                if let Some(all) = &mut self.dropped {
+                    all.extend(dropped.into_iter().map(|place| group.rows[place]));
+                }
                 self.conflicts.count_conflicts(key, conflicts);
                 if bound.needs.has_keyless_rows() {
                     self.note_keyless(key)?;
@@ -310,7 +320,8 @@ impl Sink for Postgres {
 
     fn write(&mut self, batch: Batch, _: &Chunk) -> Result<Vec<Refusal>> {
         self.failed_changes.clear();
-        let text = &batch.rows::<Rows>()?.text;
+        let Rows { text, leaders, .. } = batch.rows()?;
+        self.dropped = (!leaders.is_empty()).then(HashSet::default);
         let mut groups = Bound::all_admitted(&batch)?;
         groups.sort_by(|a, b| a.key.cmp(&b.key));
         // Once it has new rows, nothing would show that it was emptied.
@@ -324,8 +335,23 @@ impl Sink for Postgres {
                 has_changed |= self.prepare_table(bound, text)? == Fit::Changed;
             }
         }
+        groups.sort_by_key(|bound| bound.source.is_rollup());
+        if groups.last().is_some_and(|bound| bound.source.is_rollup()) {
+            rollup::take_turn(&mut self.connection, self.settings.role)?;
+        }
         for bound in &mut groups {
-            self.store(bound, text)?;
+            let Some(kept) =
+                self.dropped.as_ref().and_then(|dropped| bound.source.followers(leaders, dropped))
+            else {
+                self.store(bound, text)?;
+                continue;
+            };
+            let merged = (bound.source.rows.len() - kept.rows.len()) as u64;
+            self.conflicts
+                .count_conflicts(&bound.key, Conflicts { merged, ..Conflicts::default() });
+            if !kept.rows.is_empty() {
+                self.store(&mut Bound::new(&kept), text)?;
+            }
         }
         self.connection.send_pending(false)?;
         Ok(std::mem::take(&mut self.refusals))

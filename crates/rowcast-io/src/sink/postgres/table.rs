@@ -7,15 +7,15 @@ use rowcast::schema::{Class, Layout, Route, suffixed};
 use super::column::{self, TIMESTAMP};
 use super::connection::Connection;
 use super::field::Binary;
-use super::keyless;
 use super::width::{COLUMNS_THAT_FIT, OVERFLOW};
+use super::{keyless, rollup};
 use crate::model::{Error, ErrorKind, Result, TableName};
 use crate::sink::classes::{ANY, Classes, EXACT_IN_DOUBLE, WIDE, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, quoted, quoted_list, stored_names, table_name};
 use crate::sink::rows::{Cell, Group};
 use crate::sink::siblings::{Siblings, has_kind_in_database};
 use crate::sink::sqlite::{duplicates_refusal, other_key_refusal};
-use crate::sink::{Role, Settings};
+use crate::sink::{Role, Settings, windows};
 
 /// The comment on each table that rowcast made, and so may widen. It is also on each column that is for
 /// text alone: one without it may have been widened to text, and takes any value.
@@ -25,8 +25,8 @@ const LONGEST_NAME: usize = 63;
 const MOST_COLUMNS: usize = 1500;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
-/// A table's comment, its columns, its unique indexes, whether it has defaults, and whether it is
-/// free of rules that could refuse a row.
+/// A table's comment, its columns, its unique indexes, whether it has defaults, whether it is
+/// free of rules that could refuse a row, and the index on its windows.
 const DEFINITION: &str = "
     SELECT
       obj_description(c.oid, 'pg_class'),
@@ -55,7 +55,9 @@ const DEFINITION: &str = "
         AND NOT EXISTS (
           SELECT FROM pg_index JOIN pg_class i ON i.oid = indexrelid
           WHERE indrelid = c.oid AND i.relname !~ '^_rowcast_index_')
-        AND has_table_privilege(c.oid, 'INSERT')
+        AND has_table_privilege(c.oid, 'INSERT'),
+      (SELECT min(i.relname::text) FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+        WHERE indrelid = c.oid AND i.relname ~ '^_rowcast_window_')
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = $1 AND relname = $2";
 
@@ -96,6 +98,8 @@ pub(super) struct Needs {
     columns: Vec<Need>,
     /// Each key that a policy has; an empty one where it has none.
     keys: Vec<Vec<String>>,
+    /// The columns that tell a rollup's windows apart.
+    window: Option<Vec<String>>,
 }
 
 /// The names of a layout's key, among those of its columns.
@@ -120,7 +124,7 @@ impl Needs {
 
     /// `names` has those of each run.
     pub fn of(group: &Group, names: &[std::sync::Arc<[String]>]) -> Self {
-        let mut needs = Self { columns: Vec::new(), keys: Vec::new() };
+        let mut needs = Self::default();
         let mut positions = HashMap::default();
         let mut classes = group.classes.iter();
         let mut cells = group.cells.as_slice();
@@ -151,6 +155,8 @@ impl Needs {
                 });
                 needs.columns[position].classes |= classes;
             }
+            needs.window =
+                needs.window.take().or_else(|| windows::columns(&run.layout, names.iter()));
             let key = key_of(&run.layout, names);
             if !needs.keys.contains(&key) {
                 needs.keys.push(key);
@@ -181,6 +187,7 @@ pub(super) struct Table {
     pub is_managed: bool,
     /// Each unique index, with its columns.
     keys: Vec<(String, Vec<String>)>,
+    window_index: Option<String>,
     /// It was read in this transaction, and cannot change until that ends.
     pub is_locked: bool,
 }
@@ -191,6 +198,7 @@ enum Change<'n> {
     Add(&'n str, &'static str),
     Widen(&'n str, Classes),
     Key(&'n [String]),
+    Window(&'n [String]),
 }
 
 fn is_same(a: &[String], b: &[String]) -> bool {
@@ -236,6 +244,7 @@ impl Table {
         }
         self.types = columns.into_iter().map(|(name, type_name, ..)| (name, type_name)).collect();
         self.exists = !rows.is_empty();
+        self.window_index = rows.first().and_then(|row| row.get(5));
         self.has_defaults = rows.iter().any(|row| row.get(3));
         self.is_managed = rows.first().is_none_or(|row| {
             row.get::<_, Option<&str>>(0).is_some_and(|text| text.starts_with(MANAGED_MARK))
@@ -337,6 +346,14 @@ impl Table {
         };
         changes
             .extend(needs.keys.iter().filter(|key| !is_in_place(key)).map(|key| Change::Key(key)));
+        let is_indexed = |columns: &&[String]| {
+            self.window_index
+                .as_ref()
+                .is_some_and(|name| name.starts_with(&windows::index_prefix(columns)))
+        };
+        changes.extend(
+            needs.window.as_deref().filter(|columns| !is_indexed(columns)).map(Change::Window),
+        );
         changes
     }
 
@@ -379,6 +396,7 @@ impl Table {
         }
         let mut steps = Vec::new();
         let mut keys = Vec::new();
+        let mut window = None;
         let mut timestamp = None;
         let mut comments = String::new();
         for change in changes {
@@ -397,12 +415,14 @@ impl Table {
                     steps.push(self.widening(connection, name, classes)?)
                 }
                 Change::Key(key) => keys.push(key),
+                Change::Window(columns) => window = Some(columns),
             }
         }
         if !steps.is_empty() {
             connection.run(&format!("ALTER TABLE {path} {}{comments}", steps.join(", ")))?;
         }
         let is_first = settings.indexes
+            && window.is_none()
             && self.is_managed
             && self.types.values().all(|type_name| type_name != TIMESTAMP);
         if let Some(name) = timestamp.filter(|_| is_first) {
@@ -417,7 +437,21 @@ impl Table {
         for key in keys {
             self.add_key(connection, key, needs)?;
         }
+        if let Some(columns) = window {
+            self.index_windows(connection, columns)?;
+        }
         self.read(connection).map(|()| true)
+    }
+
+    fn index_windows(&self, connection: &mut Connection, columns: &[String]) -> Result<()> {
+        let path = self.path();
+        if let Some(other) = &self.window_index {
+            let index = format!("{}.{}", quoted(&self.schema), quoted(other));
+            return Err(refusal(connection, windows::other_series_refusal(&path, &index)));
+        }
+        let name = quoted(&shortened(&(windows::index_prefix(columns) + &self.name)));
+        let sql = format!("CREATE UNIQUE INDEX {name} ON {path} {}", rollup::target(columns, ""));
+        create_unique_index(connection, &sql, windows::repeats_refusal(&path, columns))
     }
 
     fn widening(
@@ -450,28 +484,36 @@ impl Table {
         keyless::refuse_key(connection, &(self.schema.clone(), self.name.clone()))?;
         let path = self.path();
         let key_index = shortened(&format!("_rowcast_key_{}", self.name));
-        let refusal = |(message, help): (String, String)| {
-            Error::unusable(&connection.server, &message)
-                .with_help(help)
-                .with_kind(ErrorKind::Refused)
-        };
         let is_filled = |column: &String| needs.columns.iter().any(|need| need.name == *column);
         let conflicting = self.keys.iter().find(|(name, columns)| {
             name.starts_with("_rowcast_key_") || columns.iter().all(is_filled)
         });
         if let Some((name, columns)) = conflicting {
             let index = format!("{}.{}", quoted(&self.schema), quoted(name));
-            return Err(refusal(other_key_refusal(&path, &index, columns, key)));
+            return Err(refusal(connection, other_key_refusal(&path, &index, columns, key)));
         }
         let sql =
             format!("CREATE UNIQUE INDEX {} ON {path} ({})", quoted(&key_index), quoted_list(key));
-        connection.client.batch_execute(&sql).map_err(|error| match error.code() {
-            Some(&SqlState::UNIQUE_VIOLATION) => refusal(duplicates_refusal(&path, key)),
-            _ => connection.server.failure(&error),
-        })?;
+        create_unique_index(connection, &sql, duplicates_refusal(&path, key))?;
         self.keys.push((key_index, key.to_vec()));
         Ok(())
     }
+}
+
+fn refusal(connection: &Connection, (cause, fix): (String, String)) -> Error {
+    Error::unusable(&connection.server, &cause).with_help(fix).with_kind(ErrorKind::Refused)
+}
+
+/// `repeats` has the cause and the fix, for a table whose rows do not allow it.
+fn create_unique_index(
+    connection: &mut Connection,
+    sql: &str,
+    repeats: (String, String),
+) -> Result<()> {
+    connection.client.batch_execute(sql).map_err(|error| match error.code() {
+        Some(&SqlState::UNIQUE_VIOLATION) => refusal(connection, repeats),
+        _ => connection.server.failure(&error),
+    })
 }
 
 fn index_sql(schema: &str, table: &str, column: &str) -> String {

@@ -156,9 +156,12 @@ impl LocalCatalog {
 
     /// Each key that starts with a prefix, without that, and its value.
     pub fn values_under(&self, prefix: &str) -> Result<Vec<(String, String)>> {
-        let sql =
-            "SELECT substr(key, length(?1) + 1), value FROM _rowcast_meta WHERE instr(key, ?1) = 1";
-        self.select(sql, [prefix], |row| row.try_into())
+        let mut all = Vec::new();
+        let take = |key: &str, value: &str| {
+            all.push((key[prefix.len()..].to_owned(), value.to_owned()));
+            true
+        };
+        self.database.with(|connection| records::each_value(connection, prefix, take)).map(|()| all)
     }
 
     /// When it was brought up from format 1, if ever.
@@ -284,8 +287,17 @@ impl Catalog for LocalCatalog {
         self.database.with(|connection| records::value(connection, key))
     }
 
-    fn values(&mut self, prefix: &str) -> Result<Vec<(String, String)>> {
-        self.database.with(|connection| records::values(connection, prefix))
+    fn each_value(
+        &mut self,
+        prefix: &str,
+        each: &mut dyn FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()> {
+        let mut result = Ok(());
+        let take = |key: &str, value: &str| {
+            result = each(key, value);
+            result.is_ok()
+        };
+        self.database.with(|connection| records::each_value(connection, prefix, take)).and(result)
     }
 
     fn set_value(&mut self, key: &str, value: Option<&str>) -> Result<()> {

@@ -145,6 +145,7 @@ impl Database {
             return Err(Fault::Refused(message, "use the newer rowcast that wrote it".to_owned()));
         }
         let met = super::key::watch(&connection)?;
+        super::rollup::add_functions(&connection)?;
         Ok(Self {
             path: path.to_owned(),
             connection,
@@ -334,7 +335,12 @@ impl Database {
         let Met { conflicts, changed } = std::mem::take(&mut *locked(&self.met));
         self.filled.entry(name.to_string()).or_default().extend(changed);
         if conflicts.met > 0 {
-            self.conflicts.entry(name.to_string()).or_default().add(conflicts);
+            let merged = Conflicts { merged: conflicts.met, ..Conflicts::default() };
+            self.conflicts.entry(name.to_string()).or_default().add(if group.is_rollup() {
+                merged
+            } else {
+                conflicts
+            });
         }
         let Some(column) = inserter.table.to_index.take() else { return Ok(false) };
         if settings.role == Role::Load {
@@ -343,6 +349,11 @@ impl Database {
             index::create(connection, &name, &column)?;
         }
         Ok(settings.role == Role::Load)
+    }
+
+    /// What keys and windows have done to a group's table since the last commit.
+    pub(super) fn conflicts_of(&mut self, group: &Group) -> &mut Conflicts {
+        self.conflicts.entry(table_name(&group.route.table).into_owned()).or_default()
     }
 
     pub fn owes_indexes(&self) -> Result<bool> {

@@ -14,7 +14,7 @@ use crate::system::locked;
 
 /// Notes a conflict, and gives its second argument: whether the row that is there is changed. The first
 /// is the id of that row, if that is wanted.
-const NOTE_CONFLICT: &str = "_rowcast_conflict";
+pub(super) const NOTE_CONFLICT: &str = "_rowcast_conflict";
 
 /// The rows that have met their key.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(super) fn watch(connection: &Connection) -> rusqlite::Result<Arc<Mutex<Met>>
         move |call| {
             let changes: bool = call.get(1)?;
             let mut met = locked(&shared);
-            met.conflicts.add(Conflicts { met: 1, dropped: (!changes).into() });
+            met.conflicts.add(Conflicts { met: 1, dropped: (!changes).into(), merged: 0 });
             met.changed.extend(call.get_raw(0).as_i64().ok().filter(|_| changes));
             Ok(changes)
         },
@@ -183,12 +183,12 @@ pub(super) fn upsert<'c>(
     let is_value = |name: &&String| !key.iter().any(|column| column.eq_ignore_ascii_case(name));
     let mut changes: Vec<_> = match on_conflict {
         OnConflict::Ignore => Vec::new(),
-        OnConflict::Replace => all.filter(is_value).map(replaced).collect(),
+        OnConflict::Replace | OnConflict::Newest => all.filter(is_value).map(replaced).collect(),
         OnConflict::Merge => filled.iter().copied().filter(is_value).map(merged).collect(),
     };
     let takes = match &is_later {
         _ if changes.is_empty() => "0".to_owned(),
-        Some(is_later) if on_conflict == OnConflict::Replace => {
+        Some(is_later) if on_conflict != OnConflict::Merge => {
             format!("NOT ifnull({is_later}, 0)")
         }
         _ => "1".to_owned(),

@@ -15,6 +15,7 @@ mod preview;
 pub(crate) mod prune;
 pub(crate) mod query;
 mod records;
+mod rollup;
 mod schema;
 mod table;
 mod upgrade;

@@ -1,16 +1,16 @@
 //! The SQLite sink: a pool of connections to a folder's databases, which commit one by one.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::database::{Database, table_names};
 use super::{LocalCatalog, database_names, database_path, quoted, records, upgrade};
 use crate::model::{Chunk, Commit, DatabaseRecords, Holding, Result, Tally};
 use crate::sink::catalog::Catalog;
 use crate::sink::names::database_name;
-use crate::sink::rows::{RowEncoder, Rows};
+use crate::sink::rows::{Group, RowEncoder, Rows};
 use crate::sink::{AnyEncoder, Backlog, Batch, Recovered, Refusal, Role, Settings, Sink, Traits};
 use crate::system::failpoint;
 
@@ -37,13 +37,22 @@ struct Pooled {
     owes_indexes: bool,
     /// Each is a batch, and the place of one of its groups.
     waiting: Vec<(Arc<Rows>, usize)>,
+    /// A batch whose rollups follow keys, and the rows of it that those have dropped.
+    dropped: (Weak<Rows>, HashSet<u32>),
     /// For its next commit.
     holdings: Vec<Holding>,
 }
 
 impl Pooled {
     fn new(path: PathBuf, owes_indexes: bool) -> Self {
-        Self { path, connection: None, owes_indexes, waiting: Vec::new(), holdings: Vec::new() }
+        Self {
+            path,
+            connection: None,
+            owes_indexes,
+            waiting: Vec::new(),
+            dropped: Default::default(),
+            holdings: Vec::new(),
+        }
     }
 
     fn connect(&mut self) -> Result<&mut Database> {
@@ -58,16 +67,41 @@ impl Pooled {
         let mut refusals = Vec::new();
         for (rows, group) in self.waiting.clone() {
             let group = &rows.groups[group];
-            match settings.role {
-                Role::Service | Role::Replay => {
-                    refusals = self.connect()?.insert_what_fits(group, &rows.text, settings)?
+            if rows.leaders.is_empty() {
+                refusals = self.insert(group, &rows.text, settings)?;
+                continue;
+            } else if !Weak::ptr_eq(&self.dropped.0, &Arc::downgrade(&rows)) {
+                self.dropped = (Arc::downgrade(&rows), HashSet::default());
+            }
+            refusals.clear();
+            if group.is_rollup() {
+                let followers = group.followers(&rows.leaders, &self.dropped.1);
+                let kept = followers.as_ref().unwrap_or(group);
+                self.connect()?.conflicts_of(group).merged +=
+                    (group.rows.len() - kept.rows.len()) as u64;
+                if !kept.rows.is_empty() {
+                    refusals = self.insert(kept, &rows.text, settings)?;
                 }
-                Role::Load | Role::Stream => {
-                    self.owes_indexes |= self.connect()?.insert(group, &rows.text, settings)?
+                continue;
+            }
+            // Only one at a time do they show which its key drops.
+            for single in group.parts(1, &rows.text) {
+                let before = self.connect()?.conflicts_of(group).dropped;
+                refusals.extend(self.insert(&single, &rows.text, settings)?);
+                if self.connect()?.conflicts_of(group).dropped > before {
+                    self.dropped.1.extend(single.rows);
                 }
             }
         }
         Ok(refusals)
+    }
+
+    fn insert(&mut self, group: &Group, text: &[u8], settings: &Settings) -> Result<Vec<Refusal>> {
+        if matches!(settings.role, Role::Service | Role::Replay) {
+            return self.connect()?.insert_what_fits(group, text, settings);
+        }
+        self.owes_indexes |= self.connect()?.insert(group, text, settings)?;
+        Ok(Vec::new())
     }
 }
 

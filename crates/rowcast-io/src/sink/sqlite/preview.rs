@@ -47,7 +47,10 @@ impl TablePreview {
             Entry::Vacant(_) if is_full => return Ok(()),
             Entry::Vacant(new) => new.insert(Database::open(Path::new(":memory:"))?),
         };
-        self.encoder.row(row, Slot { index: 0, table: 0, received: Timestamp::from_micros(0) });
+        self.encoder.row(
+            row,
+            Slot { index: 0, table: 0, leader: None, received: Timestamp::from_micros(0) },
+        );
         let batch = self.encoder.take();
         for group in &batch.groups {
             database.insert(group, &batch.text, &SETTINGS)?;

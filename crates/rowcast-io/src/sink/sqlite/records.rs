@@ -45,12 +45,24 @@ pub(super) fn value(connection: &Connection, key: &str) -> Result<Option<String>
     connection.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()
 }
 
-pub(super) fn values(connection: &Connection, prefix: &str) -> Result<Vec<(String, String)>> {
+/// Stops where `each` gives `false`.
+pub(super) fn each_value(
+    connection: &Connection,
+    prefix: &str,
+    mut each: impl FnMut(&str, &str) -> bool,
+) -> Result<()> {
     if !has_table(connection, "_rowcast_meta")? {
-        return Ok(Vec::new());
+        return Ok(());
     }
-    let sql = "SELECT key, value FROM _rowcast_meta WHERE substr(key, 1, length(?1)) = ?1";
-    connection.prepare(sql)?.query_map([prefix], |row| row.try_into())?.collect()
+    let mut statement = connection
+        .prepare_cached("SELECT key, value FROM _rowcast_meta WHERE key >= ?1 ORDER BY key")?;
+    let mut rows = statement.query([prefix])?;
+    while let Some(row) = rows.next()?
+        && let key = row.get_ref(0)?.as_str()?
+        && key.starts_with(prefix)
+        && each(key, row.get_ref(1)?.as_str()?)
+    {}
+    Ok(())
 }
 
 pub(super) fn set_value(connection: &Connection, key: &str, value: Option<&str>) -> Result<()> {

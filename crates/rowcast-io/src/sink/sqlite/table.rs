@@ -1,16 +1,17 @@
 //! A table's definition: created, added to and relaxed as rows need.
 
 use foldhash::HashMap;
-use rowcast::schema::{Class, ColumnType, Layout, suffixed};
+use rowcast::schema::{Class, ColumnType, Layout, OnConflict, suffixed};
 use rusqlite::Connection;
 
 use super::database::Fault;
 use super::schema::Schema;
-use super::{Role, Settings, ages, column, key, quoted};
+use super::{Role, Settings, ages, column, key, quoted, rollup};
 use crate::sink::classes::{ANY, Classes, bit, kind_of_column};
 use crate::sink::names::{EXTRA, SOURCE, stored_names};
 use crate::sink::rows::clock_of;
 use crate::sink::siblings::has_kind_in_database;
+use crate::sink::windows;
 
 /// In the definition of each table that rowcast made, and so may relax.
 pub(super) const MANAGED_MARK: &str = "/* rowcast */";
@@ -178,7 +179,7 @@ impl Table {
         targets: &[Target],
         settings: &Settings,
     ) -> Result<String, Fault> {
-        if layout.key.is_none() && self.unique_indexes.is_empty() {
+        if layout.key.is_none() && layout.rollup.is_none() && self.unique_indexes.is_empty() {
             return Ok(String::new());
         }
         let extra = EXTRA.to_owned();
@@ -188,6 +189,12 @@ impl Table {
             Target::Nowhere => None,
         };
         let mut filled: Vec<_> = (0..targets.len()).filter_map(name).collect();
+        if let Some((rollup, key)) =
+            layout.rollup.as_ref().zip(windows::columns(layout, filled.iter().copied()))
+        {
+            rollup::establish(connection, &self.name, &mut self.unique_indexes, &key)?;
+            return Ok(rollup::upsert(&key, &filled, &rollup.merges, self.row_id()));
+        }
         filled.sort();
         filled.dedup();
         let positions = layout.key.iter().flat_map(|(_, positions)| positions).flatten();
@@ -197,8 +204,9 @@ impl Table {
             self.columns.values().filter(|column| !column.is_fixed).map(|column| &column.name);
         Ok(match &layout.key {
             Some((declared, _)) if !key.is_empty() => {
-                let clock =
-                    clock_of(layout).filter(|_| settings.role == Role::Replay).and_then(name);
+                let keeps_later =
+                    settings.role == Role::Replay || declared.on_conflict == OnConflict::Newest;
+                let clock = clock_of(layout).filter(|_| keeps_later).and_then(name);
                 key::upsert(&key, declared.on_conflict, &filled, all, self.row_id(), clock)
             }
             _ => String::new(),
@@ -234,8 +242,9 @@ impl Table {
                 Some(declared) => declared.to_string().to_uppercase(),
                 None => column::type_for(classes).to_owned(),
             };
-            if declared == "TIMESTAMP" && !self.has_timestamp && self.is_managed && settings.indexes
-            {
+            // The index on a rollup's windows starts with its time.
+            let is_indexed = self.is_managed && settings.indexes && layout.rollup.is_none();
+            if declared == "TIMESTAMP" && !self.has_timestamp && is_indexed {
                 self.to_index = Some(name.clone());
             }
             self.cache_column(&name, &declared, self.is_managed);

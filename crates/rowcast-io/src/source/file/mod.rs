@@ -219,6 +219,7 @@ impl Source for FileSource {
             self.reader.reading.now = Some(rowcast::Timestamp::from_micros(state.record.received));
             self.outcome.get_or_insert(outcome);
             start.stream = Some(state.id.clone());
+            start.is_repeat = self.is_again || coverage.loads.iter().any(|id| *id != state.id);
             start.is_trial = coverage.has_conflicts() && !self.has_passed_trial;
             self.load = Some(Load {
                 index,
@@ -238,6 +239,7 @@ impl Source for FileSource {
             splitter.drop_checkpoints();
         }
         splitter.set_chunk_size(self.reader.chunk_size);
+        start.is_file = true;
         start.is_fresh = splitter.position() == 0;
         // A file that is already in memory is not worth threads.
         start.is_parallel = !splitter.is_all_read();

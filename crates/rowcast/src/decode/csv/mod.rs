@@ -3,6 +3,7 @@
 mod cells;
 mod decimal;
 mod layout;
+mod table;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use cells::row_end;
 pub(super) use decimal::Marks;
 pub(super) use layout::{Layout, is_table};
+pub(crate) use table::CsvTable;
 
 use super::lines;
 use super::writer::{Flaw, Result, Writer, utf8};

@@ -2,6 +2,7 @@
 
 use super::Lowering;
 use super::path::hop;
+use super::series::class_of;
 use crate::code::Code;
 use crate::plan::{
     Action, Base, ColumnSet, Constant, Decode, Gate, Hop, Key, Missing, OnConflict, Path, Place,
@@ -11,7 +12,7 @@ use crate::syntax::bring::{self, Anchor};
 
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
-use crate::value::name;
+use crate::value::{Class, name};
 
 pub(super) const ATTRIBUTES: &[&str] = &[
     "topic",
@@ -199,6 +200,24 @@ impl Lowering<'_, '_> {
             }
             columns.push(name);
         }
+        let has_clock = |set: &ColumnSet| {
+            set.columns
+                .iter()
+                .any(|column| column.is_stored() && class_of(column) == Some(Class::Timestamp))
+        };
+        if let Some(node) = body
+            .get("on_conflict")
+            .filter(|_| on_conflict == OnConflict::Newest && !sets.iter().all(has_clock))
+        {
+            let message =
+                "only a timestamp column tells which row is the newest, and the policy has none";
+            self.build.fail(
+                Code::BadAttribute,
+                node.span,
+                message,
+                "add one, or write \"replace\"",
+            );
+        }
         Some(Key { columns, on_conflict })
     }
 
@@ -207,7 +226,10 @@ impl Lowering<'_, '_> {
         let is_declared = |action: &Action| !matches!(action, Action::Nothing | Action::Star(_));
         let declared = || {
             sets.iter().flat_map(|set| &set.columns).filter(|column| {
-                column.alternatives.iter().all(|definition| is_declared(&definition.action))
+                column
+                    .alternatives
+                    .iter()
+                    .all(|definition| is_declared(&definition.action) && definition.is_stored)
             })
         };
         let wanted = name::lowered(written);
@@ -215,7 +237,7 @@ impl Lowering<'_, '_> {
         let Some(name) = same.peek().map(|column| column.name.clone()) else {
             let help = match nearest(written, declared().take(1000).map(|column| &column.name)) {
                 Some(other) => format!("did you mean `{other}`?"),
-                None => "give it an entry of its own in \"schema\"".to_owned(),
+                None => "give it an entry of its own in \"schema\", which is stored".to_owned(),
             };
             return self.build.error(
                 Code::BadAttribute,
@@ -229,6 +251,9 @@ impl Lowering<'_, '_> {
             match (&rule.source, &rule.missing) {
                 (Source::Constant(Constant::Now), _) | (_, Missing::Default(Constant::Now)) => true,
                 (Source::Bring { bring, .. }, _) => bring.text.trim() == "@received",
+                (Source::Computed(formula), _) => {
+                    formula.summary.paths().any(|path| path.place == Place::Received)
+                }
                 _ => false,
             }
         };

@@ -5,8 +5,8 @@ use super::path::{self, Origin};
 use super::{Lowering, refinement, star};
 use crate::code::Code;
 use crate::plan::{
-    Action, Apply, BlobRule, Bring, CellRule, Constant, Definition, Missing, Name, Path, Place,
-    Refinement, Source, StarNames, Step, Term,
+    Action, Apply, BlobRule, Bring, CellRule, Constant, Definition, Formula, Missing, Name, Path,
+    Place, Refinement, Source, StarNames, Step, Term,
 };
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Member, Node};
@@ -29,6 +29,8 @@ const ATTRIBUTES: &[&str] = &[
     "blob",
     "hash",
     "extension",
+    "compute",
+    "store",
 ];
 
 /// What a schema entry's key makes it.
@@ -87,6 +89,8 @@ impl<'l> Lowering<'l, '_> {
         let condition = self.condition(node, origin);
         let script = self.script(node, Origin::Reading);
         self.build.program.has_stars |= is_star;
+        self.note_extensions(node, &["compute", "store"]);
+        let is_stored = node.get("store").is_none() || self.build.flag(node, "store");
         let action = match Role::of(entry) {
             Role::Control => Action::Nothing,
             Role::Star => Action::Star(self.star(entry, node, origin)?),
@@ -96,7 +100,18 @@ impl<'l> Lowering<'l, '_> {
                 Action::Cell(rule)
             }
         };
-        Some(Definition { dbms, table, condition, script, action, names })
+        if let Some(store) = node.get("store").filter(|_| !is_stored)
+            && !matches!(action, Action::Cell(CellRule { blob: None, .. }))
+        {
+            let message = "only a declared column that is no blob can be left out of its rows";
+            return self.build.error(
+                Code::BadAttribute,
+                store.span,
+                message,
+                "remove this; a `*` has \"exclude\"",
+            );
+        }
+        Some(Definition { dbms, table, condition, script, action, names, is_stored })
     }
 
     pub(super) fn cell(
@@ -157,7 +172,13 @@ impl<'l> Lowering<'l, '_> {
                 .with_param(&member.value)
                 .and_then(|n| self.constant(n, constant_type, apply, ConstantRole::Default))
                 .map(Missing::Default),
-            None => Some(if is_optional { Missing::Null } else { Missing::Reject }),
+            None => Some(
+                if is_optional || Role::of(entry) == Role::Star && node.get("compute").is_some() {
+                    Missing::Null
+                } else {
+                    Missing::Reject
+                },
+            ),
         };
         let source = match self.cell_source(
             entry,
@@ -249,6 +270,21 @@ impl<'l> Lowering<'l, '_> {
     ) -> Option<Source> {
         let is_changed = refinement.is_some_and(|refinement| !refinement.preserves_valid_values());
         let written = self.written_bring(node)?;
+        if let Some(compute) = node.get("compute") {
+            if let Some(other) = written.or(node.get("value")) {
+                let message = "the column has a `compute` too, which stands in place of this";
+                return self.build.error(
+                    Code::BadAttribute,
+                    other.span,
+                    message,
+                    "remove one of the two",
+                );
+            }
+            let compute = self.with_param(compute)?;
+            let (value, text) = self.formula(compute, "compute", origin)?;
+            let probe = self.build.probe(compute.span, text);
+            return Some(Source::Computed(Box::new(Formula::new(value, text, Some(probe)))));
+        }
         let (bring, written) = match (written, node.member("value")) {
             (Some(written), _) => {
                 let bring = self.bring(written, origin)?;

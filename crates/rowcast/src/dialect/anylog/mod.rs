@@ -3,12 +3,17 @@
 mod choice;
 mod column;
 mod constant;
+mod expr;
 mod lint;
+mod lookup;
+mod order;
 mod path;
 mod payload;
 mod refinement;
+mod rollup;
 mod schema;
 mod script;
+mod series;
 mod star;
 mod step;
 
@@ -19,8 +24,8 @@ use super::inline::{Inline, TopicTable};
 use super::load::{Declared, Kind};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Derived, Hop, Name, Needs, OnError, Path, PayloadRule, Place, Policy, Readings,
-    RecordSchema, Selector, Term, Walk,
+    Bring, Derived, Hop, Lookup, Name, Needs, OnError, Path, PayloadRule, Place, Policy, Readings,
+    RecallKind, RecordSchema, Selector, Term, Walk,
 };
 use crate::syntax::tree::{Data, Node};
 use crate::syntax::{Span, bring};
@@ -104,6 +109,21 @@ struct Lowering<'l, 'c> {
     used_params: HashSet<usize>,
     follows_blob: bool,
     paths: Vec<Path>,
+    lookups: Vec<Lookup>,
+    /// The place of each declared column in a set, by its name in lower case.
+    declared: HashMap<String, u32>,
+    current_column: Option<u32>,
+    /// These two are of the set being lowered.
+    references: Vec<order::Reference>,
+    recalled: Vec<(u32, RecallKind, Span)>,
+    /// The names of what a series remembers, and the wrap of each column's first counter.
+    slots: Vec<String>,
+    wraps: HashMap<String, String>,
+}
+
+/// All of the parts, if none failed. Each is lowered even so, for its errors.
+fn all<T>(parts: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    parts.collect::<Vec<_>>().into_iter().collect()
 }
 
 pub(super) fn too_large(build: &mut Build<'_>, span: Span) {
@@ -136,6 +156,13 @@ pub(super) fn lower(
         used_params: HashSet::default(),
         follows_blob: false,
         paths: Vec::new(),
+        lookups: Vec::new(),
+        declared: HashMap::default(),
+        current_column: None,
+        references: Vec::new(),
+        recalled: Vec::new(),
+        slots: Vec::new(),
+        wraps: HashMap::default(),
     };
     let policy = lowering.policy();
     build.policy = None;
@@ -152,6 +179,7 @@ impl<'l> Lowering<'l, '_> {
         let body = &declared.body;
         self.check_outline();
         self.note_extensions(body, choice::ATTRIBUTES);
+        self.note_extensions(body, series::ATTRIBUTES);
         self.default_on_error = self.on_error(body).flatten();
         self.decimal = self.decimal_mark(body);
         let decoding = self.payload(body);
@@ -162,6 +190,7 @@ impl<'l> Lowering<'l, '_> {
             Kind::Transform => self.tags(),
             _ => self.stated_readings(),
         };
+        self.lower_lookups(body);
         let script = self.script(body, Origin::Message);
         let condition = self.condition(body, Origin::Either);
         let options = self.build.options;
@@ -174,6 +203,10 @@ impl<'l> Lowering<'l, '_> {
         let paths = std::mem::take(&mut self.paths);
         let (mut sets, has_columns) = self.column_sets();
         let key = self.key(body, &sets);
+        let memory_shape = self.memory_shape();
+        for rule in sets.iter_mut().filter_map(|set| set.computation.as_mut()?.memory.as_mut()) {
+            rule.shape = memory_shape;
+        }
 
         for (attribute, name) in [("dbms", &dbms), ("table", &table)] {
             if has_columns && self.instance.needs_destination && matches!(name, Name::Missing) {
@@ -223,6 +256,7 @@ impl<'l> Lowering<'l, '_> {
             splits_lists,
             key,
             payload: PayloadRule::default(),
+            lookups: self.lookups,
         };
         let mut needs = Needs { decimal: self.decimal, ..self.needs };
         needs.takes_any |= matches!(policy.readings, Readings::Tags { .. } | Readings::Walks(_));
@@ -249,7 +283,7 @@ impl<'l> Lowering<'l, '_> {
         let Declared { kind, id, head, body, .. } = self.instance.declared;
         let is_transform = matches!(kind, Kind::Transform);
         let own = if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES };
-        let known = [own, choice::ATTRIBUTES].concat();
+        let known = [own, choice::ATTRIBUTES, series::ATTRIBUTES].concat();
         self.refuse_column_attributes(body);
         self.build.check_attributes(body, &known);
         match body.get("id").filter(|node| node.as_text().is_none()) {
@@ -265,6 +299,14 @@ impl<'l> Lowering<'l, '_> {
                 );
             }
             None => {}
+        }
+        if let Some(node) = body.get("paths").filter(|node| !node.is_object()) {
+            self.build.wrong_type::<()>(
+                node,
+                "paths",
+                "an object",
+                "\"paths\": {\"value\": \"[value]:[v]\"}",
+            );
         }
         if let Some(node) = body.get("import").filter(|node| !node.is_object()) {
             self.build.wrong_type::<()>(

@@ -2,9 +2,10 @@
 
 use super::Lowering;
 use crate::code::Code;
+use crate::dialect::attribute::one_of;
 use crate::plan::{Base, Bring, Hop, Path, Place, Readings, Slot, Start, Term};
 use crate::syntax::bring::{self, Anchor, Step, bracketed};
-use crate::syntax::tree::Node;
+use crate::syntax::tree::{Member, Node};
 use crate::text::shorten;
 
 /// A path takes as much memory as a definition of this length.
@@ -208,6 +209,7 @@ impl Lowering<'_, '_> {
             Some(Anchor::Reading) => Base::Reading,
             Some(Anchor::Record) => Base::Record,
             Some(Anchor::Parent) => Base::Parent(ups + 1),
+            Some(Anchor::Lookup) => return self.lookup_path(node, path),
             Some(anchor) => return self.outside_message(node, path, anchor),
         };
         let is_walk = |&(_, step): &(&str, Step<'_>)| hop(step).is_walk();
@@ -247,7 +249,7 @@ impl Lowering<'_, '_> {
             Base::Message => return self.placed(text.to_owned(), &keys, Origin::Message),
             Base::Reading => return self.placed(text.to_owned(), &keys, Origin::Reading),
             Base::Either => return self.placed(text.to_owned(), &keys, Origin::Either),
-            Base::Parent(_) | Base::Record => {}
+            Base::Parent(_) | Base::Record | Base::Lookup(_) => {}
         }
         let hops: Vec<_> = steps.iter().map(|&(_, step)| hop(step)).collect();
         self.needs_walk |=
@@ -286,6 +288,7 @@ impl Lowering<'_, '_> {
             Anchor::Topic => {
                 "a topic takes one level or range: @topic[1], @topic[-1] or @topic[1:-1]"
             }
+            Anchor::Named => "here a path is written out",
             _ => "it is one value; to join a key to it, put a space between them",
         };
         self.build.error(
@@ -305,9 +308,65 @@ impl Lowering<'_, '_> {
         if !self.build.count_text(paths.iter().map(|path| PATH_BYTES + path.text.len()).sum()) {
             return None;
         }
-        let paths: Vec<_> = paths.iter().map(|path| self.path(node, path, origin)).collect();
-        self.paths.extend(paths.iter().flatten().cloned());
-        paths.into_iter().collect::<Option<_>>().map(Term::Chain)
+        let lower = |path: &bring::Path<'_>| match path.anchor {
+            Some(Anchor::Named) => self.named_paths(node, path, origin),
+            _ => Some(vec![self.path(node, path, origin)?]),
+        };
+        let paths = super::all(paths.iter().map(lower))?.concat();
+        self.paths.extend(paths.iter().cloned());
+        Some(Term::Chain(paths))
+    }
+
+    /// Those that `@path[value]` stands for, each with any further steps.
+    fn named_paths(
+        &mut self,
+        node: &Node,
+        used: &bring::Path<'_>,
+        origin: Origin,
+    ) -> Option<Vec<Path>> {
+        const EXAMPLE: &str = r#""paths": {"value": "[value]:[v]"}"#;
+        let all = self.instance.declared.body.get("paths").map_or(&[][..], Node::members);
+        let name = if let Some((_, Step::Key(name))) = used.steps.first() { name } else { "" };
+        let Some(Member { value: definition, .. }) = all.iter().find(|member| member.key == name)
+        else {
+            let help = match all {
+                [] => format!("declare it first: {EXAMPLE}"),
+                _ => one_of(name, all.iter().take(1000).map(|member| member.key.as_str())),
+            };
+            let message = format!("the policy has no path named `{}`", shorten(name));
+            return self.build.error(
+                Code::BadBring,
+                self.build.span_inside(node, used.text),
+                message,
+                help,
+            );
+        };
+        let chain = match bring::chain(self.build.text(definition, name, EXAMPLE)?.trim()) {
+            Ok(("", chain)) if chain.iter().all(|path| path.anchor != Some(Anchor::Named)) => chain,
+            Err(nom::Err::Failure(error)) => {
+                return self.build.error_inside(definition, Code::BadBring, error);
+            }
+            _ => {
+                let message =
+                    "a name stands for a path of the message, or for several with `:` between them";
+                return self.build.error(
+                    Code::BadBring,
+                    definition.span,
+                    message,
+                    format!("for example: {EXAMPLE}"),
+                );
+            }
+        };
+        let further: String = used.steps[1..].iter().map(|(text, _)| *text).collect();
+        let lower = |path: &bring::Path<'_>| {
+            self.build.count_text(PATH_BYTES + path.text.len() + further.len()).then_some(())?;
+            let whole = bring::Path { steps: [&path.steps, &used.steps[1..]].concat(), ..*path };
+            Some(Path {
+                text: format!("{}{further}", path.text),
+                ..self.path(definition, &whole, origin)?
+            })
+        };
+        super::all(chain.iter().map(lower))
     }
 
     pub(super) fn bring(&mut self, node: &Node, origin: Origin) -> Option<Bring> {
@@ -342,8 +401,7 @@ impl Lowering<'_, '_> {
                 let is_sign = matches!(previous.replace(c), None | Some('e' | 'E'));
                 if "*/%^×÷".contains(c) || "+-".contains(c) && !is_sign {
                     let span = self.build.span_inside(node, &text[at..at + c.len_utf8()]);
-                    let help = "for a constant, use a step, such as \"apply\": {\"scale\": 0.1} or \
-                                {\"offset\": -40}; for two values, store both and calculate in the query";
+                    let help = "write \"compute\" in place of \"bring\"";
                     return self.build.error(
                         Code::BadBring,
                         span,

@@ -104,7 +104,7 @@ impl Lowering<'_, '_> {
         Some(decoding)
     }
 
-    fn csv_options(&mut self, node: &Node) -> CsvOptions {
+    pub(super) fn csv_options(&mut self, node: &Node) -> CsvOptions {
         let decimal = self.decimal_mark(node);
         let build = &mut *self.build;
         let separator =

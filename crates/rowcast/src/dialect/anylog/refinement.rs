@@ -1,13 +1,16 @@
 //! Lowers what a column does beyond its type: `null_if`, times, bounds and `on_error`.
 
+use chrono_tz::Tz;
+
 use super::constant::ConstantRole;
 use super::path::{self, Origin};
 use super::{Lowering, step};
 use crate::code::Code;
 use crate::plan::{Addition, Bring, Constant, OnError, Refinement, Step, Term};
+use crate::syntax::Span;
 use crate::syntax::tree::{Data, Node};
 use crate::text::{nearest, shorten};
-use crate::value::clock::{self, Clock, SIDES, UNITS};
+use crate::value::clock::{self, Clock, SIDES, Side, UNITS};
 use crate::value::{Class, ColumnType, Decimal, DecimalMark};
 
 pub(super) const ATTRIBUTES: &[&str] = &[
@@ -206,31 +209,41 @@ impl Lowering<'_, '_> {
         };
         let formats =
             formats.map_or(&[][..], Node::one_or_many).iter().filter_map(format).collect();
-        let zone = zone.and_then(|node| {
-            let name = build.text(node, "timezone", "\"timezone\": \"Europe/Berlin\"")?;
-            let name = match name.strip_prefix('!') {
-                Some(variable) => build.optional_variable(variable)?,
-                None => name,
-            };
-            name.parse().ok().or_else(|| {
-                let help =
-                    match nearest(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
-                        Some(other) => format!("did you mean `{other}`?"),
-                        None => {
-                            "give a name of the IANA database, such as Europe/Berlin".to_owned()
-                        }
-                    };
-                build.error(
-                    Code::BadAttribute,
-                    node.span,
-                    format!("there is no time zone `{}`", shorten(name)),
-                    help,
-                )
-            })
-        });
+        let zone = zone.and_then(|node| self.zone(node));
+        let build = &mut *self.build;
         let unit = unit.and_then(|unit| build.word(unit, "unit", &UNITS));
         let ambiguous = side.and_then(|side| build.word(side, "ambiguous", &SIDES));
+        if let Some(side) = side.filter(|_| ambiguous == Some(Side::Order))
+            && column_type.is_some_and(|declared| declared.class != Class::Timestamp)
+        {
+            build.fail(
+                Code::BadAttribute,
+                side.span,
+                "order settles only a timestamp",
+                "write \"earlier\" or \"later\"",
+            );
+        }
         Some(Clock { unit, formats, zone, ambiguous })
+    }
+
+    /// That of a `timezone`. `None` too if it names a variable that is not set.
+    pub(super) fn zone(&mut self, node: &Node) -> Option<Tz> {
+        let name = self.build.text(node, "timezone", "\"timezone\": \"Europe/Berlin\"")?;
+        let name = match name.strip_prefix('!') {
+            Some(variable) => self.build.optional_variable(variable)?,
+            None => name,
+        };
+        self.named_zone(name, node.span, Code::BadAttribute)
+    }
+
+    pub(super) fn named_zone(&mut self, name: &str, span: Span, code: Code) -> Option<Tz> {
+        name.parse().ok().or_else(|| {
+            let help = match nearest(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
+                Some(other) => format!("did you mean `{other}`?"),
+                None => "give a name of the IANA database, such as Europe/Berlin".to_owned(),
+            };
+            self.build.error(code, span, format!("there is no time zone `{}`", shorten(name)), help)
+        })
     }
 
     fn addition(

@@ -7,8 +7,8 @@ use super::{Lowering, too_large};
 use crate::code::Code;
 use crate::limits;
 use crate::plan::{
-    Action, Base, CellRule, Column, ColumnSet, Condition, Constant, Definition, Missing, Place,
-    Slot, Source, Star, Start, Test,
+    Action, Base, CellRule, Column, ColumnSet, Condition, Constant, Definition, Expr, Missing,
+    Place, Slot, Source, Star, Start,
 };
 use crate::syntax::tree::{Data, Member, Node};
 use crate::text::shorten;
@@ -21,6 +21,12 @@ impl<'l> Lowering<'l, '_> {
     pub(super) fn column_sets(&mut self) -> (Vec<ColumnSet>, bool) {
         let entries = self.entries();
         let names = self.names(entries);
+        let places = entries
+            .iter()
+            .zip(&names)
+            .flat_map(|(entry, name)| parts(entry).into_iter().map(move |_| (entry, name)));
+        let declared = places.zip(0..).filter(|((entry, _), _)| Role::of(entry) == Role::Named);
+        self.declared = declared.map(|((_, name), place)| (name.to_lowercase(), place)).collect();
         let base = self.reading.clone();
         let parameter_sets = self.parameter_sets();
         let mut sets = Vec::new();
@@ -32,11 +38,11 @@ impl<'l> Lowering<'l, '_> {
         for &params in &parameter_sets {
             self.params = params;
             self.follows_blob = false;
-            let mut columns: Vec<_> = entries
-                .iter()
-                .zip(&names)
-                .flat_map(|(entry, name)| self.columns(entry, name))
-                .collect();
+            let mut columns = Vec::new();
+            for (entry, name) in entries.iter().zip(&names) {
+                self.add_columns(entry, name, &mut columns);
+            }
+            self.current_column = None;
             self.build.field = None;
             if self.inline().is_some_and(|inline| inline.is_dynamic) {
                 stamp_scalars(&mut columns);
@@ -44,12 +50,14 @@ impl<'l> Lowering<'l, '_> {
             if self.groups.is_some() {
                 columns.push(Column::only("*", Action::Star(Star::Tags)));
             }
+            let computation = self.computation(&mut columns);
             let selector = std::mem::replace(&mut self.reading, base.clone());
             self.build.definitions += base.slots() - 1;
             sets.push(ColumnSet {
                 selector,
                 keeps_empty: keeps_empty(&columns),
                 columns,
+                computation,
                 paths: std::mem::take(&mut self.paths),
             });
             if self.build.definitions > limits::DEFINITIONS {
@@ -173,14 +181,14 @@ impl<'l> Lowering<'l, '_> {
         })
     }
 
-    /// The definitions of a `*` are no alternatives: each adds its columns.
-    fn columns(&mut self, entry: &'l Member, name: &str) -> Vec<Column> {
-        match entry.value.one_or_many() {
-            nodes @ [_, _, ..] if Role::of(entry) == Role::Star => {
-                self.not_portable(entry.key_span, "a `*` with several definitions");
-                nodes.chunks(1).map(|node| self.column(entry, node, name)).collect()
-            }
-            nodes => vec![self.column(entry, nodes, name)],
+    fn add_columns(&mut self, entry: &'l Member, name: &str, columns: &mut Vec<Column>) {
+        let parts = parts(entry);
+        if parts.len() > 1 {
+            self.not_portable(entry.key_span, "a `*` with several definitions");
+        }
+        for nodes in parts {
+            self.current_column = Some(columns.len() as u32);
+            columns.push(self.column(entry, nodes, name));
         }
     }
 
@@ -208,11 +216,19 @@ impl<'l> Lowering<'l, '_> {
     }
 }
 
+/// The definitions of each column of an entry. Those of a `*` are no alternatives: each adds its columns.
+fn parts(entry: &Member) -> Vec<&[Node]> {
+    match entry.value.one_or_many() {
+        nodes @ [_, _, ..] if Role::of(entry) == Role::Star => nodes.chunks(1).collect(),
+        nodes => vec![nodes],
+    }
+}
+
 /// Gives a dynamic topic's bare scalars their receive time.
 fn stamp_scalars(columns: &mut Vec<Column>) {
     if !columns.iter().any(|column| column.name.eq_ignore_ascii_case("timestamp")) {
         let condition =
-            Condition { test: Test::IsScalar, text: "the message is a bare value".to_owned() };
+            Condition { test: Expr::IsScalar, text: "the message is a bare value".to_owned() };
         let source = Source::Constant(Constant::Now);
         let column_type = ColumnType::parse("timestamp");
         let rule = CellRule {
@@ -232,15 +248,15 @@ fn keeps_empty(columns: &[Column]) -> bool {
     let at = |place: Place, start| match place {
         Place::At(Slot { start: found, .. }) | Place::Whole(found) => found == start,
         Place::Followed(Base::Message | Base::Parent(_)) => start == Start::Message,
-        Place::Followed(Base::Record) => false,
+        Place::Followed(Base::Record | Base::Lookup(_)) => false,
         Place::Followed(_) | Place::Key | Place::Index | Place::ParentKey(_) => {
             start == Start::Reading
         }
         _ => false,
     };
     let reads = |action: &Action, start| match action {
-        Action::Cell(CellRule { source: Source::Bring { bring, .. }, .. }) => {
-            bring.paths().any(|p| at(p.place, start))
+        Action::Cell(rule) => {
+            rule.source.bring().is_some_and(|it| it.paths().any(|path| at(path.place, start)))
         }
         Action::Star(Star::Every { start: found, .. }) => *found == start,
         Action::Star(Star::Listed { paths, .. }) => paths.iter().any(|path| at(path.place, start)),

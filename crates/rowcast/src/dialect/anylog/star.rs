@@ -58,7 +58,7 @@ impl<'l> Lowering<'l, '_> {
             .and_then(Node::as_str)
             .is_some_and(|text| text != "[*]" && super::path::is_bring(text));
         if let Some(name) = node.get("name")
-            && (is_brought(name) || brings_one_value)
+            && (is_brought(name) || brings_one_value || node.get("compute").is_some())
         {
             self.note_extensions(node, &["name"]);
             let name = self.name("name", name, Origin::Reading);
@@ -68,7 +68,7 @@ impl<'l> Lowering<'l, '_> {
         let typed = node
             .member("type")
             .filter(|member| member.value.as_str().is_some_and(|name| name.trim() != "*"));
-        let idle = ["apply", "value", "blob"].iter().chain(refinement::ATTRIBUTES);
+        let idle = ["apply", "value", "blob", "compute"].iter().chain(refinement::ATTRIBUTES);
         for member in idle.filter_map(|attribute| node.member(attribute)).chain(typed) {
             let message = format!("`{}` has no effect on `*`", member.key);
             let help = "declare a column for the key that needs it";

@@ -7,8 +7,7 @@ use super::load::Declared;
 use super::projection::{Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Bring, Command, Expr, Function, Hop, InputKind, Operand, Path, Policy, Readings, RecordSchema,
-    Start, Statement, Test,
+    Command, Expr, Function, Hop, InputKind, Path, Policy, Readings, RecordSchema, Start, Statement,
 };
 use crate::syntax::tree::Node;
 use crate::value::JsonType;
@@ -90,9 +89,9 @@ pub(super) fn lower(
     let samples = projection.path(Start::Message, SAMPLES);
     projection.readings = Some(elements_of(&samples));
     sample_columns(&mut projection);
-    let is_list = Test::Is(Operand::Bring(Bring::of(samples.clone())), JsonType::List);
+    let is_list = Expr::Is(Box::new(Expr::path(samples.clone())), JsonType::List);
     let script = vec![Statement {
-        test: Some(Test::Not(Box::new(is_list))),
+        test: Some(Expr::Not(Box::new(is_list))),
         command: Command::Switch(unmapped()),
         text: format!("a message in which {SAMPLES} is no list is unmapped"),
     }];
@@ -148,7 +147,7 @@ fn raw(projection: &mut Projection<'_, '_>, key: &str) {
     projection.add(
         "partitionKey",
         "varchar",
-        Expr::First(vec![found, Expr::Text(String::new())]),
+        Expr::first(vec![found, Expr::text(String::new())]),
         key,
     );
     add_time(projection);
@@ -196,7 +195,7 @@ fn sample_columns(projection: &mut Projection<'_, '_>) {
         projection.add(
             spellings[0],
             "varchar",
-            string(Expr::First(found)),
+            string(Expr::first(found)),
             &spellings.join(" or "),
         );
     }

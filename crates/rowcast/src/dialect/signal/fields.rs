@@ -34,19 +34,19 @@ pub(super) struct Fields<'n> {
 
 /// The value at the first of these paths of the event that has one.
 fn first(projection: &mut Projection<'_, '_>, paths: &[&str]) -> Expr {
-    Expr::First(paths.iter().map(|path| projection.read(Start::Message, path)).collect())
+    Expr::first(paths.iter().map(|path| projection.read(Start::Message, path)).collect())
 }
 
 pub(super) fn source_name(projection: &mut Projection<'_, '_>) -> Expr {
-    Expr::First(vec![
+    Expr::first(vec![
         first(projection, &["event"]).through(Function::Filled),
         first(projection, &["type"]),
     ])
 }
 
 pub(super) fn message_id(projection: &mut Projection<'_, '_>) -> Expr {
-    let digest = Expr::Path(projection.path(Start::Message, "")).through(Function::Md5);
-    Expr::First(vec![
+    let digest = Expr::path(projection.path(Start::Message, "")).through(Function::Md5);
+    Expr::first(vec![
         first(projection, &["messageId", "message_id"]).through(Function::Filled),
         digest,
     ])
@@ -55,11 +55,11 @@ pub(super) fn message_id(projection: &mut Projection<'_, '_>) -> Expr {
 fn received(projection: &mut Projection<'_, '_>) -> Expr {
     let [camel, snake] = ["receivedAt", "received_at"]
         .map(|key| first(projection, &[key]).through(Function::Instant));
-    Expr::First(vec![camel, snake, Expr::Received])
+    Expr::first(vec![camel, snake, Expr::Received])
 }
 
 pub(super) fn event_time(projection: &mut Projection<'_, '_>) -> Expr {
-    Expr::First(vec![
+    Expr::first(vec![
         first(projection, &["timestamp"]).through(Function::Instant),
         received(projection),
     ])
@@ -73,7 +73,7 @@ impl Fields<'_> {
         name: &str,
     ) -> Option<(Expr, &'static str)> {
         let setting = |text: Option<&str>| {
-            Expr::First(Vec::from_iter(text.map(|text| Expr::Text(text.to_owned()))))
+            Expr::first(Vec::from_iter(text.map(|text| Expr::text(text.to_owned()))))
         };
         let mut at = |paths: &[&'static str]| (first(projection, paths), paths[0]);
         let (value, text) = match name {
@@ -108,7 +108,7 @@ impl Fields<'_> {
         if self.is_canonical || PROTECTED.contains(&name) {
             return built_in;
         }
-        Expr::First(vec![projection.read(Start::Reading, name), built_in])
+        Expr::first(vec![projection.read(Start::Reading, name), built_in])
     }
 
     /// What a declared column's source gives.

@@ -10,8 +10,8 @@ use super::load::Declared;
 use super::projection::{self, CODECS, Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Action, Bring, Column, Condition, Expr, FileFormat, FileSettings, Formula, Function, InputKind,
-    Naming, Operand, PathPart, Policy, Readings, RecordSchema, Star, Start, Test,
+    Action, Column, Condition, Expr, FileFormat, FileSettings, Formula, Function, InputKind,
+    Naming, PathPart, Policy, Readings, RecordSchema, Star, Start,
 };
 use crate::syntax::Span;
 use crate::syntax::tree::{Data, Node};
@@ -71,17 +71,17 @@ pub(super) fn lower(build: &mut Build<'_>, declared: &Declared) -> Policy {
     let (blueprint, vendor_names) = blueprint::lower(&mut projection, body, is_canonical);
     let fields = Fields { pipeline, org, vendor_names, is_canonical };
     let note = |name: &str, type_name, value| {
-        let formula = Formula { value, fit: None, text: name.to_owned(), probe: None };
-        (name.to_owned(), Action::Note(projection::rule(type_name, formula)))
+        let formula = Formula::new(value, name, None);
+        (name.to_owned(), Action::Note(projection::rule(type_name, formula, None)))
     };
-    let whole = Expr::Path(projection.path(Start::Message, ""));
+    let whole = Expr::path(projection.path(Start::Message, ""));
     let notes = [
         note("the file's hour", "timestamp", fields::event_time(&mut projection)),
         note("the file's name", "varchar", fields::message_id(&mut projection)),
         note(
             "the line in JSON",
             "varchar",
-            Expr::First(Vec::from_iter(is_canonical.then_some(whole))),
+            Expr::first(Vec::from_iter(is_canonical.then_some(whole))),
         ),
     ];
     projection.columns.extend(notes.map(|(name, action)| Column::only(&name, action)));
@@ -203,7 +203,7 @@ fn inferred_columns(projection: &mut Projection<'_, '_>, fields: &Fields<'_>) {
     // This one is a column only where the output has it, and then holds the built-in field.
     let name = "source_event_name";
     fields.add(projection, name);
-    let test = Test::Present(Operand::Bring(Bring::of(projection.path(Start::Reading, name))));
+    let test = Expr::Present(Box::new(Expr::path(projection.path(Start::Reading, name))));
     let condition = Condition { test, text: "the output has it".to_owned() };
     if let Some(column) = projection.columns.pop() {
         projection.columns.push(column.when(condition));

@@ -20,16 +20,18 @@ impl Pruner {
     pub(super) fn prune_files(&self, files: &Files, deleted: &mut Deleted) -> Result<()> {
         let Place::Folder(root) = &files.place else { return Ok(()) };
         let mut catalog = LocalCatalog::inspect(&self.state)?;
-        if catalog.upgraded()?.is_some_and(|time| time > ago(self.keep).into()) {
-            return Ok(());
-        }
+        let upgraded = catalog.upgraded()?;
+        // The files of format 1 count as written then.
+        let is_due = |age| upgraded.is_none_or(|time| time <= ago(age).into());
+        let keep = self.keep.filter(|&keep| is_due(keep));
         let (_, holdings) = catalog.ledger()?;
         if files.has_table_folders() {
-            let tables = self.own_tables(&holdings, folder::names);
-            self.prune_each(tables, deleted, |table| {
-                self.prune_folder(files, root, &folder::of_table(root, table), &|_| true)
+            let mut tables = self.own_tables(&holdings, folder::names);
+            tables.retain(|_, age| is_due(*age));
+            self.prune_each(tables, deleted, |table, age| {
+                self.prune_folder(files, root, &folder::of_table(root, table), age, &|_| true)
             })?;
-        } else {
+        } else if let Some(keep) = keep {
             // Another dialect's files are known by their names, and may lie beside other policies' tables.
             let is_apart = |path: &Path| {
                 holdings.iter().all(|held| {
@@ -39,11 +41,12 @@ impl Pruner {
             };
             deleted.insert(
                 root.display().to_string(),
-                self.prune_folder(files, root, root, &is_apart)?,
+                self.prune_folder(files, root, root, keep, &is_apart)?,
             );
         }
 
         let blobs = root.join("blobs");
+        let Some(keep) = keep else { return Ok(()) };
         if !self.has_own_blobs || !blobs.is_dir() || has_databases(root) {
             return Ok(());
         }
@@ -52,7 +55,7 @@ impl Pruner {
         let all = written.chain(disk::named_like(root, disk::TEMPORARY));
         let oldest = all
             .filter_map(|path| path.metadata().ok()?.modified().ok())
-            .fold(ago(self.keep), SystemTime::min);
+            .fold(ago(keep), SystemTime::min);
         let gathering = GATHERING + files.file_settings.roll_every.unwrap_or_default();
         prune_blobs(&blobs, oldest.checked_sub(gathering).unwrap_or(SystemTime::UNIX_EPOCH), |_| {
             false
@@ -65,9 +68,10 @@ impl Pruner {
         files: &Files,
         root: &Path,
         top: &Path,
+        age: Duration,
         may_go: &dyn Fn(&Path) -> bool,
     ) -> Result<u64> {
-        let cutoff = ago(self.keep);
+        let cutoff = ago(age);
         let mut count = 0;
         for path in
             folder::files_below(top).take_while(|_| self.goes_on()).filter(|path| may_go(path))

@@ -2,7 +2,7 @@
 
 mod files;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -37,14 +37,20 @@ pub(super) struct Pruner {
     server: Option<Server>,
     /// A folder that `--blobs` names may serve other stores too.
     has_own_blobs: bool,
-    keep: Duration,
+    /// That of the destination. A rollup has its own.
+    keep: Option<Duration>,
     /// When the service began to write.
     started: SystemTime,
     options: Options,
 }
 
 impl Pruner {
-    pub fn new(target: &Target, keep: Duration, started: SystemTime, options: &Options) -> Self {
+    pub fn new(
+        target: &Target,
+        keep: Option<Duration>,
+        started: SystemTime,
+        options: &Options,
+    ) -> Self {
         Self {
             state: target.state.clone(),
             files: target.files().cloned(),
@@ -70,17 +76,38 @@ impl Pruner {
         let mut was_failing = false;
         while self.goes_on() {
             let mut deleted = Deleted::new();
-            let result = self.prune(&mut deleted);
+            let result = if self.ages().is_empty() { Ok(()) } else { self.prune(&mut deleted) };
             self.log(&deleted);
             if let (Err(error), false) = (&result, was_failing) {
                 error.warn("old data stays until that is mended");
             }
             was_failing = result.is_err();
-            let until = Instant::now() + (self.keep / 10).clamp(5 * TICK, LONGEST_PAUSE);
-            while Instant::now() < until && self.goes_on() {
+            let ended = Instant::now();
+            while ended.elapsed() < self.pause() && self.goes_on() {
                 std::thread::sleep(TICK);
             }
         }
+    }
+
+    /// How long the rows of each of the service's [writers](Holding::writer) are kept, unless for good.
+    fn ages(&self) -> BTreeMap<String, Duration> {
+        let plan = locked(&self.options.policies).plan.clone();
+        let mut ages = BTreeMap::new();
+        for (entry, signature) in plan.signatures().iter().enumerate() {
+            ages.extend(self.keep.map(|keep| (Holding::writer(signature, None), keep)));
+            let of_rollups = plan.rollup_retentions(entry).into_iter();
+            ages.extend(
+                of_rollups.map(|(label, keep)| (Holding::writer(signature, Some(&label)), keep)),
+            );
+        }
+        ages
+    }
+
+    fn pause(&self) -> Duration {
+        self.ages()
+            .into_values()
+            .min()
+            .map_or(LONGEST_PAUSE, |age| (age / 10).clamp(5 * TICK, LONGEST_PAUSE))
     }
 
     fn log(&self, deleted: &Deleted) {
@@ -94,49 +121,54 @@ impl Pruner {
         }
     }
 
-    /// The tables that the service's policies have written. For format 1, that is known only of a table
-    /// that a policy names.
+    /// The tables that the service's policies have written, each with the age at which its rows go. For
+    /// format 1, that is known only of a table that a policy names.
     fn own_tables(
         &self,
         holdings: &[Holding],
         table_name: fn(&str, &str) -> TableName,
-    ) -> BTreeSet<TableName> {
+    ) -> BTreeMap<TableName, Duration> {
         let plan = locked(&self.options.policies).plan.clone();
-        let writers: Vec<_> = plan.signatures().iter().map(Holding::writer).collect();
+        let ages = self.ages();
         let outlines = outlines(&plan);
         let fixed = outlines.iter().filter_map(|outline| outline.fixed_destination());
         let named: Vec<_> = fixed.map(|(dbms, table)| table_name(dbms, table)).collect();
-        let is_own = |holding: &&Holding| match holding.load.as_str() {
-            Holding::ANY_SOURCE => writers.contains(&holding.policy),
-            Holding::FORMAT_1 => named.contains(&holding.table),
-            _ => false,
+        let age = |holding: &Holding| match holding.load.as_str() {
+            Holding::ANY_SOURCE => ages.get(&holding.policy).copied(),
+            Holding::FORMAT_1 => self.keep.filter(|_| named.contains(&holding.table)),
+            _ => None,
         };
-        holdings.iter().filter(is_own).map(|holding| holding.table.clone()).collect()
+        let mut tables: Vec<_> = holdings
+            .iter()
+            .filter_map(|holding| Some((holding.table.clone(), age(holding)?)))
+            .collect();
+        // Of a table's several, the longest comes last, and stays.
+        tables.sort();
+        tables.into_iter().collect()
     }
 
     fn prune(&self, deleted: &mut Deleted) -> Result<()> {
-        let cutoff = ago(self.keep).into();
         let goes_on = || self.goes_on_after_a_breath();
         #[cfg(feature = "postgres")]
         if let Some(server) = &self.server {
             let Some(mut retention) = Retention::open(server)? else { return Ok(()) };
             let tables = self.own_tables(&retention.holdings()?, postgres::names);
-            return self.prune_each(tables, deleted, |table| {
-                retention.delete_older(table, cutoff, &goes_on)
+            return self.prune_each(tables, deleted, |table, age| {
+                retention.delete_older(table, ago(age).into(), &goes_on)
             });
         }
         if let Some(files) = &self.files {
             return self.prune_files(files, deleted);
         }
         let tables = self.own_tables(&prune::holdings(&self.state)?, Traits::default().table_name);
-        self.prune_each(tables, deleted, |table| {
-            prune::delete_older(&self.state, table, cutoff, &goes_on)
+        self.prune_each(tables, deleted, |table, age| {
+            prune::delete_older(&self.state, table, ago(age).into(), &goes_on)
         })?;
 
         let blobs = self.state.join("blobs");
         // The rows of files in the same folder may name them too.
         let is_shared = !self.has_own_blobs || self.state.join(manifest::FILE).exists();
-        if is_shared || !blobs.is_dir() || lock::is_asked_for(&self.state) {
+        if self.keep.is_none() || is_shared || !blobs.is_dir() || lock::is_asked_for(&self.state) {
             return Ok(());
         }
         let settled = ago(IN_FLIGHT).max(self.started);
@@ -147,13 +179,13 @@ impl Pruner {
     /// A table that fails holds back no other.
     fn prune_each(
         &self,
-        tables: BTreeSet<TableName>,
+        tables: BTreeMap<TableName, Duration>,
         deleted: &mut Deleted,
-        mut prune: impl FnMut(&TableName) -> Result<u64>,
+        mut prune: impl FnMut(&TableName, Duration) -> Result<u64>,
     ) -> Result<()> {
         let mut result = Ok(());
-        for table in tables.iter().take_while(|_| self.goes_on()) {
-            match prune(table) {
+        for (table, age) in tables.iter().take_while(|_| self.goes_on()) {
+            match prune(table, *age) {
                 Ok(count) => _ = deleted.insert(format!("{}.{}", table.0, table.1), count),
                 Err(error) => result = Err(error),
             }
