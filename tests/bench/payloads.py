@@ -58,8 +58,35 @@ def report(name: str, beside: str, own: list[Cost], other: list[float]) -> None:
     print(f"| {name} | {beside} | {figures} |", flush=True)
 
 
+def duckdb_times(
+    line: str, sql: str, column: str, wanted: tuple[int, float], runs: int
+) -> tuple[list[Cost], list[float]]:
+    """The costs of a line, and DuckDB's CPU times: without its start-up, and with its better number of threads."""
+
+    def script(threads: int) -> str:
+        settings = {"threads": threads, "preserve_insertion_order": False}
+        return shlex.join(
+            [
+                sys.executable,
+                "-c",
+                f"""
+import duckdb, time
+connection = duckdb.connect(config={settings})
+connection.execute("SET enable_progress_bar = false")
+started = time.process_time()
+connection.execute({sql!r})
+print(time.process_time() - started, file=open("cpu-{threads}", "a"))
+""",
+            ]
+        )
+
+    own, *_ = rounds([line, script(1), script(2)], column, wanted, runs)
+    times = [Path(f"cpu-{threads}").read_text().split()[-runs:] for threads in (1, 2)]
+    return own, min(([float(text) for text in one] for one in times), key=median)
+
+
 def beside_duckdb(name: str, run: str, wanted: tuple[int, float], runs: int) -> None:
-    """DuckDB is told the types, its start-up is taken off, and its better number of threads counts."""
+    """DuckDB is told the types."""
     workload = WORKLOADS[name]
     columns = [Column("varchar", (workload.table_key,)), *workload.columns]
     with open("in.csv", "w", newline="") as out:
@@ -79,29 +106,12 @@ def beside_duckdb(name: str, run: str, wanted: tuple[int, float], runs: int) -> 
     )
     select = f"SELECT * REPLACE ({instant} AS {time_column.name}) FROM {source}"
     sql = f"COPY ({select}) TO 'out/rows' (FORMAT parquet, PARTITION_BY {workload.table_key})"
-
-    def script(threads: int) -> str:
-        settings = {"threads": threads, "preserve_insertion_order": False}
-        return shlex.join(
-            [
-                sys.executable,
-                "-c",
-                f"""
-import duckdb, time
-connection = duckdb.connect(config={settings})
-connection.execute("SET enable_progress_bar = false")
-started = time.process_time()
-connection.execute({sql!r})
-print(time.process_time() - started, file=open("cpu-{threads}", "a"))
-""",
-            ]
-        )
-
-    lines = [f"{run} csv.json in.csv", script(1), script(2)]
-    own, *_ = rounds(lines, columns[-1].name, wanted, runs)
-    times = [Path(f"cpu-{threads}").read_text().split()[-runs:] for threads in (1, 2)]
-    best = min(([float(text) for text in one] for one in times), key=median)
-    report(f"CSV, {name}", "DuckDB", own, best)
+    line = f"{run} csv.json in.csv"
+    report(
+        f"CSV, {name}",
+        "DuckDB",
+        *duckdb_times(line, sql, columns[-1].name, wanted, runs),
+    )
 
 
 def as_metric(workload: Workload, message: Json) -> Json:

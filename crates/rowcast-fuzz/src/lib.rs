@@ -135,6 +135,53 @@ pub fn script(bytes: &[u8]) {
     rows(&mapping(json!({"*": {}}), json!({"condition": text})));
 }
 
+/// An expression, as a `compute` of each kind of column and as a `where`. A session that is saved and resumed
+/// after each message gives what an unbroken one does.
+pub fn expression(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let column = |kind| json!({"type": kind, "compute": text, "on_error": "null"});
+    let schema = json!({
+        "t": {"type": "timestamp", "bring": "@received"}, "a": {"type": "float", "bring": "[v]", "on_error": "null"},
+        "f": column("float"), "i": column("int"), "s": {"type": "varchar", "compute": text}, "u": column("timestamp"),
+    });
+    let lookups = json!({"l": {"rows": [{"k": "a", "n": 6}], "key": "k", "by": "@topic[0]"}});
+    let rollup =
+        json!({"every": "1m", "columns": {"*": ["avg", "sum", "min", "last"], "s": "first"}});
+    for filter in [json!(null), json!(text)] {
+        let policy = mapping(
+            schema.clone(),
+            json!({"readings": "r", "where": filter, "lookups": lookups, "rollup": rollup}),
+        );
+        let Ok(plan) = Plan::compile(&policy) else { return assert_eq!(rows(&policy), 0) };
+        assert_eq!(in_session(&plan, false), in_session(&plan, true));
+    }
+}
+
+fn in_session(plan: &Plan, is_resumed: bool) -> Vec<String> {
+    let mut outcomes = Vec::new();
+    let mut note = |mapped: rowcast::Mapped<'_>| {
+        outcomes.extend(
+            mapped
+                .outcomes
+                .map(|it| it.map_or_else(|reject| reject.to_string(), |row| row.to_string())),
+        )
+    };
+    let mut session = plan.session();
+    let mut state = rowcast::State::default();
+    for (message, second) in MESSAGES.iter().cycle().zip((0..8).map(|n| n * 25)) {
+        let context = Context::at(Timestamp::from_micros(second * 1_000_000)).with_topic("a/b");
+        session.push(*message, rowcast::decode::Format::Json, &context, &mut note);
+        if is_resumed {
+            session.save(&mut state);
+            session = plan.session();
+            session.trace();
+            session.resume(&state).unwrap();
+        }
+    }
+    session.finish(&mut note);
+    outcomes
+}
+
 /// An instant reads back from its text, and as in chrono. A second line is a `format` for the first.
 pub fn timestamp(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);

@@ -47,7 +47,7 @@ macro_rules! targets {
     )*};
 }
 
-targets!(scanner, splitter, policy, deployment, bring, script, timestamp);
+targets!(scanner, splitter, policy, deployment, bring, script, expression, timestamp);
 targets!(csv, influx, cbor, msgpack, protobuf, sparkplug, senml, text);
 
 #[test]

@@ -25,6 +25,7 @@ const FAULTS: &[(&str, &str, &str, &str)] = &[
         r#""script": "if [fw] == 2 then streaming data change policy newer""#,
     ),
     ("bad-bring", "[b", r#""v": {"type": "varchar", "bring": "\"\u00e9\" [a][b"}"#, ""),
+    ("bad-expression", "sqr", r#""v": {"type": "float", "compute": "2 * sqr([a])"}"#, ""),
     ("bad-default", "\"none\"", r#""v": {"type": "float", "default": "none"}"#, ""),
     (
         "bad-param",

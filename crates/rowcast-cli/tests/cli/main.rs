@@ -40,6 +40,7 @@ mod registry;
 mod rejects;
 mod retention;
 mod secrets;
+mod series;
 #[cfg(target_os = "linux")]
 mod serve;
 mod service;

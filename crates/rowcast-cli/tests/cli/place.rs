@@ -17,22 +17,19 @@ pub struct Place<'s> {
     pub kind: Kind<'s>,
 }
 
+/// Runs each test in SQLite, PostgreSQL and files, or after `databases:` in the first two.
 macro_rules! in_each_place {
-    ($($test:ident),* $(,)?) => {$(
+    (databases: $($test:ident),* $(,)?) => {$(in_each_place!(@ $test, sqlite Sqlite);)*};
+    (@ $test:ident, $($name:ident $kind:ident),*) => {
         mod $test {
             use crate::place::{Kind, Place};
             use crate::services::postgres::Postgres;
             use crate::support::Sandbox;
 
-            #[test]
-            fn sqlite() {
-                super::$test(&Place { sandbox: &Sandbox::new(), kind: Kind::Sqlite });
-            }
-
-            #[test]
-            fn files() {
-                super::$test(&Place { sandbox: &Sandbox::new(), kind: Kind::Files });
-            }
+            $(#[test]
+            fn $name() {
+                super::$test(&Place { sandbox: &Sandbox::new(), kind: Kind::$kind });
+            })*
 
             #[test]
             #[ignore = "needs PostgreSQL: run tests/services/run"]
@@ -41,7 +38,8 @@ macro_rules! in_each_place {
                 super::$test(&Place { sandbox, kind: Kind::Postgres(Postgres::start(sandbox, "")) });
             }
         }
-    )*};
+    };
+    ($($test:ident),* $(,)?) => {$(in_each_place!(@ $test, sqlite Sqlite, files Files);)*};
 }
 pub(crate) use in_each_place;
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::num::NonZero;
 
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 
@@ -136,7 +137,7 @@ impl Number {
         match long.order_of_magnitude() {
             MAGNITUDE.. => Err(Fault::ArithmeticRange),
             tiny if tiny < -MAGNITUDE => Ok(0.into()),
-            _ => Ok(long.with_prec(DIGITS).into()),
+            _ => Ok(to_digits(&long, DIGITS).into()),
         }
     }
 
@@ -189,7 +190,7 @@ impl Number {
     #[inline(always)]
     pub fn over(&self, other: &Self) -> Self {
         self.with(other, Short::over, |a, b| {
-            (a / b).with_prec(a.digits().max(QUOTIENT_DIGITS.into()))
+            to_digits(&(a / b), a.digits().max(QUOTIENT_DIGITS.into()))
         })
     }
 
@@ -294,6 +295,14 @@ impl Number {
     }
 }
 
+/// `with_prec` would round a negative number toward zero.
+fn to_digits(number: &BigDecimal, digits: u64) -> BigDecimal {
+    number.with_precision_round(
+        digits.try_into().unwrap_or(NonZero::<u64>::MIN),
+        RoundingMode::HalfUp,
+    )
+}
+
 /// The integer that a value is or spells, if 64 bits hold it with or without a sign.
 pub(crate) fn word(raw: Raw<'_>) -> Result<i128, Fault> {
     match raw.decimal().and_then(|number: Decimal<'_>| number.floor_scaled(0)) {
@@ -333,7 +342,9 @@ mod tests {
         #[test]
         fn a_float_is_its_shortest_spelling(digits in any::<i64>(), shift in 0..63_u32, scale in 0..12) {
             let float: f64 = format!("{}e-{scale}", digits >> shift).parse().unwrap();
-            prop_assert_eq!(Number::of_float(float).unwrap().text(), float.to_string());
+            // Two spellings can be equally short and equally near.
+            let text = Number::of_float(float).unwrap().text();
+            prop_assert_eq!((text.parse(), text.len()), (Ok(float), float.to_string().len()));
         }
     }
 }
