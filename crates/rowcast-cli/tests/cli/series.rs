@@ -221,6 +221,11 @@ fn the_newest_row_stays(place: &Place<'_>) {
         place.load(name, all);
         assert_eq!(place.figures("t", &["e"]), json!([[newest]]));
     }
+    let timeless = r#"{"ts": null, "id": "a", "e": 6}"#;
+    for (name, before, newest) in [("4", String::new(), 4.0), ("5", readings(&[(11, "5")]), 5.0)] {
+        place.write(name, before + timeless).run(&format!("run p.json {name}"), 0);
+        assert_eq!(place.figures("t", &["e"]), json!([[newest]]));
+    }
 }
 
 fn a_rollup_with_another_series_is_refused(place: &Place<'_>) {
@@ -266,10 +271,29 @@ fn explain_shows_operands_and_why_a_row_is_skipped() {
     sandbox
         .run("explain p.json in.jsonl", 0)
         .prints("e is 230, [amps] is 2")
-        .prints("in.jsonl:2 has a row that is skipped: `on_change` is false; the last emitted e is 230.0")
+        .prints(
+            "in.jsonl:2 has a row that is skipped: it is unchanged; the last emitted e is 230.0",
+        )
         .prints("in.jsonl:3 has a row that is skipped: `where kw > 0` is false; kw is 0");
     sandbox
         .run("explain p.json in.jsonl --full", 0)
         .prints("[amps] is 2")
         .prints("skipped: unchanged");
+}
+
+#[test]
+fn a_filter_that_no_first_row_passes_is_warned_of() {
+    let told = |filter: &str| {
+        let more = format!(r#""where": "{filter}""#);
+        let sandbox =
+            Sandbox::with(&policy(&format!("{METER}, {USED}"), &more), readings(&[(0, "1")]));
+        sandbox.run("map p.json in.jsonl", 0).stderr.contains("and so every row")
+    };
+    let filters = [
+        "used > 0",
+        "e > 0 and abs(e - previous(e)) >= 1",
+        "coalesce(used, 1) > 0",
+        "used > 0 or e > 0",
+    ];
+    assert_eq!(filters.map(told), [true, true, false, false]);
 }

@@ -35,7 +35,10 @@ pub(super) fn growth(slots: &[Scalar], new: &Number, wrap: Option<&Number>) -> O
         return Some(Growth { amount: rise, since, kind: Kind::Plain });
     }
     let amount = match wrap {
-        Some(wrap) if rise.times(&(-2).into()).compare(wrap).is_gt() => Some(rise.plus(wrap)),
+        // A counter that was beyond its wrap has not wrapped there.
+        Some(wrap) if rise.times(&(-2).into()).compare(wrap).is_gt() => {
+            Some(if old.compare(wrap).is_gt() { new.clone() } else { rise.plus(wrap) })
+        }
         None if rise.times(&(-10).into()).compare(&old.abs()).is_ge() => Some(new.clone()),
         _ => None,
     };

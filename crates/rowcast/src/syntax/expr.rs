@@ -64,6 +64,9 @@ pub(crate) fn parse(text: &str, grammar: Grammar) -> Result<Expr<'_>, SyntaxErro
         Grammar::Formula => Level(grammar, 0).expr(text),
     })?;
     finish(match grammar {
+        Grammar::Condition if rest.trim_start().starts_with(['*', '/', '+', '%']) => {
+            end(rest, "`and`, `or` or a comparison", "a condition cannot calculate, but \"where\" and \"compute\" can")
+        }
         Grammar::Condition => end(rest, "`and`, `or` or a comparison", QUOTE),
         Grammar::Formula if rest.trim_start().starts_with('^') => end(rest, "an operator", "write pow(x, 2)"),
         Grammar::Formula => end(rest, "an operator", "the operators are + - * / %, the comparisons, `and` and `or`; to join texts, write concat(a, b)"),

@@ -156,7 +156,7 @@ impl Fault {
             Fault::NotOperand => (
                 TypeMismatch,
                 "is no number to calculate with",
-                "read it in a column of its own, with its \"type\", any \"null_if\" and \"store\": false, and calculate with that; or add \"on_error\": \"null\"",
+                "read it in a column of its own, with its \"type\", any \"null_if\" and \"store\": false, and calculate with that; or add \"on_error\": \"null\"; to join texts, write concat(a, b)",
             ),
             Fault::NotInstant => (
                 TypeMismatch,

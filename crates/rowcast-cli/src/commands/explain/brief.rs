@@ -158,9 +158,12 @@ impl Style for Brief {
                     if self.skips.len() < SHOWN_REJECTS
                         && self.skips.iter().all(|(known, _)| known != test) =>
                 {
+                    let reason = match test.as_str() {
+                        "on_change" => "it is unchanged".to_owned(),
+                        _ => format!("`{}` is false", cut(test)),
+                    };
                     let line = format!(
-                        "{file}:{line} has a row that is skipped: `{}` is false; {}",
-                        cut(test),
+                        "{file}:{line} has a row that is skipped: {reason}; {}",
                         listed(operands)
                     );
                     self.skips.push((test.clone(), line.trim_end_matches([';', ' ']).to_owned()));

@@ -454,9 +454,9 @@ impl<'g> Insertion<'g> {
         };
         let assignment = |name: &String| match (on_conflict, clock) {
             (OnConflict::Merge, Some(clock)) => format!(
-                "{} = CASE WHEN t.{1} > excluded.{1} THEN {2} ELSE {3} END",
+                "{} = CASE WHEN {} THEN {} ELSE {} END",
                 quoted(name),
-                quoted(clock),
+                stored_is_later(clock),
                 merged(name, "excluded", "t"),
                 merged(name, "t", "excluded")
             ),
@@ -494,8 +494,7 @@ impl<'g> Insertion<'g> {
                  (SELECT FROM {path} old WHERE ({key_columns}) = (sent.{sent_key}) OFFSET 0)"
             );
             let guard = clock.as_deref().filter(|_| *on_conflict != OnConflict::Merge);
-            let guard = guard
-                .map(|clock| format!(" WHERE (t.{0} > excluded.{0}) IS NOT TRUE", quoted(clock)));
+            let guard = guard.map(|clock| format!(" WHERE NOT {}", stored_is_later(clock)));
             (format!("UPDATE SET {assignments}{}", guard.unwrap_or_default()), new_rows)
         };
         let (sent, returned, places) = match self.notes_dropped {
@@ -529,7 +528,12 @@ fn is_later(
     clock: Option<&str>,
 ) -> bool {
     let [time, other] = [row, other].map(|row| row.get(clock?)?.as_str());
-    other.is_some() && time > other
+    time > other
+}
+
+/// A row with no time is earlier than any that has one.
+fn stored_is_later(clock: &str) -> String {
+    format!("coalesce(t.{0} > excluded.{0}, t.{0} IS NOT NULL)", quoted(clock))
 }
 
 fn merge(old: &mut Map<String, serde_json::Value>, new: Map<String, serde_json::Value>) {

@@ -164,7 +164,8 @@ pub(super) fn upsert<'c>(
     row_id: Option<&str>,
     clock: Option<&String>,
 ) -> String {
-    let is_later = clock.map(|clock| format!("{0} > excluded.{0}", quoted(clock)));
+    let is_later =
+        clock.map(|clock| format!("ifnull({0} > excluded.{0}, {0} NOTNULL)", quoted(clock)));
     let replaced = |name: &String| format!("{0} = excluded.{0}", quoted(name));
     let merged = |name: &String| {
         let old = quoted(name);
@@ -188,9 +189,7 @@ pub(super) fn upsert<'c>(
     };
     let takes = match &is_later {
         _ if changes.is_empty() => "0".to_owned(),
-        Some(is_later) if on_conflict != OnConflict::Merge => {
-            format!("NOT ifnull({is_later}, 0)")
-        }
+        Some(is_later) if on_conflict != OnConflict::Merge => format!("NOT {is_later}"),
         _ => "1".to_owned(),
     };
     if changes.is_empty() {

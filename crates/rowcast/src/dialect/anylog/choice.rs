@@ -235,14 +235,21 @@ impl Lowering<'_, '_> {
         let wanted = name::lowered(written);
         let mut same = declared().filter(|column| column.name.to_lowercase() == wanted).peekable();
         let Some(name) = same.peek().map(|column| column.name.clone()) else {
+            let mut all = sets.iter().flat_map(|set| &set.columns);
+            let is_unstored =
+                all.any(|column| !column.is_stored() && column.name.to_lowercase() == wanted);
+            let kind = if is_unstored { "stored" } else { "declared" };
             let help = match nearest(written, declared().take(1000).map(|column| &column.name)) {
+                _ if is_unstored => {
+                    "a key is kept in the table: remove the column's \"store\"".to_owned()
+                }
                 Some(other) => format!("did you mean `{other}`?"),
-                None => "give it an entry of its own in \"schema\", which is stored".to_owned(),
+                None => "give it an entry of its own in \"schema\"".to_owned(),
             };
             return self.build.error(
                 Code::BadAttribute,
                 item.span,
-                format!("no declared column is named `{}`", shorten(written)),
+                format!("no {kind} column is named `{}`", shorten(written)),
                 help,
             );
         };

@@ -162,6 +162,7 @@ impl Lowering<'_, '_> {
             Parsed::Not(inner) => Expr::Not(Box::new(self.test(site, inner)?)),
             Parsed::Group(inner) => self.expr(site, inner)?,
             Parsed::Compare(sides) => {
+                self.warn_of_column_as_text(site, &sides.0);
                 let left = self.expr(site, &sides.0);
                 let right = self.expr(site, &sides.2);
                 Expr::Compare(Box::new((left?, sides.1, right?)))
@@ -170,6 +171,23 @@ impl Lowering<'_, '_> {
                 self.extended(site, left, word, extension)?
             }
         })
+    }
+
+    /// In a condition a bare word is a text, so `temp > 3` gives the same for every message.
+    fn warn_of_column_as_text(&mut self, site: Site<'_>, left: &syntax::Expr<'_>) {
+        if let syntax::Expr::Word(word, None) = left
+            && self.place_of(word).is_ok()
+        {
+            self.build.lint(
+                Code::LikelyMistake,
+                self.build.span_inside(site.node, word),
+                "here this is a text, and not the column of that name",
+                format!(
+                    "for the message's key, write [{}]; to test columns, use \"where\"",
+                    shorten(word)
+                ),
+            );
+        }
     }
 
     fn number(&mut self, site: Site<'_>, text: &str) -> Option<Number> {
@@ -259,6 +277,7 @@ impl Lowering<'_, '_> {
             .chain(RecallKind::NAMED.map(|(usage, _)| usage));
         let names: Vec<_> = usages.chain([FLOOR_TIME]).map(name_of).collect();
         let help = match nearest(name, &names) {
+            _ if name.eq_ignore_ascii_case("now") => "the receive time is @received".to_owned(),
             Some(other) => format!("did you mean `{other}`?"),
             None => format!("the functions are {}", names.join(", ")),
         };

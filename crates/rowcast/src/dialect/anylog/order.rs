@@ -138,7 +138,7 @@ impl Lowering<'_, '_> {
             [only] => (
                 format!("{} is computed from itself", name(only.from)),
                 format!(
-                    "a key of the message goes in brackets: [{}]",
+                    "a key of the message goes in brackets: [{}]; for a running total, sum a rollup",
                     shorten(&columns[only.from as usize].name)
                 ),
             ),

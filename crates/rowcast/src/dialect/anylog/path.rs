@@ -288,13 +288,18 @@ impl Lowering<'_, '_> {
             Anchor::Topic => {
                 "a topic takes one level or range: @topic[1], @topic[-1] or @topic[1:-1]"
             }
-            Anchor::Named => "here a path is written out",
+            Anchor::Named => {
+                "write it out: `paths`, `readings` and the list of a `*` take no @path"
+            }
             _ => "it is one value; to join a key to it, put a space between them",
         };
         self.build.error(
             Code::BadBring,
             self.build.span_inside(node, path.text),
-            "this path has a step that finds nothing",
+            match anchor {
+                Anchor::Named => "a named path cannot stand here",
+                _ => "this path has a step that finds nothing",
+            },
             help,
         )
     }

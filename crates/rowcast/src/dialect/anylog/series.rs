@@ -6,8 +6,8 @@ use super::order::{Order, formulas, is_ordered};
 use super::path::Origin;
 use crate::code::Code;
 use crate::plan::{
-    Column, Computation, Condition, Deadband, Expr, MemoryRule, MemoryShape, OnChange, Recall,
-    RecallKind,
+    Column, Comparison, Computation, Condition, Deadband, Expr, Function, MemoryRule, MemoryShape,
+    Missing, OnChange, Recall, RecallKind, Source,
 };
 use crate::syntax::expr as syntax;
 use crate::syntax::tree::{Member, Node};
@@ -20,6 +20,37 @@ pub(super) const ATTRIBUTES: &[&str] =
 
 pub(super) fn class_of(column: &Column) -> Option<Class> {
     Some(column.declared_type()?.class)
+}
+
+fn skips_first_row(test: &Expr, columns: &[Column]) -> bool {
+    match test {
+        Expr::All(parts) => parts.iter().any(|part| skips_first_row(part, columns)),
+        Expr::Any(parts) => parts.iter().all(|part| skips_first_row(part, columns)),
+        Expr::Compare(sides) if !matches!(sides.1, Comparison::Equal | Comparison::NotEqual) => {
+            [&sides.0, &sides.2].into_iter().any(|side| starts_null(side, columns))
+        }
+        _ => false,
+    }
+}
+
+/// Whether it is sure to be null while nothing is remembered. It looks one column deep.
+fn starts_null(expr: &Expr, columns: &[Column]) -> bool {
+    match expr {
+        Expr::Recall(_) => true,
+        Expr::Arithmetic(first, rest) => {
+            starts_null(first, columns) || rest.iter().any(|(_, it)| starts_null(it, columns))
+        }
+        Expr::Call(Function::Math(_), arguments) => {
+            arguments.iter().any(|it| starts_null(it, columns))
+        }
+        Expr::Column(place, _) => columns.get(*place as usize).is_some_and(|column| {
+            column.rules().all(|rule| {
+                !matches!(rule.missing, Missing::Default(_))
+                    && matches!(&rule.source, Source::Computed(it) if starts_null(&it.value, &[]))
+            })
+        }),
+        _ => false,
+    }
 }
 
 impl Lowering<'_, '_> {
@@ -96,6 +127,14 @@ impl Lowering<'_, '_> {
         }
         let Order { deferred, needs_memory } = self.order(columns)?;
         let columns = &*columns;
+        if let Some((node, filter)) = body.get("where").zip(filter.as_ref())
+            && skips_first_row(&filter.test, columns)
+        {
+            let message =
+                "this skips a series' first row, which is then not remembered, and so every row";
+            let help = "let the first through, as in coalesce(increase(c), 1) > 0; to store only changes, use \"on_change\"";
+            self.build.warn(Code::LikelyMistake, node.span, message, help);
+        }
         let is_clock = |&place: &usize| {
             class_of(&columns[place]) == Some(Class::Timestamp) && !needs_memory[place]
         };
