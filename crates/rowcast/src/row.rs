@@ -82,6 +82,8 @@ pub struct Layout {
 pub struct RollupLayout {
     /// What tells it from the other rollups of its policy.
     pub label: String,
+    /// It is the same for rollups whose windows are.
+    pub period: String,
     /// One for each field.
     pub merges: Vec<Merge>,
 }

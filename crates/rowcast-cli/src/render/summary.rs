@@ -12,12 +12,16 @@ const LISTED_TABLES: usize = 30;
 /// A line for each table that got rows.
 pub fn tables(tally: &Tally) -> Vec<String> {
     let listed = tally.tables.iter().take(LISTED_TABLES);
-    let named: Vec<_> =
-        listed.map(|((dbms, table), rows)| (format!("{dbms}.{table}"), *rows)).collect();
+    let stored = |table, rows: u64| match rows == 0 && tally.merged.contains_key(table) {
+        true => "its windows were updated".to_owned(),
+        false => counted(rows, "row"),
+    };
+    let named: Vec<_> = listed
+        .map(|(name @ (dbms, table), rows)| (format!("{dbms}.{table}"), stored(name, *rows)))
+        .collect();
     let width = named.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     let more = Some(tally.tables.len() - named.len()).filter(|&more| more > 0);
-    let lines =
-        named.iter().map(|(name, rows)| format!("{name:width$}  {}", counted(*rows, "row")));
+    let lines = named.iter().map(|(name, rows)| format!("{name:width$}  {rows}"));
     lines.chain(more.map(|more| format!("and {}", counted(more as u64, "more table")))).collect()
 }
 

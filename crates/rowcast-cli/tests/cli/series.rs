@@ -191,6 +191,7 @@ in_each_place!(
     a_window_is_one_row_whatever_comes_late,
     a_rollup_counts_no_row_that_a_key_drops,
     the_newest_row_stays,
+    a_window_that_began_with_no_average_gets_none,
     a_rollup_with_another_series_is_refused,
 );
 
@@ -230,9 +231,21 @@ fn the_newest_row_stays(place: &Place<'_>) {
 
 fn a_rollup_with_another_series_is_refused(place: &Place<'_>) {
     place.write("p.json", policy(METER, ROLLUP)).load("1", &[(0, "1")]);
-    place.with(&policy(METER, &ROLLUP.replace(r#"["id"]"#, "[]")), readings(&[(1, "2")]));
-    place.run("run p.json in.jsonl", 2).says("holds a rollup with another `series`");
-    assert_eq!(place.rows("t").len(), 1);
+    for (old, new) in [(r#"["id"]"#, "[]"), (r#""1m""#, r#""1h", "table": "t_1m""#)] {
+        place.with(&policy(METER, &ROLLUP.replace(old, new)), readings(&[(1, "2")]));
+        place.run("run p.json in.jsonl", 2).says("holds a rollup with another `series`, `every`");
+        assert_eq!(place.rows("t").len(), 1);
+    }
+}
+
+fn a_window_that_began_with_no_average_gets_none(place: &Place<'_>) {
+    let rollup =
+        |functions| format!(r#""rollup": [{{"every": "1m", "columns": {{"e": {functions}}}}}]"#);
+    place.write("p.json", policy(METER, &rollup(r#""count""#))).load("1", &[(0, "10"), (1, "20")]);
+    place.write("p.json", policy(METER, &rollup(r#""avg""#)));
+    place.load("2", &[(2, "60")]).says("its windows were updated");
+    place.load("3", &[(60, "5")]);
+    assert_eq!(place.figures("t_1m", &["e_count", "e_avg"]), json!([[3.0, null], [1.0, 5.0]]));
 }
 
 #[test]

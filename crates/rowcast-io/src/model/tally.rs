@@ -34,7 +34,7 @@ pub struct Tally {
     /// `tables` no longer count them.
     pub dropped: BTreeMap<(String, String), u64>,
     /// The rows of rollups that have made no new window, by database and table. They are deducted likewise.
-    pub(crate) merged: BTreeMap<(String, String), u64>,
+    pub merged: BTreeMap<(String, String), u64>,
     /// The rows that a service's destination has refused, by policy.
     pub refused: BTreeMap<String, u64>,
     /// How often the `seq` of a Sparkplug node has jumped.
@@ -100,6 +100,7 @@ impl Tally {
         }
         self.conflicts += more.conflicts;
         add_counts(&mut self.dropped, &more.dropped);
+        add_counts(&mut self.merged, &more.merged);
         add_counts(&mut self.refused, &more.refused);
         self.sequence_gaps += more.sequence_gaps;
         self.files_made += more.files_made;

@@ -7,29 +7,38 @@ use super::names::quoted_list;
 /// What the name of every such index starts with.
 pub(super) const INDEX: &str = "_rowcast_window_";
 
-/// The names of a rollup's columns that tell its windows apart, with the start first.
-pub(super) fn columns<'n>(
-    layout: &Layout,
-    names: impl IntoIterator<Item = &'n String>,
-) -> Option<Vec<String>> {
-    let merges = layout.rollup.as_ref()?.merges.iter().zip(names);
-    let mut key: Vec<_> = merges
-        .filter(|(merge, _)| matches!(merge, Merge::Start | Merge::Series))
-        .map(|(_, name)| name.clone())
-        .collect();
-    key.get_mut(1..)?.sort();
-    Some(key)
+/// What tells the windows of a rollup apart.
+#[derive(Debug)]
+pub(super) struct WindowKey {
+    /// The start, and then the series' columns.
+    pub columns: Vec<String>,
+    period: String,
 }
 
-/// What the name of the index on these columns starts with.
-pub(super) fn index_prefix(columns: &[String]) -> String {
-    format!("{INDEX}{}_", &md5_hex(quoted_list(columns).to_lowercase().as_bytes())[..8])
+impl WindowKey {
+    pub fn of<'n>(layout: &Layout, names: impl IntoIterator<Item = &'n String>) -> Option<Self> {
+        let rollup = layout.rollup.as_ref()?;
+        let mut columns: Vec<_> = (rollup.merges.iter().zip(names))
+            .filter(|(merge, _)| matches!(merge, Merge::Start | Merge::Series))
+            .map(|(_, name)| name.clone())
+            .collect();
+        columns.get_mut(1..)?.sort();
+        Some(Self { columns, period: rollup.period.clone() })
+    }
+
+    /// What the name of its index starts with.
+    pub fn index_prefix(&self) -> String {
+        let described = quoted_list(&self.columns).to_lowercase() + &self.period;
+        format!("{INDEX}{}_", &md5_hex(described.as_bytes())[..8])
+    }
 }
 
-/// The cause and the fix, where a table has its windows by other columns. Both names are in quotes.
+/// The cause and the fix, where a table has other windows. Both names are in quotes.
 pub(super) fn other_series_refusal(table: &str, index: &str) -> (String, String) {
     (
-        format!("{table} holds a rollup with another `series`, or another timestamp column"),
+        format!(
+            "{table} holds a rollup with another `series`, `every`, `timezone` or timestamp column"
+        ),
         format!(
             "give the rollup another \"table\"; or if the series has only gained columns, run `DROP INDEX {index}`"
         ),

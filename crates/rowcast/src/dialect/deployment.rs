@@ -306,7 +306,7 @@ impl Script<'_, '_> {
             return;
         };
         self.count_copy(node);
-        for policy in load::declared(self.build, node, true) {
+        for policy in load::declared(self.build, node, true, &[]) {
             let first = self.policies.get(&policy.id).map_or(when, |(first, _)| *first);
             self.policies.insert(policy.id.clone(), (first, policy));
         }

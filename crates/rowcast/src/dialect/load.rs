@@ -88,9 +88,11 @@ impl Loaded {
         if document.one_or_many().is_empty() {
             build.fail(Code::Syntax, document.span, "this list holds no policy", EXAMPLE);
         }
+        let first = self.policies.len();
         for node in document.one_or_many() {
             if node.is_policy() {
-                self.policies.extend(declared(build, node, false));
+                let policies = declared(build, node, false, &self.policies[first..]);
+                self.policies.extend(policies);
             } else if let Some(policy) = of_another_dialect(build, node) {
                 self.policies.push(policy);
             } else {
@@ -161,8 +163,13 @@ fn not_a_policy(build: &mut Build<'_>, node: &Node) {
     );
 }
 
-/// The policies in an object that [`Node::is_policy`].
-pub(super) fn declared(build: &mut Build<'_>, whole: &Node, in_script: bool) -> Vec<Declared> {
+/// The policies in an object that [`Node::is_policy`]. They may borrow columns of the `earlier` ones.
+pub(super) fn declared(
+    build: &mut Build<'_>,
+    whole: &Node,
+    in_script: bool,
+    earlier: &[Declared],
+) -> Vec<Declared> {
     build.check_attributes(whole, &["mapping", "transform"]);
     if let (Some(_), Some(second)) = (whole.member("mapping"), whole.member("transform")) {
         build.fail(
@@ -184,11 +191,13 @@ pub(super) fn declared(build: &mut Build<'_>, whole: &Node, in_script: bool) -> 
             }
             None => None,
         };
+        let mut body = body.clone();
+        super::shorthand::expand(build, &mut body, earlier);
         Some(Declared {
             kind,
             id: id.unwrap_or_default(),
             head: *head,
-            body: body.clone(),
+            body,
             in_script,
             is_by_subscription: false,
         })

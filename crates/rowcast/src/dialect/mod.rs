@@ -14,6 +14,7 @@ mod link;
 mod load;
 mod named_files;
 mod projection;
+mod shorthand;
 mod signal;
 mod usage;
 

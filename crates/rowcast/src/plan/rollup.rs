@@ -144,6 +144,14 @@ impl RollupShape {
             .join(" ")
     }
 
+    /// Zones differ by quarters of an hour, so a window that divides one is the same in all.
+    pub fn period(&self) -> String {
+        const QUARTER_HOUR: i64 = 900_000_000;
+        let micros = crate::value::period::duration(&self.every).unwrap_or(1);
+        let zone = self.zone.as_deref().filter(|_| QUARTER_HOUR % micros != 0);
+        format!("{micros} {}", zone.unwrap_or_default())
+    }
+
     /// Each column's name, type and merge, with further measures. `has_times` adds, after each first or
     /// last value, the time that a database merges it by.
     pub fn columns(

@@ -147,6 +147,7 @@ impl Target {
             spellings: Vec::new(),
             rollup: Some(RollupLayout {
                 label: self.shape.label(),
+                period: self.shape.period(),
                 merges: columns.iter().map(|(.., merge)| *merge).collect(),
             }),
         })

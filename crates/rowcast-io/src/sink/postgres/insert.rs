@@ -143,10 +143,13 @@ impl<'g> Insertion<'g> {
                     .key
                     .as_ref()
                     .is_some_and(|(key, _)| key.on_conflict == OnConflict::Newest);
-                let merging =
-                    run.layout.rollup.as_ref().zip(windows::columns(&run.layout, names.iter()));
+                let merging = run
+                    .layout
+                    .rollup
+                    .as_ref()
+                    .zip(windows::WindowKey::of(&run.layout, names.iter()));
                 let merging = merging.map(|(rollup, key)| Merging {
-                    key,
+                    key: key.columns,
                     names: names.to_vec(),
                     merges: rollup.merges.clone(),
                 });

@@ -84,7 +84,12 @@ impl Merging {
             Merge::Average(count) => {
                 let [old_count, new_count] = sides(count);
                 let sums = [sum_of(&old, &old_count), sum_of(&new, &new_count)].join(" + ");
-                format!("({sums}) * {ONE} / nullif({old_count} + {new_count}, 0)")
+                let average = format!("({sums}) * {ONE} / nullif({old_count} + {new_count}, 0)");
+                // A window that was counted before the rollup had an average gets none.
+                return Some(format!(
+                    "{} = CASE WHEN {old} IS NULL AND {old_count} > 0 THEN NULL ELSE coalesce({average}, {old}, {new}) END",
+                    quoted(&self.names[place])
+                ));
             }
             Merge::Least => format!("least({old}, {new})"),
             Merge::Greatest => format!("greatest({old}, {new})"),

@@ -99,7 +99,7 @@ pub(super) struct Needs {
     /// Each key that a policy has; an empty one where it has none.
     keys: Vec<Vec<String>>,
     /// The columns that tell a rollup's windows apart.
-    window: Option<Vec<String>>,
+    window: Option<windows::WindowKey>,
 }
 
 /// The names of a layout's key, among those of its columns.
@@ -156,7 +156,7 @@ impl Needs {
                 needs.columns[position].classes |= classes;
             }
             needs.window =
-                needs.window.take().or_else(|| windows::columns(&run.layout, names.iter()));
+                needs.window.take().or_else(|| windows::WindowKey::of(&run.layout, names.iter()));
             let key = key_of(&run.layout, names);
             if !needs.keys.contains(&key) {
                 needs.keys.push(key);
@@ -198,7 +198,7 @@ enum Change<'n> {
     Add(&'n str, &'static str),
     Widen(&'n str, Classes),
     Key(&'n [String]),
-    Window(&'n [String]),
+    Window(&'n windows::WindowKey),
 }
 
 fn is_same(a: &[String], b: &[String]) -> bool {
@@ -346,14 +346,10 @@ impl Table {
         };
         changes
             .extend(needs.keys.iter().filter(|key| !is_in_place(key)).map(|key| Change::Key(key)));
-        let is_indexed = |columns: &&[String]| {
-            self.window_index
-                .as_ref()
-                .is_some_and(|name| name.starts_with(&windows::index_prefix(columns)))
+        let is_indexed = |key: &&windows::WindowKey| {
+            self.window_index.as_ref().is_some_and(|name| name.starts_with(&key.index_prefix()))
         };
-        changes.extend(
-            needs.window.as_deref().filter(|columns| !is_indexed(columns)).map(Change::Window),
-        );
+        changes.extend(needs.window.as_ref().filter(|key| !is_indexed(key)).map(Change::Window));
         changes
     }
 
@@ -415,7 +411,7 @@ impl Table {
                     steps.push(self.widening(connection, name, classes)?)
                 }
                 Change::Key(key) => keys.push(key),
-                Change::Window(columns) => window = Some(columns),
+                Change::Window(key) => window = Some(key),
             }
         }
         if !steps.is_empty() {
@@ -437,19 +433,20 @@ impl Table {
         for key in keys {
             self.add_key(connection, key, needs)?;
         }
-        if let Some(columns) = window {
-            self.index_windows(connection, columns)?;
+        if let Some(key) = window {
+            self.index_windows(connection, key)?;
         }
         self.read(connection).map(|()| true)
     }
 
-    fn index_windows(&self, connection: &mut Connection, columns: &[String]) -> Result<()> {
+    fn index_windows(&self, connection: &mut Connection, key: &windows::WindowKey) -> Result<()> {
+        let columns = &key.columns;
         let path = self.path();
         if let Some(other) = &self.window_index {
             let index = format!("{}.{}", quoted(&self.schema), quoted(other));
             return Err(refusal(connection, windows::other_series_refusal(&path, &index)));
         }
-        let name = quoted(&shortened(&(windows::index_prefix(columns) + &self.name)));
+        let name = quoted(&shortened(&(key.index_prefix() + &self.name)));
         let sql = format!("CREATE UNIQUE INDEX {name} ON {path} {}", rollup::target(columns, ""));
         create_unique_index(connection, &sql, windows::repeats_refusal(&path, columns))
     }

@@ -34,10 +34,11 @@ pub(super) fn establish(
     connection: &Connection,
     table: &str,
     indexes: &mut Vec<(String, Vec<String>)>,
-    columns: &[String],
+    key: &windows::WindowKey,
 ) -> Result<(), Fault> {
+    let columns = &key.columns;
     let refused = |(cause, fix)| Err(Fault::Refused(cause, fix));
-    let prefix = windows::index_prefix(columns);
+    let prefix = key.index_prefix();
     match indexes.iter().find(|(name, _)| name.starts_with(windows::INDEX)) {
         Some((name, _)) if name.starts_with(&prefix) => return Ok(()),
         Some((name, _)) => {
@@ -78,7 +79,12 @@ pub(super) fn upsert(
             Merge::Add => format!("{old} + {new}"),
             Merge::Sum => format!("_rowcast_sum({old}, {new})"),
             Merge::Average(count) => {
-                format!("_rowcast_average({old}, {0}, {new}, excluded.{0})", quoted(names[count]))
+                // A window that was counted before the rollup had an average gets none.
+                let count = quoted(names[count]);
+                let average = format!("_rowcast_average({old}, {count}, {new}, excluded.{count})");
+                return Some(format!(
+                    "{old} = iif({old} ISNULL AND {count} > 0, NULL, coalesce({average}, {old}, {new}))"
+                ));
             }
             Merge::Least => format!("min({old}, {new})"),
             Merge::Greatest => format!("max({old}, {new})"),

@@ -190,10 +190,10 @@ impl Table {
         };
         let mut filled: Vec<_> = (0..targets.len()).filter_map(name).collect();
         if let Some((rollup, key)) =
-            layout.rollup.as_ref().zip(windows::columns(layout, filled.iter().copied()))
+            layout.rollup.as_ref().zip(windows::WindowKey::of(layout, filled.iter().copied()))
         {
             rollup::establish(connection, &self.name, &mut self.unique_indexes, &key)?;
-            return Ok(rollup::upsert(&key, &filled, &rollup.merges, self.row_id()));
+            return Ok(rollup::upsert(&key.columns, &filled, &rollup.merges, self.row_id()));
         }
         filled.sort();
         filled.dedup();

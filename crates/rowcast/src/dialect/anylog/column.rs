@@ -31,6 +31,7 @@ const ATTRIBUTES: &[&str] = &[
     "extension",
     "compute",
     "store",
+    crate::dialect::shorthand::IF_ABSENT,
 ];
 
 /// What a schema entry's key makes it.

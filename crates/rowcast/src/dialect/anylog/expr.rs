@@ -77,6 +77,7 @@ impl Lowering<'_, '_> {
 
     /// In a condition, an operand that stands alone asks whether it is there.
     pub(super) fn test(&mut self, site: Site<'_>, parsed: &syntax::Expr<'_>) -> Option<Expr> {
+        self.warn_of_column_as_text(site, parsed);
         Some(match self.expr(site, parsed)? {
             operand @ (Expr::Bring(_)
             | Expr::Variable(..)
@@ -174,8 +175,8 @@ impl Lowering<'_, '_> {
     }
 
     /// In a condition a bare word is a text, so `temp > 3` gives the same for every message.
-    fn warn_of_column_as_text(&mut self, site: Site<'_>, left: &syntax::Expr<'_>) {
-        if let syntax::Expr::Word(word, None) = left
+    fn warn_of_column_as_text(&mut self, site: Site<'_>, operand: &syntax::Expr<'_>) {
+        if let syntax::Expr::Word(word, None) = operand
             && self.place_of(word).is_ok()
         {
             self.build.lint(
