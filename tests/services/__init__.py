@@ -1,0 +1,1 @@
+"""Checks against real servers. As a package, its names cannot clash with tests/bench."""

@@ -1,0 +1,1 @@
+"""Checks from outside what policies compute, against models written from the rules."""
