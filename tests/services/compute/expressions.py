@@ -63,7 +63,9 @@ class Column:
             return float(evaluator.number(value))
         if self.type == "int":
             if not -(2**63) <= (found := evaluator.number(value)) < 2**63:
-                raise Rejected(RANGE, *[MISMATCH] * (found != int(found)))
+                # Past 28 digits, a quotient may or may not have kept a fraction.
+                fraction = found != int(found) or found.adjusted() >= 28
+                raise Rejected(RANGE, *[MISMATCH] * fraction)
             return Decimal(evaluator.whole(value))
         if evaluator.is_number(value):
             word = evaluator.text(evaluator.number(value))
