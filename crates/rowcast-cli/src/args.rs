@@ -11,7 +11,7 @@ use rowcast_io::Load;
 use rowcast_io::input::{Charset, Reading};
 
 use crate::commands::{
-    check, decode, explain, infer, map, policy, query, rejects, run, serve, test,
+    check, decode, discover, explain, infer, map, policy, query, rejects, run, serve, studio, test,
 };
 use crate::quantity::size;
 
@@ -19,6 +19,7 @@ use crate::quantity::size;
 #[derive(Parser)]
 #[command(name = "rowcast", version, max_term_width = 100, arg_required_else_help = true)]
 #[command(after_help = "Example:
+  rowcast studio --mqtt mqtt://localhost
   rowcast infer messages.jsonl > policy.json
   rowcast run policy.json messages.jsonl
   rowcast query rowcast-data
@@ -34,6 +35,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    Studio(Box<studio::Args>),
+    Discover(Box<discover::Args>),
     Map(map::Args),
     Run(run::Args),
     Serve(Box<serve::Args>),

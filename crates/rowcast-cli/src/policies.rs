@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rowcast::text::nearest;
 use rowcast::{Compiler, Loader, Plan, SourceSettings, limits};
 use rowcast_io::input::Input;
+use rowcast_studio::PolicyFile;
 
 use crate::args::{Global, PolicyFlags};
 use crate::failure::{Error, Failure};
@@ -40,16 +41,10 @@ impl PolicySource {
     }
 }
 
-pub struct PolicyText {
-    pub name: String,
-    pub bytes: Vec<u8>,
-    pub settings: SourceSettings,
-}
-
 /// Policy texts, and all that compiling them may reach.
 pub struct Policies {
     pub registry: Registry,
-    pub texts: Vec<PolicyText>,
+    pub texts: Vec<PolicyFile>,
     /// For each text, its real path or its name in the registry.
     origins: Vec<PathBuf>,
     project_folder: Option<PathBuf>,
@@ -186,14 +181,24 @@ impl Policies {
                 && (source.project_folder.is_none() || text.settings == source.settings)
         });
         if !is_repeat {
-            self.texts.push(PolicyText { name, bytes, settings: source.settings.clone() });
+            self.texts.push(PolicyFile {
+                name,
+                reference: source.reference.clone(),
+                bytes,
+                settings: source.settings.clone(),
+            });
             self.origins.push(origin);
         }
     }
 
     pub fn compiler(&self, flags: &PolicyFlags) -> Compiler<'_> {
+        self.compiler_of(&self.texts, flags)
+    }
+
+    /// For other texts than its own.
+    pub fn compiler_of(&self, texts: &[PolicyFile], flags: &PolicyFlags) -> Compiler<'_> {
         let mut compiler = Compiler::new().loader(self);
-        for text in &self.texts {
+        for text in texts {
             compiler = compiler.source_with(&text.name, &text.bytes, text.settings.clone());
         }
         if let Some(dbms) = &flags.dbms {

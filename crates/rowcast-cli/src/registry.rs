@@ -5,12 +5,24 @@ use std::{env, fs, io};
 
 use rowcast::text::{nearest, shorten};
 use rowcast_io::output::write_atomically;
+use rowcast_studio::ReadyPolicy;
 
 use crate::failure::Error;
 
 pub const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+const SAMPLES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/samples.rs"));
+/// The built-in policies that are no product's, or another way to store one's messages.
+const NOT_SUGGESTED: [&str; 6] =
+    ["edgecommons", "gateway", "kepware-wide", "litmus-wide", "sensors", "signal"];
 /// Most file systems allow 255 bytes.
 const LONGEST_NAME: usize = 240;
+
+/// The ready policies of products.
+pub fn products() -> impl Iterator<Item = ReadyPolicy> {
+    let samples = |id| SAMPLES.iter().find(|(known, _)| *known == id).map_or("", |(_, text)| text);
+    let all = BUILT_IN.iter().filter(|(id, _)| !NOT_SUGGESTED.contains(id));
+    all.map(move |&(id, text)| ReadyPolicy { id, text, samples: samples(id) })
+}
 
 pub struct Registry {
     /// `None` for a user with no home.

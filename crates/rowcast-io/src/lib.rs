@@ -81,6 +81,7 @@ pub mod input {
 #[cfg(feature = "live")]
 pub mod live {
     pub use crate::driver::Policies;
+    pub use crate::job::{Health, Listener};
     pub use crate::model::Routing;
     pub use crate::source::cluster::Cluster;
     pub use crate::source::http::Http;
@@ -92,13 +93,14 @@ pub mod live {
 /// For rows that are shown, and not stored.
 pub mod output {
     pub use crate::sink::csv::write_csv_text;
+    pub use crate::sink::names::quoted as quoted_name;
     pub use crate::sink::print::{JsonLines, Printer};
     pub use crate::sink::sqlite::TablePreview;
     pub use crate::sink::{Encoder, Slot};
     pub use crate::system::disk::write_atomically;
 }
 
-/// Reads a folder of SQLite files.
+/// Reads a store.
 pub mod query {
-    pub use crate::model::{LoadInfo, QueryResult, TableInfo};
+    pub use crate::model::{Chart, ChartQuery, Extent, LoadInfo, QueryResult, TableInfo};
 }

@@ -33,6 +33,8 @@
 #![warn(missing_docs)]
 
 pub mod decode;
+pub mod discover;
+pub mod edit;
 pub mod explain;
 pub mod files;
 pub mod infer;

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod decode;
+pub mod discover;
 pub mod explain;
 pub mod infer;
 pub mod map;
@@ -11,6 +12,7 @@ mod reference;
 pub mod rejects;
 pub mod run;
 pub mod serve;
+pub mod studio;
 pub mod test;
 
 use std::io::IsTerminal;
@@ -34,6 +36,8 @@ pub fn dispatch(
     reporter: &mut Reporter,
 ) -> Outcome {
     let text = match command {
+        Command::Studio(args) => return studio::run(&args, settings, global, reporter),
+        Command::Discover(args) => return discover::run(&args, reporter),
         Command::Map(args) => return map::run(&args, settings, global, reporter),
         Command::Run(args) => return run::run(&args, settings, global, reporter),
         Command::Serve(args) => return serve::run(&args, settings, global, reporter),

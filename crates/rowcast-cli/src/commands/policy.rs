@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use super::rejects::ListFormat;
 use crate::args::{Global, PolicyFlags, variable};
 use crate::failure::{Error, Failure, Outcome, Status};
-use crate::policies::{Policies, PolicySource, PolicyText};
+use crate::policies::{Policies, PolicySource};
 use crate::registry::Registry;
 use crate::render::{Cell, Reporter, Table, print, print_json};
+use rowcast_studio::PolicyFile;
 
 /// Keep policies under their ids, which then work wherever a policy file does
 #[derive(clap::Args)]
@@ -86,7 +87,8 @@ pub fn run(args: &Args, global: &Global, reporter: &mut Reporter) -> Outcome {
             let _lock = registry.lock()?;
             let (name, text) = registry.get(id, "policy")?;
             let edited = rowcast::edited(&name, &text, path, value, *append)?;
-            policies.texts.push(PolicyText {
+            policies.texts.push(PolicyFile {
+                reference: Default::default(),
                 name: format!("{id}, as edited"),
                 bytes: edited.into(),
                 settings: Default::default(),

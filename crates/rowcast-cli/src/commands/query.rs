@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use rowcast::Value;
 use rowcast::text::write_string;
+use rowcast_io::Destination;
 use rowcast_io::query::QueryResult;
-use rowcast_io::{Destination, PlaceKind, StoreFormat};
 
 use crate::failure::{Error, Outcome, Status};
 use crate::project::Settings;
@@ -40,11 +40,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, settings: &Settings) -> Outcome {
-    let is_database = |store: &&Destination| {
-        store.format.is_none_or(|format| format == StoreFormat::Sqlite)
-            && store.kind().is_ok_and(|kind| kind != PlaceKind::Bucket)
-    };
-    let store = settings.destinations.iter().find(is_database).or(settings.destinations.first());
+    let store = settings
+        .destinations
+        .iter()
+        .find(|store| store.is_database())
+        .or(settings.destinations.first());
     let store = store
         .ok_or_else(|| Error::new("there is no destination", "name one: rowcast query DEST"))?;
     let mut printer = Printer::new(RowFormat::or_default(args.format), args.csv);
@@ -91,30 +91,37 @@ fn list(store: &Destination, printer: &mut Printer) -> Result<(), Error> {
 }
 
 /// Prints rows whose columns are known in advance.
-struct Printer {
+pub(super) struct Printer {
     format: RowFormat,
     csv: CsvFlags,
     table: Table,
     is_header_pending: bool,
+    is_whole: bool,
     lines: Vec<u8>,
     json: Vec<u8>,
 }
 
 impl Printer {
-    fn new(format: RowFormat, csv: CsvFlags) -> Self {
+    pub fn new(format: RowFormat, csv: CsvFlags) -> Self {
         Self {
             format,
             csv,
             table: Table::default(),
             is_header_pending: false,
+            is_whole: false,
             lines: Vec::new(),
             json: Vec::new(),
         }
     }
 
-    fn flush(&mut self) -> Result<(), Error> {
+    /// Has a table cut no cell and wrap no line, however narrow the terminal is.
+    pub fn keep_whole(&mut self) {
+        self.is_whole = true;
+    }
+
+    pub fn flush(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.is_header_pending) || !self.table.rows.is_empty() {
-            print(self.table.draw())?;
+            print(if self.is_whole { self.table.draw_plainly() } else { self.table.draw() })?;
         }
         CsvFlags::print(&mut self.lines)?;
         print_json(&std::mem::take(&mut self.json))

@@ -1,14 +1,15 @@
 //! `rowcast serve`
 
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use rowcast::Plan;
-use rowcast::decode::Format;
+use rowcast::decode::{Format, Recorded};
 use rowcast::text::printable;
+use rowcast_io::input::{Input, Reading};
 use rowcast_io::live;
 use rowcast_io::{Service, Sources};
 
@@ -60,6 +61,9 @@ pub struct Args {
     /// Ask a Sparkplug node for its births when its aliases are not known or its seq jumps, at most once a minute
     #[arg(long)]
     rebirth: bool,
+    /// A recording of Sparkplug births that were sent before the service first started
+    #[arg(long, value_name = "FILE")]
+    births: Option<PathBuf>,
     /// The most that may wait on disk for its destination
     #[arg(long, default_value = "1GiB", value_name = "SIZE", value_parser = size)]
     spool_size: u64,
@@ -69,7 +73,7 @@ pub struct Args {
     #[command(flatten)]
     memory: crate::args::MemoryFlags,
     #[command(flatten)]
-    mqtt: MqttFlags,
+    pub mqtt: MqttFlags,
     #[command(flatten)]
     http: HttpFlags,
     #[command(flatten)]
@@ -77,7 +81,7 @@ pub struct Args {
     #[command(flatten)]
     _output: Output,
     #[command(flatten)]
-    policy_flags: PolicyFlags,
+    pub policy_flags: PolicyFlags,
 }
 
 fn group(text: &str) -> Result<String, &'static str> {
@@ -128,7 +132,7 @@ fn cluster(args: &Args, plan: &Plan) -> Result<Option<live::Cluster>, Error> {
 }
 
 /// What a reload cannot change.
-fn fixed_names(
+pub fn fixed_names(
     brokers: &[(live::Broker, Vec<live::Filter>)],
     kafka: Option<&live::Cluster>,
 ) -> Vec<String> {
@@ -137,6 +141,26 @@ fn fixed_names(
         .flat_map(|cluster| cluster.topics.iter().chain([&cluster.servers]))
         .cloned();
     brokers.iter().map(|(broker, _)| broker.to_string()).chain(of_kafka).collect()
+}
+
+fn recorded(path: &Path, plan: &Plan) -> Result<Vec<Recorded>, Error> {
+    let mut reading = Reading::default();
+    reading.format = Some(Format::Recording);
+    let mut messages = Vec::new();
+    for input in Input::list(&[path.to_owned()], &[])? {
+        reading.for_each_payload(&input, plan, |line, found| {
+            let message = found
+                .and_then(|(payload, context)| Recorded::new(payload, &context))
+                .map_err(|reject| {
+                    Error::new(
+                        format!("{}:{}: {}", input.name(), line.unwrap_or(1), reject.message()),
+                        reject.help(),
+                    )
+                });
+            message.map(|message| messages.push(message))
+        })?;
+    }
+    Ok(messages)
 }
 
 fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
@@ -151,6 +175,8 @@ fn sources(args: &Args, plan: &Plan) -> Result<Sources, Error> {
     // A project's key may be for the recordings that its other commands read.
     sources.format = args.input_format.filter(|format| *format != Format::Recording);
     sources.asks_for_births = args.rebirth;
+    sources.births =
+        args.births.as_deref().map(|path| recorded(path, plan)).transpose()?.unwrap_or_default();
     sources.kafka = cluster(args, plan)?;
     if sources.kafka.is_some() {
         if args.has_other_than_kafka() || args.kafka.is_scripted_beside_others(plan) {
@@ -227,6 +253,18 @@ fn ready_line(Sources { brokers, kafka, http, metrics, .. }: &Sources) -> String
     )) + "\n"
 }
 
+/// Compiles the policies, and opens any sockets.
+pub fn prepare(
+    args: &Args,
+    settings: &Settings,
+    global: &Global,
+    reporter: &mut Reporter,
+) -> Result<(live::Policies, Sources), Failure> {
+    let policies = compiled(args, settings, global, reporter)?;
+    let sources = sources(args, policies.plan())?;
+    Ok((policies, sources))
+}
+
 pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Reporter) -> Outcome {
     let is_reloading = Arc::<AtomicBool>::default();
     #[cfg(unix)]
@@ -234,8 +272,7 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
         use signal_hook::consts::SIGHUP;
         _ = signal_hook::flag::register(SIGHUP, Arc::clone(&is_reloading));
     }
-    let policies = compiled(args, settings, global, reporter)?;
-    let sources = sources(args, policies.plan())?;
+    let (policies, sources) = prepare(args, settings, global, reporter)?;
     if sources.leaves && sources.brokers.is_empty() {
         return Err(Error::new(
             "--leave is for MQTT, and there is no broker",
@@ -270,7 +307,7 @@ pub fn run(args: &Args, settings: &Settings, global: &Global, reporter: &mut Rep
     Ok(Status::Done)
 }
 
-fn reload(
+pub fn reload(
     args: &Args,
     settings: &Settings,
     global: &Global,

@@ -13,7 +13,7 @@ const TLS_PORT: u16 = 8883;
 /// MQTT gives a text's length two bytes.
 const LONGEST_TEXT: usize = 65_000;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "MQTT")]
 pub struct MqttFlags {
     /// The broker: mqtt://HOST:PORT, mqtts:// for TLS, or ws:// and wss:// with any path for WebSockets
@@ -40,6 +40,9 @@ pub struct MqttFlags {
     /// The protocol to ask for in the TLS handshake, such as x-amzn-mqtt-ca for AWS IoT on port 443
     #[arg(long, value_name = "NAME")]
     mqtt_alpn: Option<String>,
+    /// One that was typed into the studio. The environment's is then for another broker.
+    #[arg(skip)]
+    typed_password: Option<String>,
 }
 
 fn filter(text: &str) -> Result<String, &'static str> {
@@ -134,8 +137,47 @@ pub fn check_broker_url(url: &str) -> Result<(), Error> {
 }
 
 impl MqttFlags {
+    pub fn of_login(login: &rowcast_studio::Login) -> Self {
+        let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        Self {
+            mqtt: filled(&login.url),
+            mqtt_user: filled(&login.user),
+            typed_password: Some(login.password.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// The keys of `[mqtt]` that stand for them, with no secret.
+    pub fn project_keys(&self) -> Vec<(&'static str, Vec<String>)> {
+        let Some(broker) = self.mqtt.as_ref().and_then(|_| self.broker(None).ok()) else {
+            return Vec::new();
+        };
+        let path = broker
+            .websocket_path
+            .as_deref()
+            .and_then(|path| path.split('?').next())
+            .unwrap_or_default();
+        let file = |path: &Option<PathBuf>| {
+            Vec::from_iter(
+                path.iter()
+                    .flat_map(std::path::absolute)
+                    .map(|path| path.to_string_lossy().into_owned()),
+            )
+        };
+        vec![
+            ("url", vec![format!("{broker}{path}")]),
+            ("user", Vec::from_iter(broker.user)),
+            ("password-file", file(&self.mqtt_password_file)),
+            ("ca", file(&self.mqtt_ca)),
+            ("cert", file(&self.mqtt_cert)),
+            ("key", file(&self.mqtt_key)),
+            ("alpn", Vec::from_iter(self.mqtt_alpn.clone())),
+            ("subscribe", self.subscribe.clone()),
+        ]
+    }
+
     /// Flags win over the environment, and that over the URL and the script.
-    fn broker(&self, client: Option<&Client>) -> Result<Broker, Error> {
+    pub fn broker(&self, client: Option<&Client>) -> Result<Broker, Error> {
         let scripted = |name| client.map_or(Ok(None), |client| option(client, name));
         let mut broker = match &self.mqtt {
             Some(url) => parse(url, None)?,
@@ -155,7 +197,10 @@ impl MqttFlags {
             None => Ok(scripted(name).ok().flatten().map(str::to_owned)),
             given => Ok(given),
         };
-        let password = secret(self.mqtt_password_file.as_deref(), "ROWCAST_MQTT_PASSWORD")?;
+        let password = match &self.typed_password {
+            Some(typed) => Some(typed.clone()).filter(|typed| !typed.is_empty()),
+            None => secret(self.mqtt_password_file.as_deref(), "ROWCAST_MQTT_PASSWORD")?,
+        };
         broker.user = or_scripted(self.mqtt_user.clone().or(broker.user), "user")?;
         broker.password = or_scripted(password.or(broker.password), "password")?
             .filter(|_| broker.user.is_some());

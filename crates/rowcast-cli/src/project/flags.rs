@@ -199,6 +199,22 @@ impl<'a> Invocation<'a> {
         (!values.is_empty()).then(|| Key { flag: flag.clone(), values })
     }
 
+    /// The flags on the command line that another command has too, each with any value.
+    pub fn flags_shared_with(&self, other: &Command) -> Vec<(String, Option<OsString>)> {
+        let is_shared = |flag: &&Arg| {
+            flag.get_long().is_some()
+                && other.get_arguments().any(|theirs| is_same(flag, theirs))
+                && self.matches.try_contains_id(flag.get_id().as_str()).is_ok()
+                && self.matches.value_source(flag.get_id().as_str())
+                    == Some(ValueSource::CommandLine)
+        };
+        let flags = self.command.get_arguments().filter(is_shared).flat_map(|flag| {
+            let values = self.values(flag.get_id().as_str()).into_iter();
+            values.map(|value| (name(flag).to_owned(), Some(value).filter(|_| !is_switch(flag))))
+        });
+        flags.collect()
+    }
+
     /// What a key of the file adds to the command line: nothing where a flag says otherwise.
     pub fn args_for(&self, key: &Key) -> Vec<OsString> {
         let Some(flag) = self.command.get_arguments().find(|flag| is_same(flag, &key.flag)) else {

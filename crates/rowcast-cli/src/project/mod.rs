@@ -25,7 +25,7 @@ use flags::Invocation;
 use operands::Operands;
 pub use outputs::Output;
 
-const FILE_NAME: &str = "rowcast.toml";
+pub const FILE_NAME: &str = "rowcast.toml";
 
 /// What a command works on, whether its arguments or the project file say so.
 #[derive(Default)]
@@ -40,6 +40,8 @@ pub struct Settings {
     pub excluded: Vec<PathBuf>,
     /// The statement of `query`.
     pub sql: Option<String>,
+    /// The flags on the command line that `serve` has too, each with any value.
+    pub flags_of_serve: Vec<(String, Option<OsString>)>,
 }
 
 /// Why no command can start.
@@ -77,6 +79,15 @@ impl CommandLine {
 
     /// Reads the project file, if the command calls for it.
     pub fn resolve(&self) -> Result<(Cli, Settings), Refusal> {
+        self.resolve_needing(true)
+    }
+
+    /// The same for a project that may have no policy yet.
+    pub fn resolve_with_any_policies(&self) -> Result<(Cli, Settings), Refusal> {
+        self.resolve_needing(false)
+    }
+
+    fn resolve_needing(&self, needs_policy: bool) -> Result<(Cli, Settings), Refusal> {
         let mut root = Cli::command();
         root.build();
         let invocation = Invocation::new(&root, &self.matches);
@@ -92,6 +103,10 @@ impl CommandLine {
             destinations: outputs::resolve(&invocation, operands.store, project.as_ref())?,
             excluded: Vec::new(),
             sql: operands.sql,
+            flags_of_serve: root
+                .find_subcommand("serve")
+                .map(|serve| invocation.flags_shared_with(serve))
+                .unwrap_or_default(),
         };
         if let Some(project) = &project {
             settings.excluded = project.paths();
@@ -102,7 +117,10 @@ impl CommandLine {
                 settings.inputs = project.case_paths();
             }
         }
-        if invocation.takes_policy() && settings.policies.is_empty() && !invocation.is_given("more")
+        if needs_policy
+            && invocation.takes_policy()
+            && settings.policies.is_empty()
+            && !invocation.is_given("more")
         {
             return Err(no_policy(path).into());
         }

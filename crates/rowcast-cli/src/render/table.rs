@@ -54,6 +54,16 @@ impl Table {
         Self { header: header.iter().map(|name| (*name).to_owned()).collect(), rows: Vec::new() }
     }
 
+    /// Draws the rows in columns with no frame, a line each, and forgets them.
+    pub fn draw_plainly(&mut self) -> String {
+        let mut table = comfy_table::Table::new();
+        table.load_style(comfy_table::presets::NOTHING).set_header(&self.header);
+        for row in self.rows.drain(..) {
+            table.add_row(row.iter().map(drawn));
+        }
+        table.trim_fmt() + "\n"
+    }
+
     /// Draws the rows so that they fit any terminal that shows them, and forgets them.
     pub fn draw(&mut self) -> String {
         let terminal = terminal_size::terminal_size_of(std::io::stdout());

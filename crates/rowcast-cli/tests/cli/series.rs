@@ -191,6 +191,7 @@ in_each_place!(
     a_window_is_one_row_whatever_comes_late,
     a_rollup_counts_no_row_that_a_key_drops,
     the_newest_row_stays,
+    a_service_goes_on_from_a_replay_and_makes_a_dropped_table_again,
     a_window_that_began_with_no_average_gets_none,
     a_rollup_with_another_series_is_refused,
 );
@@ -212,6 +213,27 @@ fn a_rollup_counts_no_row_that_a_key_drops(place: &Place<'_>) {
     place.load("1", &[(0, "1"), (0, "100"), (10, "2")]);
     place.load("2", &[(10, "200"), (20, "4")]);
     assert_eq!(place.figures("t_1m", &["count", "e_sum"]), json!([[3.0, 7.0]]));
+}
+
+fn a_service_goes_on_from_a_replay_and_makes_a_dropped_table_again(place: &Place<'_>) {
+    place.write("p.json", counter().replacen(r#""float""#, r#""float", "max": 100"#, 1));
+    let service = Service::start(place.sandbox, &format!("p.json --http 0 {}", place.flags()));
+    service.post("/", readings(&[(0, "10"), (1, "200")]));
+    wait_until(|| place.reject_count() == 1);
+    place.write("p.json", counter());
+    crate::support::signal(&service.child, Signal::HUP);
+    wait_until(|| place.sandbox.read("serve.log").contains("reloaded"));
+    // This has the reload take effect before the replay.
+    service.post("/", readings(&[(0, "10")]));
+    wait_until(|| place.rows("t").len() == 2);
+    place.run("rejects replay p.json", 0);
+    service.post("/", readings(&[(2, "210")]));
+    wait_until(|| place.rows("t").len() == 4);
+    assert_eq!(place.figures("t", &["used"]), json!([[null], [0.0], [190.0], [10.0]]));
+    place.remove("DROP TABLE", "t");
+    service.post("/", readings(&[(3, "215")]));
+    wait_until(|| place.run("query", 0).stdout.contains("used"));
+    assert_eq!((place.figures("t", &["used"]), place.reject_count()), (json!([[5.0]]), 0));
 }
 
 fn the_newest_row_stays(place: &Place<'_>) {

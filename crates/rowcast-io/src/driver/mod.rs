@@ -49,6 +49,7 @@ use crate::system::{TICK, lock, locked};
 use feed::Feed;
 use pump::{Pump, Run};
 use retry::Retry;
+use session_state::SessionState;
 use worker::Worker;
 use writer::Writer;
 
@@ -63,6 +64,8 @@ pub(crate) struct Options {
     pub max_series: usize,
     /// What payloads are to a policy that does not say, whatever their labels are.
     pub format: Option<Format>,
+    /// The Sparkplug births that a service starts with.
+    pub births: Arc<[(String, String)]>,
     /// Other services get a part of each topic's messages.
     pub shares_messages: bool,
     /// With `None`, blobs are dropped.
@@ -89,6 +92,7 @@ impl Options {
             max_message_bytes: rowcast::limits::USUAL_MESSAGE_BYTES,
             max_series: rowcast::limits::USUAL_SERIES,
             format: None,
+            births: Arc::default(),
             shares_messages: false,
             blobs: None,
             tables: Vec::new(),
@@ -179,7 +183,8 @@ impl<'s> Driver<'s> {
         }
         let ledger = Ledger::new(file_format.clone(), tables.clone(), self.started_loads.clone());
 
-        let mut writer = Writer::new((self.open)()?, ledger, *limits, &self.policies.plan)?;
+        let state = SessionState::new(&self.policies.plan, Arc::clone(&self.options.births));
+        let mut writer = Writer::new((self.open)()?, ledger, *limits, &self.policies.plan, state)?;
         writer.announce(tables)?;
         for worker in &mut self.workers {
             worker.use_writer(&writer);

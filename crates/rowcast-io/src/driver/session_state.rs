@@ -1,10 +1,12 @@
 //! Keeps a session's state in the catalog: its births, its series and its open windows.
 
-use rowcast::{Session, StateError, Windows};
+use std::sync::Arc;
+
+use rowcast::{Plan, Session, StateError, Windows};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::worker::Worker;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
 use crate::sink::catalog::Catalog;
 use crate::source::Start;
 use crate::system::fresh_id;
@@ -13,6 +15,10 @@ use crate::system::fresh_id;
 const BIRTHS: &str = "births for ";
 /// PostgreSQL indexes no key that is much longer.
 const NODE_BYTES: usize = 2000;
+/// With a policy's id after it, the key of a token that each load and replay of its series replaces.
+const REVISION: &str = "revision of ";
+/// With a service's own prefix after it, the key of a hash of the births that it was given.
+const GIVEN: &str = "given ";
 /// How many changes go to the catalog at once.
 const CHANGES: usize = 4096;
 
@@ -26,6 +32,13 @@ pub(super) struct SessionState {
     has_all_births: bool,
     /// Series and the windows of rollups are the store's, and last from one input to the next.
     has_series: bool,
+    is_live: bool,
+    /// The key of each revision that its series depend on, with what that was when they were read.
+    revisions: Vec<(String, Option<String>)>,
+    /// What the next commit saves before the session's changes.
+    unsaved: Vec<(String, Option<String>)>,
+    /// Sparkplug births that a service starts with, as a session gives them.
+    given_births: Arc<[(String, String)]>,
 }
 
 fn unreadable(error: StateError) -> Error {
@@ -34,6 +47,17 @@ fn unreadable(error: StateError) -> Error {
 }
 
 impl SessionState {
+    pub fn new(plan: &Plan, given_births: Arc<[(String, String)]>) -> Self {
+        let ids = plan.ids().filter(|_| plan.has_memory());
+        let key = |id: &str| format!("{REVISION}{:016x}", xxh3_64(id.as_bytes()));
+        let keys: std::collections::BTreeSet<_> = ids.map(key).collect();
+        Self {
+            revisions: keys.into_iter().map(|key| (key, None)).collect(),
+            given_births,
+            ..Self::default()
+        }
+    }
+
     /// The catalog's key of a part of the state. `None` if that part is not kept.
     fn key(&self, part: &str) -> Option<String> {
         match part {
@@ -61,6 +85,9 @@ impl SessionState {
         };
         if !std::mem::replace(&mut self.has_series, true) {
             session.forget_series();
+            for (key, revision) in &mut self.revisions {
+                *revision = catalog.value(key)?;
+            }
             if session.is_ordered() {
                 catalog.each_value(Session::SERIES, &mut |key, value| {
                     session.restore(key, value).map_err(unreadable)
@@ -90,6 +117,7 @@ impl SessionState {
         catalog: &mut dyn Catalog,
     ) -> Result<()> {
         self.stream.clone_from(&start.stream);
+        self.is_live = start.is_live;
         // A file goes on from the births of the files before it, and a service only from its own.
         self.births = start.stream.as_ref().map(|stream| match start.is_live {
             true => format!("{BIRTHS}{:016x} of ", xxh3_64(stream.as_bytes())),
@@ -105,6 +133,7 @@ impl SessionState {
             let Some((_, node)) = key.split_once(" of ") else { return Ok(()) };
             session.restore(&format!("{}{node}", Session::BIRTHS), value).map_err(unreadable)
         })?;
+        self.take_given_births(session, catalog)?;
         for part in [Some(Session::OFFSET), (!start.is_fresh).then_some(Session::WINDOWS)]
             .into_iter()
             .flatten()
@@ -118,9 +147,64 @@ impl SessionState {
         Ok(())
     }
 
+    /// Only once, and only for nodes that the store does not know: its own births are later.
+    fn take_given_births(
+        &mut self,
+        session: &mut Session,
+        catalog: &mut dyn Catalog,
+    ) -> Result<()> {
+        self.unsaved.clear();
+        let Some(prefix) = self.births.as_ref().filter(|_| !self.given_births.is_empty()) else {
+            return Ok(());
+        };
+        let marker = format!("{GIVEN}{prefix}");
+        let hash = Some(format!("{:016x}", xxh3_64(format!("{:?}", self.given_births).as_bytes())));
+        if catalog.value(&marker)? == hash {
+            return Ok(());
+        }
+        self.unsaved.push((marker, hash));
+        for (part, value) in Arc::clone(&self.given_births).iter() {
+            if let Some(key) = self.key(part)
+                && catalog.value(&key)?.is_none()
+            {
+                session.restore(part, value).map_err(unreadable)?;
+                self.unsaved.push((key, Some(value.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    /// A load or a replay may change the series of a service that writes to PostgreSQL meanwhile.
+    fn revise(&self, catalog: &mut dyn Catalog) -> Result<()> {
+        for (key, known) in &self.revisions {
+            if !self.is_live {
+                catalog.set_values(&[(key.clone(), Some(fresh_id()))])?;
+            } else if catalog.value(key)? != *known {
+                let error = Error::new(
+                    "another command has changed the policies' memory",
+                    "it is read again",
+                );
+                return Err(error.with_kind(ErrorKind::Superseded));
+            }
+        }
+        Ok(())
+    }
+
     /// Puts what has changed into the catalog's transaction. Tells whether anything has.
-    pub fn save(&self, worker: &mut Worker, catalog: Option<&mut dyn Catalog>) -> Result<bool> {
+    pub fn save(&mut self, worker: &mut Worker, catalog: Option<&mut dyn Catalog>) -> Result<bool> {
         let Some(catalog) = catalog else { return Ok(false) };
+        let has_births = !self.unsaved.is_empty();
+        if has_births {
+            catalog.set_values(&std::mem::take(&mut self.unsaved))?;
+        }
+        let has_changed = self.save_changes(worker, catalog)?;
+        if has_changed {
+            self.revise(catalog)?;
+        }
+        Ok(has_changed || has_births)
+    }
+
+    fn save_changes(&self, worker: &mut Worker, catalog: &mut dyn Catalog) -> Result<bool> {
         let mut changes = Vec::new();
         let mut saved = Ok(false);
         let mut each = |part: &str, value: Option<&str>| {

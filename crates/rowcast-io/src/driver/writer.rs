@@ -57,6 +57,7 @@ impl<'s> Writer<'s> {
         ledger: Ledger,
         limits: Limits,
         plan: &Plan,
+        state: SessionState,
     ) -> Result<Self> {
         let recovered = sink.recover()?;
         let traits = sink.traits();
@@ -71,7 +72,7 @@ impl<'s> Writer<'s> {
             holdings: Holdings::default(),
             plan: plan.clone(),
             reader: JsonReader::new(plan.input_kind()),
-            state: SessionState::default(),
+            state,
             uncommitted: Tally::default(),
             dirty_since: None,
         })

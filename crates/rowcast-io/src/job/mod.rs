@@ -13,5 +13,5 @@ pub use destination::{Destination, Location, Partition, PlaceKind, StoreFormat, 
 pub use load::{Load, Report};
 pub use rejects::Rejects;
 #[cfg(feature = "live")]
-pub use service::{Service, Sources};
+pub use service::{Health, Listener, Service, Sources};
 pub use store::Store;

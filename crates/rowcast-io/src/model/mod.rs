@@ -1,5 +1,6 @@
 //! Plain data, which sources, sinks and the driver pass to each other.
 
+mod chart;
 mod commit;
 mod coverage;
 mod delivery;
@@ -30,6 +31,9 @@ pub(crate) use position::{FilePosition, Floor, Position, Stream};
 pub(crate) use reject::Scope;
 pub use reject::{Failure, RejectFilter, Replay, Stay, StoredReject};
 
+pub(crate) use chart::{Canvas, SERIES_JOINT};
+pub use chart::{Chart, ChartQuery, Extent};
+pub(crate) use query::too_slow;
 pub use query::{LoadInfo, QueryResult, TableInfo};
 pub(crate) use tally::Conflicts;
 pub use tally::Tally;

@@ -1,5 +1,8 @@
 //! What reading a store gives.
 
+use std::time::Duration;
+
+use rowcast::schema::{Class, ColumnType};
 use rowcast::{Timestamp, Value};
 
 use super::{Result, StoredLoad};
@@ -18,6 +21,10 @@ pub struct TableInfo {
     pub files: Option<i64>,
     /// Its columns' names.
     pub columns: Vec<String>,
+    /// What each of those holds, as far as its declared type says. Files have none.
+    pub classes: Vec<Option<Class>>,
+    /// What a query calls it.
+    pub sql_name: String,
 }
 
 /// A file that was loaded.
@@ -40,6 +47,34 @@ pub trait QueryResult {
     fn columns(&mut self, names: &[&str]) -> Result<()>;
     /// One row.
     fn row(&mut self, values: &[Value<'_>]) -> Result<()>;
+    /// After how long the query fails.
+    fn time_limit(&self) -> Option<Duration> {
+        None
+    }
+}
+
+impl TableInfo {
+    /// From the name and the declared type of each column.
+    pub(crate) fn of_database(
+        name: (String, String),
+        sql_name: String,
+        rows: Option<i64>,
+        columns: Vec<(String, String)>,
+    ) -> Self {
+        let class = |declared: String| match declared.to_ascii_lowercase().as_str() {
+            "numeric" | "real" | "double precision" => Some(Class::Float),
+            other if other.starts_with("timestamp") => Some(Class::Timestamp),
+            other => ColumnType::parse(other).map(|known| known.class),
+        };
+        let (columns, classes) =
+            columns.into_iter().map(|(name, declared)| (name, class(declared))).unzip();
+        Self { dbms: name.0, table: name.1, rows, files: None, columns, classes, sql_name }
+    }
+}
+
+pub(crate) fn too_slow(limit: Duration) -> super::Error {
+    let message = format!("the query was stopped after {} seconds", limit.as_secs());
+    super::Error::new(message, "narrow it down, or run it with `rowcast query`, which has no limit")
 }
 
 impl From<StoredLoad> for LoadInfo {

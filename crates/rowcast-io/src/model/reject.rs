@@ -195,6 +195,8 @@ pub struct Replay {
     pub max_message_bytes: usize,
     /// How many series the policies may remember, if not the usual number.
     pub max_series: Option<usize>,
+    /// Of the rejects that the filter has, only those with these ids.
+    pub only: Option<std::collections::BTreeSet<i64>>,
 }
 
 /// Why a rejected message is still kept after a replay.

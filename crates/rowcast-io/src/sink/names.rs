@@ -22,8 +22,8 @@ pub(crate) fn database_name(name: &str) -> Cow<'_, str> {
     if name == "blobs" { "t_blobs".into() } else { table_name(name) }
 }
 
-/// A name as SQL spells it.
-pub(super) fn quoted(name: &str) -> String {
+/// A name as SQL spells it, in double quotes.
+pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 

@@ -4,11 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use rowcast::Plan;
-use rowcast::decode::{JsonReader, Label, is_json};
-use rowcast::text::write_string;
+use rowcast::decode::{JsonReader, Label, is_json, write_recorded};
 
 use super::text::Splitter;
 use crate::model::{Content, Error, Message, Result};
@@ -41,13 +38,13 @@ impl Recorder {
                     for frame in
                         Splitter::values_of(bytes, self.plan.input_kind(), &mut self.reader)
                     {
-                        write_line(&mut text, message, &bytes[frame.range], None);
+                        write_recorded(&mut text, &bytes[frame.range], &message.context(), None);
                     }
                 }
                 Content::Body(label) if *label != Label::default() => {
-                    write_line(&mut text, message, bytes, Some(label))
+                    write_recorded(&mut text, bytes, &message.context(), Some(label))
                 }
-                _ => write_line(&mut text, message, bytes, None),
+                _ => write_recorded(&mut text, bytes, &message.context(), None),
             }
         }
         if let Err(error) = file.write_all(&text) {
@@ -56,28 +53,4 @@ impl Recorder {
             Error::io("write", &self.path, error).warn(help);
         }
     }
-}
-
-fn write_line(text: &mut Vec<u8>, message: &Message, payload: &[u8], label: Option<&Label>) {
-    _ = write!(text, r#"{{"tst":"{}","#, message.received);
-    if let Some(topic) = &message.topic {
-        text.extend(br#""topic":"#);
-        write_string(text, topic);
-        text.push(b',');
-    }
-    if let Some(record) = &message.record {
-        _ = write!(text, r#""record":{record},"#);
-    }
-    if let Some(label) = label {
-        _ = write!(text, r#""label":{label},"#);
-    }
-    let is_control = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace();
-    match str::from_utf8(payload).ok().filter(|payload| !payload.contains(is_control)) {
-        Some(payload) => {
-            text.extend(br#""payload":"#);
-            write_string(text, payload);
-        }
-        None => _ = write!(text, r#""payload_base64":"{}""#, STANDARD.encode(payload)),
-    }
-    text.extend(b"}\n");
 }

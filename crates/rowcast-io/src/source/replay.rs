@@ -66,6 +66,9 @@ impl Source for ReplaySource {
         let page = self.page.insert(Chunk::default());
         for mut stored in store.rejects(&self.filter, (self.after, last))? {
             self.page_end = Some(stored.id);
+            if self.settings.only.as_ref().is_some_and(|ids| !ids.contains(&stored.id)) {
+                continue;
+            }
             // One with other flags has come since the plans were made, and waits for the next replay.
             let Some((_, plan)) = self.plans.iter().find(|(flags, _)| *flags == stored.flags)
             else {

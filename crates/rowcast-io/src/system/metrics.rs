@@ -58,6 +58,8 @@ struct SourceState {
     name: String,
     is_connected: bool,
     was_connected: bool,
+    /// Why it is not connected.
+    failure: Option<String>,
 }
 
 impl Default for Metrics {
@@ -126,7 +128,12 @@ impl Metrics {
     pub fn add_source(&self, name: String) -> usize {
         self.source_connected.get_or_create(&vec![("source", name.clone())]).set(0);
         let mut sources = locked(&self.sources);
-        sources.push(SourceState { name, is_connected: false, was_connected: false });
+        sources.push(SourceState {
+            name,
+            is_connected: false,
+            was_connected: false,
+            failure: None,
+        });
         sources.len() - 1
     }
 
@@ -134,8 +141,17 @@ impl Metrics {
         let source = &mut locked(&self.sources)[source];
         source.is_connected = is_connected;
         source.was_connected |= is_connected;
+        source.failure.take_if(|_| is_connected);
         let labels = vec![("source", source.name.clone())];
         self.source_connected.get_or_create(&labels).set(is_connected.into());
+    }
+
+    pub fn set_source_failure(&self, source: usize, cause: String) {
+        locked(&self.sources)[source].failure = Some(cause);
+    }
+
+    pub fn source_failure(&self) -> Option<String> {
+        locked(&self.sources).iter().find_map(|source| source.failure.clone())
     }
 
     /// Whether every source has been connected.

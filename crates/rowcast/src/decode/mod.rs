@@ -37,9 +37,11 @@ mod packed;
 #[cfg(feature = "protobuf")]
 pub(crate) mod protobuf;
 mod reader;
+mod recorded;
 mod recording;
 mod senml;
 mod sparkplug;
+mod viewer;
 mod wire;
 mod writer;
 
@@ -53,7 +55,10 @@ pub(crate) use formats::embedded;
 pub use influx::has_all_timestamps;
 pub use label::{Label, Labelled};
 pub use reader::JsonReader;
+pub use recorded::{Recorded, write_recorded};
+pub(crate) use sparkplug::Topic as SparkplugTopic;
 pub use sparkplug::{BirthTrust, NodeEvents, rebirth_command};
+pub use viewer::Viewer;
 
 pub use crate::exec::{Payload, recording_warning, repaired_json};
 pub use crate::plan::{Format, InputKind, Precision};

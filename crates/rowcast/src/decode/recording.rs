@@ -11,6 +11,22 @@ use crate::{Code, Context, Reject};
 const HELP: &str = "--input-format mqtt reads what `mosquitto_sub -F %j` records: {\"topic\": …, \
                     \"tst\": …, \"payload\": …}";
 
+/// Whether some JSON has the keys of such a line, and no others that a message of its own would have.
+pub(super) fn is_line(line: &[u8]) -> bool {
+    const PAYLOADS: [&str; 3] = ["payload", "payload_base64", "payload_hex"];
+    const OTHERS: [&str; 9] =
+        ["topic", "tst", "qos", "retain", "payloadlen", "mid", "properties", "record", "label"];
+    let mut reader = Reader::default();
+    let Ok((json, arena)) = reader.read(line) else { return false };
+    let has = |key: &&str| json.get(key, arena).is_some();
+    PAYLOADS.iter().any(has)
+        && OTHERS[..2].iter().any(has)
+        && json
+            .members()
+            .map(|(key, _)| key.text(arena))
+            .all(|key| PAYLOADS.contains(&key) || OTHERS.contains(&key))
+}
+
 /// The payload in a line. Where the line has no topic or time, that of `context` stays.
 pub(super) fn open<'a>(
     line: &'a [u8],

@@ -282,7 +282,7 @@ impl Build<'_> {
 }
 
 /// The text, up to any byte that is none, with `\n` line ends; and whether that is all of it.
-fn decoded(bytes: &[u8]) -> (String, bool) {
+pub(crate) fn decoded(bytes: &[u8]) -> (String, bool) {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks();
         let mut chars = char::decode_utf16(pairs.iter().copied().map(unit)).peekable();

@@ -18,8 +18,9 @@ mod shorthand;
 mod signal;
 mod usage;
 
+pub(crate) use anylog::vocabulary;
 pub(crate) use build::Build;
 pub use edit::edited;
 pub(crate) use link::link;
-pub(crate) use load::Loaded;
+pub(crate) use load::{Loaded, decoded};
 pub use named_files::lookup_files;

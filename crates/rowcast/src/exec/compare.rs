@@ -18,7 +18,8 @@ type Side<'a> = (Raw<'a>, &'a str);
 pub(super) type Comparisons = foldhash::HashMap<(usize, [(usize, usize); 2], bool), bool>;
 
 /// `None` for a comparison of texts.
-fn holds_in(order: Ordering, how: Comparison) -> Option<bool> {
+#[inline(always)]
+pub(super) fn holds_in(order: Ordering, how: Comparison) -> Option<bool> {
     Some(match how {
         Comparison::Equal => order.is_eq(),
         Comparison::NotEqual => order.is_ne(),

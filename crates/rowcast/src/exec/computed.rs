@@ -102,6 +102,13 @@ impl<'a> Run<'a, '_> {
         for &place in places {
             let Made::Deferred { rule, alternative } = self.made[place as usize] else { continue };
             let column = &columns[place as usize];
+            if column.is_direct
+                && self.state.trace.is_none()
+                && let Some(value) = self.usual_cell(rule)
+            {
+                self.set_column(place, value);
+                continue;
+            }
             self.current_column = place;
             let cell = self.cell_or_skip(rule);
             self.trace(|run| {

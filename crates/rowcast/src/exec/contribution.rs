@@ -86,9 +86,8 @@ impl<'a> Run<'a, '_> {
                         series.get(place).copied().or_else(|| rollup.sources[place - series.len()]);
                     column.map_or(Value::Null, |column| self.cell_of(column))
                 });
-            let reads_star = !rollup.shape.starred.is_empty() || rollup.sources.contains(&None);
             let row = record
-                .filter(|_| reads_star)
+                .filter(|_| computation.reads_star && rollup.reads_star())
                 .map(|it| (it.layout, &*arena.alloc_slice_copy(&self.cells[first_cell..])));
             let is_ahead = self.is_ahead(time);
             self.trace(|run| Step::RolledUp {

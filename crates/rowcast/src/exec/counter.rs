@@ -55,18 +55,32 @@ pub(super) fn growth(slots: &[Scalar], new: &Number, wrap: Option<&Number>) -> O
 /// Remembers a row's value, if it is a number.
 #[inline(always)]
 pub(super) fn remember(slots: &mut [Scalar], value: Value<'_>, time: i64, wrap: Option<&Number>) {
-    let has_risen = slots[2].is_null()
-        && !matches!(value, Value::Text(_))
-        && slots[0].compare(value).is_some_and(|it| it.is_le());
-    if !has_risen {
-        let Some(new) = Number::of_value(value) else { return };
-        let kind = growth(slots, &new, wrap).map_or(Kind::Plain, |growth| growth.kind);
-        let (current, before) = slots[..SLOTS].split_at_mut(2);
-        match kind {
-            Kind::FallToZero => before.swap_with_slice(current),
-            Kind::Plain => before.fill(Scalar::Null),
-            Kind::Jitter => return before.fill(Scalar::Null),
+    match (&mut *slots, value) {
+        ([Scalar::Float(old), Scalar::Int(since), Scalar::Null, ..], Value::Float(new))
+            if *old <= new =>
+        {
+            *old = new;
+            *since = time;
         }
+        ([Scalar::Int(old), Scalar::Int(since), Scalar::Null, ..], Value::Int(new))
+            if *old <= new =>
+        {
+            *old = new;
+            *since = time;
+        }
+        _ => remember_any(slots, value, time, wrap),
+    }
+}
+
+#[inline(never)]
+fn remember_any(slots: &mut [Scalar], value: Value<'_>, time: i64, wrap: Option<&Number>) {
+    let Some(new) = Number::of_value(value) else { return };
+    let kind = growth(slots, &new, wrap).map_or(Kind::Plain, |growth| growth.kind);
+    let (current, before) = slots[..SLOTS].split_at_mut(2);
+    match kind {
+        Kind::FallToZero => before.swap_with_slice(current),
+        Kind::Plain => before.fill(Scalar::Null),
+        Kind::Jitter => return before.fill(Scalar::Null),
     }
     slots[0] = value.into();
     slots[1] = Scalar::Int(time);

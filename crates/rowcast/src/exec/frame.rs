@@ -132,7 +132,7 @@ impl<'a> Frame<'a, '_> {
     }
 
     #[inline(always)]
-    fn row_of(&self, lookup: usize) -> Option<Json<'a>> {
+    pub fn row_of(&self, lookup: usize) -> Option<Json<'a>> {
         self.looked_up[lookup].get().unwrap_or_else(|| {
             let row = self.lookups[lookup].table.find(self.key_for(lookup), self.arena);
             self.looked_up[lookup].set(Some(row));

@@ -21,6 +21,7 @@ mod route;
 mod rows;
 mod script;
 mod series;
+mod shortcut;
 mod size;
 mod skip;
 mod star;

@@ -120,6 +120,24 @@ impl<'a> Run<'a, '_> {
                 self.push(value);
                 continue;
             }
+            if has_shortcut
+                && column.is_direct
+                && let Action::Cell(rule) = &column.alternatives[0].action
+            {
+                if NOTES && is_deferred(rule) {
+                    self.made.push(Made::Deferred { rule, alternative: 0 });
+                    self.cell_places.push(Some(self.cells.len() as u32));
+                    self.cells.push(Value::Null);
+                    continue;
+                } else if let Some(value) = self.usual_cell(rule) {
+                    if NOTES {
+                        self.made.push(Made::Value(value));
+                        self.cell_places.push(None);
+                    }
+                    self.push(value);
+                    continue;
+                }
+            }
             if NOTES {
                 self.current_column = self.made.len() as u32;
                 self.made.push(Made::Nothing);

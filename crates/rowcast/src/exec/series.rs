@@ -19,6 +19,7 @@ use crate::row::Record;
 use crate::value::arithmetic::Number;
 use crate::value::period::DAY;
 use crate::value::scalar::Scalar;
+use crate::value::small::Small;
 use crate::value::{Timestamp, Value, name};
 
 /// Longer values stand in a key as their hash, since a database indexes no long keys.
@@ -154,6 +155,21 @@ impl<'a> Run<'a, '_> {
         self.state.memory.as_ref()?.slots(place)
     }
 
+    /// That of a counter that has not fallen.
+    #[inline(always)]
+    pub(super) fn usual_increase(&self, recall: &Recall) -> Option<Small> {
+        let (Standing::Next { place, .. }, RecallKind::Increase) = (self.standing, recall.kind)
+        else {
+            return None;
+        };
+        let old = match self.slots(place)?.get(recall.slot as usize..)? {
+            [Scalar::Float(old), _, Scalar::Null, ..] => Small::of_float(*old)?,
+            [Scalar::Int(old), _, Scalar::Null, ..] => (*old).into(),
+            _ => return None,
+        };
+        self.small_column(recall.column)?.minus(old).filter(|rise| !rise.is_negative())
+    }
+
     pub(super) fn recalled(&self, expr: &'a Expr, recall: &'a Recall) -> Evaluated<'a> {
         let value = self.column_value(recall.column)?.unwrap_or(Value::Null);
         let (slots, time) = match (self.standing, value) {
@@ -190,7 +206,11 @@ impl<'a> Run<'a, '_> {
     ) -> Result<(), Stop> {
         let Draft { policy, set, first_cell, .. } = draft;
         let (Some(route), None) = (draft.route, &draft.failure) else { return self.end_row(draft) };
-        let record = match self.cells.len() > first_cell {
+        let reads_row = computation.keeps_raw
+            || computation.reads_star
+            || policy.source.is_some()
+            || computation.memory.is_some();
+        let record = match reads_row && self.cells.len() > first_cell {
             true => match self.assemble(policy, set, route, first_cell)? {
                 None => return Ok(()),
                 record => record,

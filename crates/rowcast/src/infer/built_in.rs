@@ -1,5 +1,6 @@
 //! Finds the built-in policy that some samples fit.
 
+use crate::decode::Format;
 use crate::explain::Step;
 use crate::{Compiler, Context, Loader, Plan, Timestamp};
 
@@ -7,8 +8,89 @@ const MAX_SAMPLES: usize = 200;
 const MAX_BYTES: usize = 4 << 20;
 /// The score that a policy needs: a point for each of its paths in a message, on average.
 const MIN_SCORE: f64 = 2.0;
-/// The points for a topic that a policy asks for, or that starts with its id.
-const TOPIC_SCORE: usize = 2;
+/// The points for a topic that a policy asks for, and for one that names its product.
+const TOPIC_SCORE: usize = 1;
+const NAME_SCORE: usize = 3;
+
+/// A draft suits any message, so a ready policy must know more than that to be run unseen.
+const SURE_SCORE: f64 = 3.0;
+
+pub(crate) struct Ready<'p> {
+    pub id: &'p str,
+    pub text: &'p str,
+    pub plan: Plan,
+}
+
+/// The policies of known products, compiled.
+pub struct ReadyPolicies<'p>(Vec<Ready<'p>>);
+
+/// Whether a level of a topic starts with the name of a product, as in `rtl_433/…` or `shellypro2pm-…/…`.
+fn names_product(topic: &str, id: &str) -> bool {
+    let plain = |text: &str| text.replace(['-', '_'], "").to_ascii_lowercase();
+    topic.split('/').any(|level| plain(level).starts_with(&plain(id)))
+}
+
+impl<'p> ReadyPolicies<'p> {
+    /// From the id and the text of each. One that does not compile by itself is passed over.
+    pub fn new(policies: &[(&'p str, &'p str)]) -> Self {
+        struct Nothing;
+        impl Loader for Nothing {}
+        Self::with_loader(policies, &Nothing)
+    }
+
+    pub(crate) fn with_loader(policies: &[(&'p str, &'p str)], loader: &impl Loader) -> Self {
+        let is_variant = |id: &str| {
+            policies
+                .iter()
+                .any(|(other, _)| id.strip_prefix(other).is_some_and(|rest| rest.starts_with('-')))
+        };
+        let compiled =
+            policies.iter().filter(|(id, _)| !is_variant(id)).filter_map(|&(id, text)| {
+                let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
+                // The other dialects take anything.
+                plan.file_settings().is_none().then_some(Ready { id, text, plan })
+            });
+        Self(compiled.collect())
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &'p str> {
+        self.0.iter().map(|ready| ready.id)
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&Ready<'p>> {
+        self.0.iter().find(|ready| ready.id == id)
+    }
+
+    pub(crate) fn named_by(&self, topic: &str) -> Option<&'p str> {
+        self.ids().find(|id| names_product(topic, id))
+    }
+
+    /// The one that is made for a format.
+    pub(crate) fn reader_of(&self, format: Format) -> Option<&'p str> {
+        let reads =
+            |ready: &&Ready<'_>| ready.plan.program.decodings.iter().any(|it| it.format == format);
+        self.0.iter().find(reads).filter(|_| format != Format::Json).map(|ready| ready.id)
+    }
+
+    fn fit(&self, samples: &Samples, least: f64) -> Option<&'p str> {
+        let scored =
+            self.0.iter().filter_map(|it| Some((samples.score(&it.plan, it.id, it.text)?, it.id)));
+        scored
+            .filter(|(score, _)| *score >= least)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, id)| id)
+    }
+
+    /// The one that knows the most about some samples.
+    pub(crate) fn best_fit(&self, samples: &Samples) -> Option<&'p str> {
+        self.fit(samples, MIN_SCORE)
+    }
+
+    /// The same, if there is little doubt. They read no format but JSON, unless they are made for it.
+    pub(crate) fn surest_fit(&self, samples: &Samples, format: Format) -> Option<&'p str> {
+        self.fit(samples, SURE_SCORE).filter(|_| format == Format::Json)
+    }
+}
 
 /// The first messages, each with its topic.
 #[derive(Default)]
@@ -27,29 +109,6 @@ impl Samples {
                 context.received,
             ));
         }
-    }
-
-    /// Of policies as ids and texts, the one that knows the most about the samples.
-    pub fn best_fit<'p>(
-        &self,
-        policies: &[(&'p str, &str)],
-        loader: &impl Loader,
-    ) -> Option<&'p str> {
-        let scored = policies.iter().filter_map(|&(id, text)| {
-            let plan = Compiler::new().loader(loader).source(id, text).compile().ok()?;
-            // The other dialects take anything.
-            if plan.file_settings().is_some() {
-                return None;
-            }
-            Some((self.score(&plan, id, text)?, id))
-        });
-        let variant = |id: &str| {
-            policies
-                .iter()
-                .any(|(other, _)| id.strip_prefix(other).is_some_and(|rest| rest.starts_with('-')))
-        };
-        let fitting = scored.filter(|(score, id)| *score >= MIN_SCORE && !variant(id));
-        fitting.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
     }
 
     /// How many of the paths that a plan names are in a message, on average. `None` if it fails
@@ -82,11 +141,13 @@ impl Samples {
             let found = foldhash::HashSet::from_iter(found.map(String::as_str).chain(listed)).len();
             failed += usize::from(outcomes.clone().any(|outcome| outcome.is_err()));
             if outcomes.clone().any(|outcome| outcome.is_ok()) {
-                let minds_topic = topic.as_ref().is_some_and(|topic| {
-                    topic.starts_with(id) && found > 0
-                        || mapper.map(payload, &now.with_topic("-")).next().is_none()
-                });
-                score += found + usize::from(minds_topic) * TOPIC_SCORE;
+                let mut needs_topic = || mapper.map(payload, &now.with_topic("-")).next().is_none();
+                score += found
+                    + match topic {
+                        Some(topic) if names_product(topic, id) => NAME_SCORE,
+                        Some(_) if found > 0 && needs_topic() => TOPIC_SCORE,
+                        _ => 0,
+                    };
                 stored += 1;
             }
         }

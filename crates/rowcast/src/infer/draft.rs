@@ -52,6 +52,8 @@ pub struct Draft<'p> {
     format: Format,
     /// Those of its `payload`, each as JSON.
     options: Vec<String>,
+    /// Only one that is [loosened](Self::loosen) has them.
+    filters: Option<Vec<String>>,
 }
 
 impl<'p> Draft<'p> {
@@ -66,6 +68,7 @@ impl<'p> Draft<'p> {
             needs_star: false,
             format,
             options: Vec::new(),
+            filters: None,
         };
         let walks = nesting::walks(message);
         if let Some((inner, outer)) = walks.split_last() {
@@ -191,7 +194,57 @@ impl<'p> Draft<'p> {
         self.options.push(format!("{}: {}", Value::from(name), Value::from(value)));
     }
 
-    /// The line of its `payload`, unless that is JSON.
+    /// For live topics, of which the samples have shown only a little: it takes fractions, gaps and new keys.
+    pub(crate) fn loosen(&mut self, filters: &[&str], format: Format) {
+        self.filters =
+            Some(filters.iter().map(|filter| Value::from(*filter).to_string()).collect());
+        self.format = format;
+        self.needs_star = true;
+        for column in &mut self.columns {
+            column.may_be_absent = true;
+            column.column_type =
+                column.shape.scalars.widened(column.column_type, column.keys.last().unwrap_or(&""));
+        }
+    }
+
+    /// Leaves all values to a `*`.
+    pub(crate) fn drop_columns(&mut self) {
+        self.columns.clear();
+        self.walks.clear();
+        self.readings = None;
+    }
+
+    pub(crate) fn keep_only_time(&mut self) {
+        self.drop_columns();
+        self.needs_star = false;
+    }
+
+    /// The line of its `*`, which leaves out what has a column under another name.
+    fn star(&self) -> String {
+        let own = self
+            .columns
+            .iter()
+            .filter(|column| self.filters.is_some() && column.scope == Scope::Reading);
+        let renamed = own.filter_map(|column| {
+            let name = crate::schema::lowered(&column.keys.join("_"));
+            (name != column.name).then(|| Value::from(name).to_string())
+        });
+        match Vec::from_iter(renamed).join(", ").as_str() {
+            "" => STAR.to_owned(),
+            names => STAR.replace('}', &format!(r#", "exclude": [{names}]}}"#)),
+        }
+    }
+
+    /// The lines of its `topic` and its `payload`, where it needs those.
+    fn choice(&self) -> String {
+        let topic = match self.filters.as_deref().unwrap_or_default() {
+            [] => String::new(),
+            [only] => format!("    \"topic\": {only},\n"),
+            several => format!("    \"topic\": [{}],\n", several.join(", ")),
+        };
+        topic + &self.payload()
+    }
+
     fn payload(&self) -> String {
         match (self.format.name(), self.options.join(", ").as_str()) {
             ("json", _) => String::new(),
@@ -216,16 +269,8 @@ impl<'p> Draft<'p> {
             lines.push(format!(r#""{name}": {{"type": "varchar", "bring": "{bring}"{default}}}"#));
         }
         for column in &self.columns {
-            let mut options = String::new();
-            if column.scope == Scope::Message {
-                options += r#", "root": true"#;
-            }
-            if column.column_type == Type::Epoch {
-                options += r#", "apply": "epoch_to_datetime""#;
-            }
-            if column.may_be_absent {
-                options += r#", "optional": true"#;
-            }
+            let root = if column.scope == Scope::Message { r#", "root": true"# } else { "" };
+            let options = root.to_owned() + &column.column_type.attributes(column.may_be_absent);
             let name = text(&column.name);
             let type_name = column.column_type.name();
             let bring = text(&column.path());
@@ -237,15 +282,14 @@ impl<'p> Draft<'p> {
             ));
         }
         if self.needs_star {
-            lines.push(STAR.to_owned());
+            lines.push(self.star());
         }
         let Some(readings) = self.optional_readings() else {
             let path: String = self.walks.iter().map(nesting::Walk::path).collect();
-            return mapping(
-                [id, dbms, table, self.readings.unwrap_or(&path)],
-                &self.payload(),
-                &lines,
-            ) + "\n";
+            let readings = self.readings.unwrap_or(&path);
+            // AnyLog wants `readings`, even where it is empty.
+            let count = if readings.is_empty() && self.filters.is_some() { 3 } else { 4 };
+            return mapping(&[id, dbms, table, readings][..count], &self.choice(), &lines) + "\n";
         };
         let other_id = format!("{id}-other");
         let other_table = format!("{}_other", &table[..table.floor_char_boundary(120)]);
@@ -258,13 +302,13 @@ impl<'p> Draft<'p> {
             text(&other_id)
         );
         let other = mapping(
-            [&other_id, dbms, &other_table, ""],
+            &[&other_id, dbms, &other_table, ""],
             "",
             &[RECEIVE_TIME.replacen("timestamp", "received_at", 1), STAR.to_owned()],
         );
         format!(
             "[{}, {other}]\n",
-            mapping([id, dbms, table, readings], &(self.payload() + &switch), &lines)
+            mapping(&[id, dbms, table, readings], &(self.choice() + &switch), &lines)
         )
     }
 
@@ -343,7 +387,7 @@ fn offer(other: Type) -> String {
         Type::Date => "dates",
         _ => "times",
     };
-    let apply = if other == Type::Epoch { r#", "apply": "epoch_to_datetime""# } else { "" };
+    let apply = other.attributes(false);
     format!(
         "// If the next column's values are {meaning}, write \"type\": \"{}\"{apply}\n      ",
         other.name()
@@ -351,10 +395,10 @@ fn offer(other: Type) -> String {
 }
 
 /// A policy's text, from its id, dbms, table and readings, more attributes, and its columns.
-fn mapping(names: [&str; 4], more: &str, columns: &[String]) -> String {
+fn mapping(names: &[&str], more: &str, columns: &[String]) -> String {
     let head = ["id", "dbms", "table", "readings"].iter().zip(names);
     let head: String =
-        head.map(|(key, name)| format!("    \"{key}\": {},\n", Value::from(name))).collect();
+        head.map(|(key, name)| format!("    \"{key}\": {},\n", Value::from(*name))).collect();
     format!(
         "{{\n  \"mapping\": {{\n{head}{more}    \"schema\": {{\n      {}\n    }}\n  }}\n}}",
         columns.join(",\n      ")

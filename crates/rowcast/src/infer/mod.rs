@@ -10,8 +10,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod built_in;
+pub(crate) mod built_in;
 mod draft;
+mod guess;
 mod names;
 mod nesting;
 mod profile;
@@ -20,11 +21,12 @@ mod times;
 mod topics;
 
 pub use draft::Draft;
+pub(crate) use guess::{Guess, column_name};
 
 use crate::decode::{Document, Format};
 use crate::exec::Reader;
 use crate::{Context, Loader, Reject};
-use built_in::Samples;
+use built_in::{ReadyPolicies, Samples};
 use profile::Profile;
 
 /// Learns the shape of messages, in bounded memory.
@@ -71,6 +73,7 @@ impl Sampler {
         policies: &[(&'p str, &str)],
         loader: &impl Loader,
     ) -> Option<&'p str> {
-        self.samples.best_fit(policies, loader)
+        let best = ReadyPolicies::with_loader(policies, loader).best_fit(&self.samples)?.to_owned();
+        policies.iter().map(|(id, _)| *id).find(|id| *id == best)
     }
 }

@@ -82,15 +82,27 @@ pub(super) fn is_addressable(key: &str) -> bool {
     !(needs_quotes && key.contains('\'') && key.contains('"'))
 }
 
+/// `None` if the keys have no letter or digit.
+pub(super) fn joined<'k>(keys: impl Iterator<Item = &'k str>) -> Option<String> {
+    let words: Vec<_> = keys.map(snake).filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join("_"))
+}
+
+/// It counts things, so it has no fractions.
+pub(super) fn is_count(key: &str) -> bool {
+    ends_in(
+        key,
+        "seq sequence count cnt counter index idx port status state mode errors packets bytes",
+    )
+}
+
 /// Names each column by its path. The reading's columns have the first claim.
 pub(super) fn assign(columns: &mut [Column<'_>]) {
     let mut taken = HashSet::default();
     let mut order: Vec<_> = columns.iter_mut().collect();
     order.sort_by_key(|column| (column.scope, column.keys.len()));
     for column in order {
-        let words: Vec<_> =
-            column.keys.iter().map(|key| snake(key)).filter(|word| !word.is_empty()).collect();
-        let base = if words.is_empty() { "column".to_owned() } else { words.join("_") };
+        let base = joined(column.keys.iter().copied()).unwrap_or_else(|| "column".to_owned());
         let of_message = match column.scope {
             Scope::Reading => None,
             Scope::Parent => Some(format!("parent_{base}")),

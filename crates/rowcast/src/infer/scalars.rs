@@ -41,6 +41,12 @@ impl Type {
         matches!(self, Type::Timestamp | Type::Epoch)
     }
 
+    /// What follows the bring of such a column, each after a comma.
+    pub fn attributes(self, may_be_absent: bool) -> String {
+        let apply = if self == Type::Epoch { r#", "apply": "epoch_to_datetime""# } else { "" };
+        format!("{apply}{}", if may_be_absent { r#", "optional": true"# } else { "" })
+    }
+
     /// Whether a column of it takes a value, and keeps all that it says. `text` is that of a string.
     fn suits<'a>(self, json: Json<'a>, text: Option<&str>, arena: &'a Bump) -> bool {
         let number = match (text, json.kind()) {
@@ -167,6 +173,12 @@ impl Scalars {
         let is_likely =
             |other: &Type| !matches!(other, Type::Int | Type::Float) || !names::is_label(key);
         self.candidates().take_while(|&other| other != best).find(is_likely)
+    }
+
+    /// A measurement that was whole in a few samples will have a fraction soon.
+    pub fn widened(&self, guessed: Type, key: &str) -> Type {
+        let is_measured = guessed == Type::Int && !names::is_label(key) && !names::is_count(key);
+        if is_measured && self.allows(Type::Float) { Type::Float } else { guessed }
     }
 
     pub fn few_names(&self) -> Option<&BTreeSet<String>> {

@@ -15,6 +15,8 @@ pub(crate) struct Column {
     /// Whether rows can differ in the alternative that they take.
     pub varies: bool,
     pub plain: Option<Plain>,
+    /// It always takes its first alternative, which is stored and [has a shortcut](CellRule::has_shortcut).
+    pub is_direct: bool,
 }
 
 /// All that matters of a column that is one typed path, for a value that is there and suits it.
@@ -54,13 +56,19 @@ impl Column {
                 && first.condition.is_none()
                 && !first.may_be_ignored()
         });
-        let plain = unconditional
+        let only_rule = unconditional
             .filter(|unconditional| unconditional.script.is_empty() && unconditional.is_stored)
             .and_then(|unconditional| match &unconditional.action {
-                Action::Cell(rule) => rule.plain(),
+                Action::Cell(rule) => Some(rule),
                 _ => None,
             });
-        Self { name: name.to_owned(), varies: unconditional.is_none(), plain, alternatives }
+        Self {
+            name: name.to_owned(),
+            varies: unconditional.is_none(),
+            plain: only_rule.and_then(CellRule::plain),
+            is_direct: only_rule.is_some_and(CellRule::has_shortcut),
+            alternatives,
+        }
     }
 
     /// The rules of its alternatives that make one cell with its name.
@@ -102,6 +110,18 @@ impl Action {
 }
 
 impl CellRule {
+    /// Whether it is computed or looked up, and a value that suits its type stays as it is.
+    pub fn has_shortcut(&self) -> bool {
+        let refinement = self.refinement.as_deref();
+        self.blob.is_none()
+            && self.apply.is_none()
+            && match &self.source {
+                Source::Computed(_) => refinement.is_none_or(Refinement::leaves_numbers),
+                Source::Bring { bring, .. } => bring.has_lookup && refinement.is_none(),
+                _ => false,
+            }
+    }
+
     pub fn plain(&self) -> Option<Plain> {
         let Source::Bring { bring, probe } = &self.source else { return None };
         let changes_values =

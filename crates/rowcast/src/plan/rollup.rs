@@ -72,6 +72,11 @@ impl Reducer {
 }
 
 impl Rollup {
+    /// Whether a `*` may make one of its measures.
+    pub fn reads_star(&self) -> bool {
+        !self.shape.starred.is_empty() || self.sources.contains(&None)
+    }
+
     /// The name of its table, for rows of this one.
     pub fn table_for(&self, table: &str) -> String {
         self.shape.table.clone().unwrap_or_else(|| format!("{table}_{}", self.shape.every))

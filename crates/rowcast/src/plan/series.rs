@@ -22,6 +22,8 @@ pub(crate) struct Computation {
     pub memory: Option<MemoryRule>,
     pub rollups: Vec<Rollup>,
     pub keeps_raw: bool,
+    /// One of its rollups does.
+    pub reads_star: bool,
 }
 
 #[derive(Debug, Default)]

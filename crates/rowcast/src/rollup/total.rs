@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Reducer;
 use crate::value::arithmetic::Number;
 use crate::value::scalar::Scalar;
+use crate::value::short::Short;
 use crate::value::{Class, Raw, Timestamp, Value};
 
 /// Stores keep these, so a field may be added but not changed.
@@ -69,7 +70,21 @@ impl Total {
                 },
             }
         }
-        if is_summed && let Some(number) = Number::of_value(value) {
+        if !is_summed {
+            return;
+        }
+        let short = match value {
+            Value::Float(float) => Short::of_float(float),
+            Value::Int(integer) => Short::new(integer.into(), 0),
+            _ => None,
+        };
+        // In its place, since a copy of a number costs more than the sum.
+        if let (Number::Short(sum), Some(short)) = (&mut self.sum, short)
+            && let Some((a, b, scale)) = sum.aligned(short)
+            && let Some(total) = a.checked_add(b).and_then(|digits| Short::new(digits, scale))
+        {
+            *sum = total;
+        } else if let Some(number) = Number::of_value(value) {
             self.sum = self.sum.plus(&number);
         }
     }
@@ -108,7 +123,9 @@ impl Total {
 /// A value takes the place of one that stands to it in this order.
 #[inline(always)]
 fn keep_extreme(extreme: &mut Scalar, value: Value<'_>, beaten: Ordering) {
-    if extreme.is_null() || extreme.compare(value) == Some(beaten) {
+    if let (Scalar::Float(old), Value::Float(new)) = (&mut *extreme, value) {
+        *old = if (*old).partial_cmp(&new) == Some(beaten) { new } else { *old };
+    } else if extreme.is_null() || extreme.compare(value) == Some(beaten) {
         *extreme = value.into();
     }
 }

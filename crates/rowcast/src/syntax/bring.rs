@@ -77,6 +77,10 @@ const ANCHORS: [(&str, Anchor); 12] = [
     ("@path", Anchor::Named),
 ];
 
+pub(crate) fn anchors() -> impl Iterator<Item = &'static str> {
+    ANCHORS.into_iter().map(|(word, _)| word)
+}
+
 /// The word that is `@` and a letter at the start of `input`. An `_` at its end is joined text.
 fn at_word(input: &str) -> Option<&str> {
     let name = input.strip_prefix('@').filter(|name| name.starts_with(char::is_alphabetic))?;

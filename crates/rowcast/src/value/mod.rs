@@ -9,7 +9,8 @@ mod mark;
 #[cfg(feature = "image")]
 mod pixels;
 mod raw;
-mod short;
+pub(crate) mod short;
+pub(crate) mod small;
 mod timestamp;
 mod types;
 

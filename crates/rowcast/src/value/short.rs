@@ -10,7 +10,7 @@ const POWERS: [i128; 39] = {
     powers
 };
 /// Those that a float holds exactly.
-const FLOAT_POWERS: [f64; 23] = {
+pub(super) const FLOAT_POWERS: [f64; 23] = {
     let mut powers = [1.0; 23];
     let mut power = 1;
     while power < powers.len() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Destination, Site, StoreFormat};
-use crate::model::{Error, LoadInfo, QueryResult, Result, TableInfo};
+use crate::model::{Chart, ChartQuery, Error, LoadInfo, QueryResult, Result, TableInfo};
 use crate::sink::files::{listing, manifest};
 #[cfg(feature = "postgres")]
 use crate::sink::postgres;
@@ -19,6 +19,12 @@ impl Destination {
                     || LocalCatalog::file_choice(folder)?.is_some()
             }
         })
+    }
+
+    /// Whether its settings let it be one that [`query`](Self::query) can read.
+    pub fn is_database(&self) -> bool {
+        self.format.is_none_or(|format| format == StoreFormat::Sqlite)
+            && self.kind().is_ok_and(|kind| kind != super::PlaceKind::Bucket)
     }
 
     /// Its tables, and the files that were loaded into it.
@@ -54,6 +60,21 @@ impl Destination {
             }
             #[cfg(feature = "postgres")]
             Site::Postgres(server) => postgres::query::query(&server, sql, answer),
+            site => Err(has_no_sql(&site)),
+        }
+    }
+
+    /// The least and the greatest value that some columns of a table have in each part of a span of time.
+    ///
+    /// # Errors
+    /// If it is no database or cannot be read, or has no such table or columns.
+    pub fn chart(&self, query: &ChartQuery) -> std::result::Result<Chart, Error> {
+        match self.site()? {
+            Site::Folder(folder) if !self.holds_files(&folder)? => {
+                sqlite::chart::chart(&folder, query)
+            }
+            #[cfg(feature = "postgres")]
+            Site::Postgres(server) => postgres::chart::chart(&server, query),
             site => Err(has_no_sql(&site)),
         }
     }

@@ -4,6 +4,7 @@
 //! Kafka keeps messages itself, so each destination has a consumer instead.
 
 mod intake;
+mod listener;
 mod members;
 mod monitor;
 mod owner;
@@ -19,7 +20,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use rowcast::decode::Format;
+use rowcast::decode::{Format, Recorded};
 use tokio::sync::{broadcast, watch};
 
 use super::destination::Target;
@@ -41,6 +42,7 @@ use crate::source::{Source, Start};
 use crate::system::metrics::Metrics;
 use crate::system::{TICK, lock, locked};
 use intake::Intake;
+pub use listener::Listener;
 use monitor::Monitor;
 use owner::Owner;
 use state::State;
@@ -85,6 +87,36 @@ pub struct Sources {
     pub format: Option<Format>,
     /// Ask a Sparkplug node for its births if its aliases are not known, or its `seq` has jumped.
     pub asks_for_births: bool,
+    /// Sparkplug births that were sent before it first started, in their order. It takes those of the nodes that
+    /// it knows nothing of, once.
+    pub births: Vec<Recorded>,
+}
+
+/// How a [`Service`] is doing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Health {
+    /// A sentence for each thing that is wrong.
+    pub problems: Vec<String>,
+    /// How much is acknowledged, and not yet in every destination.
+    pub backlog_bytes: u64,
+}
+
+/// What a session remembers of some births.
+fn remembered(plan: &rowcast::Plan, births: &[Recorded]) -> Arc<[(String, String)]> {
+    let mut session = plan.session();
+    for birth in births {
+        session.push_labelled(birth.labelled(), &birth.context(), |_| {});
+    }
+    let mut all = Vec::new();
+    session.take_changes(|key, value| {
+        all.extend(
+            value
+                .filter(|_| key.starts_with(rowcast::Session::BIRTHS))
+                .map(|it| (key.to_owned(), it.to_owned())),
+        );
+    });
+    all.into()
 }
 
 impl Default for Sources {
@@ -102,6 +134,7 @@ impl Default for Sources {
             leaves: false,
             format: None,
             asks_for_births: false,
+            births: Vec::new(),
         }
     }
 }
@@ -136,6 +169,7 @@ impl Service {
             rebirths: sources.asks_for_births.then(|| broadcast::Sender::new(WANTED_BIRTHS)),
             options: Options {
                 format: sources.format,
+                births: remembered(&policies.plan, &sources.births),
                 shares_messages: filters.any(|filter| filter.topic.starts_with("$share/")),
                 max_message_bytes: sources.max_message_bytes,
                 max_series: sources.max_series,
@@ -363,6 +397,12 @@ impl Service {
     /// Whether every source has been connected.
     pub fn is_ready(&self) -> bool {
         self.metrics.is_ready()
+    }
+
+    /// What `/healthz` and `/metrics` say of it.
+    pub fn health(&self) -> Health {
+        let problems = self.metrics.problems().lines().map(str::to_owned).collect();
+        Health { problems, backlog_bytes: self.metrics.spool_bytes.get().max(0) as u64 }
     }
 
     /// Whether it has left its brokers as it was asked to, or a failure has ended a part of it.

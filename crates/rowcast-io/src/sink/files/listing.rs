@@ -26,6 +26,8 @@ pub(crate) fn tables(root: &Path) -> Result<Vec<TableInfo>> {
         rows: files.iter().map(|file| format::rows_in(file)).sum(),
         files: Some(files.len() as i64),
         columns: manifest.column_names(&name),
+        classes: Vec::new(),
+        sql_name: String::new(),
         dbms: name.0,
         table: name.1,
     };

@@ -3,6 +3,7 @@
 
 mod ages;
 mod catalog;
+pub(crate) mod chart;
 mod column;
 mod connection;
 #[cfg(test)]

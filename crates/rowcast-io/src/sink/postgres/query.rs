@@ -8,19 +8,30 @@ use rowcast::Value;
 use super::Server;
 use super::connection::Connection;
 use super::server::cause;
-use crate::model::{Error, QueryResult, Result, TableInfo};
+use crate::model::{Error, QueryResult, Result, TableInfo, too_slow};
 use crate::sink::names::quoted;
 
-/// Those that the user may read, with their columns.
+/// Those that the user may read.
 const TABLES: &str = "
-SELECT nspname::text, relname::text,
-  ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+SELECT nspname::text, relname::text
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p') AND nspname !~ '^(pg_|_rowcast$|information_schema$)'
   AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 ORDER BY 1, 2";
 
-fn reader(server: &Server) -> Result<Connection> {
+/// The name and the type of each.
+pub(super) fn table_columns(
+    connection: &mut Connection,
+    schema: &str,
+    table: &str,
+) -> Result<Vec<(String, String)>> {
+    let sql = "SELECT attname::text, format_type(atttypid, NULL) FROM pg_attribute \
+               WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+    let rows = connection.query(sql, &[&format!("{}.{}", quoted(schema), quoted(table))])?;
+    Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+}
+
+pub(super) fn reader(server: &Server) -> Result<Connection> {
     let mut connection = Connection::open(server)?;
     connection.run("SET datestyle = ISO; BEGIN READ ONLY")?;
     Ok(connection)
@@ -30,21 +41,24 @@ pub(crate) fn tables(server: &Server) -> Result<Vec<TableInfo>> {
     let mut connection = reader(server)?;
     let mut tables = Vec::new();
     for row in connection.query(TABLES, &[])? {
-        let count = format!("SELECT count(*) FROM {}.{}", quoted(row.get(0)), quoted(row.get(1)));
-        let rows = connection.query(&count, &[])?.first().map(|row| row.get(0));
-        tables.push(TableInfo {
-            dbms: row.get(0),
-            table: row.get(1),
-            rows,
-            files: None,
-            columns: row.get(2),
-        });
+        let name: (String, String) = (row.get(0), row.get(1));
+        let sql_name = format!("{}.{}", quoted(&name.0), quoted(&name.1));
+        let rows = connection
+            .query(&format!("SELECT count(*) FROM {sql_name}"), &[])?
+            .first()
+            .map(|row| row.get(0));
+        let columns = table_columns(&mut connection, &name.0, &name.1)?;
+        tables.push(TableInfo::of_database(name, sql_name, rows, columns));
     }
     Ok(tables)
 }
 
 pub(crate) fn query(server: &Server, sql: &str, answer: &mut dyn QueryResult) -> Result<()> {
     let mut connection = reader(server)?;
+    let limit = answer.time_limit();
+    if let Some(limit) = limit {
+        connection.run(&format!("SET LOCAL statement_timeout = {}", limit.as_millis()))?;
+    }
     let only_reads = || {
         Error::new(
             "`query` runs one statement, which only reads",
@@ -53,6 +67,7 @@ pub(crate) fn query(server: &Server, sql: &str, answer: &mut dyn QueryResult) ->
     };
     let failed = |error: postgres::Error| match error.code() {
         None => server.failure(&error),
+        Some(&SqlState::QUERY_CANCELED) if let Some(limit) = limit => too_slow(limit),
         Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => only_reads(),
         Some(_) => {
             let help = "give one SELECT in PostgreSQL's SQL, in which a table is `dbms.table`; with no SQL, `query` lists the tables";

@@ -264,11 +264,16 @@ impl Table {
             self.read(connection)?;
         }
         if self.exists && !self.is_locked {
-            connection.in_savepoint(|connection| {
+            let locked = connection.in_savepoint(|connection| {
                 connection.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.path()))
-            })?;
-            self.is_locked = true;
-            self.read(connection)?;
+            });
+            self.is_locked = locked.is_ok();
+            let was_read = self.read(connection);
+            // A service makes a table again that has been dropped. A load would leave it a part of its file.
+            if self.exists || !connection.is_unattended {
+                locked?;
+            }
+            was_read?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod ages;
 mod catalog;
+pub(crate) mod chart;
 mod column;
 #[cfg(test)]
 mod contract;

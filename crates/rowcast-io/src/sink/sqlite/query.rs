@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::database::{Database, connect, reading_uri, table_names};
 use super::{CATALOG, LocalCatalog, database_names, database_path, quoted, records};
-use crate::model::{Error, QueryResult, Result, StoredLoad, TableInfo};
+use crate::model::{Error, QueryResult, Result, StoredLoad, TableInfo, too_slow};
 use crate::system::disk;
 
 /// SQLite's limit, beside the main database.
@@ -41,10 +41,12 @@ pub(crate) fn tables(folder: &Path) -> Result<Vec<TableInfo>> {
         for table in table_names(connection)? {
             let count = format!("SELECT count(*) FROM {}", quoted(&table));
             let rows = connection.query_row(&count, [], |row| row.get(0))?;
-            let mut names = connection.prepare("SELECT name FROM pragma_table_info(?1)")?;
-            let columns =
-                names.query_map([&table], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-            tables.push(TableInfo { dbms: dbms.to_owned(), table, rows, files: None, columns });
+            let mut names = connection.prepare("SELECT name, type FROM pragma_table_info(?1)")?;
+            let columns = names
+                .query_map([&table], |row| row.try_into())?
+                .collect::<rusqlite::Result<_>>()?;
+            let sql_name = format!("{}.{}", quoted(alias(dbms)), quoted(&table));
+            tables.push(TableInfo::of_database((dbms.to_owned(), table), sql_name, rows, columns));
         }
         Ok(())
     })?;
@@ -72,7 +74,13 @@ pub(crate) fn query(folder: &Path, sql: &str, answer: &mut dyn QueryResult) -> R
     tables.extend(
         ["_rowcast_rejects", "_rowcast_loads"].map(|table| (CATALOG.to_owned(), table.to_owned())),
     );
-    let failed = |error| sql_error(&error, &tables);
+    let limit = answer.time_limit();
+    let failed = |error: rusqlite::Error| match limit {
+        Some(limit) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
+            too_slow(limit)
+        }
+        _ => sql_error(&error, &tables),
+    };
     let lowered = sql.to_lowercase();
     let tokens = tokens(&lowered);
     let names = needed(&tokens, &tables, false)?;
@@ -89,6 +97,12 @@ pub(crate) fn query(folder: &Path, sql: &str, answer: &mut dyn QueryResult) -> R
         && can_attach(&more)
     {
         connection = attached(folder, &more).map_err(failed)?;
+    }
+    if let Some(limit) = limit {
+        let start = std::time::Instant::now();
+        connection
+            .progress_handler(100_000, Some(move || start.elapsed() > limit))
+            .map_err(failed)?;
     }
     let mut statement = connection.prepare(sql).map_err(failed)?;
     if !statement.readonly() || statement.column_count() == 0 {

@@ -150,7 +150,12 @@ pub(super) fn find(
     splitter.resume(from);
 
     let ledger = store.ledger();
-    let load = own.unwrap_or_else(|| ledger.index_of(&fresh_id(), &identity));
+    // A load that seeks again before it has stored anything stays the same: a backfill's memory has its name.
+    let is_unused = |id: &&str| {
+        ledger.find(id).is_some_and(|it| ledger.loads[it].record.checkpoint.offset == 0)
+    };
+    let id = attempted.filter(is_unused).map_or_else(fresh_id, str::to_owned);
+    let load = own.unwrap_or_else(|| ledger.index_of(&id, &identity));
     let record = &mut ledger.loads[load].record;
     let outcome = match (own, record.checkpoint.offset) {
         (None, _)

@@ -180,6 +180,9 @@ impl Subscriber {
                     (reason, None)
                 }
             };
+            self.outlet
+                .metrics
+                .set_source_failure(self.source, self.failure(&reason, "").to_string());
             if self.last_failure.as_ref().is_none_or(|said| help.is_some() && *said != reason) {
                 self.warn(&reason, help.unwrap_or("it is tried again"));
                 self.last_failure = Some(reason);

@@ -11,7 +11,7 @@ use flate2::read::{GzDecoder, ZlibDecoder};
 
 pub(crate) use births::Births;
 pub use births::{BirthTrust, NodeEvents};
-pub(super) use topic::Topic;
+pub(crate) use topic::Topic;
 
 use super::wire::{self, Message, Wire};
 use super::writer::{Flaw, Result, Writer};

@@ -10,7 +10,7 @@ pub(super) enum Kind {
     Command,
 }
 
-pub(in crate::decode) struct Topic<'t> {
+pub(crate) struct Topic<'t> {
     /// Up to its group, with any levels that a bridge has put in front.
     group: &'t str,
     node: &'t str,
@@ -65,7 +65,15 @@ impl<'t> Topic<'t> {
         key.extend([self.group, "/", self.node]);
     }
 
-    pub(super) fn node_command(&self) -> String {
+    pub fn is_birth(&self) -> bool {
+        self.kind == Kind::Birth
+    }
+
+    pub fn is_death(&self) -> bool {
+        self.kind == Kind::Death
+    }
+
+    pub fn node_command(&self) -> String {
         format!("{}/NCMD/{}", self.group, self.node)
     }
 }

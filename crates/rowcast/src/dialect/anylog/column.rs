@@ -14,7 +14,7 @@ use crate::text::{nearest, shorten};
 use crate::value::blob::{self, Decoding};
 use crate::value::{Class, ColumnType, Value};
 
-const ATTRIBUTES: &[&str] = &[
+pub(super) const ATTRIBUTES: &[&str] = &[
     "type",
     "bring",
     "value",

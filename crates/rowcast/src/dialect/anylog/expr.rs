@@ -26,7 +26,9 @@ impl Site<'_> {
     }
 }
 
-fn name_of(usage: &str) -> &str {
+pub(super) const FLOOR_TIME: &str = "floor_time(time, '15m'[, 'Europe/Berlin'])";
+
+pub(super) fn name_of(usage: &str) -> &str {
     usage.split('(').next().unwrap_or(usage)
 }
 
@@ -224,7 +226,6 @@ impl Lowering<'_, '_> {
     }
 
     fn call(&mut self, site: Site<'_>, name: &str, arguments: &[syntax::Expr<'_>]) -> Option<Expr> {
-        const FLOOR_TIME: &str = "floor_time(time, '15m'[, 'Europe/Berlin'])";
         let is_named = |usage: &str| name_of(usage).eq_ignore_ascii_case(name);
         let mut has_count = |usage: &str, counts: std::ops::RangeInclusive<usize>| {
             let count = arguments.len();
@@ -272,11 +273,7 @@ impl Lowering<'_, '_> {
             let period = self.period(site, name, &arguments[1..]);
             return Some(time?.through(Function::FloorTime(period?)));
         }
-        let usages = Function::NAMED
-            .map(|(usage, ..)| usage)
-            .into_iter()
-            .chain(RecallKind::NAMED.map(|(usage, _)| usage));
-        let names: Vec<_> = usages.chain([FLOOR_TIME]).map(name_of).collect();
+        let names: Vec<_> = super::vocabulary::functions().collect();
         let help = match nearest(name, &names) {
             _ if name.eq_ignore_ascii_case("now") => "the receive time is @received".to_owned(),
             Some(other) => format!("did you mean `{other}`?"),

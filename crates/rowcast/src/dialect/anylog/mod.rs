@@ -16,6 +16,7 @@ mod script;
 mod series;
 mod star;
 mod step;
+pub(crate) mod vocabulary;
 
 use foldhash::{HashMap, HashSet};
 
@@ -282,8 +283,7 @@ impl<'l> Lowering<'l, '_> {
     fn check_outline(&mut self) {
         let Declared { kind, id, head, body, .. } = self.instance.declared;
         let is_transform = matches!(kind, Kind::Transform);
-        let own = if is_transform { TRANSFORM_ATTRIBUTES } else { MAPPING_ATTRIBUTES };
-        let known = [own, choice::ATTRIBUTES, series::ATTRIBUTES].concat();
+        let known = vocabulary::policy_attributes(is_transform);
         self.refuse_column_attributes(body);
         self.build.check_attributes(body, &known);
         match body.get("id").filter(|node| node.as_text().is_none()) {

@@ -27,7 +27,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
 ];
 const DECIMAL_MARKS: [(&str, DecimalMark); 2] =
     [(",", DecimalMark::Comma), (".", DecimalMark::Point)];
-const ON_ERROR: [(&str, Option<OnError>); 4] = [
+pub(super) const ON_ERROR: [(&str, Option<OnError>); 4] = [
     ("reject", None),
     ("null", Some(OnError::Null)),
     ("default", Some(OnError::Default)),

@@ -152,6 +152,7 @@ impl Lowering<'_, '_> {
         };
         computation.memory = self.memory(body, columns, &computation, &needs_memory);
         self.rollups(body, columns, &mut computation);
+        computation.reads_star = computation.rollups.iter().any(|rollup| rollup.reads_star());
         Some(Box::new(computation))
     }
 

@@ -17,7 +17,7 @@ const SMALL_PATTERN: usize = 8 << 10;
 /// A pattern is compiled forward and backward, and has a cache.
 const PATTERN_PARTS: usize = 3;
 
-const PLAIN_STEPS: [&str; 10] = [
+pub(super) const PLAIN_STEPS: [&str; 10] = [
     "epoch_to_datetime",
     "json_dump",
     "base64decoding",
@@ -30,7 +30,7 @@ const PLAIN_STEPS: [&str; 10] = [
     "trim",
 ];
 /// Each step that is an object, with a value for an example.
-const OBJECT_STEPS: [(&str, &str); 11] = [
+pub(super) const OBJECT_STEPS: [(&str, &str); 11] = [
     ("scale", "0.1"),
     ("divide", "1.8"),
     ("offset", "-40"),
