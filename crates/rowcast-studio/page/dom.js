@@ -1,7 +1,7 @@
 // Builds elements. Text only ever goes into text nodes, so no topic or payload can be markup.
 
 /** @typedef {Node | string | null | undefined | false} Child */
-/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
 
 /**
  * An attribute that starts with `on` is a listener.
@@ -38,6 +38,19 @@ export function fill(element, ...children) {
     if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
   }
   return element;
+}
+
+/**
+ * A sentence of the server's, in which backticks mark code.
+ * @param {string | null} text
+ */
+export function prose(text) {
+  const parts = (text ?? "").split(/`([^`]+)`/);
+  return h(
+    "span",
+    {},
+    parts.map((part, place) => (place % 2 === 1 ? h("code", {}, part) : part)),
+  );
 }
 
 /** @type {WeakMap<HTMLElement, string>} */

@@ -27,6 +27,11 @@ const CONNECTING: Duration = Duration::from_secs(10);
 
 /// List the kinds of message on a broker, and write a project that stores them
 #[derive(clap::Args)]
+#[command(mut_args = |flag| match flag.get_id().as_str() {
+    "subscribe" => flag.help("A topic filter to listen to [default: every topic]"),
+    "max_series" | "threads" | "input_format" => flag.hide(true),
+    _ => flag,
+})]
 #[command(
     after_help = "Example:\n  rowcast discover --mqtt mqtt://localhost --write plant\n  cd plant && rowcast serve"
 )]

@@ -53,7 +53,7 @@ fn every_shell_session_prints_what_its_page_says() {
         .read_dir()
         .unwrap()
         .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    for name in names.chain(["README.md".to_owned()]) {
+    for name in names.filter(|name| name.ends_with(".md")).chain(["README.md".to_owned()]) {
         assert_eq!(run_page(&name), page(&name).matches("\n$ ").count(), "{name}");
     }
 }

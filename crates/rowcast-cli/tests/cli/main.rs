@@ -47,4 +47,6 @@ mod service;
 mod services;
 mod sqlite;
 mod store;
+mod studio;
+mod studio;
 mod support;

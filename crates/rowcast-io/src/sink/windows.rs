@@ -40,7 +40,7 @@ pub(super) fn other_series_refusal(table: &str, index: &str) -> (String, String)
             "{table} holds a rollup with another `series`, `every`, `timezone` or timestamp column"
         ),
         format!(
-            "give the rollup another \"table\"; or if the series has only gained columns, run `DROP INDEX {index}`"
+            "rename that table, or give the rollup another \"table\"; or if the series has only gained columns, run `DROP INDEX {index}`"
         ),
     )
 }

@@ -41,6 +41,7 @@ export function grid(columns, rows, { label, onHeader, sort, onCell }) {
     }
   };
   const table = h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, columns.map(heading))), body);
+  /** @type {() => boolean} */
   const isNearEnd = () => element.scrollTop + 2 * element.clientHeight > element.scrollHeight;
   const element = h(
     "div",

@@ -1,7 +1,7 @@
 // Ways to tell the user something, and to ask.
 
 import { Refusal } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, prose } from "../dom.js";
 
 /** @typedef {import("../dom.js").Child} Child */
 
@@ -12,7 +12,7 @@ const toasts = h("div", { class: "toasts", role: "status" });
  * @param {"good" | "bad"} [tone]
  */
 export function toast(text, tone = "good") {
-  const element = h("div", { class: `toast ${tone}`, onclick: () => element.remove() }, text);
+  const element = h("div", { class: `toast ${tone}`, onclick: () => element.remove() }, prose(text));
   if (!toasts.isConnected) document.body.append(toasts);
   fill(toasts, [...toasts.children].filter((it) => it.textContent !== text).slice(-1), element);
   setTimeout(() => element.remove(), tone === "good" ? 4000 : 12000);
@@ -25,7 +25,13 @@ export function toast(text, tone = "good") {
  * @param {...Child} actions
  */
 export function empty(title, text, ...actions) {
-  return h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, text), h("div", { class: "actions" }, actions));
+  return h(
+    "div",
+    { class: "empty" },
+    h("h2", {}, title),
+    h("p", {}, prose(text)),
+    h("div", { class: "actions" }, actions),
+  );
 }
 
 /**
@@ -86,7 +92,7 @@ export function form(content, verb, submit, ...others) {
       await submit();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      fill(fault, error.message);
+      fill(fault, prose(error.message));
     } finally {
       button.ariaBusy = null;
     }

@@ -1,7 +1,7 @@
 // Rejects: the messages that could not be stored, by their cause.
 
 import { Refusal, call, latest } from "../api.js";
-import { h, update } from "../dom.js";
+import { h, prose, update } from "../dom.js";
 import { counted, moment, number } from "../format.js";
 import { action, empty } from "../parts/notices.js";
 import { go } from "../shell.js";
@@ -36,8 +36,8 @@ export function rejectsView() {
           cause.column ? ["Column ", h("code", {}, cause.column)] : "The whole message",
           cause.policy && [" in ", h("code", {}, cause.policy)],
         ),
-        h("p", {}, message),
-        h("p", { class: "muted" }, help),
+        h("p", {}, prose(message)),
+        h("p", { class: "muted" }, prose(help)),
         h("pre", {}, topic && h("span", { class: "muted" }, `${topic}  `), payload),
         h("small", { class: "muted" }, `Received ${times}${file ? "" : " · Its policy is not in this project"}`),
       ),

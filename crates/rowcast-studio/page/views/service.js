@@ -1,7 +1,7 @@
 // Service: starts and stops storing, and shows how it goes.
 
 import { call, latest } from "../api.js";
-import { h, update } from "../dom.js";
+import { h, prose, update } from "../dom.js";
 import { bytes, counted, duration, number, roughly } from "../format.js";
 import { action, callout, toast } from "../parts/notices.js";
 import { go, overview, refreshOverview } from "../shell.js";
@@ -169,7 +169,7 @@ export function serviceView() {
       [status.isRunning, status.isReady, status.stores, overview.broker?.address, overview.policies.length],
       () => heading(status),
     );
-    update(faults, problems, () => problems.map((text) => callout("bad", h("span", { role: "alert" }, text))));
+    update(faults, problems, () => problems.map((text) => callout("bad", h("span", { role: "alert" }, prose(text)))));
     update(figures, status, () => tiles(status));
     /** @param {string} name */
     const link = (name) =>

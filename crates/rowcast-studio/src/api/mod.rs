@@ -37,10 +37,11 @@ type Answer = Result<Value, Error>;
 struct Nothing {}
 
 fn capitalised(text: &str) -> String {
+    let stop = if text.ends_with('?') { "" } else { "." };
     let mut chars = text.trim_end_matches('.').chars();
     chars
         .next()
-        .map(|first| format!("{}{}.", first.to_uppercase(), chars.as_str()))
+        .map(|first| format!("{}{}{stop}", first.to_uppercase(), chars.as_str()))
         .unwrap_or_default()
 }
 

@@ -55,26 +55,47 @@ impl Names {
     }
 }
 
+/// `plant/edgex/#`, for a topic with a level that is a product's name.
+fn product_filter(topic: &str, id: &str) -> Option<String> {
+    let place =
+        topic.split('/').position(|level| level.replace('_', "-").eq_ignore_ascii_case(id))?;
+    Some(Vec::from_iter(topic.split('/').take(place + 1).chain(["#"])).join("/"))
+}
+
 fn shares(census: &Census, group: &Group<'_>) -> Vec<Share> {
     let own: BTreeSet<_> = group.topics.iter().copied().collect();
     let foreign =
         census.topics.keys().chain(&census.foreign).map(|it| &**it).filter(|it| !own.contains(it));
     // A node's births and deaths have topics of their own, which may not have been heard.
     let namespace = |topic: &str| Some(format!("{}spBv1.0/#", topic.split_once("spBv1.0/")?.0));
+    let with_topics = |filters: BTreeSet<String>| {
+        let topics = |filter: &str| {
+            own.iter()
+                .filter(|it| crate::topic_matches(filter, it))
+                .map(|it| (*it).to_owned())
+                .collect()
+        };
+        Vec::<(String, Vec<String>)>::from_iter(
+            filters.into_iter().map(|filter| (filter.clone(), topics(&filter))),
+        )
+    };
     let covered = match group.format {
-        Format::Sparkplug => {
-            let filters: BTreeSet<_> =
-                group.topics.iter().filter_map(|topic| namespace(topic)).collect();
-            let topics = |filter: &str| {
-                Vec::from_iter(
-                    own.iter()
-                        .filter(|it| crate::topic_matches(filter, it))
-                        .map(|it| (*it).to_owned()),
-                )
-            };
-            filters.into_iter().map(|filter| (filter.clone(), topics(&filter))).collect()
+        Format::Sparkplug => with_topics(own.iter().filter_map(|topic| namespace(topic)).collect()),
+        _ => {
+            // All that is below a product's name is that product's, also the devices that were silent.
+            let roots: BTreeSet<_> = own
+                .iter()
+                .filter_map(|topic| product_filter(topic, group.ready.as_deref()?))
+                .collect();
+            let is_clear =
+                |filter: &String| !foreign.clone().any(|topic| crate::topic_matches(filter, topic));
+            let mut covered = with_topics(roots.into_iter().filter(is_clear).collect());
+            let rest = own.iter().copied().filter(|topic| {
+                covered.iter().all(|(filter, _)| !crate::topic_matches(filter, topic))
+            });
+            covered.extend(filters::cover(rest.collect::<Vec<_>>().into_iter(), foreign));
+            covered
         }
-        _ => filters::cover(own.iter().copied(), foreign),
     };
     let share = |(filter, topics): (String, Vec<String>)| Share {
         messages: topics

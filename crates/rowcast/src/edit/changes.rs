@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::form::{self, FILTER_SEPARATOR, Field, Setting};
+use super::form::{self, Field, SEPARATOR, Setting};
 use super::pick::{self, Picked};
 use super::splice::{self, quoted, range};
 use super::tree::{Branch, Step};
@@ -62,7 +62,7 @@ pub fn with_topics(text: &str, filters: &[String]) -> String {
     for policy in 0..count {
         editor.policy = policy;
         // It parses, so this cannot fail.
-        _ = editor.configure(Setting::Topic, &filters.join(FILTER_SEPARATOR));
+        _ = editor.configure(Setting::Topic, &filters.join(SEPARATOR));
     }
     editor.text
 }
@@ -314,7 +314,8 @@ impl Editor {
             let bring = bring_of(entry).filter(|bring| !bring.starts_with('@'));
             let inside = bring.as_deref().and_then(|bring| bring.strip_prefix(&list));
             match inside.map(|rest| {
-                rest.split_once(']').filter(|(index, _)| index[1..].parse::<usize>().is_ok())
+                rest.split_once(']')
+                    .filter(|(index, _)| index.trim_start_matches('[').parse::<usize>().is_ok())
             }) {
                 Some(None) if inside == Some("") => self.remove_column(&entry.key)?,
                 Some(Some((_, ""))) => self.put(&entry.key, "bring", Some("\"@reading\""))?,
@@ -353,6 +354,18 @@ impl Editor {
             Field::Scale => return self.scale(column, &definition, value.trim()),
             _ if value.is_empty() => None,
             Field::Optional => Some("true".to_owned()),
+            Field::NullIf => {
+                let item = |it: &str| {
+                    if json::is_number(it).is_some() { it.to_owned() } else { quoted(it) }
+                };
+                Some(format!("[{}]", Vec::from_iter(value.split(SEPARATOR).map(item)).join(", ")))
+            }
+            Field::NullIf => {
+                let item = |it: &str| {
+                    if json::is_number(it).is_some() { it.to_owned() } else { quoted(it) }
+                };
+                Some(format!("[{}]", Vec::from_iter(value.split(SEPARATOR).map(item)).join(", ")))
+            }
             Field::Default if is_bare => Some(value.to_owned()),
             Field::Bring | Field::Compute | Field::Type => Some(quoted(value)),
             _ => Some(literal(value)),
@@ -421,11 +434,8 @@ impl Editor {
                 splice::remove(&mut self.text, &body, setting.attribute());
                 return Ok(());
             }
-            Setting::Topic if value.contains(FILTER_SEPARATOR) => {
-                format!(
-                    "[{}]",
-                    Vec::from_iter(value.split(FILTER_SEPARATOR).map(quoted)).join(", ")
-                )
+            Setting::Topic if value.contains(SEPARATOR) => {
+                format!("[{}]", Vec::from_iter(value.split(SEPARATOR).map(quoted)).join(", "))
             }
             Setting::Readings => quoted(value),
             _ => literal(value),

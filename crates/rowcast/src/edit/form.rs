@@ -6,11 +6,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::splice::{self, range};
-use crate::syntax::tree::{Data, Member, Node};
+use crate::syntax::tree::{Member, Node};
 
 /// What a form says of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Field {
     /// Its name.
@@ -31,6 +31,8 @@ pub enum Field {
     Scale,
     /// Its `optional`: `true`, or nothing.
     Optional,
+    /// Its `null_if`, with ` , ` between values.
+    NullIf,
 }
 
 /// What a form says of a policy.
@@ -74,13 +76,15 @@ pub struct ColumnForm {
     pub fields: Option<BTreeMap<Field, String>>,
 }
 
-pub(super) const FILTER_SEPARATOR: &str = " , ";
+pub(super) const SEPARATOR: &str = " , ";
 
 impl Field {
     /// The attribute that holds it.
     pub(super) fn attribute(self) -> &'static str {
-        ["", "type", "bring", "compute", "default", "timezone", "format", "apply", "optional"]
-            [self as usize]
+        [
+            "", "type", "bring", "compute", "default", "timezone", "format", "apply", "optional",
+            "null_if",
+        ][self as usize]
     }
 }
 
@@ -97,6 +101,14 @@ pub fn type_names() -> [&'static str; 9] {
 
 fn shown(text: &str, node: &Node) -> String {
     node.as_str().unwrap_or(&text[range(node.span)]).to_owned()
+}
+
+fn listed(text: &str, node: &Node) -> String {
+    Vec::from_iter(node.one_or_many().iter().map(|item| shown(text, item))).join(SEPARATOR)
+}
+
+fn listed(text: &str, node: &Node) -> String {
+    Vec::from_iter(node.one_or_many().iter().map(|item| shown(text, item))).join(SEPARATOR)
 }
 
 /// The step that scales, among a column's.
@@ -116,9 +128,11 @@ fn column(text: &str, entry: &Member) -> ColumnForm {
         Optional => {
             entry.value.get("optional")?.as_flag().filter(|is| *is).map(|is| is.to_string())
         }
+        NullIf => entry.value.get("null_if").map(|node| listed(text, node)),
+        NullIf => entry.value.get("null_if").map(|node| listed(text, node)),
         _ => entry.value.member(field.attribute()).map(|member| shown(text, &member.value)),
     };
-    let all = [Name, Type, Bring, Compute, Default, Timezone, Format, Scale, Optional];
+    let all = [Name, Type, Bring, Compute, Default, Timezone, Format, Scale, Optional, NullIf];
     ColumnForm {
         name: entry.key.clone(),
         span: entry.key_span.start as usize..entry.value.span.end as usize,
@@ -130,13 +144,7 @@ fn column(text: &str, entry: &Member) -> ColumnForm {
 fn policy(text: &str, body: &Node) -> PolicyForm {
     let setting = |setting: Setting| {
         let node = body.get(setting.attribute())?;
-        let value = match &node.data {
-            Data::List(filters) if setting == Setting::Topic => {
-                Vec::from_iter(filters.iter().map(|filter| shown(text, filter)))
-                    .join(FILTER_SEPARATOR)
-            }
-            _ => shown(text, node),
-        };
+        let value = if setting == Setting::Topic { listed(text, node) } else { shown(text, node) };
         Some((setting, value))
     };
     PolicyForm {

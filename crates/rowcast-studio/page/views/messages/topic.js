@@ -1,7 +1,7 @@
 // One topic: which policy takes it, or which could, and its recent payloads.
 
 import { call, latest } from "../../api.js";
-import { fill, h, update } from "../../dom.js";
+import { fill, h, prose, update } from "../../dom.js";
 import { bytes, counted, moment, rate } from "../../format.js";
 import { action, callout, dialog, empty, form, toast } from "../../parts/notices.js";
 import { tree } from "../../parts/tree.js";
@@ -89,7 +89,7 @@ function takers({ policies, reject }) {
   const files = overview.policies.filter((file) => file.ids.some((id) => policies.includes(id)));
   const buttons = files.map(({ name }) => action(`Open ${name}`, () => open({ kind: "file", name })));
   const taken = policies.length > 0 && `Taken by ${policies.join(", ")}.`;
-  if (reject) return callout("bad", h("span", {}, taken, ` A recent message is rejected: ${reject}`), buttons);
+  if (reject) return callout("bad", h("span", {}, taken, prose(` A recent message is rejected: ${reject}`)), buttons);
   return callout(
     "good",
     h("span", {}, taken || "A policy asks for this topic, and leaves its recent messages out."),

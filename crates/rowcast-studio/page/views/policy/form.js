@@ -1,6 +1,6 @@
 // The form of the chosen column, or of the policy itself.
 
-import { fill, h, update } from "../../dom.js";
+import { fill, h, prose, update } from "../../dom.js";
 import { action, field } from "../../parts/notices.js";
 import { overview } from "../../shell.js";
 
@@ -11,6 +11,7 @@ const COLUMN_FIELDS = [
   ["type", "Type", ""],
   ["bring", "Value from", "[key]"],
   ["default", "Default", "None"],
+  ["null_if", "No value if", "Such as n/a"],
   ["scale", "Scale", "1"],
   ["timezone", "Time zone", "UTC"],
   ["format", "Time format", "Any usual one"],
@@ -45,7 +46,11 @@ export function formPane({ change, select, selected }) {
    * @param {(value: string) => object} changeFor
    */
   function control([name, label, placeholder], changeFor) {
-    const oninput = async () => fill(fault, await change(() => changeFor(input.value), `field ${name}`));
+    /** @type {() => Promise<void>} */
+    const oninput = async () => {
+      const refusal = await change(() => changeFor(input.value), `field ${name}`);
+      fill(fault, refusal && prose(refusal));
+    };
     const input =
       name === "type"
         ? h(

@@ -1,7 +1,7 @@
 // Policy: a sample, the policy and its rows, side by side and in step.
 
 import { Refusal, call, latest } from "../../api.js";
-import { fill, h, update } from "../../dom.js";
+import { fill, h, prose, update } from "../../dom.js";
 import { counted, number } from "../../format.js";
 import { action, callout, dialog, empty, form, toast } from "../../parts/notices.js";
 import { events, go, overview } from "../../shell.js";
@@ -79,7 +79,7 @@ function workbench(draft) {
   let preview = null;
   let policy = 0;
   /** @type {string | null} */
-  let column = null;
+  let column = draft.source.cause?.column ?? null;
   let isSameSubject = false;
   /** @type {Promise<unknown>} Changes are made one after the other. */
   let queue = Promise.resolve();
@@ -107,13 +107,7 @@ function workbench(draft) {
         select(Math.max(0, preview?.policies?.findIndex((it) => it.id === found.policy) ?? 0), found.column, true);
       return found;
     },
-    point(index, name) {
-      if (index !== null) sample.turnTo(index);
-      const has = (/** @type {import("../../types.js").PolicyForm | undefined} */ it) =>
-        it?.columns.some((other) => other.name === name);
-      const place = has(preview?.policies?.[policy]) ? policy : (preview?.policies?.findIndex(has) ?? -1);
-      select(place < 0 ? policy : place, place < 0 ? "*" : name, true);
-    },
+    point,
   });
   const middle = h(
     "section",
@@ -193,7 +187,21 @@ function workbench(draft) {
     const owner = preview?.policies?.[policy];
     const span = (owner?.columns.find((it) => it.name === name) ?? owner)?.span;
     if (reveals && span) text.reveal(span[0]);
+    if (reveals) rows.reveal(name);
     if (isOther) refresh();
+  }
+
+  /**
+   * Shows a sample, and the entry that makes a column.
+   * @param {number | null} index
+   * @param {string | null} name
+   */
+  function point(index, name) {
+    if (index !== null) sample.turnTo(index);
+    const has = (/** @type {import("../../types.js").PolicyForm | undefined} */ it) =>
+      it?.columns.some((other) => other.name === name);
+    const place = has(preview?.policies?.[policy]) ? policy : (preview?.policies?.findIndex(has) ?? -1);
+    select(place < 0 ? policy : place, place < 0 ? "*" : name, true);
   }
 
   /** @param {number} caret */
@@ -230,17 +238,19 @@ function workbench(draft) {
     rows.show(answer, sample.index());
     // Its places are those of an older text, and the next answer is on its way.
     if (document.text !== draft.document.text) return;
+    const isFirst = preview === null;
     preview = answer;
     drawSelection();
+    if (isFirst && column !== null) point(null, column);
     update(problems, answer.problems, () =>
       answer.problems.map(({ isError, message, help, span, line }) =>
         h(
           "button",
           { class: isError ? "bad" : "warn", onclick: () => span && text.select(span) },
           h("b", {}, `${isError ? "Error" : "Warning"}${line ? ` in line ${line}` : ""}. `),
-          message,
+          prose(message),
           " ",
-          h("span", { class: "muted" }, help),
+          h("span", { class: "muted" }, prose(help)),
         ),
       ),
     );

@@ -1,6 +1,6 @@
 // The rows that the samples give, their rejects, and where a cell's value came from.
 
-import { fill, h, update } from "../../dom.js";
+import { fill, h, prose, update } from "../../dom.js";
 import { counted, number } from "../../format.js";
 import { grid } from "../../parts/grid.js";
 import { action, callout, empty } from "../../parts/notices.js";
@@ -49,9 +49,8 @@ export function rowsPane({ trace, point }) {
   const element = h(
     "section",
     { class: "pane rows", "aria-label": "Rows" },
-    h("div", { class: "bar" }, h("h2", {}, "Rows"), summary),
+    h("div", { class: "bar" }, h("h2", {}, "Rows"), tables, summary),
     causes,
-    tables,
     content,
     origin,
   );
@@ -109,9 +108,9 @@ export function rowsPane({ trace, point }) {
             "span",
             {},
             h("b", {}, `${number(count)} rejected${column ? ` in ${column}` : ""}. `),
-            message,
+            prose(message),
             " ",
-            h("span", { class: "muted" }, help),
+            h("span", { class: "muted" }, prose(help)),
           ),
           action("Show", () => point(sample, column)),
         ),
@@ -142,6 +141,16 @@ export function rowsPane({ trace, point }) {
 
   return {
     element,
+    /**
+     * Scrolls a column into view.
+     * @param {string | null} column
+     */
+    reveal(column) {
+      const heading = [...content.querySelectorAll("th")].find(
+        (it) => it.querySelector("button")?.firstChild?.textContent === column,
+      );
+      heading?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    },
     /**
      * While the text has an error, the last rows stay, faded.
      * @param {import("../../types.js").Preview} preview
