@@ -5,5 +5,10 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.browser } },
-  { files: ["tests/studio/**"], languageOptions: { globals: globals.node } },
+  {
+    files: ["tests/studio/**"],
+    languageOptions: { globals: globals.node },
+    // Playwright reads what a fixture needs from its first parameter's pattern, even an empty one.
+    rules: { "no-empty-pattern": ["error", { allowObjectPatternsAsParameters: true }] },
+  },
 ];

@@ -48,5 +48,4 @@ mod services;
 mod sqlite;
 mod store;
 mod studio;
-mod studio;
 mod support;

@@ -360,12 +360,6 @@ impl Editor {
                 };
                 Some(format!("[{}]", Vec::from_iter(value.split(SEPARATOR).map(item)).join(", ")))
             }
-            Field::NullIf => {
-                let item = |it: &str| {
-                    if json::is_number(it).is_some() { it.to_owned() } else { quoted(it) }
-                };
-                Some(format!("[{}]", Vec::from_iter(value.split(SEPARATOR).map(item)).join(", ")))
-            }
             Field::Default if is_bare => Some(value.to_owned()),
             Field::Bring | Field::Compute | Field::Type => Some(quoted(value)),
             _ => Some(literal(value)),

@@ -107,10 +107,6 @@ fn listed(text: &str, node: &Node) -> String {
     Vec::from_iter(node.one_or_many().iter().map(|item| shown(text, item))).join(SEPARATOR)
 }
 
-fn listed(text: &str, node: &Node) -> String {
-    Vec::from_iter(node.one_or_many().iter().map(|item| shown(text, item))).join(SEPARATOR)
-}
-
 /// The step that scales, among a column's.
 pub(super) fn scale_step(definition: &Node) -> Option<&Node> {
     definition.get("apply")?.one_or_many().iter().find(|step| step.member("scale").is_some())
@@ -128,7 +124,6 @@ fn column(text: &str, entry: &Member) -> ColumnForm {
         Optional => {
             entry.value.get("optional")?.as_flag().filter(|is| *is).map(|is| is.to_string())
         }
-        NullIf => entry.value.get("null_if").map(|node| listed(text, node)),
         NullIf => entry.value.get("null_if").map(|node| listed(text, node)),
         _ => entry.value.member(field.attribute()).map(|member| shown(text, &member.value)),
     };

@@ -48,7 +48,8 @@ export function formPane({ change, select, selected }) {
   function control([name, label, placeholder], changeFor) {
     /** @type {() => Promise<void>} */
     const oninput = async () => {
-      const refusal = await change(() => changeFor(input.value), `field ${name}`);
+      const { value } = input;
+      const refusal = await change(() => changeFor(value), `field ${name}`);
       fill(fault, refusal && prose(refusal));
     };
     const input =
@@ -76,8 +77,10 @@ export function formPane({ change, select, selected }) {
   const ofPolicy = SETTINGS.map((it) => control(it, (value) => ({ kind: "configure", setting: it[0], value })));
   const optional = h("input", {
     type: "checkbox",
-    onchange: () =>
-      change(() => ({ kind: "set", column: selected(), field: "optional", value: optional.checked ? "true" : "" })),
+    onchange() {
+      const value = optional.checked ? "true" : "";
+      change(() => ({ kind: "set", column: selected(), field: "optional", value }));
+    },
   });
   const remove = action("Remove column", () => change(() => ({ kind: "remove", column: selected() })), "quiet danger");
   const ending = h(
