@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,8 @@ pub struct App {
     pub storing: Storing,
     /// Whoever writes the project's files holds this.
     pub writing: Mutex<()>,
+    /// There was no project file at the start, and it has made none.
+    pub lacks_project: AtomicBool,
     loaded: Mutex<Option<(Instant, Arc<Loaded>)>>,
     ready: OnceLock<ReadyPolicies<'static>>,
     sample_sets: Mutex<VecDeque<(String, Arc<SampleSet>)>>,
@@ -78,6 +81,7 @@ impl App {
     pub fn new(host: Box<dyn Host>, choices: Choices) -> Result<Self, Error> {
         let project = host.project(&choices)?;
         let app = Self {
+            lacks_project: AtomicBool::new(!host.project_file().exists()),
             folder: ProjectFolder::of(&host.project_file())?,
             host,
             choices: Mutex::new(choices),

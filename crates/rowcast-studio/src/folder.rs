@@ -98,7 +98,7 @@ impl ProjectFolder {
         paths.find(|path| self.root.join(path).symlink_metadata().is_err()).unwrap_or_default()
     }
 
-    /// Keeps some samples of a policy's file as a case, in a file of its own, which it names.
+    /// Keeps some samples of a policy's file as a case, in place of the one that it kept before. Names its file.
     pub(crate) fn keep_case(
         &self,
         policy: &Path,
@@ -106,8 +106,13 @@ impl ProjectFolder {
         samples: &[Arc<Recorded>],
     ) -> Result<PathBuf, Error> {
         let stem = policy.file_stem().unwrap_or_default().to_string_lossy();
-        let path = self.free_name("tests", &stem);
         let name = format!("{stem} maps its samples");
+        let usual = Path::new("tests").join(format!("{stem}.json"));
+        let old = self
+            .read(&usual)?
+            .and_then(|bytes| serde_json::from_slice::<Vec<serde_json::Value>>(&bytes).ok());
+        let is_its_own = matches!(old.as_deref(), Some([only]) if only["name"] == name);
+        let path = if is_its_own { usual } else { self.free_name("tests", &stem) };
         let text = cases::case_file(&name, &format!("../{}", spelled(policy)), plan, samples);
         self.write(&path, text.as_bytes()).map(|()| path)
     }
@@ -125,9 +130,14 @@ impl ProjectFolder {
             })?;
         let before = document.to_string();
         change(&mut document);
+        let has_crlf =
+            old.as_ref().is_some_and(|bytes| bytes.windows(2).any(|pair| pair == b"\r\n"));
         match (old, document.to_string()) {
             (_, after) if after == before => Ok(()),
             (None, after) => self.write(&self.file_name, format!("{HEADING}{after}").as_bytes()),
+            (_, after) if has_crlf => {
+                self.write(&self.file_name, after.replace('\n', "\r\n").as_bytes())
+            }
             (_, after) => self.write(&self.file_name, after.as_bytes()),
         }
     }
@@ -195,12 +205,14 @@ impl ProjectFolder {
     pub(crate) fn widen_policy(&self, reference: &Path, filters: &[String]) -> Result<bool, Error> {
         let mut is_found = false;
         self.edit(|document| {
-            let entries = document
-                .get_mut("policy")
-                .and_then(Item::as_array_of_tables_mut)
-                .into_iter()
-                .flat_map(|it| it.iter_mut());
-            let mut own = entries.filter(|entry| {
+            let entries: Vec<&mut dyn TableLike> = match document.get_mut("policy") {
+                Some(Item::ArrayOfTables(tables)) => tables.iter_mut().map(|it| it as _).collect(),
+                Some(Item::Value(Value::Array(list))) => {
+                    list.iter_mut().filter_map(|it| Some(it.as_inline_table_mut()? as _)).collect()
+                }
+                other => other.and_then(Item::as_table_like_mut).into_iter().collect(),
+            };
+            let mut own = entries.into_iter().filter(|entry| {
                 entry.get("use").and_then(Item::as_str).map(Path::new) == Some(reference)
             });
             let Some(topic) = own.find_map(|entry| entry.get_mut("topic")?.as_value_mut()) else {
@@ -213,6 +225,23 @@ impl ProjectFolder {
             is_found = true;
         })?;
         Ok(is_found)
+    }
+
+    /// Puts flags at the top of the project file. One with no value is a switch.
+    pub(crate) fn add_keys(&self, flags: &[(String, Option<String>)]) -> Result<(), Error> {
+        self.edit(|document| {
+            for (name, value) in flags {
+                let pair =
+                    value.as_deref().and_then(|it| it.split_once('=')).filter(|_| name == "var");
+                let new = value.as_ref().map_or(Value::from(true), Value::from);
+                match (pair, document.get_mut(name).and_then(Item::as_value_mut)) {
+                    (Some((variable, text)), _) => document["vars"][variable] = text.into(),
+                    (None, Some(Value::Array(list))) => list.push(new),
+                    (None, Some(old)) => *old = Array::from_iter([old.clone(), new]).into(),
+                    (None, None) => document[name] = Item::Value(new),
+                }
+            }
+        })
     }
 
     /// Gives the project the keys of `[mqtt]`, unless it has a broker.

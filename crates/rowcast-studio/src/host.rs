@@ -92,6 +92,9 @@ pub trait Host: Send + Sync {
     /// What a project file would say of the broker under `[mqtt]`, with no secret in it.
     fn broker_keys(&self, choices: &Choices) -> Vec<(&'static str, Vec<String>)>;
 
+    /// The other flags of the command line that `serve` takes, with their values, unless those hold a secret.
+    fn other_keys(&self) -> Vec<(String, Option<String>)>;
+
     /// The words of the command that serves the project, quoted for a shell, with no secret in them.
     fn serve_command(&self, choices: &Choices) -> Vec<String>;
 

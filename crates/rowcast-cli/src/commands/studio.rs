@@ -70,6 +70,10 @@ fn in_words(diagnostics: &[rowcast::Diagnostic]) -> Error {
     Error::new(format!("{place}{}", first.message()), first.help().unwrap_or_default())
 }
 
+fn is_of_broker(flag: &str) -> bool {
+    flag.starts_with("mqtt") || flag == "subscribe"
+}
+
 fn as_error(failure: Failure) -> Error {
     match failure {
         Failure::Policy(error) => in_words(error.diagnostics()),
@@ -80,9 +84,7 @@ fn as_error(failure: Failure) -> Error {
 impl AsServe {
     fn line(&self, choices: &Choices) -> Vec<OsString> {
         let mut line = Vec::from(["rowcast", "serve"].map(OsString::from));
-        let is_replaced = |name: &str| {
-            choices.login.is_some() && (name.starts_with("mqtt") || name == "subscribe")
-        };
+        let is_replaced = |name: &str| choices.login.is_some() && is_of_broker(name);
         let policies = choices.policies.iter().map(|policy| ("policy", Some(policy.as_os_str())));
         let flags = self
             .flags
@@ -172,6 +174,18 @@ impl Host for AsServe {
 
     fn broker_keys(&self, choices: &Choices) -> Vec<(&'static str, Vec<String>)> {
         self.resolve(choices).map(|(args, ..)| args.mqtt.project_keys()).unwrap_or_default()
+    }
+
+    fn other_keys(&self) -> Vec<(String, Option<String>)> {
+        let flags = self
+            .flags
+            .iter()
+            .filter(|(name, _)| !is_of_broker(name) && name != "config" && name != "diagnostics");
+        let keys = flags.map(|(name, value)| {
+            (name.clone(), value.as_ref().map(|it| it.to_string_lossy().into_owned()))
+        });
+        keys.filter(|(_, value)| value.as_ref().is_none_or(|it| without_secrets(it) == *it))
+            .collect()
     }
 
     fn serve_command(&self, choices: &Choices) -> Vec<String> {

@@ -1,8 +1,8 @@
 //! What a job has done, in lines for people.
 
 use indicatif::HumanCount;
-use rowcast::OnErrorCount;
 use rowcast::text::shorten;
+use rowcast::{OnErrorCount, Skip, Skips};
 use rowcast_io::Tally;
 
 use super::counted;
@@ -42,8 +42,13 @@ pub fn totals(tally: &Tally) -> Vec<String> {
             fates.map(|(count, fate)| format!("{} {fate}", HumanCount(count))).collect();
         lines.push(format!("Messages: {}", fates.join(", ")));
     }
-    if tally.skips.total() > rowless.skipped.total() {
-        for (reason, count) in tally.skips.by_reason() {
+    // That a message is for only some of the policies is no news.
+    let telling = |skips: &Skips| {
+        Vec::from_iter(skips.by_reason().filter(|(reason, _)| *reason != Skip::Topic))
+    };
+    let total = |skips: &Skips| telling(skips).iter().map(|(_, count)| count).sum::<u64>();
+    if total(&tally.skips) > total(&rowless.skipped) {
+        for (reason, count) in telling(&tally.skips) {
             lines.push(format!("{} skipped: {}", HumanCount(count), reason.as_str()));
         }
     }

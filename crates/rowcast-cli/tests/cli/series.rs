@@ -253,7 +253,8 @@ fn the_newest_row_stays(place: &Place<'_>) {
 
 fn a_rollup_with_another_series_is_refused(place: &Place<'_>) {
     place.write("p.json", policy(METER, ROLLUP)).load("1", &[(0, "1")]);
-    for (old, new) in [(r#"["id"]"#, "[]"), (r#""1m""#, r#""1h", "table": "t_1m""#)] {
+    let hourly = r#""table": "t", "rollup": [{"every": "1h", "table": "t_1m""#;
+    for (old, new) in [(r#"["id"]"#, "[]"), (r#""rollup": [{"every": "1m""#, hourly)] {
         place.with(&policy(METER, &ROLLUP.replace(old, new)), readings(&[(1, "2")]));
         place.run("run p.json in.jsonl", 2).says("holds a rollup with another `series`, `every`");
         assert_eq!(place.rows("t").len(), 1);

@@ -66,7 +66,13 @@ fn each_product_is_known_by_its_samples() {
             "",
             std::fs::read_to_string(samples.join(format!("{id}.jsonl"))).unwrap(),
         );
-        let lines = sandbox.run("discover in.jsonl --format jsonl", 0).lines();
+        // These two are samples of bare payloads.
+        let topic = match id {
+            "chirpstack" => "--topic application/1/device/0a/event/up",
+            "things-stack" => "--topic v3/farm/devices/silo-2/up",
+            _ => "",
+        };
+        let lines = sandbox.run(&format!("discover in.jsonl --format jsonl {topic}"), 0).lines();
         let ready = std::collections::BTreeSet::from_iter(
             lines.iter().filter_map(|it| it["ready_policy"].as_str()).filter(|it| !it.is_empty()),
         );
@@ -81,9 +87,12 @@ struct Studio {
 }
 
 impl Studio {
-    fn start(sandbox: &Sandbox) -> Self {
+    fn start(sandbox: &Sandbox, more: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rowcast"));
-        command.args(["studio", "--no-open", "--policy", "p.json"]).current_dir(sandbox.path(""));
+        command
+            .args(["studio", "--no-open", "--policy", "p.json"])
+            .args(more)
+            .current_dir(sandbox.path(""));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let (host, token) = line
@@ -135,7 +144,7 @@ fn the_studio_refuses_strangers_other_folders_and_sql_that_writes() {
     let text = policy(r#""v": {"type": "int"}"#, "");
     let sandbox = Sandbox::with(&text, r#"{"v": 1}"#);
     sandbox.run("run p.json in.jsonl", 0);
-    let studio = Studio::start(&sandbox);
+    let studio = Studio::start(&sandbox, &[]);
     let own = format!("host: {}", studio.host);
     let path = format!("/{}/api/tables", studio.token);
     let requests = [
@@ -172,4 +181,38 @@ fn the_studio_refuses_strangers_other_folders_and_sql_that_writes() {
             .contains("only reads")
     );
     assert_eq!(studio.call("sql", json!({"sql": "SELECT v FROM d.t"}))["rows"], json!([["1"]]));
+}
+
+#[test]
+fn a_new_project_keeps_the_flags_and_no_suggestion_takes_another_policys_topics() {
+    let own = policy(r#""v": {"type": "int"}"#, r#""topic": "hall/c/#""#);
+    let sandbox = Sandbox::with(
+        &own,
+        recording(&[("hall/a/t", json!({"v": 1})), ("hall/b/t", json!({"v": 2}))]),
+    );
+    let studio = Studio::start(&sandbox, &["in.jsonl", "--out", "data", "--var", "site=north"]);
+    sandbox.write("p.json", "{");
+    assert!(studio.call("adopt", json!({}))["error"].as_str().unwrap().contains("has an error"));
+    sandbox.write("p.json", &own);
+    assert_eq!(studio.call("adopt", json!({}))["files"], json!(["policies/hall-t.json"]));
+
+    sandbox.write("more.jsonl", recording(&[("hall/c/t", json!({"v": 3}))]));
+    sandbox.run("run in.jsonl more.jsonl --input-format mqtt", 0).says("3 rows from 3 messages");
+    assert_eq!(sandbox.run("query data 'SELECT v FROM d.t'", 0).lines(), [json!({"v": 3})]);
+}
+
+#[test]
+fn a_draft_always_has_a_time_and_loses_no_first_line() {
+    let sandbox = Sandbox::with(
+        "",
+        recording(&[("a/up", json!({"timestamp": 12345})), ("b/csv", json!("a;1;2\nb;3;4"))]),
+    );
+    sandbox.run("discover in.jsonl --write .", 0);
+    sandbox.run("run in.jsonl --input-format mqtt", 0);
+    let rows = |sql: &str| Value::from(sandbox.run(&format!("query '{sql}'"), 0).lines());
+    assert_eq!(
+        rows("SELECT * FROM a.up"),
+        json!([{"received_at": "2026-03-10T08:00:00.000000Z", "timestamp": 12345.0}])
+    );
+    assert_eq!(rows("SELECT value FROM b.csv"), json!([{"value": "a;1;2"}, {"value": "b;3;4"}]));
 }

@@ -1,6 +1,7 @@
 //! Opens policies, and saves them.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use rowcast::decode::Format;
 use rowcast::schema::md5_hex;
@@ -100,6 +101,7 @@ fn of_file(app: &App, file: &PolicyFile) -> Result<Document, Error> {
 
 /// With `is_blank`, it has no columns yet.
 fn of_suggestion(app: &App, topic: String, is_blank: bool) -> Result<(Document, Source), Error> {
+    suggestions::check_sound(app)?;
     let kind = suggestions::kinds(app, Some(&topic)).0.into_iter().next();
     let kind =
         kind.ok_or_else(|| Error::new("nothing has come on this topic", "choose another"))?;
@@ -160,9 +162,28 @@ pub(super) fn is_listed(app: &App, path: &Path) -> bool {
         .any(|file| app.folder.relative(Path::new(&file.name)).as_deref() == Some(path))
 }
 
+/// A new project file gets what the command line says, so that a bare `rowcast serve` does the same.
+fn found_project(app: &App) -> Result<(), Error> {
+    let given = app.choices().policies;
+    for reference in &given {
+        let inside = app.folder.relative(reference).map(|path| spelled(&path));
+        app.folder.list_policy(
+            &inside.unwrap_or_else(|| reference.to_string_lossy().into_owned()),
+            &[],
+        )?;
+    }
+    locked(&app.choices).policies.clear();
+    app.folder.add_keys(&app.host.other_keys())
+}
+
 /// After the policies have changed: the project gets its broker, and a service the policies. Gives why that
 /// goes on with the old ones.
-pub(super) fn settle(app: &App) -> Result<Option<String>, Error> {
+pub(super) fn settle(app: &App, needs_project: bool) -> Result<Option<String>, Error> {
+    if (needs_project || app.host.project_file().exists())
+        && app.lacks_project.swap(false, Ordering::Relaxed)
+    {
+        found_project(app)?;
+    }
     let choices = app.choices();
     if app.host.project_file().exists() {
         app.folder.name_broker(&app.host.broker_keys(&choices))?;
@@ -244,7 +265,7 @@ pub(super) fn save(app: &App, Saving { document, overwrites, case_of }: Saving) 
             .filter(|it| it.format() == Format::Sparkplug)
             .collect::<Vec<_>>(),
     )?;
-    let warning = settle(app)?;
+    let warning = settle(app, original.as_ref().is_some_and(|file| is_copy(&file)))?;
     let bytes = app.folder.read(path)?.unwrap_or_default();
     let text = edit::text_of(&bytes).unwrap_or(document.text);
     let saved = Document {

@@ -30,6 +30,12 @@ fn census(app: &App, topic: Option<&str>) -> Census {
     fates::refresh(app, &loaded, |_| false);
     let mut census = Census::default();
     loaded.project.policies.iter().flat_map(ids_of).for_each(|id| census.avoid_id(&id));
+    for filter in loaded.plans.iter().flat_map(|plan| plan.topics()).filter(|filter| *filter != "#")
+    {
+        if topic.is_none_or(|topic| !topic_matches(filter, topic)) {
+            census.avoid_topic(filter.into());
+        }
+    }
     let feed = locked(&app.feed);
     // A file's messages have no topic, so they are a kind of their own, under its name.
     if let Some((name, file)) =
@@ -104,7 +110,25 @@ pub(super) fn suggest(app: &App, request: Request) -> Answer {
     )
 }
 
+/// The topics of a broken policy seem to have none, and would be stored twice once it is mended.
+pub(super) fn check_sound(app: &App) -> Result<(), Error> {
+    let loaded = app.reread();
+    let Some(name) = loaded
+        .broken
+        .first()
+        .map(String::as_str)
+        .or(loaded.problem.as_ref().map(|_| "the project file"))
+    else {
+        return Ok(());
+    };
+    Err(Error::new(
+        format!("`{name}` has an error, so it is not known which topics have a policy"),
+        "mend that first",
+    ))
+}
+
 pub(super) fn adopt(app: &App, request: Request) -> Answer {
+    check_sound(app)?;
     let _writing = locked(&app.writing);
     let (kinds, census) = kinds(app, request.topic.as_deref());
     if kinds.is_empty() {
@@ -125,7 +149,14 @@ pub(super) fn adopt(app: &App, request: Request) -> Answer {
             Some(file) if app.folder.widen_policy(&file.reference, &filters)? => {
                 files.push(super::overview::label_of(app, &file))
             }
-            Some(_) => {}
+            Some(file) => {
+                let label = super::overview::label_of(app, &file);
+                let help = format!("add {} to its `topic`", filters.join(" and "));
+                return Err(Error::new(
+                    format!("the project has {label} already, for other topics"),
+                    help,
+                ));
+            }
             None => files
                 .push(spelled(&app.folder.add_kind(kind, |path| documents::is_listed(app, path))?)),
         }
@@ -134,5 +165,5 @@ pub(super) fn adopt(app: &App, request: Request) -> Answer {
     if kinds.iter().any(|kind| !kind.unborn_nodes.is_empty()) {
         app.folder.offer_rebirth()?;
     }
-    Ok(json!({"files": files, "warning": documents::settle(app)?}))
+    Ok(json!({"files": files, "warning": documents::settle(app, false)?}))
 }

@@ -85,7 +85,7 @@ impl Census {
         heard.kept.push(Kept { number: self.messages, is_new_shape, message });
     }
 
-    /// Notes a topic that another policy has, so that no filter takes it.
+    /// Notes a topic or a filter that another policy has, so that no filter takes any of that.
     pub fn avoid_topic(&mut self, topic: Arc<str>) {
         self.foreign.insert(topic);
     }

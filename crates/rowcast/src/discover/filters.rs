@@ -9,7 +9,7 @@ type Levels<'t> = Vec<&'t str>;
 /// Past this many filters with a literal level each, one with none is the better.
 const FEW: usize = 12;
 
-/// Each filter, with its topics.
+/// Each filter, with its topics. A foreign one may be a filter.
 pub(super) fn cover<'t>(
     own: impl Iterator<Item = &'t str>,
     foreign: impl Iterator<Item = &'t str> + Clone,
@@ -24,12 +24,20 @@ pub(super) fn cover<'t>(
     }
     let mut filters = Vec::new();
     for topics in classes.into_values() {
-        let filter = pattern(&topics).join("/");
-        let rivals: Vec<_> =
-            foreign.clone().filter(|it| crate::topic_matches(&filter, it)).map(levels_of).collect();
+        let length = topics[0].len();
+        let rivals: Vec<_> = foreign.clone().filter_map(|rival| stretched(rival, length)).collect();
         split(topics, &Vec::from_iter(&rivals), &mut filters);
     }
     filters
+}
+
+/// A topic or a filter in so many levels, if it can have that many.
+fn stretched(rival: &str, length: usize) -> Option<Levels<'_>> {
+    let mut levels = levels_of(rival);
+    if levels.pop_if(|last| *last == "#").is_some() && levels.len() <= length {
+        levels.resize(length, "+");
+    }
+    (levels.len() == length).then_some(levels)
 }
 
 fn levels_of(topic: &str) -> Levels<'_> {
@@ -51,14 +59,15 @@ fn split<'t>(
 ) {
     let pattern = pattern(&topics);
     let is_taken = |rival: &&Levels<'_>| {
-        pattern.iter().zip(*rival).all(|(own, other)| *own == "+" || own == other)
+        pattern.iter().zip(*rival).all(|(own, other)| *own == "+" || *other == "+" || own == other)
     };
     let rivals: Vec<_> = rivals.iter().copied().filter(is_taken).collect();
     let choices = (0..pattern.len()).filter_map(|place| {
         let values: HashSet<_> = topics.iter().map(|topic| topic[place]).collect();
-        let shared: HashSet<_> =
-            rivals.iter().map(|rival| rival[place]).filter(|it| values.contains(it)).collect();
-        (values.len() > 1).then_some((shared.len(), values.len(), place))
+        let theirs: HashSet<_> = rivals.iter().map(|rival| rival[place]).collect();
+        let shared =
+            if theirs.contains("+") { values.len() } else { theirs.intersection(&values).count() };
+        (values.len() > 1).then_some((shared, values.len(), place))
     });
     let is_blind = pattern.iter().all(|level| *level == "+");
     // A level that few values tell the topics apart by gives few filters.
@@ -75,7 +84,9 @@ fn split<'t>(
                 rivals_by_level.entry(rival[place]).or_default().push(rival);
             }
             for (level, part) in parts {
-                split(part, rivals_by_level.get(level).map_or(&[], Vec::as_slice), filters);
+                let rivals =
+                    [level, "+"].into_iter().filter_map(|level| rivals_by_level.get(level));
+                split(part, &Vec::from_iter(rivals.flatten().copied()), filters);
             }
         }
         _ => {
@@ -103,6 +114,7 @@ mod tests {
         assert_eq!(filters(&own, &["q/a/temp"]), ["p/+/+"]);
         assert_eq!(filters(&own, &["p/a/state", "p/b/state"]), ["p/+/rpm", "p/+/temp"]);
         assert_eq!(filters(&["$a/x", "b/x", "c/x"], &[]), ["+/x", "$a/x"]);
+        assert_eq!(filters(&["p/a/x", "p/b/x"], &["p/c/#", "q/+/x"]), ["p/a/x", "p/b/x"]);
         assert_eq!(filters(&["a/x", "b/y"], &[]), ["a/x", "b/y"]);
     }
 
@@ -114,7 +126,9 @@ mod tests {
             let side = |is_own: bool| Vec::from_iter(topics.iter().filter(|it| *it.1 == is_own).map(|it| it.0.as_str()));
             let filters = filters(&side(true), &side(false));
             for (topic, is_own) in &topics {
-                let count = filters.iter().filter(|filter| topic_matches(filter, topic)).count();
+                // A broker gives a reserved topic to no wildcard, though a policy would take it.
+                let is_sent = |filter: &&String| !is_own || topic.starts_with('$') == filter.starts_with('$');
+                let count = filters.iter().filter(is_sent).filter(|filter| topic_matches(filter, topic)).count();
                 prop_assert_eq!(count, usize::from(*is_own));
             }
         }

@@ -38,7 +38,11 @@ impl Names {
         let common =
             all.iter().take(1).flat_map(|first| first.iter().enumerate()).filter(is_common);
         let name = |(_, level): (usize, &String)| {
-            let level: String = level.trim_start_matches('$').chars().take(NAME_CHARS).collect();
+            let level: String = level
+                .trim_matches(|c: char| !c.is_alphanumeric())
+                .chars()
+                .take(NAME_CHARS)
+                .collect();
             schema::destination(&level).ok().filter(|_| level.contains(char::is_alphanumeric))
         };
         let mut words: Vec<_> = common.filter_map(name).collect();
@@ -79,24 +83,25 @@ fn shares(census: &Census, group: &Group<'_>) -> Vec<Share> {
             filters.into_iter().map(|filter| (filter.clone(), topics(&filter))),
         )
     };
-    let covered = match group.format {
-        Format::Sparkplug => with_topics(own.iter().filter_map(|topic| namespace(topic)).collect()),
-        _ => {
-            // All that is below a product's name is that product's, also the devices that were silent.
-            let roots: BTreeSet<_> = own
-                .iter()
-                .filter_map(|topic| product_filter(topic, group.ready.as_deref()?))
-                .collect();
-            let is_clear =
-                |filter: &String| !foreign.clone().any(|topic| crate::topic_matches(filter, topic));
-            let mut covered = with_topics(roots.into_iter().filter(is_clear).collect());
-            let rest = own.iter().copied().filter(|topic| {
-                covered.iter().all(|(filter, _)| !crate::topic_matches(filter, topic))
-            });
-            covered.extend(filters::cover(rest.collect::<Vec<_>>().into_iter(), foreign));
-            covered
-        }
+    // All that is below a product's name is that product's, also the devices that were silent.
+    let is_clear = |filter: &String| {
+        !foreign
+            .clone()
+            .any(|other| crate::topic_matches(filter, other) || other.starts_with(['+', '#']))
     };
+    let root = |topic: &&str| {
+        let id = group.ready.as_deref()?;
+        namespace(topic).or_else(|| product_filter(topic, id))
+    };
+    let roots: BTreeSet<_> = own.iter().filter_map(root).collect();
+    let mut covered = with_topics(
+        roots.into_iter().filter(|it| it.ends_with("spBv1.0/#") || is_clear(it)).collect(),
+    );
+    let rest = own
+        .iter()
+        .copied()
+        .filter(|topic| covered.iter().all(|(filter, _)| !crate::topic_matches(filter, topic)));
+    covered.extend(filters::cover(Vec::from_iter(rest).into_iter(), foreign));
     let share = |(filter, topics): (String, Vec<String>)| Share {
         messages: topics
             .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::census::Heard;
+use super::census::{Heard, Kept};
 use super::{Census, ReadyPolicies, filters};
 use crate::decode::{Format, SparkplugTopic, Viewer};
 use crate::exec::Reader;
@@ -49,7 +49,17 @@ pub(super) fn format_of(topic: &str, heard: &Heard) -> Format {
     let votes = |format: &Format| {
         (formats.iter().filter(|it| *it == format).count(), *format != Format::Json)
     };
-    formats.iter().copied().max_by_key(votes).unwrap_or_default()
+    let has_number_in_header = |kept: &Kept| {
+        let header = kept.message.payload.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        String::from_utf8_lossy(header)
+            .split([',', ';', '|', '\t'])
+            .any(|cell| cell.trim().parse::<f64>().is_ok())
+    };
+    match formats.iter().copied().max_by_key(votes).unwrap_or_default() {
+        // Its first line is data too, and nothing names its cells.
+        Format::Csv if heard.kept.iter().any(has_number_in_header) => Format::Text,
+        format => format,
+    }
 }
 
 fn keys_of(

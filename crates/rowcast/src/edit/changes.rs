@@ -92,6 +92,13 @@ fn is_root(entry: &Member) -> bool {
     entry.value.get("root").and_then(Node::as_flag) == Some(true)
 }
 
+/// Its path, and whether that starts at the message, in whichever way it says so.
+fn place_of(entry: &Member) -> Option<(String, bool)> {
+    let bring = bring_of(entry)?;
+    let below_root = bring.strip_prefix("@root").filter(|rest| rest.starts_with('['));
+    Some(below_root.map_or((bring.clone(), is_root(entry)), |rest| (rest.to_owned(), true)))
+}
+
 fn class_of(definition: &Node) -> Option<Class> {
     Some(ColumnType::parse(definition.get("type")?.as_str()?)?.class)
 }
@@ -149,7 +156,7 @@ impl Editor {
         let brought: foldhash::HashMap<_, _> = columns(&body)
             .iter()
             .rev()
-            .filter_map(|entry| Some(((bring_of(entry)?, is_root(entry)), &entry.key)))
+            .filter_map(|entry| Some((place_of(entry)?, &entry.key)))
             .collect();
         let mut found = Vec::new();
         message.visit(&mut Vec::new(), &mut |_, steps| {
@@ -254,9 +261,7 @@ impl Editor {
     }
 
     fn column_that_brings(&self, path: &str, from_root: bool) -> Edited<Option<String>> {
-        let brings = |entry: &&Member| {
-            bring_of(entry).as_deref() == Some(path) && is_root(entry) == from_root
-        };
+        let brings = |entry: &&Member| place_of(entry) == Some((path.to_owned(), from_root));
         Ok(columns(&self.body()?).iter().find(brings).map(|entry| entry.key.clone()))
     }
 

@@ -256,21 +256,29 @@ impl<'p> Draft<'p> {
     /// Its text, with this id and destination.
     pub fn policy(&self, id: &str, dbms: &str, table: &str) -> String {
         let text = |text: &str| Value::from(text).to_string();
-        let has_time = self
-            .columns
-            .iter()
-            .any(|column| column.column_type.is_instant() || column.name == "timestamp");
+        let is_live = self.filters.is_some();
+        let clock = self.columns.iter().position(|column| column.column_type.is_instant());
+        let is_name_taken = self.columns.iter().any(|column| column.name == "timestamp");
         let mut lines = Vec::new();
-        if !has_time {
-            lines.push(RECEIVE_TIME.to_owned());
+        match (clock, is_name_taken) {
+            (None, false) => lines.push(RECEIVE_TIME.to_owned()),
+            (None, true) if is_live => {
+                lines.push(RECEIVE_TIME.replacen("timestamp", "received_at", 1))
+            }
+            _ => {}
         }
         for (name, bring) in self.labels() {
             let default = if bring.starts_with("@topic") { r#", "default": null"# } else { "" };
             lines.push(format!(r#""{name}": {{"type": "varchar", "bring": "{bring}"{default}}}"#));
         }
-        for column in &self.columns {
+        for (place, column) in self.columns.iter().enumerate() {
             let root = if column.scope == Scope::Message { r#", "root": true"# } else { "" };
-            let options = root.to_owned() + &column.column_type.attributes(column.may_be_absent);
+            let options = match is_live && clock == Some(place) {
+                true => {
+                    format!(r#"{root}{}, "default": "now()""#, column.column_type.attributes(false))
+                }
+                false => root.to_owned() + &column.column_type.attributes(column.may_be_absent),
+            };
             let name = text(&column.name);
             let type_name = column.column_type.name();
             let bring = text(&column.path());

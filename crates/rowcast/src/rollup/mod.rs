@@ -27,6 +27,8 @@ const WINDOW_BYTES: usize = 100;
 const CACHED: usize = 4096;
 
 type Key = Arc<[u8]>;
+/// A target's place, with what keeps the addresses that it is known by from being reused.
+type Addressed = (u32, Arc<Route>, Arc<RollupShape>);
 type Each<'e> = &'e mut dyn FnMut(Window);
 
 /// The open windows of a plan's rollups.
@@ -39,7 +41,7 @@ pub struct Windows {
     targets: Vec<Arc<Target>>,
     /// The places of those: by the name of their table, and by the addresses of what a contribution has.
     by_table: HashMap<Vec<u8>, Vec<u32>>,
-    by_address: HashMap<(usize, usize, u32), (u32, Arc<Route>, Arc<RollupShape>)>,
+    by_address: HashMap<(usize, usize, u32), Addressed>,
     layouts: HashMap<(usize, Vec<Box<str>>), Arc<Layout>>,
     /// By their target's place and their values.
     series: HashMap<Key, Series>,

@@ -45,13 +45,15 @@ pub(super) struct Run {
     keys: i64,
 }
 
+type Merge = JoinHandle<Result<Option<Run>>>;
+
 pub(super) struct Keys {
     folder: PathBuf,
     recent: Recent,
     /// Those that are being written.
     frozen: Option<Arc<Recent>>,
     /// A merge takes long, and new keys must not gather meanwhile. With it, the path of each of its runs.
-    merging: Option<(JoinHandle<Result<Option<Run>>>, Vec<PathBuf>)>,
+    merging: Option<(Merge, Vec<PathBuf>)>,
     /// Most replies are like the one before, and share its text.
     last_reply: Arc<str>,
     /// The oldest first.

@@ -5,6 +5,7 @@ import { fill, h, roving, update } from "../../dom.js";
 import { counted, number, rate } from "../../format.js";
 import { action, callout, empty } from "../../parts/notices.js";
 import { events, overview } from "../../shell.js";
+import { open } from "../policy/drafts.js";
 import { askForBroker, askForMessages, welcome } from "./sources.js";
 import { askToAdopt, topicPane } from "./topic.js";
 
@@ -137,7 +138,14 @@ export function messagesView() {
         .join(" · "),
     );
     const failure = overview.broker?.failure;
-    update(notice, [tree.untaken, failure], () => [
+    const broken = overview.policies.find((file) => file.isBroken)?.name;
+    update(notice, [tree.untaken, failure, broken], () => [
+      broken &&
+        callout(
+          "bad",
+          h("span", {}, `${broken} has an error.`),
+          action("Open it", () => open({ kind: "file", name: broken })),
+        ),
       failure && callout("bad", h("span", {}, failure), action("Change…", askForBroker)),
       tree.untaken > 0 &&
         callout(

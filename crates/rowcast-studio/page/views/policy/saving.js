@@ -88,7 +88,7 @@ export function askToSave(draft, set, done) {
       { class: "muted" },
       "With a case, ",
       h("code", {}, "rowcast test"),
-      " tells you when a later change gives other rows. It holds up to 20 of the messages.",
+      " tells you when a later change gives other rows. It holds up to 20 of the messages, and replaces the one that was kept before.",
     ),
   ];
   dialog("Save the policy", (close, cancel) =>
