@@ -1,5 +1,7 @@
 //! What an editor does to a policy's text.
 
+#![cfg(test)]
+
 use proptest::prelude::*;
 use rowcast::edit::{self, Change, Editor, TokenKind};
 use rowcast::{Context, Plan, Timestamp};
