@@ -297,6 +297,22 @@ fn a_large_lookup_is_read_whole_and_is_no_policy_of_its_folder() {
 }
 
 #[test]
+fn a_lookup_that_is_typed_with_spaces_has_none_in_its_cells() {
+    let lookups = r#""lookups": {"a": {"file": "a.csv", "key": "tag", "by": "[id]"}}"#;
+    let schema = r#""line": {"type": "varchar", "bring": "@lookup[a][line]"}"#;
+    let sandbox = Sandbox::with(&policy(schema, lookups), r#"{"id": "T1"}"#);
+    for (table, line) in [
+        ("line, tag\nPress, T1\n", "Press"),
+        ("tag | line\nT1  | Big press \n", "Big press"),
+        ("tag, line\nT1, \" Press\"\n", " Press"),
+        ("tag,line\nT1, Press\n", " Press"),
+    ] {
+        let ran = sandbox.write("a.csv", table).run("map p.json in.jsonl --format rows", 0);
+        assert_eq!(ran.lines(), [json!({"line": line})], "{table}");
+    }
+}
+
+#[test]
 fn explain_shows_operands_and_why_a_row_is_skipped() {
     let schema = format!(r#"{METER}, "kw": {{"type": "float", "compute": "e * [amps] / 1000"}}"#);
     let messages = readings(&[(0, "230"), (1, "230.2"), (2, "0")]).replace('}', ",\"amps\":2}");

@@ -107,6 +107,8 @@ pub(super) struct Header {
     names: Vec<String>,
     first_name: String,
     has_numbers: bool,
+    /// The spaces around a cell with no quotes are no part of it.
+    trims: bool,
 }
 
 impl Header {
@@ -125,7 +127,15 @@ impl Header {
         let has_numbers = names.iter().any(|name| json::is_number(name).is_some());
         let keys = names.iter().enumerate().map(key).collect();
         let first_name = cells::trimmed(text, separator).next().unwrap_or_default().into_owned();
-        *self = Self { text: text.to_owned(), separator, keys, names, first_name, has_numbers };
+        *self = Self {
+            text: text.to_owned(),
+            separator,
+            keys,
+            names,
+            first_name,
+            has_numbers,
+            ..*self
+        };
     }
 
     /// As where one export follows another.
@@ -188,7 +198,10 @@ impl Header {
                 Flaw::new(at, "a quote is not closed just before a separator or a line's end")
                     .with_help("close it; inside quotes, a quote is written twice")
             })?;
-            let text = cell.text(row);
+            let text = match self.trims && !cell.is_quoted {
+                true => row[cell.range.clone()].trim_matches(' ').into(),
+                false => cell.text(row),
+            };
             let is_empty = text.is_empty() || !cell.is_quoted && lines::is_blank(text.as_bytes());
             match keys.next() {
                 Some(key) => key.append_to(&mut out.text),

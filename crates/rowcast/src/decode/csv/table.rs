@@ -46,7 +46,12 @@ impl<'t> CsvTable<'t> {
     /// Gives `each` the line of each row, and the row as a JSON object, until that gives `None`.
     pub fn each_row(&self, mut each: impl FnMut(usize, &str) -> Option<()>) -> Result<(), Reject> {
         let Layout { dialect, start } = &self.layout;
-        let mut header = Header::default();
+        // A table that is typed with spaces beside its separators has them in its header too.
+        let names = dialect.header.as_deref().unwrap_or_default();
+        let separator = char::from(dialect.separator());
+        let is_spaced = |pair: (&str, &str)| pair.0.ends_with(' ') || pair.1.starts_with(' ');
+        let trims = names.split(separator).zip(names.split(separator).skip(1)).any(is_spaced);
+        let mut header = Header { trims, ..Header::default() };
         let mut out = Writer::default();
         let mut line = 1;
         let mut counted = 0;
