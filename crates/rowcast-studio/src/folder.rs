@@ -35,6 +35,15 @@ pub(crate) fn spelled(path: &Path) -> String {
     Vec::from_iter(path.iter().map(|part| part.to_string_lossy())).join("/")
 }
 
+/// One text stands alone, several make a list, and none make no key.
+fn insert_texts(table: &mut dyn TableLike, key: &str, texts: &[String]) {
+    match texts {
+        [] => {}
+        [only] => _ = table.insert(key, only.into()),
+        several => _ = table.insert(key, Item::Value(Array::from_iter(several).into())),
+    }
+}
+
 impl ProjectFolder {
     /// Makes the folder if it is not there.
     ///
@@ -146,11 +155,7 @@ impl ProjectFolder {
     pub(crate) fn list_policy(&self, reference: &str, filters: &[String]) -> Result<(), Error> {
         let mut entry = Table::new();
         entry.insert("use", reference.into());
-        match filters {
-            [] => {}
-            [only] => _ = entry.insert("topic", only.into()),
-            several => _ = entry.insert("topic", Item::Value(Array::from_iter(several).into())),
-        }
+        insert_texts(&mut entry, "topic", filters);
         self.edit(|document| {
             match document.entry("policy").or_insert(ArrayOfTables::new().into()) {
                 Item::ArrayOfTables(tables) => tables.push(entry),
@@ -259,11 +264,7 @@ impl ProjectFolder {
             };
             let Some(table) = table.filter(is_unnamed) else { return };
             for (key, values) in keys {
-                match &values[..] {
-                    [] => {}
-                    [only] => _ = table.insert(key, only.into()),
-                    several => _ = table.insert(key, Item::Value(Array::from_iter(several).into())),
-                }
+                insert_texts(table, key, values);
             }
         })
     }

@@ -4,9 +4,7 @@ import argparse
 import functools
 import random
 import shutil
-import signal
 import sys
-import tempfile
 import time
 import traceback
 from collections import Counter
@@ -16,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from . import messages, servers
+from . import messages, servers, suite
 from .cells import Cell, FileCell, LiveCell, Size
 from .destinations import DESTINATIONS
 from .disk import Disk
@@ -113,36 +111,11 @@ def check(name: str, folder: Path, make: Callable[[ExitStack], Cell]) -> bool:
     return not problems
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("tests/services/faults/run", description=__doc__)
-    parser.add_argument("binary", type=lambda path: Path(path).resolve())
-    parser.add_argument(
-        "--quick", action="store_true", help="fewer messages and faults"
-    )
-    parser.add_argument("--seed", type=int, default=1, metavar="N")
-    parser.add_argument(
-        "--only",
-        nargs="+",
-        action="extend",
-        choices=[*CELLS, *SOURCES, *DESTINATIONS],
-        metavar="SOURCE:DESTINATION",
-        help=f"or one side alone, of: {', '.join([*SOURCES, *DESTINATIONS])}",
-    )
-    arguments = parser.parse_args()
-    if not arguments.binary.is_file():
-        parser.error(f"{arguments.binary} is not a file")
-    return arguments
-
-
 def main() -> int:
-    arguments = parse()
-    only = set(arguments.only or CELLS)
-    names = [name for name in CELLS if only & {name, *name.split(":")}]
-    # So that servers are stopped and disks unmounted.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    root = Path(tempfile.mkdtemp(prefix="rowcast-faults-"))
-    # PostgreSQL may run as another user.
-    root.chmod(0o755)
+    arguments, names = suite.parse(
+        "faults", __doc__, CELLS, "fewer messages and faults"
+    )
+    root = suite.begin("faults")
     print(f"seed {arguments.seed}; faults are counted as landed/planned", flush=True)
     failed = 0
     with ExitStack() as shared:
