@@ -12,23 +12,24 @@ pub fn stop_sqlite_statistics() {
     unsafe { rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
 }
 
-/// Keeps within a limit on address space, such as `ulimit -v` sets.
+/// Has glibc keep the buffers of one chunk for the next, unless address space is limited, as by `ulimit -v`.
 ///
-/// glibc sets 64 MiB of address space aside for each thread, which would leave a service none.
-/// It also learns to keep large blocks in its heap, where their room is not given back.
+/// By itself it gives many back, and their page faults take a tenth of a load's time. Under a limit, the
+/// 64 MiB that it sets aside for each thread would leave a service none, and large blocks must go back at once.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "no crate wraps mallopt")]
-pub fn fit_address_space() {
+pub fn tune_heap() {
     use rustix::process::{Resource, getrlimit};
 
-    if getrlimit(Resource::As).current.is_some() {
+    let settings = match getrlimit(Resource::As).current {
+        Some(_) => [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 2 << 20)],
+        None => [(libc::M_TRIM_THRESHOLD, 16 << 20), (libc::M_MMAP_THRESHOLD, 5 << 20)],
+    };
+    for (name, value) in settings {
         // SAFETY: it takes plain numbers, and no other thread is running yet.
-        unsafe {
-            libc::mallopt(libc::M_ARENA_MAX, 1);
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
-        }
+        unsafe { libc::mallopt(name, value) };
     }
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn fit_address_space() {}
+pub fn tune_heap() {}

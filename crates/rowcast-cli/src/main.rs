@@ -21,7 +21,7 @@ use crate::project::{CommandLine, Refusal};
 use crate::render::{Log, Reporter};
 
 fn main() -> ExitCode {
-    allocator::fit_address_space();
+    allocator::tune_heap();
     allocator::stop_sqlite_statistics();
     let line =
         CommandLine::parse(std::env::args_os().collect()).unwrap_or_else(|error| exit_with(&error));

@@ -103,7 +103,7 @@ pub fn scanner(bytes: &[u8]) {
 }
 
 /// What messages give under a plan that maps the usual ones a batch at a time, which a trace forbids.
-fn in_batches(mut texts: &[&str], is_traced: bool) -> Vec<String> {
+fn in_batches(texts: &[&str], is_traced: bool) -> Vec<String> {
     static PLAN: LazyLock<Plan> = LazyLock::new(|| {
         let column = |kind, bring| json!({"type": kind, "bring": bring, "default": null});
         let schema =
@@ -120,15 +120,22 @@ fn in_batches(mut texts: &[&str], is_traced: bool) -> Vec<String> {
     let mut keep = |outcomes: Outcomes<'_>| {
         found.extend(outcomes.map(|it| it.map_or_else(|it| it.to_string(), |row| row.to_string())));
     };
-    while let [first, ..] = texts {
+    // With nothing between them, each is followed by bytes that must not count.
+    let mut all = String::new();
+    let spans = Vec::from_iter(texts.iter().map(|text| {
+        all += text;
+        all.len() - text.len()..all.len()
+    }));
+    let mut rest = &spans[..];
+    while let [first, ..] = rest {
         let mut taken = 1;
-        if let Some(outcomes) = session.push_usual(texts, &context) {
+        if let Some(outcomes) = session.push_usual(&all, rest, &context) {
             taken = outcomes.messages() as usize;
             keep(outcomes);
         } else {
-            session.push_json(Payload::Text(first), &context, |it| keep(it.outcomes));
+            session.push_json(Payload::Text(&all[first.clone()]), &context, |it| keep(it.outcomes));
         }
-        texts = &texts[taken..];
+        rest = &rest[taken..];
     }
     found
 }

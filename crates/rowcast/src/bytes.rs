@@ -12,6 +12,12 @@ pub(crate) const FIRST_BYTES: [u128; 17] = {
     masks
 };
 
+/// So many of a block's first bytes, and then zeros.
+#[inline(always)]
+pub(crate) fn first_bytes(block: &[u8; 16], count: usize) -> u128 {
+    u128::from_le_bytes(*block) & FIRST_BYTES[count.min(16)]
+}
+
 #[inline(always)]
 pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
@@ -44,22 +50,46 @@ pub(crate) fn append<const N: usize>(out: &mut Vec<u8>, source: &[u8], length: u
     }
 }
 
-/// Text that is appended often, padded so that [`append`] is quick.
+/// Appends what `fill` writes at the start of `N` bytes, of which it gives the length. No place among those
+/// needs a check.
+#[inline(always)]
+pub(crate) fn append_with<const N: usize>(
+    out: &mut Vec<u8>,
+    fill: impl FnOnce(&mut [u8; N]) -> Option<usize>,
+) -> Option<()> {
+    let start = out.len();
+    out.extend_from_slice(&[0; N]);
+    let length = out.last_chunk_mut().and_then(fill);
+    out.truncate(start + length.unwrap_or(0));
+    length.map(drop)
+}
+
+/// Text that is appended often, with a copy of fixed size if it is short.
 #[derive(Debug)]
 pub(crate) struct Padded<const N: usize> {
-    bytes: Vec<u8>,
-    length: usize,
+    block: [u8; N],
+    pub bytes: Box<[u8]>,
 }
 
 impl<const N: usize> Padded<N> {
-    pub fn new(mut bytes: Vec<u8>) -> Self {
-        let length = bytes.len();
-        bytes.resize(length.max(N), 0);
-        Self { bytes, length }
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self {
+            block: std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)),
+            bytes: bytes.into(),
+        }
+    }
+
+    /// Writes it at the start of some room, and gives its length.
+    #[inline(always)]
+    pub fn fill(&self, room: &mut [u8]) -> Option<usize> {
+        *room.first_chunk_mut()? = self.block;
+        Some(self.bytes.len()).filter(|&length| length <= N)
     }
 
     #[inline(always)]
     pub fn append_to(&self, out: &mut Vec<u8>) {
-        append::<N>(out, &self.bytes, self.length);
+        if append_with::<N>(out, |room| self.fill(room)).is_none() {
+            out.extend_from_slice(&self.bytes);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Maps messages with a plan.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, slice};
 
@@ -234,7 +235,7 @@ impl Mapper {
     /// See [`Session::push_usual`](crate::Session::push_usual).
     pub(crate) fn run_usual<'a>(
         &'a mut self,
-        messages: &[&'a str],
+        messages: (&'a str, &[Range<usize>]),
         context: &Context<'_>,
     ) -> Option<Outcomes<'a>> {
         self.shrink();

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::bytes::Padded;
+use crate::bytes::{Padded, append_with};
 use crate::code::Code;
-use crate::json::write_string;
+use crate::json::{Room, write_string};
 use crate::plan::{Key, Merge, RecordSchema};
 use crate::reject::{Position, Reject};
 use crate::value::{ColumnType, Value};
+
+/// A name that takes more, with its punctuation, is written more slowly.
+const NAME_BYTES: usize = 48;
 
 /// A database and a table. Rows with one destination share it.
 #[derive(Debug)]
@@ -141,7 +144,7 @@ pub struct Field {
     /// The path of a `*` column's value.
     pub(crate) origin: Option<String>,
     /// `,"name":`
-    json: Padded<32>,
+    json: Padded<NAME_BYTES>,
 }
 
 impl Field {
@@ -305,12 +308,21 @@ impl<'a> Row<'a> {
     }
 
     /// Appends the cells as a JSON object.
-    #[inline]
     pub fn write_cells(&self, out: &mut Vec<u8>) {
         let open = out.len();
         for (field, value) in self.layout.fields.iter().zip(self.values) {
-            field.json.append_to(out);
-            value.write_json(out);
+            let usual = append_with::<{ NAME_BYTES + size_of::<Room>() }>(
+                out,
+                #[inline(always)]
+                |room| {
+                    let name = field.json.fill(room)?;
+                    Some(name + value.short_json(room[name..].first_chunk_mut()?)?)
+                },
+            );
+            if usual.is_none() {
+                out.extend_from_slice(&field.json.bytes);
+                value.write_json(out);
+            }
         }
         // A row has a cell, and the first one's comma becomes the brace.
         out[open] = b'{';
@@ -320,7 +332,6 @@ impl<'a> Row<'a> {
     /// Appends the destination, the source and the cells as a JSON object.
     ///
     /// That is `{"dbms":"plant","table":"pumps","row":{"bar":2.5}}`, for example, with no line end.
-    #[inline]
     pub fn write_record(&self, out: &mut Vec<u8>) {
         self.route.json.append_to(out);
         if let Some(source) = self.record.source {

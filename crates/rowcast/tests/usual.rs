@@ -54,6 +54,48 @@ fn path() -> impl Strategy<Value = &'static str> {
     )
 }
 
+/// What is more than one path into the message.
+fn other_bring() -> impl Strategy<Value = &'static str> {
+    let brings = [
+        "[a]:[b]",
+        "[c]:@root[b][-1]",
+        "[a]:@topic[1]",
+        "@topic",
+        "@topic[2]",
+        "@topic[-1]",
+        "@topic[9]",
+        "@key",
+        "@root",
+    ];
+    select(brings.to_vec())
+}
+
+/// A column that only the general path maps.
+fn other_column() -> impl Strategy<Value = Value> {
+    let kind = select(vec![
+        json!({"type": "varchar"}),
+        json!({"type": "float"}),
+        json!({"type": "timestamp"}),
+        json!({"type": "varchar", "apply": {"regex": "^(?:(x|A)|1|a)"}}),
+        json!({"type": "timestamp", "unit": "s"}),
+        json!({"type": "timestamp", "unit": "ns", "timezone": "Asia/Tokyo"}),
+        json!({"type": "timestamp", "apply": ["long", "epoch_to_datetime"]}),
+    ]);
+    let more = select(vec![
+        ("optional", json!(false)),
+        ("default", Value::Null),
+        ("optional", json!(true)),
+        ("on_error", json!("null")),
+    ]);
+    (kind, prop_oneof![path(), other_bring()], more).prop_map(
+        |(mut column, bring, (key, value))| {
+            column["bring"] = bring.into();
+            column[key] = value;
+            column
+        },
+    )
+}
+
 fn column() -> impl Strategy<Value = Value> {
     let kind = select(&["varchar", "varchar", "float", "int", "bool", "timestamp", "date"][..]);
     let more = select(vec![
@@ -98,12 +140,12 @@ fn policy() -> impl Strategy<Value = Value> {
 fn condition() -> impl Strategy<Value = String> {
     let word =
         || select(&["x", "ab", "'É'", "k", "''", "1", "'1'", "10", "-12.5", "true", "!v"][..]);
-    let operand = || prop_oneof![2 => path(), 1 => Just("[a]:[b]"), 1 => word()];
-    let how = select(&["==", "!=", "<", ">=", "contains", "startswith"][..]);
+    let operand = || prop_oneof![2 => path(), 1 => other_bring(), 1 => word()];
+    let how = select(&["==", "!=", "<", ">=", "contains", "startswith", "endswith"][..]);
     let test = prop_oneof![
         4 => (operand(), how, prop_oneof![operand(), word()]).prop_map(|(a, how, b)| format!("{a} {how} {b}")),
         1 => (path(), word(), word()).prop_map(|(a, b, c)| format!("{a} in ({b}, {c})")),
-        1 => (path(), "is number|is string|is null|matches '\\^(x|a\\.)'|").prop_map(|(a, b)| format!("{a} {b}")),
+        1 => (path(), "is number|is string|is null|is list|matches '\\^(x|a\\.|1|t|\\$)'|").prop_map(|(a, b)| format!("{a} {b}")),
     ];
     test.prop_recursive(2, 4, 2, |inner| {
         (inner.clone(), "and|or|and not", inner)
@@ -132,19 +174,23 @@ fn mapped(plan: &Plan, messages: &[String], is_traced: bool) -> (Vec<String>, us
     if is_traced {
         session.trace();
     }
-    let context = Context::at(Timestamp::from_micros(0));
-    let all = Vec::from_iter(messages.iter().map(String::as_str));
-    let mut rest = &all[..];
+    let context = Context::at(Timestamp::from_micros(0)).with_topic("x/Ab/10/");
+    let mut text = String::new();
+    let spans = Vec::from_iter(messages.iter().map(|message| {
+        text += message;
+        text.len() - message.len()..text.len()
+    }));
+    let mut rest = &spans[..];
     let mut found = Vec::new();
     let mut usual = 0;
     while let [first, ..] = rest {
         let mut taken = 1;
-        if let Some(outcomes) = session.push_usual(rest, &context) {
+        if let Some(outcomes) = session.push_usual(&text, rest, &context) {
             taken = outcomes.messages() as usize;
             usual += taken;
             found.extend(described(outcomes));
         } else {
-            session.push_json(Payload::Text(first), &context, |it| {
+            session.push_json(Payload::Text(&text[first.clone()]), &context, |it| {
                 found.extend(described(it.outcomes))
             });
         }
@@ -165,7 +211,7 @@ proptest! {
     }
 
     #[test]
-    fn a_plain_test_changes_no_row(condition in condition(), mut first in column(), messages in messages()) {
+    fn branches_and_shortcuts_change_no_row(condition in condition(), mut first in prop_oneof![column(), other_column()], messages in messages()) {
         first["condition"] = condition.into();
         let plan = plan(json!({"table": "t", "schema": {"x": [first, {"type": "varchar", "value": "else"}]}}));
         prop_assert_eq!(mapped(&plan, &messages, false), mapped(&plan, &messages, true));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rowcast::{Plan, Session, StateError, Windows};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::worker::Worker;
 use crate::model::{Error, ErrorKind, Result};
@@ -49,7 +49,7 @@ fn unreadable(error: StateError) -> Error {
 impl SessionState {
     pub fn new(plan: &Plan, given_births: Arc<[(String, String)]>) -> Self {
         let ids = plan.ids().filter(|_| plan.has_memory());
-        let key = |id: &str| format!("{REVISION}{:016x}", xxh3_64(id.as_bytes()));
+        let key = |id: &str| format!("{REVISION}{:016x}", XxHash3_64::oneshot(id.as_bytes()));
         let keys: std::collections::BTreeSet<_> = ids.map(key).collect();
         Self {
             revisions: keys.into_iter().map(|key| (key, None)).collect(),
@@ -120,7 +120,7 @@ impl SessionState {
         self.is_live = start.is_live;
         // A file goes on from the births of the files before it, and a service only from its own.
         self.births = start.stream.as_ref().map(|stream| match start.is_live {
-            true => format!("{BIRTHS}{:016x} of ", xxh3_64(stream.as_bytes())),
+            true => format!("{BIRTHS}{:016x} of ", XxHash3_64::oneshot(stream.as_bytes())),
             false => format!("{BIRTHS}files of "),
         });
         let is_next_page = self.births.is_none() && self.has_all_births;
@@ -158,7 +158,10 @@ impl SessionState {
             return Ok(());
         };
         let marker = format!("{GIVEN}{prefix}");
-        let hash = Some(format!("{:016x}", xxh3_64(format!("{:?}", self.given_births).as_bytes())));
+        let hash = Some(format!(
+            "{:016x}",
+            XxHash3_64::oneshot(format!("{:?}", self.given_births).as_bytes())
+        ));
         if catalog.value(&marker)? == hash {
             return Ok(());
         }

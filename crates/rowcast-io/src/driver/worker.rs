@@ -224,16 +224,17 @@ impl Worker {
             is_bare.then(|| simdutf8::basic::from_utf8(&bytes[..last.range.end]).ok()).flatten();
         let context = at.message.context();
         // A broken frame stands as an empty message, which is not usual.
-        let line = |frame: &Frame| match frame.kind {
-            FrameKind::Line | FrameKind::Value => utf8?.get(frame.range.clone()),
-            _ => None,
+        let span = |frame: &Frame| match frame.kind {
+            FrameKind::Line | FrameKind::Value => frame.range.clone(),
+            _ => 0..0,
         };
-        let has_usual = utf8.is_some() && self.session.has_usual_messages();
-        let frames = text.frames.iter().filter(|_| has_usual);
-        let lines = Vec::from_iter(frames.map(|frame| line(frame).unwrap_or_default()));
+        let usual = utf8.filter(|_| self.session.has_usual_messages());
+        let spans = usual.map_or_else(Vec::new, |_| text.frames.iter().map(span).collect());
         let mut next = 0;
         while let Some(frame) = text.frames.get(next) {
-            if has_usual && let Some(outcomes) = self.session.push_usual(&lines[next..], &context) {
+            if let Some(all) = usual
+                && let Some(outcomes) = self.session.push_usual(all, &spans[next..], &context)
+            {
                 next += self.output.take_usual(outcomes, at, next);
                 continue;
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rowcast::Plan;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::PlaceKind;
 use super::destination::Target;
@@ -72,7 +72,7 @@ impl Spools {
         let command = serde_json::json!([plan.identity(), destinations, others]).to_string();
         Self {
             home: sorted[0].state.clone(),
-            stem: format!("{PREFIX}{:016x}-", xxh3_64(command.as_bytes())),
+            stem: format!("{PREFIX}{:016x}-", XxHash3_64::oneshot(command.as_bytes())),
             readers: targets.len(),
             is_shared: is_server(sorted[0]),
             has_database_server: targets.iter().any(is_server),

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Checkpoint, Form, TableName};
 
@@ -144,7 +144,7 @@ pub(crate) struct LoadState {
 impl LoadState {
     /// What a store's samples know it by.
     pub fn number(&self) -> i64 {
-        xxh3_64(self.id.as_bytes()).cast_signed()
+        XxHash3_64::oneshot(self.id.as_bytes()).cast_signed()
     }
 
     /// The mark up to which a database has its rows, in any table that holds some.
@@ -265,7 +265,7 @@ impl Ledger {
     /// The loads whose files start like `head`, the shortest first.
     pub fn candidates(&self, head: &[u8]) -> Vec<usize> {
         let lengths = self.head_lengths.range(1..head.len() + 1);
-        let heads = lengths.map(|&length| (length, xxh3_64(&head[..length])));
+        let heads = lengths.map(|&length| (length, XxHash3_64::oneshot(&head[..length])));
         let mut candidates: Vec<usize> =
             heads.filter_map(|head| self.by_head.get(&head)).flatten().copied().collect();
         candidates.retain(|&index| self.is_of_this_format(index));

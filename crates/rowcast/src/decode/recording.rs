@@ -39,11 +39,25 @@ pub(super) fn open<'a>(
         Kind::Plain | Kind::Escaped => Some(value.text(arena)),
         _ => Some(value.compact(arena)),
     };
-    let spelled = [("payload_base64", ByteSpelling::Base64), ("payload_hex", ByteSpelling::Hex)];
+    let [mut payload, mut base64, mut hex, mut label, mut time, mut record, mut topic] = [None; 7];
+    for (key, value) in json.members() {
+        *match key.text(arena) {
+            "payload" => &mut payload,
+            "payload_base64" => &mut base64,
+            "payload_hex" => &mut hex,
+            "label" => &mut label,
+            "tst" => &mut time,
+            "record" => &mut record,
+            "topic" => &mut topic,
+            _ => continue,
+        } = Some(value);
+    }
+    let spelled =
+        [("payload_base64", ByteSpelling::Base64, base64), ("payload_hex", ByteSpelling::Hex, hex)];
     let spelled = spelled
         .into_iter()
-        .find_map(|(key, spelling)| Some((key, spelling, text_of(json.get(key, arena)?)?)));
-    let text = match (spelled, json.get("payload", arena)) {
+        .find_map(|(key, spelling, value)| Some((key, spelling, text_of(value?)?)));
+    let text = match (spelled, payload) {
         (Some((key, spelling, text)), _) => {
             spelling.bytes(Raw::Text(text), arena).ok_or_else(|| {
                 let message =
@@ -60,18 +74,17 @@ pub(super) fn open<'a>(
             return Err(Reject::new(Code::InvalidJson, "the record has no `payload`", HELP));
         }
     };
-    let label =
-        json.get("label", arena).and_then(text_of).and_then(|text| text.parse::<Label>().ok());
+    let label = label.and_then(text_of).and_then(|text| text.parse::<Label>().ok());
     let label = label.filter(|label| label.format != Format::Recording);
     let mut context = *context;
-    if let Some(text) = json.get("tst", arena).and_then(text_of) {
+    if let Some(text) = time.and_then(text_of) {
         context.received = text.parse().map_err(|_| {
             let message = format!("`tst` is \"{}\", which is not a timestamp", shorten(text));
             Reject::new(Code::BadTimestamp, message, HELP)
         })?;
         context.is_load_time = false;
     }
-    context.record = json.get("record", arena).and_then(text_of).or(context.record);
-    context.topic = json.get("topic", arena).and_then(text_of).or(context.topic);
+    context.record = record.and_then(text_of).or(context.record);
+    context.topic = topic.and_then(text_of).or(context.topic);
     Ok((Document { text, context }, label.unwrap_or(Format::Mqtt.into())))
 }

@@ -12,6 +12,15 @@ use crate::value::{Decimal, Raw};
 /// In the order of their CBOR labels, from -6.
 const LABELS: [&str; 15] =
     ["bs", "bv", "bu", "bt", "bn", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut", "vd"];
+const WORDS: [u64; LABELS.len()] = {
+    let mut words = [0; LABELS.len()];
+    let mut place = 0;
+    while place < words.len() {
+        words[place] = word_of(LABELS[place]);
+        place += 1;
+    }
+    words
+};
 const BASES: usize = 6;
 const SUMS: [(&str, &str); 3] = [("bt", "t"), ("bv", "v"), ("bs", "s")];
 /// A record counts for at least this much of the size limit, since its row takes several times that.
@@ -28,6 +37,17 @@ pub(super) struct Pack<'a> {
     bases: [Option<Json<'a>>; BASES],
     /// The length of its longest base field.
     pub base_bytes: usize,
+}
+
+/// It tells apart any labels of under eight bytes.
+const fn word_of(label: &str) -> u64 {
+    let mut word = 1;
+    let mut rest = label.as_bytes();
+    while let [first, others @ ..] = rest {
+        word = word << 8 | *first as u64;
+        rest = others;
+    }
+    word
 }
 
 fn is_number(json: Json<'_>) -> bool {
@@ -53,8 +73,13 @@ impl<'a> Pack<'a> {
             if !record.is(Kind::Object) {
                 return flaw(format!("is {}, and not an object", shorten(record.compact(arena))));
             }
+            let mut fields: Fields<'a> = [None; LABELS.len()];
             for (key, value) in record.members() {
-                match opened.place(key).map(|place| LABELS[place]) {
+                let place = opened.place(key);
+                if let Some(place) = place {
+                    fields[place].get_or_insert(value);
+                }
+                match place.map(|place| LABELS[place]) {
                     Some(name @ ("bn" | "bu")) if !value.is_string() => {
                         return flaw(format!("has a `{name}` that is no string"));
                     }
@@ -71,10 +96,7 @@ impl<'a> Pack<'a> {
                     _ => {}
                 }
             }
-            let field = |name| {
-                let is_it = |key| opened.place(key).is_some_and(|place| LABELS[place] == name);
-                record.members().find(|(key, _)| is_it(*key)).map(|(_, value)| value)
-            };
+            let field = |name| fields[WORDS.iter().position(|&word| word == word_of(name))?];
             for ((base, own), has_base) in SUMS.into_iter().zip(&mut has_base) {
                 *has_base = *has_base || field(base).is_some();
                 if *has_base && field(own).is_some_and(Json::is_string) {
@@ -99,25 +121,31 @@ impl<'a> Pack<'a> {
 
     fn place(&self, key: Json<'a>) -> Option<usize> {
         let key = key.text(self.arena);
-        match key.parse::<i8>() {
-            Ok(label @ -6..=8) if self.is_cbor => Some((label + 6) as usize),
-            _ => LABELS.iter().position(|label| *label == key),
+        if self.is_cbor
+            && let Ok(label @ -6..=8) = key.parse::<i8>()
+        {
+            return Some((label + 6) as usize);
         }
+        // Numbers compare much quicker than texts.
+        let word = (key.len() <= 4).then(|| word_of(key))?;
+        WORDS.iter().position(|&label| label == word)
     }
 
     /// Takes in a record. Tells whether it has more than base fields, and then has written it.
     pub fn write(&mut self, record: Json<'a>, now: Timestamp, out: &mut Writer) -> Result<bool> {
         let arena = self.arena;
         let mut fields: Fields<'a> = [None; LABELS.len()];
+        let mut has_others = false;
         for (key, value) in record.members() {
-            if let Some(place) = self.place(key) {
-                fields[place] = Some(value);
+            match self.place(key) {
+                Some(place) => fields[place] = Some(value),
+                None => has_others = true,
             }
         }
         for (base, stated) in self.bases.iter_mut().zip(fields) {
             *base = stated.or(*base);
         }
-        if record.members().all(|(key, _)| self.place(key).is_some_and(|place| place < BASES)) {
+        if !has_others && fields[BASES..].iter().all(Option::is_none) {
             return Ok(false);
         }
         let [base_sum, base_value, base_unit, base_time, base_name, version] = self.bases;
@@ -150,7 +178,9 @@ impl<'a> Pack<'a> {
         member("s", self.sum(base_sum, sum));
         member("ut", json(update_time));
         member("bver", json(version).filter(|version| *version != "10"));
-        for (key, value) in record.members().filter(|(key, _)| self.place(*key).is_none()) {
+        for (key, value) in
+            record.members().filter(|(key, _)| has_others && self.place(*key).is_none())
+        {
             out.key(key.text(arena), 0)?;
             out.raw(value.compact(arena));
         }

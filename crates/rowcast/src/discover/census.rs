@@ -47,7 +47,7 @@ pub(super) struct Kept {
 
 /// It is the same for texts that differ only in their digits.
 fn shape_of(payload: &[u8]) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    let mut hasher = twox_hash::XxHash3_64::new();
     for part in payload.split(u8::is_ascii_digit).filter(|part| !part.is_empty()) {
         hasher.write(part);
         hasher.write_u8(0);

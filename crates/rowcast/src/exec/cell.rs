@@ -63,8 +63,7 @@ impl<'a> Run<'a, '_> {
                     .map_err(|problem| self.reject_for(problem));
             }
             Source::Projected(formula, fit) => {
-                let class = rule.column_type.map_or(Class::Text, |declared| declared.class);
-                return Ok(self.projected(formula, fit.as_ref(), class));
+                return Ok(self.projected(formula, fit.as_ref(), rule));
             }
             Source::Bring { bring, probe } => (bring, *probe),
         };

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use super::expr::{Evaluated, Failure, Operand};
 use super::message::Run;
 use crate::limits;
-use crate::plan::{Comparison, Expr};
+use crate::plan::{Comparison, Expr, Test};
 use crate::syntax::Cast;
 use crate::value::arithmetic::Number;
 use crate::value::{self, DecimalMark, JsonType, Raw, Timestamp};
@@ -34,19 +34,19 @@ pub(super) fn holds_in(order: Ordering, how: Comparison) -> Option<bool> {
 impl<'a> Run<'a, '_> {
     /// For a condition, which cannot fail.
     #[inline(always)]
-    pub(super) fn holds(&self, test: &'a Expr) -> bool {
-        let is_plain = self.cell_mark.or(self.stated_mark).is_none() && self.state.trace.is_none();
-        let plain = if is_plain { self.plain_test(test) } else { None };
-        plain.unwrap_or_else(|| self.test(test).unwrap_or(false))
+    pub(super) fn holds(&self, test: &'a Test) -> bool {
+        if self.cell_mark.or(self.stated_mark).is_none() && self.state.trace.is_none() {
+            return self.passes(test);
+        }
+        self.test(&test.expr).unwrap_or(false)
     }
 
     /// A cast that fails makes only its own test false.
     pub(super) fn test(&self, test: &'a Expr) -> Evaluated<'a, bool> {
-        // Asking whether a path is there is no other in a CSV, or under a trace.
-        if let Expr::Present(_) = test
-            && let Some(is_present) = self.plain_test(test)
+        if let Expr::Present(operand) = test
+            && let Expr::Bring(bring) = &**operand
         {
-            return Ok(is_present);
+            return Ok(!self.frame.bring(bring).is_blank());
         }
         match self.try_decide(test) {
             Err(Failure::Cast(..)) => Ok(false),

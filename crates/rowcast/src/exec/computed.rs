@@ -194,10 +194,10 @@ impl<'a> Run<'a, '_> {
         failure: &mut Option<Reject>,
     ) -> Option<Skip> {
         let filter = computation.filter.as_ref()?;
-        let holds = self.test(&filter.test);
+        let holds = self.test(&filter.test.expr);
         self.trace(|run| Step::Tested {
             test: format!("where {}", filter.text),
-            operands: run.traced_operands(&filter.test),
+            operands: run.traced_operands(&filter.test.expr),
             holds: holds.ok(),
         });
         match holds {

@@ -6,7 +6,7 @@ use super::message::Run;
 use crate::code::Code;
 use crate::diagnostic::Diagnostic;
 use crate::json::{Document, Json, Kind, write_string};
-use crate::plan::{Blueprint, Expr, Formula, Function};
+use crate::plan::{Blueprint, CellRule, Expr, Formula, Function};
 use crate::reject::Reject;
 use crate::value::token::{self, Token};
 use crate::value::{self, Class, JsonType, Raw, Value, name};
@@ -17,10 +17,11 @@ impl<'a> Run<'a, '_> {
         &mut self,
         formula: &'a Formula,
         fit: Option<&'a Function>,
-        class: Class,
+        rule: &CellRule,
     ) -> Value<'a> {
+        let class = rule.column_type.map_or(Class::Text, |declared| declared.class);
         let found = self.found(&formula.value);
-        let fitted = fit.map_or(found, |function| self.project(function, found));
+        let fitted = if let Some(function) = fit { self.project(function, found) } else { found };
         let value = value::convert(fitted, class, self.frame.arena).unwrap_or(Value::Null);
         if let Some(probe) = formula.probe {
             self.state.findings.note(
@@ -39,7 +40,37 @@ impl<'a> Run<'a, '_> {
     /// The value of an expression; null if it fails.
     #[inline(always)]
     pub(super) fn found(&self, expr: &'a Expr) -> Raw<'a> {
-        self.value(expr).map_or(Raw::Null, |value| self.raw(&value))
+        self.raw_value(expr).unwrap_or(Raw::Null)
+    }
+
+    /// The same, or `None` if it fails. What only passes values on needs no operands.
+    #[inline(always)]
+    fn raw_value(&self, expr: &'a Expr) -> Option<Raw<'a>> {
+        match expr {
+            Expr::Bring(bring) => Some(self.frame.bring(bring)),
+            _ => self.raw_compound(expr),
+        }
+    }
+
+    fn raw_compound(&self, expr: &'a Expr) -> Option<Raw<'a>> {
+        match expr {
+            Expr::Text(text, None) => Some(Raw::Text(text)),
+            Expr::Call(Function::Coalesce, all) => {
+                let mut first = Raw::Absent;
+                for expr in all {
+                    match self.raw_value(expr)? {
+                        Raw::Absent => {}
+                        Raw::Null => first = Raw::Null,
+                        raw => return Some(raw),
+                    }
+                }
+                Some(first)
+            }
+            Expr::Call(function, all) if function.is_projection() => {
+                Some(self.project(function, self.raw_value(&all[0])?))
+            }
+            _ => self.value(expr).ok().map(|value| self.raw(&value)),
+        }
     }
 
     pub(super) fn project(&self, function: &'a Function, raw: Raw<'a>) -> Raw<'a> {

@@ -7,7 +7,7 @@ use bumpalo::collections::String as ArenaString;
 
 use crate::json::{Document, Json, Kind};
 use crate::mapper::Context;
-use crate::plan::{Base, Bring, Hop, Lookup, Path, Place, Slot, Start, Term};
+use crate::plan::{Base, Bring, Gives, Hop, Lookup, Path, Place, Slot, Start, Term};
 use crate::value::{Raw, Timestamp};
 
 /// A reading that a walk chose, and what is above it.
@@ -47,14 +47,14 @@ fn levels(topic: &str, from: i32, to: Option<i32>) -> Option<&str> {
         let start = levels.by_ref().take(level).map(|level| level.len() + 1).sum();
         return topic.get(start..start + levels.next()?.len());
     }
-    let count = topic.split('/').count() as i64;
+    let levels = || topic.as_bytes().split(|&byte| byte == b'/');
+    let count = 1 + topic.bytes().filter(|&byte| byte == b'/').count() as i64;
     let place = |place: i32| {
         (i64::from(place) + if place < 0 { count } else { 0 }).clamp(0, count) as usize
     };
     let from = place(from);
     let to = to.map_or(count as usize, place);
-    let start_of =
-        |level: usize| topic.split('/').take(level).map(|level| level.len() + 1).sum::<usize>();
+    let start_of = |level: usize| levels().take(level).map(|level| level.len() + 1).sum::<usize>();
     (from < to).then(|| &topic[start_of(from)..start_of(to) - 1])
 }
 
@@ -174,22 +174,53 @@ impl<'a> Frame<'a, '_> {
         let other = match path.place {
             Place::At(_) | Place::Either(..) | Place::Whole(_) | Place::Followed(_) => None,
             Place::FileSize(_) => self.file_size.map(|size| Raw::Number(self.digits(size as i64))),
-            Place::Topic => self.topic.map(Raw::Text),
-            Place::TopicLevels(from, to) => {
-                self.topic.and_then(|topic| levels(topic, from, to)).map(Raw::Text)
-            }
-            Place::Key => self.walked.and_then(|walked| walked.key).map(Raw::Text),
-            Place::ParentKey(levels) => self.above(levels).and_then(|it| it.key).map(Raw::Text),
             Place::Index => self
                 .walked
                 .and_then(|walked| walked.index)
                 .map(|index| Raw::Number(self.digits(index as i64))),
             Place::Received => Some(Raw::Instant(self.context.received)),
-            Place::Format => Some(Raw::Text(self.context.provenance.format.name())),
-            Place::FormatUnit => self.context.provenance.has_nanoseconds.then_some(Raw::Text("ns")),
-            Place::Group(n) => self.groups.get(n).copied().filter(|g| !g.is_empty()).map(Raw::Text),
+            _ => self.text(path).map(Raw::Text),
         };
         other.unwrap_or(Raw::Absent)
+    }
+
+    /// What a path gives that leads to the topic, a key or the like.
+    #[inline(never)]
+    pub fn text(&self, path: &Path) -> Option<&'a str> {
+        match path.place {
+            Place::Topic => self.topic,
+            Place::TopicLevels(from, to) => levels(self.topic?, from, to),
+            Place::Key => self.walked?.key,
+            Place::ParentKey(levels) => self.above(levels)?.key,
+            Place::Format => Some(self.context.provenance.format.name()),
+            Place::FormatUnit => self.context.provenance.has_nanoseconds.then_some("ns"),
+            Place::Group(n) => self.groups.get(n).copied().filter(|group| !group.is_empty()),
+            _ => None,
+        }
+    }
+
+    /// What a bring finds that [gives JSON](Gives::Json).
+    #[inline(always)]
+    pub fn first_of(&self, bring: &Bring) -> Option<Json<'a>> {
+        match bring.slot {
+            Some(slot) => self.slot(slot),
+            None => self.first_filled(bring.chain()),
+        }
+    }
+
+    #[inline(never)]
+    fn first_filled(&self, paths: &[Path]) -> Option<Json<'a>> {
+        let mut json = None;
+        for path in paths {
+            json = match path.place {
+                Place::At(slot) => self.slot(slot),
+                _ => self.json(path),
+            };
+            if json.is_some_and(|json| !json.is_blank()) {
+                break;
+            }
+        }
+        json
     }
 
     pub fn digits(&self, number: i64) -> &'a str {
@@ -198,12 +229,11 @@ impl<'a> Frame<'a, '_> {
 
     #[inline(always)]
     pub fn bring(&self, bring: &Bring) -> Raw<'a> {
-        match bring.slot {
-            Some(slot) => match self.slot(slot) {
-                Some(json) => Raw::of(json, self.arena),
-                None => Raw::Absent,
-            },
-            None => self.terms(&bring.terms),
+        match bring.gives {
+            Gives::Json => {
+                self.first_of(bring).map_or(Raw::Absent, |json| Raw::of(json, self.arena))
+            }
+            _ => self.terms(&bring.terms),
         }
     }
 
@@ -216,12 +246,7 @@ impl<'a> Frame<'a, '_> {
     fn chain(&self, paths: &[Path]) -> Raw<'a> {
         let mut raw = Raw::Absent;
         for path in paths {
-            raw = match path.place {
-                Place::At(slot) => {
-                    self.slot(slot).map_or(Raw::Absent, |json| Raw::of(json, self.arena))
-                }
-                _ => self.path(path),
-            };
+            raw = self.path(path);
             if !raw.is_blank() {
                 break;
             }

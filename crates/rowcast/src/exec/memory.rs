@@ -138,7 +138,7 @@ impl Memory {
         for table in self.tables.iter_mut().skip(1).step_by(2) {
             *table = Table::new(&table.shape);
         }
-        let id = |name: &str| (xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 12).cast_signed();
+        let id = |name: &str| (twox_hash::XxHash3_64::oneshot(name.as_bytes()) >> 12).cast_signed();
         self.file =
             name.map(|name| File { id: id(name), is_repeat, candidates: None, open_candidates: 0 });
     }

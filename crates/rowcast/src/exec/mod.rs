@@ -30,6 +30,7 @@ mod skip;
 mod star;
 mod tags;
 mod trace;
+mod usual;
 mod walk;
 
 pub(crate) use batch::Batcher;

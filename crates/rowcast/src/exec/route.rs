@@ -16,12 +16,15 @@ use crate::value::name;
 const CACHED_BYTES: usize = 1 << 20;
 /// What an entry takes beside its names.
 const ENTRY_BYTES: usize = 200;
+const RECENT: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Routes {
     pub all: Vec<Arc<Route>>,
     by_spelling: hashbrown::HashTable<(Box<str>, Box<str>, u32)>,
     hasher: foldhash::fast::RandomState,
+    /// Some short names, each pair in the place that it hashes to, with 1 more than its route.
+    recent: Vec<([u128; 2], u32)>,
     /// By route: each rollup that it has met, by its address, with the route of that.
     of_rollups: Vec<Vec<(usize, u32)>>,
     bytes: usize,
@@ -70,6 +73,32 @@ impl Routes {
             },
         );
         known.map(|&(_, _, index)| index)
+    }
+
+    /// What [`known`](Self::known) gives for some `names`, which these words tell from all others. It has no
+    /// branch on their lengths.
+    #[inline(always)]
+    pub(super) fn recall<'n>(
+        &mut self,
+        words: [u128; 2],
+        names: impl FnOnce() -> Option<[&'n str; 2]>,
+    ) -> Option<u32> {
+        if self.recent.is_empty() {
+            self.recent.resize(RECENT, ([0; 2], 0));
+        }
+        let mixed = words[0].rotate_left(7) ^ words[1];
+        let mixed = (mixed as u64 ^ ((mixed >> 64) as u64).rotate_left(29))
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let place = (mixed >> (u64::BITS - RECENT.ilog2())) as usize;
+        if let (known, route @ 1..) = self.recent[place]
+            && known == words
+        {
+            return Some(route - 1);
+        }
+        let [dbms, table] = names()?;
+        let route = self.known(dbms, table)?;
+        self.recent[place] = (words, route + 1);
+        Some(route)
     }
 
     /// The route of a rollup of a route's rows.

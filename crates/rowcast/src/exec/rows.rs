@@ -12,12 +12,10 @@ use super::tags::Tag;
 use super::trace::Step;
 use crate::json::{Json, Kind};
 use crate::limits;
-use crate::plan::{
-    Action, CellRule, Column, Computation, Definition, Ignore, Name, Plain, Policy, Shortcut, Start,
-};
+use crate::plan::{Action, CellRule, Column, Computation, Definition, Ignore, Name, Policy, Start};
 use crate::reject::Reject;
 use crate::row::Record;
-use crate::value::{self, DecimalMark, Value, name};
+use crate::value::{DecimalMark, Value, name};
 
 impl<'a> Run<'a, '_> {
     /// Makes the row of one reading under one parameter set.
@@ -53,7 +51,7 @@ impl<'a> Run<'a, '_> {
         if let Some(condition) = policy.condition.as_ref().filter(|it| !self.holds(&it.test)) {
             self.trace(|run| Step::Tested {
                 test: condition.text.clone(),
-                operands: run.traced_operands(&condition.test),
+                operands: run.traced_operands(&condition.test.expr),
                 holds: Some(false),
             });
             self.skip(Skip::Condition);
@@ -109,12 +107,11 @@ impl<'a> Run<'a, '_> {
     ) -> Result<bool, Stop> {
         let has_shortcut = self.has_shortcuts();
         for column in columns {
-            if has_shortcut && let Some(value) = self.plain_cell(column.plain) {
+            if has_shortcut && self.push_plain(column.plain).is_some() {
                 if NOTES {
-                    self.made.push(Made::Value(value));
+                    self.made.push(Made::Value(self.cells[self.cells.len() - 1]));
                     self.cell_places.push(None);
                 }
-                self.push(value);
                 continue;
             }
             if has_shortcut
@@ -140,7 +137,29 @@ impl<'a> Run<'a, '_> {
                 self.made.push(Made::Nothing);
                 self.cell_places.push(None);
             }
-            let flow = self.column(column, draft.route, tags, &mut draft.failure);
+            let flow = if has_shortcut && column.has_only_conditions {
+                let applies = |it: &'a Definition| {
+                    it.condition.as_ref().is_none_or(|it| self.holds(&it.test))
+                };
+                let taken = column.alternatives.iter().position(applies);
+                if column.varies {
+                    layout::sign_number(
+                        &mut self.state.signature,
+                        taken.unwrap_or(column.alternatives.len()),
+                    );
+                }
+                let Some(taken) = taken else { continue };
+                if self.push_usual(column, taken).is_some() {
+                    if NOTES {
+                        let place = self.cells.len() - 1;
+                        self.note(Made::Value(self.cells[place]), Some(place));
+                    }
+                    continue;
+                }
+                self.alternative(column, taken, tags, &mut draft.failure)
+            } else {
+                self.column(column, draft.route, tags, &mut draft.failure)
+            };
             if self.payload.len() > limits::LARGE_BYTES / 64 {
                 self.room().map_err(Stop::TooLarge)?;
             }
@@ -164,15 +183,6 @@ impl<'a> Run<'a, '_> {
     #[inline(always)]
     fn has_shortcuts(&self) -> bool {
         self.state.trace.is_none() && self.cell_mark != Some(DecimalMark::Comma)
-    }
-
-    /// The value of a column that is one typed path, if that is there and suits it.
-    #[inline(always)]
-    fn plain_cell(&mut self, plain: Option<Plain>) -> Option<Value<'a>> {
-        let Plain { slot, class, is_epoch, probe } = plain?;
-        let value = value::convert_fast(self.frame.slot(slot)?.token(), class, is_epoch)?;
-        self.state.findings.note_found(probe);
-        Some(value)
     }
 
     /// Emits a row that has all of its cells, or rejects it.
@@ -199,18 +209,21 @@ impl<'a> Run<'a, '_> {
 
     /// Leaves a column for when the rest of its row is known.
     pub(super) fn defer(&mut self, rule: &'a CellRule, alternative: usize, is_stored: bool) {
-        self.note(Made::Deferred { rule, alternative: alternative as u32 }, is_stored);
+        self.note(
+            Made::Deferred { rule, alternative: alternative as u32 },
+            is_stored.then_some(self.cells.len()),
+        );
         if is_stored {
             self.cells.push(Value::Null);
         }
     }
 
-    /// Notes what the current column has given, if its row keeps track of that. Any cell comes next.
+    /// Notes what the current column has given, and the place of any cell, if its row keeps track of that.
     #[inline(always)]
-    fn note(&mut self, made: Made<'a>, is_stored: bool) {
+    fn note(&mut self, made: Made<'a>, cell: Option<usize>) {
         if let Some((last, place)) = self.made.last_mut().zip(self.cell_places.last_mut()) {
             *last = made;
-            *place = is_stored.then_some(self.cells.len() as u32);
+            *place = cell.map(|place| place as u32);
         }
     }
 
@@ -268,19 +281,18 @@ impl<'a> Run<'a, '_> {
         if column.varies {
             layout::sign_number(&mut self.state.signature, taken);
         }
-        if column.varies
-            && self.has_shortcuts()
-            && let Some(value) = match column.shortcuts.get(taken) {
-                Some(&Shortcut::Plain(plain)) => self.plain_cell(Some(plain)),
-                Some(Shortcut::Null) => Some(Value::Null),
-                Some(Shortcut::None) => None,
-                None => return Flow::Next,
-            }
-        {
-            self.note(Made::Value(value), true);
-            self.push(value);
-            return Flow::Next;
-        }
+        self.alternative(column, taken, tags, failure)
+    }
+
+    /// Adds the cells of a column's alternative, if it has one at this place.
+    #[inline(never)]
+    fn alternative(
+        &mut self,
+        column: &'a Column,
+        taken: usize,
+        tags: &[Tag<'a>],
+        failure: &mut Option<Reject>,
+    ) -> Flow {
         let action = column.alternatives.get(taken).map(|taken| &taken.action);
         let made = match action {
             None | Some(Action::Nothing) => Ok(Flow::Next),
@@ -295,7 +307,10 @@ impl<'a> Run<'a, '_> {
                 });
                 let is_stored = column.alternatives[taken].is_stored;
                 cell.map(|value| {
-                    self.note(value.map_or(Made::Nothing, Made::Value), is_stored);
+                    self.note(
+                        value.map_or(Made::Nothing, Made::Value),
+                        is_stored.then_some(self.cells.len()),
+                    );
                     if is_stored || value.is_none() { self.push_or_skip(value) } else { Flow::Next }
                 })
             }

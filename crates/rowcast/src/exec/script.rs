@@ -49,6 +49,9 @@ impl<'a> Run<'a, '_> {
                     let sum = sum.ok_or_else(|| self.cannot_count(statement, from))?;
                     self.variables[target as usize] = Variable::Counter(sum);
                 }
+                Command::Assign(target, ref parts) if let [Expr::Text(text, None)] = &parts[..] => {
+                    self.variables[target as usize] = Variable::Text(text);
+                }
                 Command::Assign(target, ref parts) => {
                     self.variables[target as usize] =
                         Variable::Text(self.joined(parts, statement)?);

@@ -361,7 +361,7 @@ impl<'a> Run<'a, '_> {
                     Value::Float(number) => text.extend((number + 0.0).to_le_bytes()),
                     other => text.extend([NULL_PART].into_iter().chain(other.to_string().bytes())),
                 }
-                xxhash_rust::xxh3::xxh3_64(&text)
+                twox_hash::XxHash3_64::oneshot(&text)
             });
         hashes.fold(0, u64::wrapping_add).cast_signed()
     }

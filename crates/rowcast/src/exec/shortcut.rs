@@ -8,7 +8,7 @@ use crate::json::Kind;
 use crate::plan::{CellRule, Expr, Hop, Operator, Source};
 use crate::value::short::Short;
 use crate::value::small::Small;
-use crate::value::{self, Class, DecimalMark, Value};
+use crate::value::{Class, Conversion, DecimalMark, Value};
 
 impl<'a> Run<'a, '_> {
     /// The cell of a rule that [`CellRule::has_shortcut`].
@@ -34,14 +34,10 @@ impl<'a> Run<'a, '_> {
                 {
                     return None;
                 }
-                (
-                    value::convert_fast(
-                        self.frame.row_of(lookup)?.cell(place)?.token(),
-                        class,
-                        false,
-                    )?,
-                    *probe,
-                )
+                let mut value = Value::Null;
+                Conversion::to(class, false)
+                    .apply(self.frame.row_of(lookup)?.cell(place)?.token(), &mut value)?;
+                (value, *probe)
             }
             _ => return None,
         };

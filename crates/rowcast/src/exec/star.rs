@@ -158,6 +158,11 @@ impl<'a> Run<'a, '_> {
     #[inline(always)]
     fn push_inferred(&mut self, json: Json<'a>) {
         let arena = self.frame.arena;
+        if self.cell_mark.is_none()
+            && self.push_with(|cell| value::infer_fast(json.token(), cell)).is_some()
+        {
+            return;
+        }
         self.push(match (value::infer(json, arena), self.cell_mark) {
             (Value::Text(cell), Some(mark)) => mark.typed(cell, arena),
             (value, _) => value,

@@ -4,7 +4,8 @@ use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::escape::escape;
-use super::tape::{Json, Kind};
+use super::index::MAX_LINEAR_SEARCH;
+use super::tape::{Json, Kind, Node};
 
 /// The text of so many is measured first: text that grows in an arena leaves its old selves behind.
 const MANY_VALUES: usize = 4096;
@@ -53,7 +54,47 @@ impl<'a> Json<'a> {
 
     fn written(self, sorts: bool, arena: &'a Bump) -> &'a str {
         let make = || self.made(Style { sorts, replaced: None }, arena);
-        if self.is_container() { self.memoized(arena, make) } else { make() }
+        match self.kind() {
+            Kind::Plain | Kind::Escaped => return make(),
+            Kind::List | Kind::Object => {}
+            _ => return self.spelling(),
+        }
+        let start = self.node().start();
+        let as_written = || self.source().get(start..self.compact_end(start)?);
+        self.memoized(arena, || (!sorts).then(as_written).flatten().unwrap_or_else(make))
+    }
+
+    /// The position after it, if it starts at `at` and its message has it in compact form.
+    #[inline(always)]
+    fn compact_end(self, at: usize) -> Option<usize> {
+        let node = self.node();
+        if node.is_container() { self.container_end(at) } else { scalar_end(node, at) }
+    }
+
+    fn container_end(self, mut at: usize) -> Option<usize> {
+        let start = self.node().start();
+        (start == at).then_some(())?;
+        for element in self.elements() {
+            at = element.compact_end(at + 1)?;
+        }
+        let text = self.source().as_bytes();
+        let spelling = |key: Node| text.get(key.start()..key.end());
+        // A bit for each hash of a key, so that few are compared.
+        let mut seen = 0_u64;
+        for (place, (key, value)) in self.keys().enumerate() {
+            at = self.at(value).compact_end(scalar_end(key, at + 1)? + 1)?;
+            let hash = (key.end() - key.start()) * 11 + usize::from(*text.get(key.end() - 1)?);
+            let is_new = seen >> (hash % 64) & 1 == 0;
+            seen |= 1 << (hash % 64);
+            if place > MAX_LINEAR_SEARCH
+                || !is_new
+                    && self.keys().take(place).any(|(other, _)| spelling(other) == spelling(key))
+            {
+                return None;
+            }
+        }
+        let close = at.max(start + 1);
+        matches!(text.get(close), Some(b']' | b'}')).then_some(close + 1)
     }
 
     fn write_compact(self, out: &mut ArenaVec<'a, u8>, style: Style<'_>, arena: &'a Bump) {
@@ -101,8 +142,7 @@ impl<'a> Json<'a> {
 
     /// An object's members, each key once: in its first place, with its last value.
     pub fn distinct_members(self, arena: &'a Bump) -> &'a [(&'a str, Json<'a>)] {
-        const MAX_LINEAR_SEARCH: usize = 24;
-        let count = self.members().count();
+        let count = self.keys().count();
         let mut members: ArenaVec<'a, (&str, Json<'a>)> = ArenaVec::with_capacity_in(count, arena);
         let mut places = foldhash::HashMap::default();
         for (key, value) in self.members() {
@@ -119,6 +159,13 @@ impl<'a> Json<'a> {
         }
         members.into_bump_slice()
     }
+}
+
+/// The position after a scalar, if it starts at `at` and has no escape.
+#[inline(always)]
+fn scalar_end(node: Node, at: usize) -> Option<usize> {
+    let quote = usize::from(node.is(Kind::Plain));
+    (node.start() == at + quote && !node.is(Kind::Escaped)).then(|| node.end() + quote)
 }
 
 fn write_string(out: &mut ArenaVec<'_, u8>, text: &str) {

@@ -2,9 +2,11 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
+use wide::u8x16;
 
 use super::scan::code_unit;
-use super::search::plain_run_end;
+use super::search::{needs_escape, plain_run_end};
+use crate::bytes::append_with;
 
 /// Decodes the inside of a string that the scanner has accepted.
 #[inline(never)]
@@ -46,38 +48,39 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 /// The same for bytes that are known to be UTF-8.
 #[inline(always)]
 pub(crate) fn write_utf8(out: &mut Vec<u8>, text: &[u8]) {
-    if !write_short_string(out, text) {
+    if append_with(out, |room| short_string(room, text)).is_none() {
         write_any_string(out, text);
     }
 }
 
-/// Appends a string of 4 to 16 bytes by its two ends, unless it needs an escape.
+/// Enough for the JSON of most values.
+pub(crate) type Room = [u8; 48];
+
+/// Writes a string of 2 to 32 bytes by its two ends, unless it needs an escape. Gives the length.
 #[inline(always)]
-fn write_short_string(out: &mut Vec<u8>, text: &[u8]) -> bool {
+pub(crate) fn short_string(room: &mut Room, text: &[u8]) -> Option<usize> {
     #[inline(always)]
-    fn by_ends<const N: usize>(out: &mut Vec<u8>, text: &[u8]) -> bool {
-        let (Some(first), Some(last)) = (text.first_chunk::<N>(), text.last_chunk::<N>()) else {
-            return false;
-        };
-        let mut ends = [b' '; 16];
-        ends[..N].copy_from_slice(first);
-        ends[8..8 + N].copy_from_slice(last);
-        if plain_run_end(&ends, 0) < 16 {
-            return false;
-        }
-        let start = out.len();
-        out.extend_from_slice(&[b'"'; 18]);
-        let quoted = &mut out[start..][..18];
-        quoted[1..=N].copy_from_slice(first);
-        quoted[1 + text.len() - N..][..N].copy_from_slice(last);
-        out.truncate(start + text.len() + 2);
-        true
+    fn by_ends<const N: usize>(room: &mut Room, text: &[u8]) -> Option<()> {
+        let first = text.first_chunk::<N>()?;
+        let last = text.last_chunk::<N>()?;
+        room[1..=N].copy_from_slice(first);
+        room[1 + text.len() - N..][..N].copy_from_slice(last);
+        let mut ends = [[b' '; 16]; 2];
+        ends.as_flattened_mut()[..N].copy_from_slice(first);
+        ends.as_flattened_mut()[N.max(8)..][..N].copy_from_slice(last);
+        let special = |place: usize| needs_escape(u8x16::from_array(ends[place]));
+        ((special(0) | special(1)).to_bitmask() == 0).then_some(())
     }
     match text.len() {
-        4..8 => by_ends::<4>(out, text),
-        8..=16 => by_ends::<8>(out, text),
-        _ => false,
-    }
+        8..=16 => by_ends::<8>(room, text),
+        4..8 => by_ends::<4>(room, text),
+        17..=32 => by_ends::<16>(room, text),
+        2..4 => by_ends::<2>(room, text),
+        _ => None,
+    }?;
+    room[0] = b'"';
+    room[text.len() + 1] = b'"';
+    Some(text.len() + 2)
 }
 
 fn write_any_string(out: &mut Vec<u8>, text: &[u8]) {

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 use super::tape::{Json, Kind};
 
 /// With no more children than this, looking at each is quicker.
-const MAX_LINEAR_SEARCH: usize = 24;
+pub(super) const MAX_LINEAR_SEARCH: usize = 24;
 
 /// The children of a container, by their tape indexes.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl<'a> Json<'a> {
             }
             _ => {
                 self.descendants() > 2 * MAX_LINEAR_SEARCH
-                    && self.members().nth(MAX_LINEAR_SEARCH).is_some()
+                    && self.keys().nth(MAX_LINEAR_SEARCH).is_some()
             }
         };
         if !is_large {
@@ -46,7 +46,8 @@ impl<'a> Json<'a> {
 
     /// What [`get`](Self::get) gives; in a CSV row, else the value of that key in another letter case.
     pub(crate) fn member(self, key: &str, arena: &'a Bump) -> Option<Json<'a>> {
-        let exact = match self.children(arena) {
+        let is_small = self.descendants() <= 2 * MAX_LINEAR_SEARCH;
+        let exact = match if is_small { None } else { self.children(arena) } {
             Some(Children::Members(members)) => {
                 members.binary_search_by_key(&key, |&(key, _)| key).ok().map(|at| members[at].1)
             }

@@ -8,17 +8,17 @@ mod scan;
 mod search;
 mod shape;
 mod tape;
+mod window;
 
 pub use escape::write_string;
-pub(crate) use escape::{unescape, write_utf8};
+pub(crate) use escape::{Room, short_string, unescape, write_utf8};
 pub(crate) use row::RowTape;
 pub use scan::is_number;
-pub(crate) use scan::{ScanError, scan};
-pub(crate) use search::{find_near, plain_run_end};
+pub(crate) use scan::{ScanError, Span, count_values, scan, scan_object};
+pub(crate) use search::{digit_run_end, find_near, plain_run_end};
 pub(crate) use shape::Shapes;
 pub(crate) use tape::{Document, Node, Token};
 pub use tape::{Json, Kind};
 
 #[cfg(test)]
 mod tests;
-pub(crate) use scan::count_values;

@@ -1,7 +1,11 @@
 //! Checks that a text is strict JSON while filling its tape.
 
-use super::search::{block_at, digit_run_end, other_than_digits, plain_run_end};
+use std::ops::Range;
+
+use super::search::{digit_run_end, plain_run_end};
 use super::tape::{Kind, Node};
+use super::window::{WINDOW, usual_number, usual_scalar, usual_string, window_at};
+use crate::bytes::first_bytes;
 use crate::limits;
 
 /// Why a text is not JSON, and at which byte.
@@ -26,12 +30,53 @@ impl ScanError {
 /// Replaces `nodes` with the tape of `text`, which holds at most [`limits::MESSAGE_BYTES`].
 #[inline]
 pub(crate) fn scan(text: &str, nodes: &mut Vec<Node>) -> Result<(), ScanError> {
-    let bytes = text.as_bytes();
+    scan_span(Span { text, bytes: text.as_bytes() }, nodes)
+}
+
+/// The same for a message that only zeros follow. Those may change its error.
+pub(super) fn scan_span(
+    Span { text, bytes }: Span<'_>,
+    nodes: &mut Vec<Node>,
+) -> Result<(), ScanError> {
     let mut scanner = Scanner::new(nodes);
     let end = scanner.value(bytes, 0, 0).ok_or(scanner.error)?;
     match next_token(bytes, end) {
-        (at, _) if at == bytes.len() => Ok(()),
+        (at, _) if at == text.len() => Ok(()),
         (at, _) => Err(ScanError::Expected("the end of the message", at)),
+    }
+}
+
+/// The same for a message that is an object from its first byte to its last. `member` hears of each of its
+/// keys, with any [head](Node::head) and the index of the value.
+#[inline(always)]
+pub(crate) fn scan_object(
+    message: Span<'_>,
+    nodes: &mut Vec<Node>,
+    member: impl FnMut(Node, Option<(usize, u128)>, u32),
+) -> Option<()> {
+    message.bytes.starts_with(b"{").then_some(())?;
+    let end = Scanner::new(nodes).members(message.bytes, 0, 1, member)?;
+    (end == message.text.len()).then_some(())
+}
+
+/// So many bytes after a message let it be read by windows up to its end.
+pub(super) const SLACK: usize = 2 * WINDOW;
+
+/// A message, and its bytes with any that follow it.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub text: &'a str,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Span<'a> {
+    #[inline(always)]
+    pub fn within(all: &'a str, range: Range<usize>) -> Option<Self> {
+        let text = all.get(range.clone())?;
+        Some(Self {
+            text,
+            bytes: all.as_bytes().get(range.start..all.len().min(range.end + SLACK))?,
+        })
     }
 }
 
@@ -42,60 +87,64 @@ pub fn is_number(text: &str) -> Option<Kind> {
 
 /// Each method takes the position of a token and returns the position after it. The error is kept
 /// aside so that results fit in registers.
-pub(super) struct Scanner<'t> {
-    pub nodes: &'t mut Vec<Node>,
+struct Scanner<'t> {
+    nodes: &'t mut Vec<Node>,
     error: ScanError,
 }
 
 impl<'t> Scanner<'t> {
     #[inline(always)]
-    pub fn new(nodes: &'t mut Vec<Node>) -> Self {
+    fn new(nodes: &'t mut Vec<Node>) -> Self {
         nodes.clear();
         Self { nodes, error: ScanError::Expected("a value", 0) }
     }
 
     #[cold]
-    fn fail(&mut self, error: ScanError) -> Option<usize> {
+    fn fail<T>(&mut self, error: ScanError) -> Option<T> {
         self.error = error;
         None
     }
 
     #[inline(always)]
     fn value(&mut self, bytes: &[u8], at: usize, depth: usize) -> Option<usize> {
+        let Some((node, end)) = window_at(bytes, at).and_then(|window| usual_scalar(window, at))
+        else {
+            return self.other_value(bytes, at, depth);
+        };
+        self.nodes.push(node);
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn other_value(&mut self, bytes: &[u8], at: usize, depth: usize) -> Option<usize> {
         match next_token(bytes, at) {
             (at, b'{') => self.object(bytes, at, depth + 1),
             (at, b'[') => self.list(bytes, at, depth + 1),
-            (at, _) => self.scalar(bytes, at),
+            (at, _) => self.scalar(bytes, at).map(Node::after),
         }
+    }
+
+    #[inline(never)]
+    fn scalar(&mut self, bytes: &[u8], at: usize) -> Option<Node> {
+        match scalar(bytes, at) {
+            Ok(node) => Some(*self.nodes.push_mut(node)),
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[inline(never)]
+    fn object(&mut self, bytes: &[u8], start: usize, depth: usize) -> Option<usize> {
+        self.members(bytes, start, depth, |_, _, _| {})
     }
 
     #[inline(always)]
-    pub fn scalar(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
-        match bytes.get(at) {
-            Some(b'"') => self.string(bytes, at),
-            Some(b'0'..=b'9' | b'-') => match number(bytes, at) {
-                Ok((end, kind)) => {
-                    self.nodes.push(Node::new(kind, at, end));
-                    Some(end)
-                }
-                Err(at) => self.fail(ScanError::Expected("a digit", at)),
-            },
-            _ => self.word(bytes, at),
-        }
-    }
-
-    fn word(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
-        let (kind, length) = match bytes.get(at..).unwrap_or_default() {
-            [b't', b'r', b'u', b'e', ..] => (Kind::True, 4),
-            [b'f', b'a', b'l', b's', b'e', ..] => (Kind::False, 5),
-            [b'n', b'u', b'l', b'l', ..] => (Kind::Null, 4),
-            _ => return self.fail(ScanError::Expected("a value", at)),
-        };
-        self.nodes.push(Node::new(kind, at, at + length));
-        Some(at + length)
-    }
-
-    fn object(&mut self, bytes: &[u8], start: usize, depth: usize) -> Option<usize> {
+    fn members(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        depth: usize,
+        mut member: impl FnMut(Node, Option<(usize, u128)>, u32),
+    ) -> Option<usize> {
         if depth > limits::DEPTH {
             return self.fail(ScanError::TooDeep(start));
         }
@@ -107,18 +156,32 @@ impl<'t> Scanner<'t> {
                 if token != b'"' {
                     return self.fail(ScanError::Expected("a key in quotes", at));
                 }
-                at = self.string(bytes, at)?;
+                let value = self.nodes.len() as u32 + 1;
+                if let Some(window) = window_at(bytes, at)
+                    && let Some((key, end)) = usual_string(window, at)
+                {
+                    self.nodes.push(key);
+                    let length = end - at - 2;
+                    let head =
+                        window[1..].first_chunk().map(|block| (length, first_bytes(block, length)));
+                    member(key, head, value);
+                    at = end;
+                } else {
+                    let key = self.scalar(bytes, at)?;
+                    member(key, None, value);
+                    at = key.after();
+                }
                 if bytes.get(at) != Some(&b':') {
                     (at, token) = next_token(bytes, at);
                     if token != b':' {
                         return self.fail(ScanError::Expected("`:`", at));
                     }
                 }
-                // Most values are strings, and most members are followed by a comma and a quote.
-                at = match bytes.get(at + 1) {
-                    Some(b'"') => self.string(bytes, at + 1)?,
-                    _ => self.value(bytes, at + 1, depth)?,
-                };
+                at += 1;
+                if bytes.get(at) == Some(&b' ') {
+                    (at, _) = next_token(bytes, at);
+                }
+                at = self.value(bytes, at, depth)?;
                 if bytes.get(at..at + 2) == Some(b",\"") {
                     at += 1;
                     token = b'"';
@@ -136,6 +199,7 @@ impl<'t> Scanner<'t> {
         Some(at + 1)
     }
 
+    #[inline(never)]
     fn list(&mut self, bytes: &[u8], start: usize, depth: usize) -> Option<usize> {
         if depth > limits::DEPTH {
             return self.fail(ScanError::TooDeep(start));
@@ -154,37 +218,48 @@ impl<'t> Scanner<'t> {
         self.nodes[index] = Node::new(Kind::List, start, self.nodes.len());
         Some(at + 1)
     }
+}
 
-    #[inline(always)]
-    fn string(&mut self, bytes: &[u8], quote: usize) -> Option<usize> {
-        let end = plain_run_end(bytes, quote + 1);
-        if bytes.get(end) != Some(&b'"') {
-            return self.escaped_string(bytes, quote, end);
+/// Any scalar.
+#[inline(never)]
+pub(super) fn scalar(bytes: &[u8], at: usize) -> Result<Node, ScanError> {
+    let (end, kind) = match bytes.get(at..).unwrap_or_default() {
+        [b'"', ..] => {
+            let end = plain_run_end(bytes, at + 1);
+            return Ok(match bytes.get(end) {
+                Some(b'"') => Node::new(Kind::Plain, at + 1, end),
+                _ => Node::new(Kind::Escaped, at + 1, closing_quote(bytes, end)?),
+            });
         }
-        self.nodes.push(Node::new(Kind::Plain, quote + 1, end));
-        Some(end + 1)
-    }
+        [b'0'..=b'9' | b'-', ..] => {
+            number(bytes, at).map_err(|at| ScanError::Expected("a digit", at))?
+        }
+        [b't', b'r', b'u', b'e', ..] => (at + 4, Kind::True),
+        [b'f', b'a', b'l', b's', b'e', ..] => (at + 5, Kind::False),
+        [b'n', b'u', b'l', b'l', ..] => (at + 4, Kind::Null),
+        _ => return Err(ScanError::Expected("a value", at)),
+    };
+    Ok(Node::new(kind, at, end))
+}
 
-    #[inline(never)]
-    fn escaped_string(&mut self, bytes: &[u8], quote: usize, mut at: usize) -> Option<usize> {
-        loop {
-            at = match bytes.get(at..).unwrap_or_default() {
-                [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at + 2,
-                [b'\\', b'u', ..] => match (code_unit(bytes, at), code_unit(bytes, at + 6)) {
-                    (None, _) => return self.fail(ScanError::Expected("four hex digits", at + 2)),
-                    (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at + 12,
-                    (Some(0xd800..=0xdfff), _) => return self.fail(ScanError::LoneSurrogate(at)),
-                    _ => at + 6,
-                },
-                [b'\\', ..] => return self.fail(ScanError::Expected("an escape", at + 1)),
-                [] => return self.fail(ScanError::Expected("a closing quote", at)),
-                _ => return self.fail(ScanError::ControlCharacter(at)),
-            };
-            at = plain_run_end(bytes, at);
-        }
-        self.nodes.push(Node::new(Kind::Escaped, quote + 1, at));
-        Some(at + 1)
+/// The end of a string, from its first escape.
+#[inline(never)]
+fn closing_quote(bytes: &[u8], mut at: usize) -> Result<usize, ScanError> {
+    loop {
+        at = match bytes.get(at..).unwrap_or_default() {
+            [b'"', ..] => return Ok(at),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at + 2,
+            [b'\\', b'u', ..] => match (code_unit(bytes, at), code_unit(bytes, at + 6)) {
+                (None, _) => return Err(ScanError::Expected("four hex digits", at + 2)),
+                (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at + 12,
+                (Some(0xd800..=0xdfff), _) => return Err(ScanError::LoneSurrogate(at)),
+                _ => at + 6,
+            },
+            [b'\\', ..] => return Err(ScanError::Expected("an escape", at + 1)),
+            [] => return Err(ScanError::Expected("a closing quote", at)),
+            _ => return Err(ScanError::ControlCharacter(at)),
+        };
+        at = plain_run_end(bytes, at);
     }
 }
 
@@ -213,33 +288,11 @@ fn digits_end(bytes: &[u8], start: usize) -> Result<usize, usize> {
     if end > start { Ok(end) } else { Err(start) }
 }
 
-/// Digits with at most a point, which one look at sixteen bytes shows whole.
-#[inline(always)]
-fn short_number(bytes: &[u8], at: usize) -> Option<(usize, Kind)> {
-    let block = block_at(bytes, at)?;
-    let others = other_than_digits(block) | 3 << 16;
-    let whole = others.trailing_zeros() as usize;
-    if whole == 0 || whole > 1 && block[0] == b'0' {
-        return None;
-    }
-    let (end, kind) = match *block.get(whole)? {
-        b'.' => {
-            let end = (others & (others - 1)).trailing_zeros() as usize;
-            if end <= whole + 1 {
-                return None;
-            }
-            (end, Kind::Real)
-        }
-        _ => (whole, Kind::Integer),
-    };
-    (block.get(end)? | 0x20 != b'e').then_some((at + end, kind))
-}
-
 /// The end and kind of the number at `at`, or the position where a digit is missing.
 #[inline(always)]
 pub(super) fn number(bytes: &[u8], mut at: usize) -> Result<(usize, Kind), usize> {
-    if let Some(found) = short_number(bytes, at) {
-        return Ok(found);
+    if let Some((kind, length)) = window_at(bytes, at).and_then(usual_number) {
+        return Ok((at + length, kind));
     }
     at += usize::from(bytes.get(at) == Some(&b'-'));
     at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits_end(bytes, at)? };

@@ -34,7 +34,7 @@ fn run_end(
 }
 
 #[inline(always)]
-fn needs_escape(block: u8x16) -> u8x16 {
+pub(super) fn needs_escape(block: u8x16) -> u8x16 {
     // Flipping bit 1 puts the quote (0x22) right after the control characters.
     let flipped = block ^ u8x16::splat(2);
     flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | block.simd_eq(u8x16::splat(b'\\'))
@@ -67,7 +67,7 @@ fn is_no_digit(block: u8x16) -> u8x16 {
 
 /// The position of the first byte that is no digit, or else the end.
 #[inline(always)]
-pub(super) fn digit_run_end(bytes: &[u8], at: usize) -> usize {
+pub(crate) fn digit_run_end(bytes: &[u8], at: usize) -> usize {
     run_end(bytes, at, is_no_digit, |byte| !byte.is_ascii_digit())
 }
 

@@ -7,11 +7,15 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::scan::{ScanError, Scanner, scan};
+use wide::u8x16;
+
+use super::scan::{SLACK, ScanError, Span, scalar, scan, scan_span};
 use super::tape::{Kind, Node};
+use super::window::{usual_scalar, window_at};
 use crate::bytes::is_same;
 
 const SHAPES: usize = 8;
+const HEAD_BYTES: usize = 48;
 /// A longer message is not remembered.
 const MAX_NODES: usize = 2048;
 const MAX_BYTES: usize = 64 << 10;
@@ -22,19 +26,33 @@ const LEARNING_COST: isize = 4;
 const ALLOWANCE_DIVISOR: usize = 16;
 
 /// The text between two scalars.
-#[derive(Default)]
 struct Frame {
-    text: Vec<u8>,
-    /// Its keys and brackets, as if it started at 0, each with what moves it by one byte.
-    nodes: Vec<(Node, u64)>,
+    /// Its first bytes, and a bit for each of those that is past its end.
+    head: [u8x16; 3],
+    unused: u64,
+    /// Where it is in its shape's text.
+    start: u32,
+    length: u32,
+    /// The index of the scalar after it.
+    scalar: u32,
+}
+
+/// A key or a container.
+struct Fixture {
+    /// As if its frame started at 0, and what moves it by one byte.
+    node: Node,
+    step: u64,
+    index: u32,
+    /// The index of the scalar before its frame. In the first frame, it is past the tape.
+    anchor: u32,
 }
 
 #[derive(Default)]
-struct Shape {
-    /// Those past `length` are spare buffers.
+pub(crate) struct Shape {
+    text: Vec<u8>,
     frames: Vec<Frame>,
-    length: usize,
-    selector_cache: SelectorCache,
+    fixtures: Vec<Fixture>,
+    pub selector_cache: SelectorCache,
 }
 
 /// What selectors found in a shape, in the order in which its last message asked.
@@ -91,118 +109,196 @@ fn note(all: &mut Vec<Selection>, place: usize, cache_key: (usize, u32), found: 
     }
 }
 
-impl Shape {
-    /// Fills `nodes`, as far as the text has this shape.
+impl Frame {
+    /// The scalar after it, and the position after that, if a window starts with it and both are usual.
     #[inline(always)]
-    fn read(&self, bytes: &[u8], nodes: &mut Vec<Node>) -> Option<()> {
-        let (last, others) = self.frames[..self.length].split_last()?;
-        let mut scanner = Scanner::new(nodes);
+    fn usual_scalar(&self, window: &[u8; SLACK], at: usize) -> Option<(Node, usize)> {
+        let blocks = window.as_chunks().0;
+        let same = |place: usize| {
+            u64::from(u8x16::from_array(blocks[place]).simd_eq(self.head[place]).to_bitmask())
+                << (16 * place)
+        };
+        let length = self.length as usize;
+        let same = match length {
+            ..=16 => same(0),
+            17..=HEAD_BYTES => same(0) | same(1) | same(2),
+            _ => return None,
+        };
+        (same | self.unused == u64::MAX).then_some(())?;
+        usual_scalar(window[length..].first_chunk()?, at + length)
+    }
+}
+
+impl Shape {
+    /// Puts the scalars of a message that has this shape into their places. Else gives the index at which it differs.
+    #[inline(always)]
+    fn read(&self, Span { text, bytes }: Span<'_>, nodes: &mut Vec<Node>) -> Result<(), u32> {
+        let (last, others) = self.frames.split_last().ok_or(0_u32)?;
+        if nodes.len() != last.scalar as usize {
+            nodes.resize(last.scalar as usize, Node::new(Kind::Null, 0, 0));
+        }
+        let nodes = &mut nodes[..];
         let mut at = 0;
         for frame in others {
-            let end = frame.read(bytes, at, scanner.nodes)?;
-            at = scanner.scalar(bytes, end)?;
+            let usual = window_at(bytes, at).and_then(|window| frame.usual_scalar(window, at));
+            (nodes[frame.scalar as usize], at) = match usual {
+                Some(scanned) => scanned,
+                None => self
+                    .other_scalar(frame, bytes, at)
+                    .map(|it| (it, it.after()))
+                    .ok_or(frame.scalar)?,
+            };
         }
-        (last.read(bytes, at, scanner.nodes)? == bytes.len()).then_some(())
+        let is_last = |rest| is_same(rest, self.text_of(last));
+        text.as_bytes().get(at..).is_some_and(is_last).then_some(()).ok_or(last.scalar)
+    }
+
+    #[inline(always)]
+    fn text_of(&self, frame: &Frame) -> &[u8] {
+        &self.text[frame.start as usize..][..frame.length as usize]
+    }
+
+    /// The scalar after a frame, if that is at `at`.
+    #[inline(never)]
+    fn other_scalar(&self, frame: &Frame, bytes: &[u8], at: usize) -> Option<Node> {
+        let end = at + frame.length as usize;
+        is_same(bytes.get(at..end)?, self.text_of(frame)).then(|| scalar(bytes, end).ok())?
+    }
+
+    /// Adds the keys and the containers to a tape that has the scalars.
+    #[inline]
+    pub fn complete(&self, nodes: &mut [Node]) {
+        for &Fixture { node, step, index, anchor } in &self.fixtures {
+            let start = nodes.get(anchor as usize).map_or(0, |scalar| scalar.after());
+            nodes[index as usize] = node.moved(step, start);
+        }
     }
 
     fn learn(&mut self, bytes: &[u8], nodes: &[Node]) {
-        let mut start = 0;
-        let mut first_node = 0;
-        self.length = 0;
+        self.text.clear();
+        self.frames.clear();
+        self.fixtures.clear();
         self.selector_cache.notes.get_mut().clear();
         for find in self.selector_cache.all.get_mut() {
             find.cache_key = (0, 0);
         }
-        let scalar = |(index, node): (usize, &Node)| match node.kind() {
-            Kind::List | Kind::Object => None,
-            Kind::Plain | Kind::Escaped => {
-                let is_key = bytes[node.end() + 1..].trim_ascii_start().starts_with(b":");
-                (!is_key).then_some((index, node.start() - 1..node.end() + 1))
+        let mut start = 0;
+        let mut anchor = u32::MAX;
+        for (&node, index) in nodes.iter().zip(0..) {
+            let is_string = matches!(node.kind(), Kind::Plain | Kind::Escaped);
+            let is_key = is_string && bytes[node.after()..].trim_ascii_start().starts_with(b":");
+            if is_key || node.is_container() {
+                let (node, step) = node.relative_to(start);
+                self.fixtures.push(Fixture { node, step, index, anchor });
+            } else {
+                self.add_frame(&bytes[start..node.start() - usize::from(is_string)], index);
+                start = node.after();
+                anchor = index;
             }
-            _ => Some((index, node.start()..node.end())),
-        };
-        let end = (nodes.len(), bytes.len()..bytes.len());
-        for (index, span) in nodes.iter().enumerate().filter_map(scalar).chain([end]) {
-            self.frames.resize_with(self.frames.len().max(self.length + 1), Frame::default);
-            let frame = &mut self.frames[self.length];
-            bytes[start..span.start].clone_into(&mut frame.text);
-            frame.nodes.clear();
-            frame.nodes.extend(nodes[first_node..index].iter().map(|node| node.relative_to(start)));
-            start = span.end;
-            first_node = index + 1;
-            self.length += 1;
         }
+        self.add_frame(&bytes[start..], nodes.len() as u32);
     }
-}
 
-impl Frame {
-    #[inline(always)]
-    fn read(&self, bytes: &[u8], at: usize, nodes: &mut Vec<Node>) -> Option<usize> {
-        let end = at + self.text.len();
-        if !is_same(bytes.get(at..end)?, &self.text) {
-            return None;
-        }
-        for &(node, step) in &self.nodes {
-            nodes.push(node.moved(step, at));
-        }
-        Some(end)
+    fn add_frame(&mut self, text: &[u8], scalar: u32) {
+        let mut head = [[0; 16]; 3];
+        let kept = text.len().min(HEAD_BYTES);
+        head.as_flattened_mut()[..kept].copy_from_slice(&text[..kept]);
+        let head = head.map(u8x16::from_array);
+        let unused = u64::MAX << kept;
+        let start = self.text.len() as u32;
+        self.frames.push(Frame { head, unused, start, length: text.len() as u32, scalar });
+        self.text.extend_from_slice(text);
     }
 }
 
 /// The shapes that were seen lately, the commonest first.
 pub(crate) struct Shapes {
-    all: Vec<Shape>,
+    #[expect(clippy::vec_box, reason = "they change places often")]
+    all: Vec<Box<Shape>>,
     credit: isize,
+    /// Whether they were tried on the last message.
+    were_tried: bool,
+    /// A copy of a message, with zeros after it.
+    padded: Vec<u8>,
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { all: Vec::new(), credit: MAX_CREDIT }
+        Self { all: Vec::new(), credit: MAX_CREDIT, were_tried: false, padded: Vec::new() }
     }
 }
 
 impl Shapes {
     /// Does what [`scan`] does. Gives the selector cache of the text's shape, if that is known.
-    #[inline]
+    #[inline(never)]
     pub fn scan(
         &mut self,
         text: &str,
         nodes: &mut Vec<Node>,
     ) -> Result<Option<&SelectorCache>, ScanError> {
-        let is_tried = self.credit > 0 && text.len() <= MAX_BYTES;
-        let candidates = if is_tried { self.all.len() } else { 0 };
-        for index in 0..candidates {
-            if self.all[index].read(text.as_bytes(), nodes).is_some() {
-                self.credit = MAX_CREDIT.min(self.credit + nodes.len() as isize);
-                if index > 0 {
-                    self.all.swap(index - 1, index);
-                }
-                let selector_cache = &self.all[index.saturating_sub(1)].selector_cache;
-                selector_cache.rewind();
-                return Ok(Some(selector_cache));
-            }
-            self.credit -= 1 + nodes.len() as isize;
+        if text.len() > MAX_BYTES {
+            return scan(text, nodes).map(|()| None);
         }
-        self.scan_anew(text, nodes, is_tried).map(|()| None)
+        let mut padded = std::mem::take(&mut self.padded);
+        text.as_bytes().clone_into(&mut padded);
+        padded.extend_from_slice(&[0; SLACK]);
+        let message = Span { text, bytes: &padded };
+        let place = self.find(message, nodes);
+        let is_json = place.is_some() || scan_span(message, nodes).is_ok();
+        self.padded = padded;
+        let Some(place) = place else {
+            if !is_json {
+                scan(text, nodes)?;
+            }
+            self.learn(text, nodes);
+            return Ok(None);
+        };
+        let shape = self.get(place);
+        shape.complete(nodes);
+        shape.selector_cache.rewind();
+        Ok(Some(&shape.selector_cache))
+    }
+
+    /// The place of a message's shape. The tape then has its scalars, and no other node of it.
+    #[inline(always)]
+    pub fn find(&mut self, message: Span<'_>, nodes: &mut Vec<Node>) -> Option<usize> {
+        self.were_tried = self.credit > 0 && message.text.len() <= MAX_BYTES;
+        if self.were_tried { self.try_each(message, nodes) } else { None }
     }
 
     #[inline(never)]
-    fn scan_anew(
-        &mut self,
-        text: &str,
-        nodes: &mut Vec<Node>,
-        learns: bool,
-    ) -> Result<(), ScanError> {
-        scan(text, nodes)?;
+    fn try_each(&mut self, message: Span<'_>, nodes: &mut Vec<Node>) -> Option<usize> {
+        for place in 0..self.all.len() {
+            match self.all[place].read(message, nodes) {
+                Ok(()) => {
+                    self.credit = MAX_CREDIT.min(self.credit + nodes.len() as isize);
+                    if place > 0 {
+                        self.all.swap(place - 1, place);
+                    }
+                    return Some(place.saturating_sub(1));
+                }
+                Err(index) => self.credit -= index as isize,
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub fn get(&self, place: usize) -> &Shape {
+        &self.all[place]
+    }
+
+    /// Hears of a message for which it has just found no shape, with its tape.
+    #[inline]
+    pub fn learn(&mut self, text: &str, nodes: &[Node]) {
         self.credit =
             MAX_CREDIT.min(self.credit + nodes.len().div_ceil(ALLOWANCE_DIVISOR) as isize);
-        if learns && nodes.len() <= MAX_NODES {
+        if self.were_tried && nodes.len() <= MAX_NODES {
             self.credit -= LEARNING_COST * nodes.len() as isize;
-            self.all.resize_with(SHAPES.min(self.all.len() + 1), Shape::default);
+            self.all.resize_with(SHAPES.min(self.all.len() + 1), Box::default);
             if let Some(shape) = self.all.last_mut() {
                 shape.learn(text.as_bytes(), nodes);
             }
         }
-        Ok(())
     }
 }

@@ -4,11 +4,13 @@
 //! node after its last descendant, so passing over it costs nothing.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use bumpalo::Bump;
 
 use super::escape::unescape;
 use super::index::Children;
+use super::search::block_at;
 use super::shape::SelectorCache;
 use crate::bytes::{FIRST_BYTES, is_same};
 use crate::limits;
@@ -49,7 +51,7 @@ impl Node {
     }
 
     #[inline(always)]
-    pub(super) fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         use Kind::*;
         const KINDS: [Kind; 16] = {
             let o = Object;
@@ -59,7 +61,7 @@ impl Node {
     }
 
     #[inline(always)]
-    fn is(self, kind: Kind) -> bool {
+    pub fn is(self, kind: Kind) -> bool {
         self.0 & 15 == kind as u64
     }
 
@@ -73,10 +75,36 @@ impl Node {
         (self.0 >> 34) as usize
     }
 
+    #[inline(always)]
+    pub fn is_container(self) -> bool {
+        self.0 & 15 >= Kind::List as u64
+    }
+
+    /// The position after a scalar.
+    #[inline(always)]
+    pub(super) fn after(self) -> usize {
+        self.end() + usize::from(self.0 & 15 >= Kind::Plain as u64)
+    }
+
+    /// The length of a string and its first sixteen bytes, with zeros after a shorter one. `None` if it has
+    /// escapes, or its text is too short to read so many.
+    #[inline(always)]
+    pub fn head(self, text: &[u8]) -> Option<(usize, u128)> {
+        self.is(Kind::Plain).then_some(())?;
+        let block = match block_at(text, self.start()) {
+            Some(block) => u128::from_le_bytes(*block),
+            None => {
+                u128::from_le_bytes(*text.last_chunk()?)
+                    >> (8 * ((self.start() + 16 - text.len()) % 16))
+            }
+        };
+        let length = self.end() - self.start();
+        Some((length, block & FIRST_BYTES[length.min(16)]))
+    }
+
     /// As if the text began at `start`; and the step for [`moved`](Self::moved).
     pub(super) fn relative_to(self, start: usize) -> (Self, u64) {
-        let is_container = matches!(self.kind(), Kind::List | Kind::Object);
-        let step = Self::new(Kind::Null, 1, usize::from(!is_container)).0;
+        let step = Self::new(Kind::Null, 1, usize::from(!self.is_container())).0;
         (Self(self.0 - step * start as u64), step)
     }
 
@@ -89,22 +117,39 @@ impl Node {
 /// A scalar, with no tie to its tape.
 #[derive(Clone, Copy)]
 pub(crate) struct Token<'a> {
-    pub kind: Kind,
-    /// As the message spells it; a string without its quotes.
-    pub spelling: &'a str,
-    /// The message up to the end of that, so that a whole word can be read there.
-    pub before: &'a [u8],
+    node: Node,
+    text: &'a str,
 }
 
 impl Node {
     /// That of a container has no meaning but its kind.
     #[inline(always)]
     pub fn token(self, text: &str) -> Token<'_> {
-        Token {
-            kind: self.kind(),
-            spelling: text.get(self.start()..self.end()).unwrap_or_default(),
-            before: text.as_bytes().get(..self.end()).unwrap_or_default(),
-        }
+        Token { node: self, text }
+    }
+}
+
+impl<'a> Token<'a> {
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        self.node.kind()
+    }
+
+    #[inline(always)]
+    pub fn is_any<const N: usize>(self, kinds: [Kind; N]) -> bool {
+        kinds.iter().fold(0_u32, |set, &kind| set | 1 << kind as u32) >> (self.node.0 & 15) & 1 == 1
+    }
+
+    /// As the message spells it; a string without its quotes.
+    #[inline(always)]
+    pub fn spelling(self) -> &'a str {
+        self.text.get(self.node.start()..self.node.end()).unwrap_or_default()
+    }
+
+    /// All of the message, so that whole words can be read, and where that spelling is in it.
+    #[inline(always)]
+    pub fn place(self) -> (&'a [u8], Range<usize>) {
+        (self.text.as_bytes(), self.node.start()..self.node.end())
     }
 }
 
@@ -164,7 +209,7 @@ pub struct Json<'a> {
 
 impl<'a> Json<'a> {
     #[inline(always)]
-    fn node(self) -> Node {
+    pub(super) fn node(self) -> Node {
         self.document.nodes[self.index as usize]
     }
 
@@ -213,8 +258,13 @@ impl<'a> Json<'a> {
     /// Null or `""`.
     #[inline(always)]
     pub(crate) fn is_blank(self) -> bool {
+        self.is(Kind::Null) || self.is_empty_string()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_empty_string(self) -> bool {
         let node = self.node();
-        node.is(Kind::Null) || node.is(Kind::Plain) && node.start() == node.end()
+        node.is(Kind::Plain) && node.start() == node.end()
     }
 
     /// The value's type.
@@ -226,8 +276,13 @@ impl<'a> Json<'a> {
     /// A scalar as the message spells it; a string without its quotes.
     #[inline(always)]
     pub fn spelling(self) -> &'a str {
-        let node = self.node();
-        self.document.text.get(node.start()..node.end()).unwrap_or_default()
+        self.token().spelling()
+    }
+
+    /// All the text of its document.
+    #[inline(always)]
+    pub(crate) fn source(self) -> &'a str {
+        self.document.text
     }
 
     #[inline(always)]
@@ -282,7 +337,7 @@ impl<'a> Json<'a> {
     /// Whether it is a list or an object.
     #[inline(always)]
     pub fn is_container(self) -> bool {
-        matches!(self.kind(), Kind::List | Kind::Object)
+        self.node().is_container()
     }
 
     /// A key's text, without checking that the span lies between characters.
@@ -303,18 +358,6 @@ impl<'a> Json<'a> {
         (&self.document.text.as_bytes()[node.start()..], node.end() - node.start())
     }
 
-    /// The length of a key and its first sixteen bytes, with zeros after a shorter one. `None` if it has
-    /// escapes, or its message is too short to read so many.
-    #[inline(always)]
-    pub(crate) fn head(self) -> Option<(usize, u128)> {
-        let node = self.node();
-        let text = self.document.text.as_bytes();
-        let from = node.start().min(text.len().checked_sub(16).filter(|_| node.is(Kind::Plain))?);
-        let block = u128::from_le_bytes(*text.get(from..)?.first_chunk()?);
-        let length = node.end() - node.start();
-        Some((length, block >> (8 * ((node.start() - from) % 16)) & FIRST_BYTES[length.min(16)]))
-    }
-
     #[inline(always)]
     pub(crate) fn is(self, kind: Kind) -> bool {
         self.node().is(kind)
@@ -324,7 +367,7 @@ impl<'a> Json<'a> {
     #[inline(always)]
     fn after(self) -> u32 {
         let node = self.node();
-        if node.0 & 15 >= Kind::List as u64 { node.end() as u32 } else { self.index + 1 }
+        if node.is_container() { node.end() as u32 } else { self.index + 1 }
     }
 
     /// A list's elements; none for any other value.
@@ -345,24 +388,43 @@ impl<'a> Json<'a> {
     /// An object's keys and values, repeated keys included; none for any other value.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
-        let end = if self.is(Kind::Object) { self.after() } else { 0 };
-        let mut next = self.index + 1;
-        std::iter::from_fn(move || {
-            if next >= end {
-                return None;
-            }
-            let key = self.at(next);
-            let value = self.at(next + 1);
-            next = value.after();
-            Some((key, value))
-        })
+        self.keys().map(move |(_, value)| (self.at(value - 1), self.at(value)))
+    }
+
+    /// The same as the node of each key, with the index of its value.
+    #[inline(always)]
+    pub(crate) fn keys(self) -> impl Iterator<Item = (Node, u32)> + Clone {
+        let node = self.node();
+        let nodes = &self.document.nodes[..if node.is(Kind::Object) { node.end() } else { 0 }];
+        let mut next = self.index as usize + 1;
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let value = *nodes.get(next + 1)?;
+                let member = (*nodes.get(next)?, next as u32 + 1);
+                next = if value.is_container() { value.end() } else { next + 2 };
+                Some(member)
+            },
+        )
     }
 
     /// An object's value for `key`: of repeated keys, the last.
     pub fn get(self, key: &str, arena: &'a Bump) -> Option<Json<'a>> {
-        let matching =
-            self.members().filter(|(name, _)| is_same(name.bytes(arena), key.as_bytes()));
-        matching.last().map(|(_, value)| value)
+        let text = self.source().as_bytes();
+        let mut found = None;
+        for (name, value) in self.keys() {
+            let is_it = match name.is(Kind::Plain) {
+                true => {
+                    name.end() - name.start() == key.len()
+                        && is_same(&text[name.start()..name.end()], key.as_bytes())
+                }
+                false => self.at(value - 1).text(arena) == key,
+            };
+            if is_it {
+                found = Some(self.at(value));
+            }
+        }
+        found
     }
 
     /// The value that these keys lead down to.

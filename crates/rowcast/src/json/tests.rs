@@ -30,7 +30,19 @@ fn agrees_with_serde_json(text: &str) -> Result<(), TestCaseError> {
     let theirs = serde_json::from_str::<Value>(text).ok();
     prop_assert_eq!(&ours.and_then(|json| read(json, &arena)), &theirs, "{:?}", text);
     if let (Some(json), Some(value)) = (ours, theirs) {
-        prop_assert_eq!(serde_json::from_str::<Value>(json.compact(&arena)).ok(), Some(value));
+        let compact = json.compact(&arena);
+        prop_assert_eq!(serde_json::from_str::<Value>(compact).ok(), Some(value));
+        // No node has the index of this stand-in, so nothing is replaced, and no text is taken as it is.
+        prop_assert_eq!(compact, json.compact_with(json.at(u32::MAX), "", &arena));
+    }
+    // A short text is read a byte or a block at a time. With bytes after it, it is read by windows, and
+    // then by its shape.
+    let mut expected = Vec::new();
+    let expected = scan(text, &mut expected).map(|()| expected);
+    let mut shapes = Shapes::default();
+    for _ in 0..2 {
+        let mut nodes = Vec::new();
+        prop_assert_eq!(&shapes.scan(text, &mut nodes).map(|_| nodes), &expected, "{:?}", text);
     }
     Ok(())
 }
@@ -82,7 +94,7 @@ proptest! {
     }
 
     #[test]
-    fn strings_are_written_as_by_serde_json(text in r#"[\x00-\x23\\a-cé😀\x7f]{0,24}"#) {
+    fn strings_are_written_as_by_serde_json(text in r#"[\x00-\x23\\a-cé😀\x7f]{0,24}|[a-c]{0,20}["\\\x1fé]?[a-c]{0,20}"#) {
         let mut out = Vec::new();
         write_string(&mut out, &text);
         prop_assert_eq!(out, serde_json::to_vec(&text).unwrap());
@@ -92,12 +104,25 @@ proptest! {
 #[test]
 fn every_character_reads_as_in_serde_json_at_every_place_in_a_word() {
     for c in (0..=0x17f).filter_map(char::from_u32) {
-        for before in 1..18 {
+        for before in (1..18).chain(30..35).chain(46..51) {
             let letters = "x".repeat(before);
             let digits = "1".repeat(before);
             agrees_with_serde_json(&format!("[\"{letters}{c}yyyyyyyy\"]")).unwrap();
             agrees_with_serde_json(&format!("[{digits}{c}2        ]")).unwrap();
+            agrees_with_serde_json(&format!("[-0.{digits}{c}2]")).unwrap();
         }
+    }
+}
+
+#[test]
+fn a_text_with_no_spaces_is_compact_only_if_no_key_repeats() {
+    for (text, compact) in [
+        (r#"{"a":[],"b":{},"c":[1,{"d":"e"}]}"#, r#"{"a":[],"b":{},"c":[1,{"d":"e"}]}"#),
+        (r#"[{"ab":1,"cb":2,"ab":3}]"#, r#"[{"ab":3,"cb":2}]"#),
+        (r#"[[ ],{"a":1 },"\u0041"]"#, r#"[[],{"a":1},"A"]"#),
+    ] {
+        let arena = Bump::new();
+        assert_eq!(Document::embedded(text, &arena).unwrap().compact(&arena), compact);
     }
 }
 

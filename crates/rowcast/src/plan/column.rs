@@ -1,11 +1,11 @@
 //! How a row's cells are made.
 
 use super::{
-    Bring, Command, Condition, Formula, Function, Ignore, Name, Path, Refinement, Slot, Start,
-    Statement,
+    Bring, Command, Condition, Formula, Function, Gives, Ignore, Name, Path, Refinement, Slot,
+    Start, Statement, Step,
 };
 use crate::value::blob::Decoding;
-use crate::value::{Class, ColumnType, Value};
+use crate::value::{Class, ColumnType, Conversion, Value};
 
 #[derive(Debug)]
 pub(crate) struct Column {
@@ -16,6 +16,8 @@ pub(crate) struct Column {
     pub varies: bool,
     /// One for each alternative.
     pub shortcuts: Vec<Shortcut>,
+    /// Conditions alone choose its alternative.
+    pub has_only_conditions: bool,
     pub plain: Option<Plain>,
     /// It always takes its first alternative, which is stored and [has a shortcut](CellRule::has_shortcut).
     pub is_direct: bool,
@@ -25,8 +27,20 @@ pub(crate) struct Column {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shortcut {
     None,
-    Null,
-    Plain(Plain),
+    Constant,
+    Projected,
+    /// With its probe.
+    Brought(Way, u32),
+}
+
+/// What becomes of a value that is there and suits its column.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Way {
+    Typed(Conversion),
+    /// It is an epoch, in ten to this power of microseconds.
+    Epoch(i64),
+    /// Its only step is a pattern, and its column is text.
+    Captured,
 }
 
 /// All that matters of a column that is one typed path, for a value that is there and suits it.
@@ -35,6 +49,7 @@ pub(crate) struct Plain {
     pub slot: Slot,
     pub class: Class,
     pub is_epoch: bool,
+    pub conversion: Conversion,
     pub probe: u32,
 }
 
@@ -73,19 +88,16 @@ impl Column {
                 _ => None,
             });
         let shortcut = |definition: &Definition| match &definition.action {
-            _ if !definition.is_stored => Shortcut::None,
-            Action::Cell(CellRule {
-                source: Source::Constant(Constant::Value(Value::Null)),
-                refinement: None,
-                ..
-            }) => Shortcut::Null,
-            Action::Cell(rule) => rule.plain().map_or(Shortcut::None, Shortcut::Plain),
+            Action::Cell(rule) if definition.is_stored => rule.shortcut().unwrap_or(Shortcut::None),
             _ => Shortcut::None,
         };
         Self {
             name: name.to_owned(),
             varies: unconditional.is_none(),
             shortcuts: alternatives.iter().map(shortcut).collect(),
+            has_only_conditions: alternatives
+                .iter()
+                .all(|it| it.dbms.is_none() && it.table.is_none() && it.script.is_empty()),
             plain: only_rule.and_then(CellRule::plain),
             is_direct: only_rule.is_some_and(CellRule::has_shortcut),
             alternatives,
@@ -143,6 +155,39 @@ impl CellRule {
             }
     }
 
+    fn shortcut(&self) -> Option<Shortcut> {
+        let probe = match (&self.source, &self.refinement) {
+            (Source::Constant(_), None) => return Some(Shortcut::Constant),
+            (Source::Projected(..), None) => return Some(Shortcut::Projected),
+            (Source::Bring { bring, probe }, _)
+                if bring.gives != Gives::Any && self.blob.is_none() =>
+            {
+                (*probe)?
+            }
+            _ => return None,
+        };
+        let class = self.column_type?.class;
+        let is_epoch = self.apply == Some(Apply::EpochToDatetime);
+        let way = match self.refinement.as_deref() {
+            None => Way::Typed(Conversion::to(class, is_epoch)),
+            Some(refinement) if refinement.preserves_valid_values() => {
+                Way::Typed(Conversion::to(class, is_epoch))
+            }
+            Some(refinement) if !refinement.has_only_steps_and_clock() => return None,
+            Some(Refinement { steps, clock, .. }) => match (class, &steps[..], clock) {
+                (Class::Text, [Step::Regex(_)], None) => Way::Captured,
+                (
+                    Class::Timestamp,
+                    [Step::EpochToDatetime] | [Step::Long, Step::EpochToDatetime],
+                    None,
+                ) => Way::Typed(Conversion::Epoch),
+                (Class::Timestamp, [], Some(clock)) => Way::Epoch(clock.unit?),
+                _ => return None,
+            },
+        };
+        Some(Shortcut::Brought(way, probe))
+    }
+
     pub fn plain(&self) -> Option<Plain> {
         let Source::Bring { bring, probe } = &self.source else { return None };
         let changes_values =
@@ -150,12 +195,10 @@ impl CellRule {
         if self.blob.is_some() || changes_values {
             return None;
         }
-        Some(Plain {
-            slot: bring.slot?,
-            class: self.column_type?.class,
-            is_epoch: self.apply == Some(Apply::EpochToDatetime),
-            probe: (*probe)?,
-        })
+        let class = self.column_type?.class;
+        let is_epoch = self.apply == Some(Apply::EpochToDatetime);
+        let conversion = Conversion::to(class, is_epoch);
+        Some(Plain { slot: bring.slot?, class, is_epoch, conversion, probe: (*probe)? })
     }
 }
 

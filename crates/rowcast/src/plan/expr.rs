@@ -1,6 +1,6 @@
 //! The one tree of all that is calculated: `compute`, `where`, conditions, scripts and the dialects' formulas.
 
-use super::{Bring, Function, Path, Term};
+use super::{Bring, Function, Path, Term, Test};
 use crate::syntax::Cast;
 use crate::value::JsonType;
 use crate::value::arithmetic::Number;
@@ -166,9 +166,15 @@ impl Expr {
 /// A condition or a `where`.
 #[derive(Debug)]
 pub(crate) struct Condition {
-    pub test: Expr,
+    pub test: Test,
     /// As the policy writes it.
     pub text: String,
+}
+
+impl Condition {
+    pub fn new(test: Expr, text: &str) -> Self {
+        Self { test: Test::new(test), text: text.to_owned() }
+    }
 }
 
 /// The expression of a column.

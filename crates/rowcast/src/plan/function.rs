@@ -108,3 +108,18 @@ impl Function {
         ]
     };
 }
+
+impl Function {
+    /// Whether it is a dialect's, which takes one value as it is found and cannot fail.
+    #[inline(always)]
+    pub fn is_projection(&self) -> bool {
+        !matches!(
+            self,
+            Self::Math(_)
+                | Self::Aggregate(_)
+                | Self::String(_)
+                | Self::Coalesce
+                | Self::FloorTime(_)
+        )
+    }
+}

@@ -43,7 +43,7 @@ impl KeyTable {
         size: usize,
         keys: impl Iterator<Item = (&'k [u8], [u32; 2])>,
     ) -> (Self, usize) {
-        let multiplier = xxhash_rust::xxh3::xxh3_64(&attempt.to_le_bytes()) | 1;
+        let multiplier = twox_hash::XxHash3_64::oneshot(&attempt.to_le_bytes()) | 1;
         let mut table = Self { buckets: vec![Bucket::default(); size].into(), multiplier };
         let mut collisions = 0;
         for (key, slots) in keys {

@@ -15,6 +15,7 @@ mod rollup;
 mod script;
 mod selector;
 mod series;
+mod test;
 mod topic;
 mod window;
 
@@ -25,13 +26,13 @@ pub(crate) use blueprint::{Blueprint, Transfer};
 pub use client::Client;
 pub(crate) use column::{
     Action, Apply, BlobRule, CellRule, Column, Constant, Definition, Missing, Plain, Shortcut,
-    Source, Star, StarNames,
+    Source, Star, StarNames, Way,
 };
 pub(crate) use expr::{Comparison, Condition, Expr, Formula, Operator, Recall, RecallKind};
 pub(crate) use function::{Function, Math, Summary, TextFunction};
 pub use key::{Key, OnConflict};
 pub(crate) use lookup::{Lookup, LookupTable};
-pub(crate) use path::{Base, Bring, Hop, Path, Place, Slot, Start, Term, Walk};
+pub(crate) use path::{Base, Bring, Gives, Hop, Path, Place, Slot, Start, Term, Walk};
 pub(crate) use payload::{CsvOptions, Decoding, HeaderOption, Needs, PayloadRule};
 pub use payload::{Format, Precision};
 pub(crate) use refinement::{Addition, Derived, Literal, OnError, Refinement, Step};
@@ -42,6 +43,7 @@ pub(crate) use selector::Selector;
 pub(crate) use series::{
     CLOCK_SLOT, Computation, Deadband, INPUT_SLOT, MemoryRule, MemoryShape, OnChange,
 };
+pub(crate) use test::{Branch, Check, Form, Subject, Test, is_no_number};
 pub(crate) use topic::TopicFilter;
 pub use topic::{topic_filter, topic_matches};
 pub(crate) use window::{Aggregate, Length};

@@ -120,6 +120,14 @@ impl Path {
         if let Place::Followed(Base::Lookup(lookup)) = self.place { Some(lookup) } else { None }
     }
 
+    fn is_text(&self) -> bool {
+        use Place::*;
+        matches!(
+            self.place,
+            Topic | TopicLevels(..) | Key | ParentKey(_) | Format | FormatUnit | Group(_)
+        )
+    }
+
     /// Whether it leads to a part of the payload, and not of what came with that.
     pub fn is_in_message(&self) -> bool {
         match self.place {
@@ -137,24 +145,48 @@ pub(crate) enum Term {
     Chain(Vec<Path>),
 }
 
+/// What a bring gives where it finds anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Gives {
+    /// It is a chain of paths into the message.
+    Json,
+    /// It is one path to the topic, a key or the like.
+    Text,
+    Any,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Bring {
     /// The slot, where the bring is one plain path: most are, and this spares them the terms.
     pub slot: Option<Slot>,
     pub terms: Vec<Term>,
     pub has_lookup: bool,
+    pub gives: Gives,
     /// As the policy writes it.
     pub text: String,
 }
 
 impl Bring {
     pub fn new(terms: Vec<Term>, text: &str) -> Self {
-        let mut bring = Self { slot: None, terms, has_lookup: false, text: text.trim().to_owned() };
+        let mut bring = Self {
+            slot: None,
+            terms,
+            has_lookup: false,
+            gives: Gives::Any,
+            text: text.trim().to_owned(),
+        };
         let has_lookup = bring.paths().any(|path| path.lookup().is_some());
         bring.has_lookup = has_lookup;
         if let Some(&Path { place: Place::At(slot), .. }) = bring.only_path() {
             bring.slot = Some(slot);
         }
+        let is_json =
+            |path: &Path| path.is_in_message() && !matches!(path.place, Place::FileSize(_));
+        bring.gives = match bring.chain() {
+            [path] if path.is_text() => Gives::Text,
+            paths @ [_, ..] if paths.iter().all(is_json) => Gives::Json,
+            _ => Gives::Any,
+        };
         bring
     }
 
@@ -163,11 +195,14 @@ impl Bring {
         Self::new(vec![Term::Chain(vec![path])], &text)
     }
 
+    /// Its paths, if it is one chain.
+    #[inline(always)]
+    pub fn chain(&self) -> &[Path] {
+        if let [Term::Chain(paths)] = &self.terms[..] { paths } else { &[] }
+    }
+
     pub fn only_path(&self) -> Option<&Path> {
-        match self.terms.as_slice() {
-            [Term::Chain(paths)] if paths.len() == 1 => paths.first(),
-            _ => None,
-        }
+        if let [path] = self.chain() { Some(path) } else { None }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -163,14 +163,14 @@ impl Needs {
     /// Notes what a policy that states no `decimal` reads as numbers.
     pub fn add_numbers_of(&mut self, policy: &Policy) {
         self.add_script(&policy.script);
-        policy.condition.iter().for_each(|condition| self.add_test(&condition.test));
+        policy.condition.iter().for_each(|condition| self.add_test(&condition.test.expr));
         let filters =
             policy.sets.iter().filter_map(|set| set.computation.as_ref()?.filter.as_ref());
-        filters.for_each(|filter| self.add_test(&filter.test));
+        filters.for_each(|filter| self.add_test(&filter.test.expr));
         let columns = policy.sets.iter().flat_map(|set| &set.columns);
         for definition in columns.flat_map(|column| &column.alternatives) {
             self.add_script(&definition.script);
-            definition.condition.iter().for_each(|condition| self.add_test(&condition.test));
+            definition.condition.iter().for_each(|condition| self.add_test(&condition.test.expr));
             match &definition.action {
                 Action::Cell(rule) | Action::Note(rule) => self.add_rule(rule),
                 Action::Star(Star::Named { rule, .. }) => self.add_rule(rule),
@@ -211,7 +211,10 @@ impl Needs {
     }
 
     fn add_script(&mut self, script: &[Statement]) {
-        script.iter().flat_map(|statement| &statement.test).for_each(|test| self.add_test(test));
+        script
+            .iter()
+            .flat_map(|statement| &statement.test)
+            .for_each(|test| self.add_test(&test.expr));
     }
 
     fn add_test(&mut self, test: &Expr) {

@@ -33,12 +33,16 @@ impl Refinement {
     /// The same for a number that is no text.
     #[inline]
     pub fn leaves_numbers(&self) -> bool {
-        self.null_if.is_empty()
-            && self.steps.is_empty()
-            && self.clock.is_none()
-            && self.add.is_none()
-            && self.min.is_none()
-            && self.max.is_none()
+        self.steps.is_empty() && self.clock.is_none() && self.has_no_more()
+    }
+
+    pub fn has_only_steps_and_clock(&self) -> bool {
+        self.decimal.is_none() && self.has_no_more()
+    }
+
+    /// Whether it has nothing but any steps, clock and decimal mark.
+    fn has_no_more(&self) -> bool {
+        self.null_if.is_empty() && self.add.is_none() && self.min.is_none() && self.max.is_none()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Scripts, with their paths, variables and imports resolved.
 
-use super::Expr;
+use super::{Expr, Test};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ignore {
@@ -24,7 +24,7 @@ pub(crate) enum Command {
 
 #[derive(Debug)]
 pub(crate) struct Statement {
-    pub test: Option<Expr>,
+    pub test: Option<Test>,
     pub command: Command,
     /// As the policy writes it.
     pub text: String,

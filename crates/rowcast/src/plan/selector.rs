@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use bumpalo::Bump;
 
 use super::key_table::KeyTable;
-use crate::json::{Json, Kind};
+use crate::json::{Document, Json, Kind, Node, Span, scan_object};
 
 const FEW_SLOTS: usize = 16;
 
@@ -88,8 +88,47 @@ impl Selector {
         }
     }
 
+    /// Scans a message that is an object, and meanwhile fills `found` with what each slot finds below that.
     #[inline(never)]
-    fn search<'a>(&self, start: Option<Json<'a>>, found: &mut Vec<u32>, arena: &'a Bump) {
+    pub fn scan(
+        &self,
+        message: Span<'_>,
+        nodes: &mut Vec<Node>,
+        found: &mut Vec<u32>,
+        arena: &Bump,
+    ) -> Option<()> {
+        self.clear(found);
+        let found = &mut found[..];
+        let branch = &self.branches[0];
+        let table = branch.table();
+        let mut has_escaped_key = false;
+        scan_object(
+            message,
+            nodes,
+            #[inline(always)]
+            |key, head, value| {
+                let slots = head.and_then(|head| table.slots(head));
+                let slots = slots.unwrap_or_else(|| {
+                    has_escaped_key |= key.kind() == Kind::Escaped;
+                    branch.slots(key.token(message.text).spelling().as_bytes())
+                });
+                for slot in slots {
+                    found[slot as usize] = value;
+                }
+            },
+        )?;
+        let document = Document::new(message.text, nodes);
+        if has_escaped_key {
+            found.fill(0);
+            self.walk(0, document.at(0), found, arena);
+        } else {
+            self.walk_below(branch, document.at(0), found, arena);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn clear(&self, found: &mut Vec<u32>) {
         // Most selectors are small, and clearing a fixed few slots needs no call.
         match found.first_chunk_mut() {
             Some(few) if self.branches.len() <= FEW_SLOTS => *few = [0; FEW_SLOTS],
@@ -98,6 +137,11 @@ impl Selector {
                 found.resize(self.branches.len().max(FEW_SLOTS), 0);
             }
         }
+    }
+
+    #[inline(never)]
+    fn search<'a>(&self, start: Option<Json<'a>>, found: &mut Vec<u32>, arena: &'a Bump) {
+        self.clear(found);
         let Some(start) = start else { return };
         if start.folds_keys() {
             self.find_folded(start, found, arena);
@@ -145,16 +189,20 @@ impl Selector {
                 found[slot as usize] = last.map_or(0, Json::index);
             }
         }
-        let table = branch
-            .table
-            .get_or_init(|| KeyTable::new(branch.keys.iter().map(|key| (&*key.bytes, key.slots))));
-        for (key, value) in json.members() {
-            let slots = key.head().and_then(|head| table.slots(head));
-            for slot in slots.unwrap_or_else(|| branch.slots(key.bytes(arena))) {
-                found[slot as usize] = value.index();
+        let table = branch.table();
+        let text = json.source().as_bytes();
+        for (key, value) in json.keys() {
+            let slots = key.head(text).and_then(|head| table.slots(head));
+            for slot in slots.unwrap_or_else(|| branch.slots(json.at(value - 1).bytes(arena))) {
+                found[slot as usize] = value;
             }
         }
-        // Only now is it known which of repeated keys counts.
+        self.walk_below(branch, json, found, arena);
+    }
+
+    /// Only after all of a branch's keys is it known which of repeated ones counts.
+    #[inline(always)]
+    fn walk_below<'a>(&self, branch: &Branch, json: Json<'a>, found: &mut [u32], arena: &'a Bump) {
         for &slot in &branch.inner {
             if found[slot as usize] != 0 {
                 self.walk(slot, json.at(found[slot as usize]), found, arena);
@@ -164,6 +212,12 @@ impl Selector {
 }
 
 impl Branch {
+    #[inline(always)]
+    fn table(&self) -> &KeyTable {
+        self.table
+            .get_or_init(|| KeyTable::new(self.keys.iter().map(|key| (&*key.bytes, key.slots))))
+    }
+
     fn child(&mut self, key: &str, is_index: bool, unused: u32) -> u32 {
         self.table.take();
         let place = *self.by_key.entry(key.as_bytes().into()).or_insert(self.keys.len());

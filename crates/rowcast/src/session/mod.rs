@@ -205,17 +205,18 @@ impl Session {
         }
     }
 
-    /// Maps the first of some messages at once, if they are usual: JSON objects that give rows and nothing
+    /// Maps the first of some messages in a text at once, if they are usual: JSON objects that give rows and nothing
     /// else, under a plan that only copies values into cells. That is much quicker than one by one.
     ///
     /// [`Outcomes::messages`] says how many it has taken, and each of those starts at the row of reading 0.
     /// After `None`, [`push_json`](Self::push_json) the first, and then try again.
     pub fn push_usual<'a>(
         &'a mut self,
-        messages: &[&'a str],
+        text: &'a str,
+        messages: &[Range<usize>],
         context: &Context<'_>,
     ) -> Option<Outcomes<'a>> {
-        self.mapper.run_usual(messages, context)
+        self.mapper.run_usual((text, messages), context)
     }
 
     /// Whether [`push_usual`](Self::push_usual) can take any message at all.

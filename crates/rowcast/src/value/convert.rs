@@ -49,27 +49,63 @@ pub(crate) fn convert_cell<'a>(
     }
 }
 
-/// What [`convert`] gives, for the few pairs of value and class that nearly all cells are.
-#[inline(always)]
-pub(crate) fn convert_fast(token: Token<'_>, class: Class, is_epoch: bool) -> Option<Value<'_>> {
-    let text = token.spelling;
-    match (class, token.kind, is_epoch) {
-        (Class::Text, Kind::Plain, false) if !text.is_empty() => Some(Value::Text(text)),
-        (Class::Float, Kind::Integer | Kind::Real | Kind::Plain, false) => {
-            finite_token(token).map(Value::Float)
+/// The quick way to a column's type, for the few kinds of value that nearly all of its cells are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conversion {
+    Text,
+    Float,
+    Integer,
+    Bool,
+    Timestamp,
+    /// A timestamp by `epoch_to_datetime`.
+    Epoch,
+    None,
+}
+
+impl Conversion {
+    pub fn to(class: Class, is_epoch: bool) -> Self {
+        match (class, is_epoch) {
+            (Class::Text, false) => Self::Text,
+            (Class::Float, false) => Self::Float,
+            (Class::Integer, false) => Self::Integer,
+            (Class::Bool, false) => Self::Bool,
+            (Class::Timestamp, false) => Self::Timestamp,
+            (Class::Timestamp, true) => Self::Epoch,
+            _ => Self::None,
         }
-        (Class::Bool, Kind::True | Kind::False, false) => {
-            Some(Value::Bool(token.kind == Kind::True))
+    }
+
+    /// Sets `cell` to what [`convert`] gives. It writes in place, because a value that is copied just after
+    /// it is made stalls the processor.
+    #[inline(always)]
+    pub fn apply<'a>(self, token: Token<'a>, cell: &mut Value<'a>) -> Option<()> {
+        use Kind::{False, Integer, Plain, Real, True};
+        match self {
+            Self::Text if token.is_any([Plain, Integer, Real, True, False]) => {
+                *cell = Value::Text(Some(token.spelling()).filter(|text| !text.is_empty())?);
+            }
+            Self::Float if token.is_any([Integer, Real, Plain]) => {
+                *cell = Value::Float(finite_token(token)?)
+            }
+            Self::Integer if token.is_any([Integer]) => *cell = Value::Int(scanned_integer(token)?),
+            Self::Bool if token.is_any([True, False]) => *cell = Value::Bool(token.is_any([True])),
+            Self::Timestamp | Self::Epoch => {
+                *cell = Value::Timestamp(usual_instant(token, self == Self::Epoch)?)
+            }
+            _ => return None,
         }
-        (Class::Integer, Kind::Integer, false) => scanned_integer(text).map(Value::Int),
-        (Class::Timestamp, Kind::Plain, _) => {
-            Timestamp::read_rfc3339_utc(text.as_bytes())?.ok().map(Value::Timestamp)
-        }
+        Some(())
+    }
+}
+
+#[inline(never)]
+fn usual_instant(token: Token<'_>, is_epoch: bool) -> Option<Timestamp> {
+    let (text, span) = token.place();
+    match token.kind() {
+        Kind::Plain => Timestamp::read_rfc3339(text.get(span)?)?.ok(),
         // These lengths are epochs of the unit that their size suggests, with no `apply` too.
-        (Class::Timestamp, Kind::Integer, _)
-            if is_epoch || matches!(text.len(), 10 | 13 | 16 | 19) =>
-        {
-            whole_epoch(scanned_integer(text)?.try_into().ok()?).ok().map(Value::Timestamp)
+        Kind::Integer if is_epoch || matches!(span.len(), 10 | 13 | 16 | 19) => {
+            whole_epoch(scanned_integer(token)?.try_into().ok()?).ok()
         }
         _ => None,
     }
@@ -78,22 +114,25 @@ pub(crate) fn convert_fast(token: Token<'_>, class: Class, is_epoch: bool) -> Op
 /// A value in the type that it has in the message, as a `*` column holds it.
 #[inline(always)]
 pub(crate) fn infer<'a>(json: Json<'a>, arena: &'a Bump) -> Value<'a> {
-    infer_scalar(json.token()).unwrap_or_else(|| Value::Text(Raw::of(json, arena).text(arena)))
+    let mut value = Value::Null;
+    match infer_fast(json.token(), &mut value) {
+        Some(()) => value,
+        None => Value::Text(Raw::of(json, arena).text(arena)),
+    }
 }
 
-/// The same, unless it is a container or has escapes.
+/// Sets `cell` to the same, unless it is a container, has escapes, or is a number that only text can hold.
 #[inline(always)]
-pub(crate) fn infer_scalar(token: Token<'_>) -> Option<Value<'_>> {
-    let text = Value::Text(token.spelling);
-    Some(match token.kind {
-        Kind::Null => Value::Null,
-        Kind::False => Value::Bool(false),
-        Kind::True => Value::Bool(true),
-        Kind::Integer => scanned_integer(token.spelling).map_or(text, Value::Int),
-        Kind::Real => finite_token(token).map_or(text, Value::Float),
-        Kind::Plain => text,
+pub(crate) fn infer_fast<'a>(token: Token<'a>, cell: &mut Value<'a>) -> Option<()> {
+    match token.kind() {
+        Kind::Null => *cell = Value::Null,
+        kind @ (Kind::False | Kind::True) => *cell = Value::Bool(kind == Kind::True),
+        Kind::Integer => *cell = Value::Int(scanned_integer(token)?),
+        Kind::Real => *cell = Value::Float(finite_token(token)?),
+        Kind::Plain => *cell = Value::Text(token.spelling()),
         Kind::Escaped | Kind::List | Kind::Object => return None,
-    })
+    }
+    Some(())
 }
 
 /// Makes a number an instant, in the unit that its size suggests. Other values pass.

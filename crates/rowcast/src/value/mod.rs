@@ -28,7 +28,7 @@ use std::fmt;
 use chrono::{NaiveDate, NaiveTime, Timelike};
 
 pub(crate) use convert::{
-    convert, convert_cell, convert_fast, epoch_to_datetime, infer, infer_scalar, inferred,
+    Conversion, convert, convert_cell, epoch_to_datetime, infer, infer_fast, inferred,
     inferred_unlisted, not_a_number, spelled,
 };
 pub(crate) use decimal::Decimal;
@@ -39,7 +39,8 @@ pub(crate) use raw::{JsonType, Raw};
 pub use timestamp::{ParseTimestampError, Timestamp};
 pub use types::{Class, ColumnType};
 
-use crate::json::write_string;
+use crate::bytes::append_with;
+use crate::json::{Room, short_string, write_string};
 
 /// One cell of a row.
 ///
@@ -79,26 +80,36 @@ impl Value<'_> {
     }
 
     /// Appends it as JSON.
-    #[inline(always)]
     pub fn write_json(&self, out: &mut Vec<u8>) {
+        use std::io::Write;
         match *self {
-            Value::Null => out.extend_from_slice(b"null"),
-            Value::Bool(true) => out.extend_from_slice(b"true"),
-            Value::Bool(false) => out.extend_from_slice(b"false"),
-            Value::Int(n) => out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes()),
-            Value::Float(x) => digits::write_float(out, x),
+            _ if append_with(out, |room| self.short_json(room)).is_some() => {}
             Value::Text(text) => write_string(out, text),
+            Value::Int(n) => out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes()),
+            _ => _ = write!(out, "\"{self}\""),
+        }
+    }
+
+    /// Writes the same, if that is quick. Gives the length.
+    #[inline(always)]
+    pub(crate) fn short_json(&self, room: &mut Room) -> Option<usize> {
+        let mut put = |text: &[u8]| {
+            room[..text.len()].copy_from_slice(text);
+            Some(text.len())
+        };
+        match *self {
+            Value::Null => put(b"null"),
+            Value::Bool(true) => put(b"true"),
+            Value::Bool(false) => put(b"false"),
+            Value::Int(n) => digits::short_integer(room, n),
+            Value::Float(x) => Some(digits::write_float(room, x)),
+            Value::Text(text) => short_string(room, text.as_bytes()),
             Value::Timestamp(instant) => {
-                let start = out.len();
-                out.extend_from_slice(b"\"0000-00-00T00:00:00.000000Z\"");
-                if let Some(text) = out[start + 1..].first_chunk_mut() {
-                    instant.fill_digits(text);
-                }
+                let length = put(b"\"0000-00-00T00:00:00.000000Z\"");
+                instant.fill_digits(room[1..].first_chunk_mut()?);
+                length
             }
-            Value::Date(_) | Value::Time(_) => {
-                use std::io::Write;
-                _ = write!(out, "\"{self}\"");
-            }
+            Value::Date(_) | Value::Time(_) => None,
         }
     }
 }

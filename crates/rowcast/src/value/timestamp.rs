@@ -86,15 +86,15 @@ impl Timestamp {
     /// Reads text, or a number by its length.
     #[inline]
     pub(super) fn read(text: &str) -> Result<Self, Fault> {
-        Self::read_rfc3339_utc(text.as_bytes()).unwrap_or_else(|| {
+        Self::read_rfc3339(text.as_bytes()).unwrap_or_else(|| {
             let text = calendar::unwrapped(text);
             Decimal::parse(text).map_or_else(|| calendar::instant(text), Self::read_number)
         })
     }
 
-    /// `2026-03-10T08:00:00[.f]Z`, which most devices send, by position.
+    /// `2026-03-10T08:00:00[.f]` with `Z`, `+01:00` or no offset, which most devices send, by position.
     #[inline(always)]
-    pub(super) fn read_rfc3339_utc(bytes: &[u8]) -> Option<Result<Self, Fault>> {
+    pub(super) fn read_rfc3339(bytes: &[u8]) -> Option<Result<Self, Fault>> {
         let (head, tail) = bytes.split_first_chunk::<19>()?;
         // What is left of each byte after the layout's: a digit's value, and 0 for punctuation.
         let values =
@@ -104,11 +104,29 @@ impl Timestamp {
             return None;
         }
         let pair = |at: usize| u32::from(head[at] & 15) * 10 + u32::from(head[at + 1] & 15);
-        let micros = match tail {
-            b"Z" => 0,
-            [b'.', digits @ .., b'Z'] if !digits.is_empty() => calendar::fraction_micros(digits)?,
+        let (fraction, offset) = match *tail {
+            [ref fraction @ .., b'Z'] => (fraction, 0),
+            [
+                ref fraction @ ..,
+                sign @ (b'+' | b'-'),
+                a @ b'0'..=b'1',
+                b @ b'0'..=b'9',
+                b':',
+                c @ b'0'..=b'5',
+                d @ b'0'..=b'9',
+            ] => {
+                let minutes =
+                    i64::from((a & 1) * 10 + (b & 15)) * 60 + i64::from((c & 15) * 10 + (d & 15));
+                (fraction, if sign == b'-' { -minutes } else { minutes })
+            }
+            _ => (tail, 0),
+        };
+        let micros = match fraction {
+            [] => 0,
+            [b'.', digits @ ..] if !digits.is_empty() => calendar::fraction_micros(digits)?,
             _ => return None,
         };
+        let micros = micros - offset * 60_000_000;
         let date = [pair(0) * 100 + pair(2), pair(5), pair(8)];
         Some(Self::from_fields(date, [pair(11), pair(14), pair(17)], micros))
     }
@@ -249,6 +267,17 @@ pub struct ParseTimestampError(Fault);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn reading_by_position_agrees_with_the_grammar(
+            text in r"(0001|2026|9999)-(0[0-2]|1[23])-(0[01]|2[89]|3[12])T(00|2[34]):(00|59|60):(00|6[01])(\.[0-9]{0,10})?(Z|[-+][0-2][0-9]:[0-6][09])?",
+        ) {
+            if let Some(instant) = Timestamp::read_rfc3339(text.as_bytes()) {
+                assert_eq!(instant, calendar::instant(&text), "{text}");
+            }
+        }
+    }
 
     #[test]
     fn text_agrees_with_chrono_over_the_whole_range() {

@@ -149,7 +149,7 @@ impl Service {
             return Err(Error::new(message, "run one for each"));
         }
         let hash =
-            reader.suffix.map(|address| xxhash_rust::xxh3::xxh3_64(address.as_bytes()) as u32);
+            reader.suffix.map(|address| twox_hash::XxHash3_64::oneshot(address.as_bytes()) as u32);
         let membership = Membership {
             cluster: reader.cluster.clone(),
             service: reader.name.to_owned(),

@@ -100,6 +100,12 @@ impl Encoder for RecordEncoder {
         let notes = row.notes();
         let mut spellings = notes.iter().skip(note::SPELLINGS);
         for ((value, field), classes) in values.iter().zip(&layout.fields).zip(&mut group.classes) {
+            if field.declared.is_some_and(|declared| declared.class == Class::Float)
+                && let Some(class) = cell::encode_float(cells, value)
+            {
+                *classes |= class;
+                continue;
+            }
             let spelling =
                 if notes.is_empty() || field.declared.is_some() { None } else { spellings.next() };
             *classes |= match (value, spelling) {

@@ -1,5 +1,6 @@
 //! Values as they wait for their file: a tag, and then a fixed size or a length.
 
+use std::hint::{black_box, select_unpredictable};
 use std::io::Write;
 
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
@@ -115,6 +116,44 @@ pub(super) fn encode(
             0
         }
     }
+}
+
+/// The same for a value of a float column. There is no branch on NULL, which comes and goes.
+#[inline(always)]
+pub(super) fn encode_float(out: &mut Vec<u8>, value: &Value<'_>) -> Option<Classes> {
+    // The compiler would make branches of what it could see through.
+    let is_float = black_box(matches!(value, Value::Float(_)));
+    black_box(is_float | matches!(value, Value::Null)).then_some(())?;
+    let bits = if let Value::Float(number) = value { number.to_bits() } else { 0 };
+    let [tag, unused, classes] =
+        select_unpredictable(is_float, [FLOAT.into(), 0, bit(Class::Float)], [NULL.into(), 8, 0]);
+    put(out, tag as u8, bits.cast_signed());
+    out.truncate(out.len() - usize::from(unused));
+    Some(classes)
+}
+
+/// The tag of the values that a kind of column stores as their eight bytes; else that of NULL.
+#[cfg(feature = "parquet")]
+pub(super) fn word_tag(kind: super::schema::Kind) -> u8 {
+    use super::schema::Kind;
+    match kind {
+        Kind::Int => INT,
+        Kind::Float => FLOAT,
+        Kind::Timestamp => TIMESTAMP,
+        Kind::Time => TIME,
+        Kind::Bool | Kind::Text | Kind::Date => NULL,
+    }
+}
+
+/// Takes a value with this tag or NULL off `bytes`, with no branch between the two. Gives eight bytes, and
+/// whether they are a value's.
+#[cfg(feature = "parquet")]
+#[inline(always)]
+pub(super) fn take_word(bytes: &mut &[u8], wanted: u8) -> Option<([u8; 8], bool)> {
+    let &[tag, ref word @ ..] = bytes.first_chunk::<9>()?;
+    (tag.min(tag ^ wanted) == NULL).then_some(())?;
+    *bytes = &bytes[select_unpredictable(tag == NULL, 1, 9)..];
+    Some((*word, tag != NULL))
 }
 
 pub(super) fn encode_spelled(out: &mut Vec<u8>, number: f64, spelling: &str) -> Classes {

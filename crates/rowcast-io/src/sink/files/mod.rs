@@ -58,8 +58,8 @@ const STAGED: &str = "staged files";
 pub(crate) const UNTIL: &str = "-until";
 
 /// The memory of one queue, and of all.
-const QUEUE_BYTES: usize = 512 << 10;
-const MEMORY_BYTES: usize = 32 << 20;
+const QUEUE_BYTES: usize = 128 << 10;
+const MEMORY_BYTES: usize = 8 << 20;
 /// A commit is due at each of these: so much input, so much spilled, or so much bookkeeping.
 const INPUT_BYTES: u64 = (1 << 30) - (1 << 20);
 const SPILLED_BYTES: u64 = 4 << 30;

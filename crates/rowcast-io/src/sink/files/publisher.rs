@@ -9,11 +9,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::model::{Error, Result};
 use crate::sink::bucket::Bucket;
-use crate::system::{disk, failpoint};
+use crate::system::{disk, failpoint, in_parallel};
+
+/// Syncs that wait together share one flush of the disk.
+const SYNCING_THREADS: usize = 8;
+const FOLDERS_A_THREAD: usize = 6;
 
 /// A destination of files.
 #[derive(Clone, Debug)]
@@ -53,7 +57,7 @@ impl Staged {
     fn names(&self) -> impl Iterator<Item = String> {
         let Self { temporary, stem, extension, .. } = self;
         let other = move |attempt: u32| {
-            let hash = xxh3_64(format!("{temporary}/{attempt}").as_bytes()) as u32;
+            let hash = XxHash3_64::oneshot(format!("{temporary}/{attempt}").as_bytes()) as u32;
             format!("{stem}-{hash:08x}.{extension}")
         };
         [format!("{stem}.{extension}")].into_iter().chain((0..).map(other))
@@ -77,7 +81,8 @@ impl Publisher {
         };
         let state = state.canonicalize().ok();
         let apart = state.filter(|state| staging.canonicalize().is_ok_and(|root| root != *state));
-        let owner = apart.map_or(0, |state| xxh3_64(state.as_os_str().as_encoded_bytes()));
+        let owner =
+            apart.map_or(0, |state| XxHash3_64::oneshot(state.as_os_str().as_encoded_bytes()));
         let prefix = format!("{}{owner:x}-", disk::TEMPORARY);
         disk::sweep(&staging, &prefix, |name| committed.iter().any(|file| file.temporary == name));
         Self { place, staging, prefix }
@@ -106,16 +111,21 @@ impl Publisher {
 
     /// Makes durable which files are staged, and that these have appeared.
     pub fn sync(&self, published: &[String]) -> Result<()> {
-        let mut folders = BTreeSet::from([self.staging.clone()]);
+        let mut folders = BTreeSet::new();
         if let Place::Folder(root) = &self.place {
             let above = published.iter().flat_map(|name| Path::new(name).ancestors().skip(1));
-            folders.extend(above.map(|folder| root.join(folder)));
+            folders.extend(
+                above.map(|folder| root.join(folder)).filter(|folder| *folder != self.staging),
+            );
         }
-        // A folder's entries come before the folder, so that no file is ever in neither place.
-        for folder in folders.iter().rev().filter(|folder| folder.is_dir()) {
-            disk::sync_folder(folder).map_err(|error| Error::io("write", folder, error))?;
-        }
-        Ok(())
+        let sync = |folder: PathBuf| match folder.is_dir() {
+            true => disk::sync_folder(&folder).map_err(|error| Error::io("write", folder, error)),
+            false => Ok(()),
+        };
+        let threads = (folders.len() / FOLDERS_A_THREAD).min(SYNCING_THREADS);
+        in_parallel(Vec::from_iter(folders), threads, sync)?;
+        // The folder that the files have left comes last, so that none is ever in neither place.
+        sync(self.staging.clone())
     }
 
     /// Gives a staged file its name, unless that is done. Gives the name.

@@ -164,10 +164,19 @@ impl Queue {
 
 /// The shape and the cells of each whole row.
 #[inline]
-pub(super) fn rows(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+pub(super) fn rows(bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    rows_with_tails(bytes).map(|(shape, cells, length)| (shape, &cells[..length]))
+}
+
+/// The same with all that follows those cells, so that whole words can be read; and their length.
+#[inline]
+pub(super) fn rows_with_tails(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8], usize)> {
     std::iter::from_fn(move || {
-        let header = u64::from_le_bytes(*bytes.split_off(..HEADER)?.first_chunk()?);
-        Some((header as u32, bytes.split_off(..(header >> 32) as usize)?))
+        let (header, rest) = bytes.split_first_chunk::<HEADER>()?;
+        let header = u64::from_le_bytes(*header);
+        let length = (header >> 32) as usize;
+        bytes = rest.get(length..)?;
+        Some((header as u32, rest, length))
     })
 }
 

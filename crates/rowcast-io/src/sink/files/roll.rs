@@ -99,7 +99,7 @@ impl Roller {
             let (group, count) = queue.take(&self.spill, bytes, rows)?;
             taken += group.len();
             rows_left -= count;
-            Ok(Some(group))
+            Ok(Some((group, count as usize)))
         };
         let stem =
             partition.folder.clone() + &self.stem(table.record_schema.mark, &noted, last_hour);

@@ -237,12 +237,33 @@ pub(super) struct Schema<'s> {
     pub record_schema: &'static RecordSchema,
     gathered: &'s Columns,
     shapes: &'s [Arc<Layout>],
-    dictionary: &'s [DictionaryEntry],
+    pub dictionary: &'s [DictionaryEntry],
     /// Of each gathered column, among `columns`.
     positions: Vec<Option<usize>>,
 }
 
 impl Schema<'_> {
+    /// Has `take` take each cell of some rows off its bytes, given the numbers of its row and its column.
+    /// `None` if that cannot be, since some values are gathered into `_extra`.
+    #[cfg(feature = "parquet")]
+    #[inline(always)]
+    pub fn cells<'a>(
+        &'a self,
+        bytes: &'a [u8],
+        mut take: impl FnMut([usize; 2], &mut &'a [u8]),
+    ) -> Option<()> {
+        self.gathered.extra.is_none().then_some(())?;
+        for (row, (shape, mut rest, _)) in queue::rows_with_tails(bytes).enumerate() {
+            for &target in self.gathered.targets[shape as usize].as_deref().unwrap_or_default() {
+                match self.positions[target] {
+                    Some(column) => take([row, column], &mut rest),
+                    None => _ = cell::decode(&mut rest, self.dictionary),
+                }
+            }
+        }
+        Some(())
+    }
+
     /// Gives `each` every row: a cell for each column, and the line that the row notes. A cell has
     /// its column's kind, but for an integer among floats, and anything among text.
     #[inline]

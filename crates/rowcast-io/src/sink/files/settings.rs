@@ -69,7 +69,11 @@ impl Files {
     }
 
     pub(super) fn traits(&self) -> Traits {
-        let usual = Traits { table_name: folder::names, ..Traits::default() };
+        let usual = Traits {
+            table_name: folder::names,
+            chunk_size: ChunkSize::Times(2),
+            ..Traits::default()
+        };
         let Some(cap) = self.file_settings.cap else { return usual };
         // Under a limit on files, each is committed as it fills, so a chunk must be smaller.
         let messages = if cap.drops_oldest { (self.roll_bytes() >> 13).max(1) } else { 1 };

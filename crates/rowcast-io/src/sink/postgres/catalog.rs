@@ -151,7 +151,7 @@ impl Catalog for Connection {
 
     fn lock_loads(&mut self, head: &[u8]) -> Result<()> {
         self.run("SELECT pg_advisory_unlock_all()")?;
-        let key = xxhash_rust::xxh3::xxh3_64(head).cast_signed();
+        let key = twox_hash::XxHash3_64::oneshot(head).cast_signed();
         self.query("SELECT pg_advisory_lock($1)", &[&key]).map(drop)
     }
 

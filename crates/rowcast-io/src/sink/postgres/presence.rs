@@ -25,7 +25,7 @@ impl Server {
 
 impl Presence {
     pub fn new(server: &Server, group: &str) -> Self {
-        let group = (xxhash_rust::xxh3::xxh3_64(group.as_bytes()) >> 33) as i32;
+        let group = (twox_hash::XxHash3_64::oneshot(group.as_bytes()) >> 33) as i32;
         Self { server: server.clone(), group, connection: None }
     }
 

@@ -66,7 +66,7 @@ fn shortened(name: &str) -> String {
     if name.len() <= LONGEST_NAME {
         return name.to_owned();
     }
-    let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+    let hash = twox_hash::XxHash3_64::oneshot(name.as_bytes());
     format!("{}_{hash:016x}", &name[..name.floor_char_boundary(LONGEST_NAME - 17)])
 }
 

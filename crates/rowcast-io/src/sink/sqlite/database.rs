@@ -55,6 +55,8 @@ pub(crate) struct Database {
     /// The tables that have got rows in this transaction, each with the ids of the rows that were changed.
     filled: HashMap<String, HashSet<i64>>,
     last_thinning: Option<Instant>,
+    /// A load has just made it, and it is not yet in WAL mode.
+    is_new: bool,
 }
 
 /// How to open an existing database without changing what it holds. It is opened for writing where
@@ -100,6 +102,35 @@ impl Database {
 
     /// Opens or creates a database to write it.
     pub fn open(path: &Path) -> Result<Self> {
+        let database = Self::open_as_it_is(path)?;
+        database.use_wal().map(|()| database)
+    }
+
+    /// The same, but one that it creates has a rollback journal until [`share`](Self::share). There is
+    /// nothing to read before its first commit, and a WAL would write each page twice.
+    pub(super) fn open_for_load(path: &Path) -> Result<Self> {
+        let mut database = Self::open_as_it_is(path)?;
+        let pages: i64 =
+            database.with(|it| it.pragma_query_value(None, "page_count", |row| row.get(0)))?;
+        database.is_new = pages == 0;
+        match database.is_new {
+            // With FULL, a power cut could bring the journal back, and so undo the commit.
+            true => database.with(|it| it.pragma_update(None, "synchronous", "EXTRA"))?,
+            false => database.use_wal()?,
+        }
+        Ok(database)
+    }
+
+    /// Lets others read a new database during its next transactions, unless it is still in its first.
+    pub(super) fn share(&mut self) -> Result<()> {
+        if self.is_new && !self.is_in_transaction() {
+            self.use_wal()?;
+            self.is_new = false;
+        }
+        Ok(())
+    }
+
+    fn open_as_it_is(path: &Path) -> Result<Self> {
         let database = Self::connect(path, &sqlite_uri(path, "mode=rwc"))
             .map_err(|fault| fault_error(path, fault))?;
         database.with(|connection| {
@@ -111,7 +142,7 @@ impl Database {
             if database.format.is_none() && path.file_stem() == Some(super::CATALOG.as_ref()) {
                 connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
             }
-            connection.pragma_update(None, "journal_mode", "WAL")
+            Ok(())
         })?;
         Ok(database)
     }
@@ -156,6 +187,7 @@ impl Database {
             conflicts: HashMap::default(),
             filled: HashMap::default(),
             last_thinning: None,
+            is_new: false,
         })
     }
 
@@ -360,8 +392,9 @@ impl Database {
         self.with(index::are_owed)
     }
 
-    /// Builds the indexes that a load put off. Unless it `may_spill`, it sorts in memory.
-    pub fn build_indexes(&mut self, may_spill: bool) -> Result<()> {
+    /// Builds the indexes that a load put off, with so many more threads. Unless it `may_spill`, it sorts in memory.
+    pub fn build_indexes(&mut self, may_spill: bool, helpers: usize) -> Result<()> {
+        self.with(|connection| connection.pragma_update(None, "threads", helpers))?;
         if may_spill {
             self.with(|connection| connection.pragma_update(None, "temp_store", "FILE"))?;
         }
@@ -379,6 +412,16 @@ impl Database {
 
     pub fn use_wal(&self) -> Result<()> {
         self.with(|connection| connection.pragma_update(None, "journal_mode", "WAL"))
+    }
+}
+
+impl Drop for Database {
+    /// If this fails, the next opening mends it.
+    fn drop(&mut self) {
+        if self.is_new && self.is_in_transaction() {
+            _ = self.connection.execute_batch("ROLLBACK");
+        }
+        _ = self.share();
     }
 }
 

@@ -7,7 +7,7 @@ use rowcast::Value;
 use rowcast::schema::Layout;
 use rowcast::text::write_string;
 use rusqlite::Connection;
-use rusqlite::types::ValueRef;
+use rusqlite::types::{Assign, ToSql};
 
 use super::database::Fault;
 use super::table::{Table, Target};
@@ -192,7 +192,10 @@ impl Binding {
                             Cell::Float(number) => {
                                 statement.raw_bind_parameter(parameter, number)?
                             }
-                            cell => statement.raw_bind_parameter(parameter, stored(cell, text))?,
+                            Cell::Bool(flag) => statement.raw_bind_parameter(parameter, flag)?,
+                            cell => {
+                                statement.raw_bind_parameter(parameter, Lent(cell.bytes(text)))?
+                            }
                         }
                     }
                     if !self.extra.is_empty() {
@@ -210,14 +213,16 @@ impl Binding {
     }
 }
 
-#[inline(always)]
-fn stored(cell: Cell, text: &[u8]) -> ValueRef<'_> {
-    match cell {
-        Cell::Null => ValueRef::Null,
-        Cell::Bool(flag) => ValueRef::Integer(flag.into()),
-        Cell::Int(number) => ValueRef::Integer(number),
-        Cell::Float(number) => ValueRef::Real(number),
-        Cell::Text { start, length } => ValueRef::Text(&text[start..][..length as usize]),
+/// Text that SQLite reads where it is. A copy of each would take a quarter of the time of an insert.
+struct Lent<'t>(&'t [u8]);
+
+impl ToSql for Lent<'_> {
+    #[inline(always)]
+    #[expect(unsafe_code, reason = "rusqlite has no safe way to bind without a copy")]
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+        // SAFETY: only `Binding::insert` binds it, to a cached statement that it drops before its borrow of
+        // the text ends. That drop clears the bindings.
+        unsafe { assign.assign_text_slice(self.0, rusqlite::ffi::SQLITE_STATIC()) }
     }
 }
 
@@ -235,7 +240,7 @@ pub(crate) fn extra_json(
             Cell::Bool(flag) => Value::Bool(flag),
             Cell::Int(number) => Value::Int(number),
             Cell::Float(number) => Value::Float(number),
-            cell => Value::Text(stored(cell, text).as_str().unwrap_or_default()),
+            cell => Value::Text(str::from_utf8(cell.bytes(text)).unwrap_or_default()),
         };
         json.push(if json.is_empty() { b'{' } else { b',' });
         write_string(&mut json, &layout.fields[index].name);

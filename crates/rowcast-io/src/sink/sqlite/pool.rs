@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use super::database::{Database, table_names};
 use super::{LocalCatalog, database_names, database_path, quoted, records, upgrade};
-use crate::model::{Chunk, Commit, DatabaseRecords, Holding, Result, Tally};
+use crate::model::{Chunk, ChunkSize, Commit, DatabaseRecords, Holding, Result, Tally};
 use crate::sink::catalog::Catalog;
 use crate::sink::names::database_name;
 use crate::sink::rows::{Group, RowEncoder, Rows};
@@ -28,6 +28,8 @@ pub(crate) struct Sqlite {
     catalog: LocalCatalog,
     open: usize,
     waiting_bytes: usize,
+    /// Nothing was written since the last commit.
+    has_committed: bool,
     /// Those of all databases, by their load.
     holdings: HashMap<String, Vec<Holding>>,
 }
@@ -35,6 +37,7 @@ pub(crate) struct Sqlite {
 /// A database, open or not.
 struct Pooled {
     path: PathBuf,
+    role: Role,
     connection: Option<Database>,
     owes_indexes: bool,
     /// Each is a batch, and the place of one of its groups.
@@ -46,9 +49,10 @@ struct Pooled {
 }
 
 impl Pooled {
-    fn new(path: PathBuf, owes_indexes: bool) -> Self {
+    fn new(path: PathBuf, role: Role, owes_indexes: bool) -> Self {
         Self {
             path,
+            role,
             connection: None,
             owes_indexes,
             waiting: Vec::new(),
@@ -60,6 +64,7 @@ impl Pooled {
     fn connect(&mut self) -> Result<&mut Database> {
         Ok(match &mut self.connection {
             Some(open) => open,
+            none if self.role == Role::Load => none.insert(Database::open_for_load(&self.path)?),
             none => none.insert(Database::open(&self.path)?),
         })
     }
@@ -116,14 +121,15 @@ impl Sqlite {
             catalog: LocalCatalog::open(folder, settings.role, ".", None)?,
             open: 0,
             waiting_bytes: 0,
+            has_committed: false,
             holdings: HashMap::default(),
         })
     }
 
     fn pooled(&mut self, name: String) -> &mut Pooled {
-        self.databases
-            .entry(name)
-            .or_insert_with_key(|name| Pooled::new(database_path(&self.folder, name), false))
+        self.databases.entry(name).or_insert_with_key(|name| {
+            Pooled::new(database_path(&self.folder, name), self.settings.role, false)
+        })
     }
 }
 
@@ -147,11 +153,12 @@ impl Sink for Sqlite {
             let names = database.with(table_names)?;
             tables
                 .insert(name.clone(), names.iter().map(|name| name.to_ascii_lowercase()).collect());
-            // A killed load of format 1 may have left it so.
+            // A killed load may have left it so.
             if database.has_rollback_journal()? {
                 database.use_wal()?;
             }
-            self.databases.insert(name, Pooled::new(path, database.owes_indexes()?));
+            self.databases
+                .insert(name, Pooled::new(path, self.settings.role, database.owes_indexes()?));
         }
         Ok(Recovered { tables, databases: Some(all) })
     }
@@ -161,6 +168,12 @@ impl Sink for Sqlite {
     }
 
     fn write(&mut self, batch: Batch, _: &Chunk) -> Result<Vec<Refusal>> {
+        if std::mem::take(&mut self.has_committed) {
+            self.databases
+                .values_mut()
+                .flat_map(|pooled| &mut pooled.connection)
+                .try_for_each(Database::share)?;
+        }
         let (rows, admitted) = batch.into_parts::<Rows>()?;
         let rows = Arc::new(rows);
         let settings = self.settings.clone();
@@ -190,6 +203,7 @@ impl Sink for Sqlite {
 
     fn commit(&mut self, commit: &Commit, tally: &mut Tally) -> Result<()> {
         self.waiting_bytes = 0;
+        self.has_committed = true;
         for (name, pooled) in &mut self.databases {
             let Some(part) = commit.databases.get(name) else { continue };
             let stays_open = pooled.connection.is_some();
@@ -221,7 +235,7 @@ impl Sink for Sqlite {
     }
 
     fn traits(&self) -> Traits {
-        Traits { keeps_keys: true, ..Traits::default() }
+        Traits { keeps_keys: true, chunk_size: ChunkSize::Times(2), ..Traits::default() }
     }
 
     fn backlog(&self) -> Backlog {
@@ -250,8 +264,10 @@ impl Sink for Sqlite {
         };
         let folder = self.folder.to_str().filter(|folder| !folder.is_empty());
         folder.map_or(Ok(()), spill_into)?;
-        let build = |mut pooled: Pooled| pooled.connect()?.build_indexes(folder.is_some());
-        in_parallel(owing, cores().min(INDEXING_THREADS), build).and(spill_into(""))
+        let threads = cores().min(INDEXING_THREADS);
+        let helpers = if owing.len() == 1 && threads > 1 { 2 } else { 0 };
+        let build = |mut pooled: Pooled| pooled.connect()?.build_indexes(folder.is_some(), helpers);
+        in_parallel(owing, threads, build).and(spill_into(""))
     }
 }
 

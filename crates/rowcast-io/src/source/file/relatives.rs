@@ -1,7 +1,7 @@
 //! Finds the loads of a file's text, and those of similar texts.
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Reader;
 use super::sample::{self, Overlap, Sampler};
@@ -69,7 +69,7 @@ impl Relatives {
             let furthest = ledger.loads[index].furthest();
             if splitter.reaches(furthest)? {
                 prefixes.push(index);
-            } else if furthest.head == (HEAD_BYTES, xxh3_64(&head)) {
+            } else if furthest.head == (HEAD_BYTES, XxHash3_64::oneshot(&head)) {
                 alike.push(index);
             }
         }

@@ -6,7 +6,7 @@
 
 use foldhash::HashSet;
 use rowcast::decode::Format;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::model::{FrameKind, Message, Sample};
 
@@ -41,13 +41,18 @@ pub(super) fn hashes(text: &Message) -> impl Iterator<Item = (u64, u64)> {
     let label = text.label();
     let is_json = matches!(label.format, Format::Json | Format::Recording | Format::Senml);
     // The same cells under another header are other messages.
-    let seed = label.header().map_or(0, |header| xxh3_64(header.to_lowercase().as_bytes()));
+    let seed =
+        label.header().map_or(0, |header| XxHash3_64::oneshot(header.to_lowercase().as_bytes()));
     whole.map(move |frame| {
         let bytes = &text.bytes[frame.range.clone()];
         let is_indented = is_json
             && !matches!(frame.kind, FrameKind::Line)
             && memchr::memchr(b'\n', bytes).is_some();
-        let hash = if is_indented { xxh3_64(&compact(bytes)) } else { xxh3_64(bytes) };
+        let hash = if is_indented {
+            XxHash3_64::oneshot(&compact(bytes))
+        } else {
+            XxHash3_64::oneshot(bytes)
+        };
         (hash ^ seed, text.end_of(frame))
     })
 }
@@ -163,7 +168,7 @@ mod tests {
     use super::*;
 
     fn is_similar(old: impl Iterator<Item = u64>, new: impl Iterator<Item = u64>) -> bool {
-        let hash = |number: u64| xxh3_64(&number.to_le_bytes());
+        let hash = |number: u64| XxHash3_64::oneshot(&number.to_le_bytes());
         let mut kept = Sampler::new(KEPT);
         let mut probed = Sampler::new(PROBED);
         old.for_each(|number| kept.add(hash(number)));

@@ -23,7 +23,7 @@ use rowcast::{Code, Plan, Reject};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, oneshot};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use influx::Call;
 use server::Handler;
@@ -318,16 +318,25 @@ impl Intake {
         let content_hash = || {
             let texts = [&topic, &routing.dbms, &routing.table]
                 .map(|text| text.as_deref().unwrap_or_default().as_bytes());
-            texts.into_iter().fold(xxh3_64(&bytes), |hash, text| xxh3_64_with_seed(text, hash))
+            texts.into_iter().fold(XxHash3_64::oneshot(&bytes), |hash, text| {
+                XxHash3_64::oneshot_with_seed(hash, text)
+            })
         };
         let tag = match idempotency_key(head) {
-            Some(key) => {
-                Some(Tag::Request { key: xxh3_128(key), body: content_hash(), answer: None })
-            }
+            Some(key) => Some(Tag::Request {
+                key: XxHash3_128::oneshot(key),
+                body: content_hash(),
+                answer: None,
+            }),
             // InfluxDB overwrites, so its clients send such a write again whenever they are in doubt.
             None if write.is_some() && decode::has_all_timestamps(&bytes) => {
-                let body = xxh3_64_with_seed(label.to_string().as_bytes(), content_hash());
-                Some(Tag::Request { key: xxh3_128_with_seed(&bytes, body), body, answer: None })
+                let body =
+                    XxHash3_64::oneshot_with_seed(content_hash(), label.to_string().as_bytes());
+                Some(Tag::Request {
+                    key: XxHash3_128::oneshot_with_seed(body, &bytes),
+                    body,
+                    answer: None,
+                })
             }
             None => None,
         };

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use super::wire::{MOST_IN_FLIGHT, Publish};
 use crate::model::Packet;
@@ -92,7 +92,10 @@ impl InFlight {
 
     /// Takes a message at QoS 1. It is judged at once, or with some that follow.
     pub fn admit(&mut self, id: u16, publish: Publish, out: &mut Vec<Judged>) {
-        let packet = (id, xxh3_64_with_seed(&publish.payload, xxh3_64(&publish.topic)));
+        let packet = (
+            id,
+            XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(&publish.topic), &publish.payload),
+        );
         if publish.is_dup && matches!(self.resumption, Resumption::Awaited) {
             self.resumption = self.how_it_resumes(packet);
         }

@@ -92,7 +92,7 @@ pub(super) fn ranked(filters: Vec<Filter>) -> Vec<Ranked> {
 /// has waited at the broker is judged by the filters of its time.
 pub(super) fn identifier((filter, before): &Ranked) -> u32 {
     let text = [std::slice::from_ref(&filter.topic), before].concat().join("\0");
-    (xxhash_rust::xxh3::xxh3_64(text.as_bytes()) % ((1 << 28) - 1)) as u32 + 1
+    (twox_hash::XxHash3_64::oneshot(text.as_bytes()) % ((1 << 28) - 1)) as u32 + 1
 }
 
 #[cfg(test)]

@@ -99,7 +99,7 @@ impl MqttSession {
     pub fn of(folder: &Path, broker: &Broker, number: usize) -> Result<Self> {
         let id = broker.client_id.clone().map_or_else(|| Self::client_id(folder), Ok)?;
         let id = if number == 0 { id } else { format!("{id}{number}") };
-        let key = xxhash_rust::xxh3::xxh3_64(format!("{broker} {id}").as_bytes());
+        let key = twox_hash::XxHash3_64::oneshot(format!("{broker} {id}").as_bytes());
         let file = folder.join(format!("{SESSION_FILES}{key:016x}"));
         Ok(Self { subscriptions: Subscriptions::read(&file)?, file: Some(file), id, key })
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut, Bytes};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use super::record;
 use crate::model::Message;
@@ -38,7 +38,7 @@ pub(super) enum Stretch {
 
 /// The offset is in the checksum, so that a payload which holds a record is never taken for one.
 fn header_checksum(length: u32, offset: u64) -> u32 {
-    xxh3_64_with_seed(&length.to_le_bytes(), offset) as u32
+    XxHash3_64::oneshot_with_seed(offset, &length.to_le_bytes()) as u32
 }
 
 /// Appends the record of a message that will be at `offset`.
@@ -49,7 +49,7 @@ pub(super) fn put(message: &Message, offset: u64, out: &mut Vec<u8>) {
     let (mut header, body) = out[start..].split_at_mut(Version::Two.header_bytes());
     header.put_u32_le(body.len() as u32);
     header.put_u32_le(header_checksum(body.len() as u32, offset));
-    header.put_u64_le(xxh3_64(body));
+    header.put_u64_le(XxHash3_64::oneshot(body));
 }
 
 impl Version {
@@ -69,7 +69,7 @@ impl Version {
     /// The length of the record at `offset`, if it is whole and sound.
     fn sound_length(self, bytes: &[u8], offset: u64) -> Option<usize> {
         let (length, hash) = self.header(bytes, offset)?;
-        (xxh3_64(bytes.get(self.header_bytes()..length)?) == hash).then_some(length)
+        (XxHash3_64::oneshot(bytes.get(self.header_bytes()..length)?) == hash).then_some(length)
     }
 
     /// Where the next sound record after a damaged one starts.

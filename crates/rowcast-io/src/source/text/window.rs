@@ -1,10 +1,11 @@
 //! The part of a stream that is in memory, and the hash of all before it.
 
+use std::hash::Hasher;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use twox_hash::XxHash3_64;
 
 use super::stream::Stream;
 use crate::model::{Checkpoint, Frame, HEAD_BYTES, Place};
@@ -62,7 +63,7 @@ pub(super) struct Window {
     /// Where the buffer starts in the stream.
     offset: u64,
     /// `None` where no checkpoint is kept.
-    pub hasher: Option<Xxh3>,
+    pub hasher: Option<XxHash3_64>,
     /// The bytes of the buffer that the hasher has had.
     hashed: usize,
     pub head: Vec<u8>,
@@ -82,7 +83,7 @@ impl Window {
             filled: 0,
             cursor: 0,
             offset: 0,
-            hasher: Some(Xxh3::new()),
+            hasher: Some(XxHash3_64::new()),
             hashed: 0,
             head: Vec::new(),
             is_at_end: false,
@@ -105,22 +106,22 @@ impl Window {
     pub fn hash_to(&mut self, end: usize) -> u64 {
         let unhashed = &self.buffer[std::mem::replace(&mut self.hashed, end)..end];
         let Some(hasher) = &mut self.hasher else { return 0 };
-        hasher.update(unhashed);
-        hasher.digest()
+        hasher.write(unhashed);
+        hasher.finish()
     }
 
     pub fn checkpoint(&mut self, end: usize, place: Place) -> Checkpoint {
         let offset = self.offset + end as u64;
         let head = &self.head[..offset.min(HEAD_BYTES as u64) as usize];
-        let head = (head.len(), xxh3_64(head));
+        let head = (head.len(), XxHash3_64::oneshot(head));
         Checkpoint { offset, hash: self.hash_to(end), head, place, closes_windows: false }
     }
 
     /// For a file that has no whole message yet. It is known by the start of its unfinished one.
     pub fn start(&self) -> Checkpoint {
         Checkpoint {
-            hash: xxh3_64(&[]),
-            head: (self.head.len(), xxh3_64(&self.head)),
+            hash: XxHash3_64::oneshot(&[]),
+            head: (self.head.len(), XxHash3_64::oneshot(&self.head)),
             ..Checkpoint::default()
         }
     }

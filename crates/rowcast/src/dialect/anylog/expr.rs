@@ -41,7 +41,7 @@ impl Lowering<'_, '_> {
         }
         let site = Site { node, origin, grammar: Grammar::Condition };
         let parsed = self.parsed(site, text)?;
-        Some(Condition { test: self.test(site, &parsed)?, text: text.to_owned() })
+        Some(Condition::new(self.test(site, &parsed)?, text))
     }
 
     /// That of `compute` or `where`, with its text.

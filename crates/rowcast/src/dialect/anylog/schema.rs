@@ -227,8 +227,7 @@ fn parts(entry: &Member) -> Vec<&[Node]> {
 /// Gives a dynamic topic's bare scalars their receive time.
 fn stamp_scalars(columns: &mut Vec<Column>) {
     if !columns.iter().any(|column| column.name.eq_ignore_ascii_case("timestamp")) {
-        let condition =
-            Condition { test: Expr::IsScalar, text: "the message is a bare value".to_owned() };
+        let condition = Condition::new(Expr::IsScalar, "the message is a bare value");
         let source = Source::Constant(Constant::Now);
         let column_type = ColumnType::parse("timestamp");
         let rule = CellRule {

@@ -4,7 +4,7 @@ use super::Lowering;
 use super::expr::Site;
 use super::path::Origin;
 use crate::code::Code;
-use crate::plan::{Command, Statement};
+use crate::plan::{Command, Statement, Test};
 use crate::syntax::expr::Grammar;
 use crate::syntax::script as syntax;
 use crate::syntax::tree::Node;
@@ -44,7 +44,7 @@ impl Lowering<'_, '_> {
             syntax::Command::Ignore(scope) => Command::Ignore(scope),
             syntax::Command::ChangePolicy(name) => Command::Switch(self.import(node, name)?),
         };
-        Some(Statement { test, command, text: line.to_owned() })
+        Some(Statement { test: test.map(Test::new), command, text: line.to_owned() })
     }
 
     fn import(&mut self, node: &Node, name: &str) -> Option<u32> {

@@ -117,7 +117,7 @@ impl Lowering<'_, '_> {
                 || column.alternatives.iter().any(|it| !it.is_stored)
         };
         let filter = body.get("where").and_then(|node| self.formula(node, "where", Origin::Either));
-        let filter = filter.map(|(test, text)| Condition { test, text: text.to_owned() });
+        let filter = filter.map(|(test, text)| Condition::new(test, text));
         if !columns.iter().any(is_needed)
             && ["where", "series", "on_change", "rollup", "raw"]
                 .iter()
@@ -128,7 +128,7 @@ impl Lowering<'_, '_> {
         let Order { deferred, needs_memory } = self.order(columns)?;
         let columns = &*columns;
         if let Some((node, filter)) = body.get("where").zip(filter.as_ref())
-            && skips_first_row(&filter.test, columns)
+            && skips_first_row(&filter.test.expr, columns)
         {
             let message =
                 "this skips a series' first row, which is then not remembered, and so every row";
@@ -221,7 +221,7 @@ impl Lowering<'_, '_> {
             self.build.fail(Code::BadAttribute, member.key_span, message, help);
         }
         let mut rule = MemoryRule::default();
-        let filter = computation.filter.iter().map(|filter| &filter.test);
+        let filter = computation.filter.iter().map(|filter| &filter.test.expr);
         for expr in columns.iter().flat_map(formulas).chain(filter).flat_map(Expr::descendants) {
             if let Expr::Recall(recall) = expr
                 && rule.recalls.iter().all(|known| known.slot != recall.slot)

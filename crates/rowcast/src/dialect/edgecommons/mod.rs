@@ -7,7 +7,8 @@ use super::load::Declared;
 use super::projection::{Kind, Projection};
 use crate::code::Code;
 use crate::plan::{
-    Command, Expr, Function, Hop, InputKind, Path, Policy, Readings, RecordSchema, Start, Statement,
+    Command, Expr, Function, Hop, InputKind, Path, Policy, Readings, RecordSchema, Start,
+    Statement, Test,
 };
 use crate::syntax::tree::Node;
 use crate::value::JsonType;
@@ -91,7 +92,7 @@ pub(super) fn lower(
     sample_columns(&mut projection);
     let is_list = Expr::Is(Box::new(Expr::path(samples.clone())), JsonType::List);
     let script = vec![Statement {
-        test: Some(Expr::Not(Box::new(is_list))),
+        test: Some(Test::new(Expr::Not(Box::new(is_list)))),
         command: Command::Switch(unmapped()),
         text: format!("a message in which {SAMPLES} is no list is unmapped"),
     }];

@@ -204,7 +204,7 @@ fn inferred_columns(projection: &mut Projection<'_, '_>, fields: &Fields<'_>) {
     let name = "source_event_name";
     fields.add(projection, name);
     let test = Expr::Present(Box::new(Expr::path(projection.path(Start::Reading, name))));
-    let condition = Condition { test, text: "the output has it".to_owned() };
+    let condition = Condition::new(test, "the output has it");
     if let Some(column) = projection.columns.pop() {
         projection.columns.push(column.when(condition));
     }

@@ -3,21 +3,25 @@
 //! It takes a message only if that gives rows and nothing else, into tables and layouts that are known. A
 //! [`Run`](super::Run) takes every other, and so alone has the rules for rejects, skips and warnings.
 
+mod cells;
 mod picks;
 mod recipe;
+
+use std::ops::Range;
 
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::cell::{blank_value, constant_value};
 use super::{State, Tape};
-use crate::json::{Document, Kind, Node, unescape};
+use crate::json::{Document, Kind, Node, Span};
 use crate::mapper::Context;
-use crate::plan::{CellRule, Name, Plain, Policy, Program, Source};
+use crate::plan::{CellRule, Name, Policy, Program, Source};
 use crate::row::Record;
-use crate::value::{self, Raw, Timestamp, Value, name};
-use picks::{INFERRED, LISTED, Picker, Picks};
-use recipe::{NameAt, Recipe, Step};
+use crate::value::{Raw, Value, name};
+use cells::Converter;
+use picks::{Picker, Picks};
+use recipe::{NameAt, Recipe};
 
 /// A batch ends at so many cells, so that it stays in the processor's cache.
 const BATCH_CELLS: usize = 1024;
@@ -40,11 +44,7 @@ pub(crate) struct Batcher {
 /// The rows so far, and what a batch's messages share.
 struct Rows<'a, 'r> {
     recipe: &'r Recipe,
-    policy: &'a Policy,
-    received: Timestamp,
-    arena: &'a Bump,
-    /// For each column, its cell where the message has nothing for it.
-    defaults: &'a [Value<'a>],
+    converter: Converter<'a, 'r>,
     fixed_names: [&'a str; 3],
     /// That of every row, if both of its names are fixed.
     route: Option<u32>,
@@ -68,7 +68,7 @@ impl Batcher {
     pub fn map<'a>(
         &mut self,
         program: &'a Program,
-        messages: &[&'a str],
+        (text, messages): (&'a str, &[Range<usize>]),
         context: &Context<'_>,
         [arena, records, cells]: [&'a Bump; 3],
         Tape { nodes, shapes, .. }: &mut Tape,
@@ -101,12 +101,11 @@ impl Batcher {
         };
         let fixed_names =
             [Some(&policy.dbms), Some(&policy.table), policy.source.as_ref()].map(fixed);
+        let defaults =
+            arena.alloc_slice_fill_with(columns, |it| default(it).unwrap_or(Value::Null));
         let mut rows = Rows {
             recipe,
-            policy,
-            received,
-            arena,
-            defaults: arena.alloc_slice_fill_with(columns, |it| default(it).unwrap_or(Value::Null)),
+            converter: Converter { steps: &recipe.steps, policy, received, arena, defaults },
             fixed_names,
             route: state.routes.known(fixed_names[0], fixed_names[1]),
             records: ArenaVec::with_capacity_in(BATCH_CELLS / 2, records),
@@ -115,16 +114,15 @@ impl Batcher {
         let layout = state.layouts.known((recipe.policy, 0), &[]).filter(|_| !recipe.has_stars);
 
         let mut taken = 0;
-        for &text in messages {
+        for span in messages {
             let mut take = || {
-                let cache =
-                    shapes.scan((text.len() <= MESSAGE_BYTES).then_some(text)?, nodes).ok()?;
-                let mut notes = cache.map(|cache| cache.notes.borrow_mut());
-                let picks = notes.as_deref_mut().unwrap_or(picks);
-                if cache.is_none()
-                    || picks.first().is_none_or(|it| it[0] != state.layouts.generation)
-                {
-                    let document = Document::new(text, nodes);
+                let message =
+                    Span::within(text, span.clone()).filter(|_| span.len() <= MESSAGE_BYTES)?;
+                let pick = |picks: &mut Picks,
+                            nodes: &[Node],
+                            found: &mut _,
+                            state: &mut State,
+                            is_resolved| {
                     let notes_findings = !has_found_all;
                     let mut picker = Picker {
                         recipe,
@@ -135,13 +133,37 @@ impl Batcher {
                         required,
                         layout,
                         notes_findings,
+                        is_resolved,
                     };
-                    if picker.message(document.at(0), arena).is_none() {
+                    let picked = picker.message(Document::new(message.text, nodes).at(0), arena);
+                    picked.or_else(|| {
                         picks.clear();
-                        return None;
+                        None
+                    })
+                };
+                let mut notes;
+                let picks = if let Some(place) = shapes.find(message, nodes) {
+                    let shape = shapes.get(place);
+                    notes = shape.selector_cache.notes.borrow_mut();
+                    match notes.first() {
+                        Some(&[known, 0, _]) if known == state.layouts.generation => {}
+                        Some(&[known, ..]) if known == state.layouts.generation => {
+                            shape.complete(nodes)
+                        }
+                        _ => {
+                            shape.complete(nodes);
+                            pick(&mut notes, nodes, found, state, false)?;
+                            notes[0][1] = picks::reach_a_container(&notes, recipe, nodes).into();
+                        }
                     }
-                }
-                rows.add(text, nodes, &picks[1..], state)
+                    &*notes
+                } else {
+                    policy.selector.scan(message, nodes, &mut found[0], arena)?;
+                    shapes.learn(message.text, nodes);
+                    pick(picks, nodes, found, state, true)?;
+                    &*picks
+                };
+                rows.add(message, nodes, picks, state)
             };
             if take().is_none() {
                 *credit -= WASTE;
@@ -164,13 +186,13 @@ impl<'a> Rows<'a, '_> {
     #[inline(always)]
     fn add(
         &mut self,
-        text: &'a str,
+        message: Span<'a>,
         nodes: &[Node],
-        picks: &[[u32; 3]],
-        state: &State,
+        picks: &Picks,
+        state: &mut State,
     ) -> Option<()> {
         let before = (self.records.len(), self.cells.len());
-        let added = self.try_add(text, nodes, picks, state);
+        let added = self.try_add(message, nodes, picks, state);
         if added.is_none() {
             self.records.truncate(before.0);
             self.cells.truncate(before.1);
@@ -181,48 +203,55 @@ impl<'a> Rows<'a, '_> {
     #[inline(always)]
     fn try_add(
         &mut self,
-        text: &'a str,
+        message: Span<'a>,
         nodes: &[Node],
-        mut picks: &[[u32; 3]],
-        state: &State,
+        picks: &Picks,
+        state: &mut State,
     ) -> Option<()> {
+        let text = message.text;
         let mut text_bytes = 0;
-        let mut reading = 0;
-        while let [[layout, cells, count], names, rest @ ..] = picks {
-            let own;
-            (own, picks) = rest.split_at_checked(*count as usize)?;
+        for (([layout, cells], names, own), reading) in picks::rows(picks).zip(0..) {
             let first = self.cells.len();
             if self.recipe.has_stars {
-                self.cells.resize(first + *cells as usize, Value::Null);
+                self.cells.resize(first + cells as usize, Value::Null);
             } else {
-                self.cells.extend_from_slice_copy(self.defaults);
+                self.cells.extend_from_slice_copy(self.converter.defaults);
             }
-            for &[node, cell, column] in own {
-                self.cells[first + cell as usize] = self.cell(text, nodes, node, column)?;
-            }
-            if let Some(order) = state.layouts.order(*layout) {
-                self.arrange(first, order, &state.layouts.all[*layout as usize])?;
+            self.converter.fill(&mut self.cells[first..], own, text, nodes)?;
+            if let Some(order) = state.layouts.order(layout) {
+                self.arrange(first, order, &state.layouts.all[layout as usize])?;
             }
             let name = |place: usize| match self.recipe.names[place] {
                 NameAt::Fixed => Some(self.fixed_names[place]),
                 NameAt::Slots(..) => {
                     let token = nodes[names[place] as usize].token(text);
-                    matches!(token.kind, Kind::Plain | Kind::Integer).then_some(token.spelling)
+                    matches!(token.kind(), Kind::Plain | Kind::Integer).then(|| token.spelling())
                 }
             };
-            let route = self.route.or_else(|| state.routes.known(name(0)?, name(1)?))?;
-            let source =
-                Some(name(2)?).filter(|it| !it.is_empty()).map(|it| name::source(it, self.arena));
+            let word =
+                |place: usize| self.recipe.names[place].word(message, nodes[names[place] as usize]);
+            let route = if let Some(route) = self.route {
+                route
+            } else if let Some(dbms) = word(0)
+                && let Some(table) = word(1)
+            {
+                state.routes.recall([dbms, table], || Some([name(0)?, name(1)?]))?
+            } else {
+                state.routes.known(name(0)?, name(1)?)?
+            };
+            let source = Some(name(2)?)
+                .filter(|it| !it.is_empty())
+                .map(|it| name::source(it, self.converter.arena));
             if reading > 0 || self.cells.len() - first > 32 {
                 let length =
                     |value: &Value<'_>| if let Value::Text(it) = value { it.len() } else { 0 };
                 text_bytes += self.cells[first..].iter().map(length).sum::<usize>();
-                text_bytes += state.layouts.name_bytes(*layout) + source.map_or(0, str::len);
+                text_bytes += state.layouts.name_bytes(layout) + source.map_or(0, str::len);
                 (text_bytes <= TEXT_BYTES && self.cells.len() <= MESSAGE_CELLS).then_some(())?;
             }
             self.records.push(Record {
                 route,
-                layout: *layout,
+                layout,
                 cells_end: self.cells.len(),
                 source,
                 blobs: &[],
@@ -230,67 +259,14 @@ impl<'a> Rows<'a, '_> {
                 policy: (0, self.recipe.policy),
                 row: (0, reading),
             });
-            reading += 1;
         }
         Some(())
-    }
-
-    #[inline(always)]
-    fn cell(&self, text: &'a str, nodes: &[Node], node: u32, column: u32) -> Option<Value<'a>> {
-        let token = nodes[node as usize].token(text);
-        let usual = match self.recipe.steps.get(column as usize) {
-            Some(_) if node == 0 => Some(self.defaults[column as usize]),
-            Some(Step::Plain(plain)) => value::convert_fast(token, plain.class, plain.is_epoch),
-            _ if column == INFERRED || token.kind != Kind::Plain => value::infer_scalar(token),
-            _ => None,
-        };
-        usual.or_else(|| self.other_cell(text, nodes, node, column))
-    }
-
-    #[inline(never)]
-    fn other_cell(
-        &self,
-        text: &'a str,
-        nodes: &[Node],
-        node: u32,
-        column: u32,
-    ) -> Option<Value<'a>> {
-        let arena = self.arena;
-        let token = nodes[node as usize].token(text);
-        let raw = match token.kind {
-            Kind::Null => Raw::Null,
-            Kind::False | Kind::True => Raw::Bool(token.kind == Kind::True),
-            Kind::Integer | Kind::Real => Raw::Number(token.spelling),
-            Kind::Plain => Raw::Text(token.spelling),
-            Kind::Escaped => Raw::Text(unescape(token.spelling, arena)),
-            Kind::List | Kind::Object => {
-                let is_text =
-                    |step: &Step| matches!(step, Step::Plain(it) if it.class == value::Class::Text);
-                self.recipe.steps.get(column as usize).is_none_or(is_text).then_some(())?;
-                let document = Document::new(text, nodes);
-                return Some(Value::Text(arena.alloc_str(document.at(node).compact(arena))));
-            }
-        };
-        match (self.recipe.steps.get(column as usize), raw) {
-            (Some(Step::Plain(_)), _) if raw.is_blank() => {
-                blank_value(raw, rule_of(self.policy, column as usize)?, self.received, arena)
-            }
-            (Some(&Step::Plain(Plain { class, is_epoch, .. })), _) => {
-                let raw = if is_epoch { value::epoch_to_datetime(raw).ok()? } else { raw };
-                value::convert(raw, class, arena).ok()
-            }
-            (_, Raw::Text(text)) if column == LISTED => {
-                (!text.starts_with('{')).then(|| value::spelled(text))
-            }
-            (_, Raw::Text(text)) => Some(Value::Text(text)),
-            _ => None,
-        }
     }
 
     /// Puts the last row's cells into the order of their layout. `None` if it is left with none, or with no key.
     #[inline(never)]
     fn arrange(&mut self, first: usize, order: &[u32], layout: &crate::row::Layout) -> Option<()> {
-        let made = self.arena.alloc_slice_copy(&self.cells[first..]);
+        let made = self.converter.arena.alloc_slice_copy(&self.cells[first..]);
         self.cells.truncate(first);
         self.cells.extend(order.iter().map(|&place| made[place as usize]));
         (!order.is_empty() && layout.missing_key(&self.cells[first..]).is_none()).then_some(())

@@ -1,5 +1,6 @@
 //! What a plan does, if it only copies values from a message into cells.
 
+use crate::json::{Node, Span};
 use crate::plan::{
     Action, CellRule, Column, InputKind, Name, Place, Plain, Policy, Program, Readings, Slot,
     Source, Star,
@@ -11,6 +12,18 @@ pub(super) enum NameAt {
     Fixed,
     /// The first, or where that is absent, the second.
     Slots(Slot, Slot),
+}
+
+impl NameAt {
+    /// What tells a short name from any other in this place. No string without escapes holds a zero.
+    #[inline(always)]
+    pub fn word(self, message: Span<'_>, node: Node) -> Option<u128> {
+        if let Self::Fixed = self {
+            return Some(0);
+        }
+        let (length, head) = node.head(message.bytes)?;
+        (length <= 16).then_some(head)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -28,6 +41,8 @@ pub(super) struct Recipe {
     pub names: [NameAt; 3],
     /// One for each column.
     pub steps: Vec<Step>,
+    /// The slot and the place of each plain one.
+    pub slots: Vec<(Slot, u32)>,
     pub probes: Vec<u32>,
     pub has_stars: bool,
 }
@@ -87,6 +102,18 @@ impl Recipe {
         let steps = set.columns.iter().map(|column| step(column, &mut probes));
         let steps: Vec<_> = steps.collect::<Option<_>>()?;
         let has_stars = steps.iter().any(|step| matches!(step, Step::Star));
-        is_plain.then_some(Self { policy: entry.policy, readings, names, steps, probes, has_stars })
+        let slot = |(step, column): (&Step, u32)| {
+            if let Step::Plain(it) = step { Some((it.slot, column)) } else { None }
+        };
+        let slots = steps.iter().zip(0..).filter_map(slot).collect();
+        is_plain.then_some(Self {
+            policy: entry.policy,
+            readings,
+            names,
+            steps,
+            slots,
+            probes,
+            has_stars,
+        })
     }
 }

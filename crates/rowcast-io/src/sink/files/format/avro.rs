@@ -59,7 +59,7 @@ pub(super) fn write(
         .build()
         .map_err(failed)?;
     let mut row = Value::Record(names.into_iter().map(|name| (name, Value::Null)).collect());
-    while let Some(group) = groups(file.get_ref().bytes)? {
+    while let Some((group, _)) = groups(file.get_ref().bytes)? {
         schema.rows(&group, |cells, _| {
             if let Value::Record(values) = &mut row {
                 for ((_, slot), field) in values.iter_mut().zip(&fields) {

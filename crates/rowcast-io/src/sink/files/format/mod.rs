@@ -16,8 +16,8 @@ use super::types::Types;
 use super::{Files, Place, folder};
 use crate::model::{Error, Result, TableName};
 
-/// Given the size that the file would have if it ended now, gives its next rows.
-pub(super) type Groups<'g> = &'g mut dyn FnMut(u64) -> io::Result<Option<Vec<u8>>>;
+/// Given the size that the file would have if it ended now, gives its next rows, and their number.
+pub(super) type Groups<'g> = &'g mut dyn FnMut(u64) -> io::Result<Option<(Vec<u8>, usize)>>;
 
 /// Counts what is written through it.
 pub(super) struct Counted<W> {

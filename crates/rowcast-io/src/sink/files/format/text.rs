@@ -52,7 +52,7 @@ fn lines<W: Write>(
             .collect();
         csv_line(&mut text, &schema.columns, &names, files.raw_csv);
     }
-    while let Some(group) = groups(size(out))? {
+    while let Some((group, _)) = groups(size(out))? {
         schema.rows(&group, |cells, line| {
             match line {
                 _ if is_csv => csv_line(&mut text, &schema.columns, cells, files.raw_csv),

@@ -283,9 +283,7 @@ impl Splitter {
                         && self.plain_record(&mut frames).is_some()
                     {}
                 } else {
-                    while frames.len() < self.most_frames && self.plain_line(&mut frames).is_some()
-                    {
-                    }
+                    self.plain_lines(&mut frames);
                 }
                 if frames.len() == before {
                     let frame = match self.cutter.is_some().then(|| self.record()) {
@@ -426,41 +424,59 @@ impl Splitter {
         }
     }
 
-    /// Takes a line from `{` to `}` that another `{` line follows. No value can go on from one to
+    /// Takes each line from `{` to `}` that another `{` line follows. No value can go on from one to
     /// the other, so the line need not be read. (One can if that `}` ends a comment, and is then
     /// rejected.)
-    #[inline(always)]
-    fn plain_line(&mut self, frames: &mut Vec<Frame>) -> Option<()> {
-        let rest = self.window.rest();
+    fn plain_lines(&mut self, frames: &mut Vec<Frame>) {
+        let mut rest = self.window.rest();
         let place = &mut self.place;
-        let ending = match rest {
-            _ if place.list.is_some() || !matches!(self.phase, Phase::Between) => return None,
-            [b'\n', b'{', ..] if !place.follows_cr => 1,
-            [b'\r', b'\n', b'{', ..] => 2,
-            _ => return None,
+        if place.list.is_some()
+            || !matches!(self.phase, Phase::Between)
+            || place.follows_cr && rest.starts_with(b"\n")
+        {
+            return;
+        }
+        let end = self.window.cursor + rest.len();
+        let before = frames.len();
+        let mut line = place.lines + 1;
+        while frames.len() < self.most_frames
+            && let Some(text) = next_line(rest)
+            && let Some(length) = line_end(text).filter(|&length| length <= self.max_bytes)
+            && text[length - 1] == b'}'
+            && next_line(&text[length..]).is_some()
+        {
+            let start = end - text.len();
+            line += 1;
+            frames.push(Frame {
+                range: start..start + length,
+                line,
+                column: 0,
+                kind: FrameKind::Line,
+                is_unfinished: false,
+            });
+            rest = &text[length..];
+        }
+        let Some(last) = frames[before..].last() else { return };
+        self.window.cursor = last.range.end;
+        *place = Place {
+            lines: line - 1,
+            column: last.range.len(),
+            follows_cr: false,
+            follows_word: false,
+            follows_element: false,
+            value_line: line,
+            has_begun: true,
+            ..*place
         };
-        let length = line_end(&rest[ending..]).filter(|&length| length <= self.max_bytes)?;
-        let ([b'}', b'\n', b'{', ..] | [b'}', b'\r', b'\n', b'{', ..]) =
-            rest[ending + length - 1..]
-        else {
-            return None;
-        };
-        let start = self.window.cursor + ending;
-        self.window.cursor = start + length;
-        place.lines += 1;
-        place.column = length;
-        place.follows_cr = false;
-        place.follows_word = false;
-        place.follows_element = false;
-        place.value_line = place.lines + 1;
-        place.has_begun = true;
-        frames.push(Frame {
-            range: start..start + length,
-            line: place.value_line,
-            column: 0,
-            kind: FrameKind::Line,
-            is_unfinished: false,
-        });
-        Some(())
+    }
+}
+
+/// What follows the line end that a text starts with, if that starts with `{`.
+#[inline(always)]
+fn next_line(text: &[u8]) -> Option<&[u8]> {
+    match text {
+        [b'\n', b'{', ..] => Some(&text[1..]),
+        [b'\r', b'\n', b'{', ..] => Some(&text[2..]),
+        _ => None,
     }
 }

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use crate::sink::files::cell::{Cell, NO_ENTRY, put_text, take_text};
+use crate::sink::files::cell::{self, Cell, NO_ENTRY, put_text, take_text};
+use crate::sink::files::dictionary::DictionaryEntry;
 use crate::sink::files::schema::Kind;
 
 /// Past these, a dictionary is given up.
@@ -16,8 +17,9 @@ const EXTREME_BYTES: usize = 64;
 pub(super) struct Chunk {
     kind: Kind,
     rows: usize,
-    /// The rows that are NULL.
-    nulls: Vec<u32>,
+    word_tag: u8,
+    /// A bit for each row that has a value.
+    is_filled: Vec<u8>,
     /// The values in plain encoding; with a dictionary, its entries.
     plain: Vec<u8>,
     /// Booleans, or the numbers of the dictionary's entries.
@@ -45,17 +47,43 @@ impl Chunk {
         Self {
             kind,
             rows: 0,
-            nulls: Vec::new(),
+            word_tag: cell::word_tag(kind),
+            is_filled: Vec::new(),
             plain: Vec::new(),
             packed: Vec::new(),
             dictionary: (kind == Kind::Text).then(Dictionary::default),
         }
     }
 
+    /// Starts with so many rows. Those that get no cell are NULL.
+    pub fn begin(&mut self, rows: usize) {
+        self.rows = rows;
+        self.is_filled.clear();
+        self.is_filled.resize(rows.div_ceil(8), 0);
+    }
+
+    /// Takes a row's cell off `bytes`. Rows come in order.
     #[inline(always)]
-    pub fn push(&mut self, cell: Cell<'_>) {
+    pub fn take_from<'a>(
+        &mut self,
+        row: usize,
+        bytes: &mut &'a [u8],
+        dictionary: &'a [DictionaryEntry],
+    ) {
+        if let Some((word, is_filled)) = cell::take_word(bytes, self.word_tag) {
+            let length = self.plain.len() + 8 * usize::from(is_filled);
+            self.plain.extend_from_slice(&word);
+            self.plain.truncate(length);
+            self.is_filled[row / 8] |= u8::from(is_filled) << (row % 8);
+        } else if let Some(cell) = cell::decode(bytes, dictionary) {
+            self.push(row, cell);
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, row: usize, cell: Cell<'_>) {
         match (cell, self.kind) {
-            (Cell::Null, _) => self.nulls.push(self.rows as u32),
+            (Cell::Null, _) => return,
             (Cell::Text(text, entry), _) => {
                 let dictionary = self.dictionary.as_ref();
                 match dictionary.and_then(|dictionary| dictionary.by_entry.get(usize::from(entry)))
@@ -77,7 +105,7 @@ impl Chunk {
             }
             (Cell::Date(days), _) => self.plain.extend(days.to_le_bytes()),
         }
-        self.rows += 1;
+        self.is_filled[row / 8] |= 1 << (row % 8);
     }
 
     fn push_text(&mut self, text: &[u8], entry: u16) {
@@ -125,8 +153,6 @@ impl Chunk {
         }
         let dictionary = entries.map(|entries| (self.plain.clone(), entries));
         let pages = Pages { rows: self.rows, dictionary, data, statistics: self.statistics() };
-        self.rows = 0;
-        self.nulls.clear();
         self.plain.clear();
         self.packed.clear();
         self.dictionary = (self.kind == Kind::Text).then(Dictionary::default);
@@ -136,18 +162,19 @@ impl Chunk {
     /// For each row, whether it has a value.
     fn levels(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        if self.nulls.is_empty() || self.nulls.len() == self.rows {
+        let nulls = self.nulls();
+        if nulls == 0 || nulls == self.rows {
             put_varint(&mut out, self.rows << 1);
-            out.push(self.nulls.is_empty().into());
+            out.push((nulls == 0).into());
         } else {
-            put_varint(&mut out, self.rows.div_ceil(8) << 1 | 1);
-            let start = out.len();
-            out.resize(start + self.rows.div_ceil(8), u8::MAX);
-            for &row in &self.nulls {
-                out[start + row as usize / 8] &= !(1 << (row % 8));
-            }
+            put_varint(&mut out, self.is_filled.len() << 1 | 1);
+            out.extend_from_slice(&self.is_filled);
         }
         out
+    }
+
+    fn nulls(&self) -> usize {
+        self.rows - self.is_filled.iter().map(|bits| bits.count_ones() as usize).sum::<usize>()
     }
 
     /// The values of a type that takes `N` bytes.
@@ -181,7 +208,7 @@ impl Chunk {
 
     fn bounded<T>(&self, bounds: Option<(T, T)>) -> ValueStatistics<T> {
         let (min, max) = bounds.unzip();
-        ValueStatistics::new(min, max, None, Some(self.nulls.len() as u64), false)
+        ValueStatistics::new(min, max, None, Some(self.nulls() as u64), false)
     }
 }
 

@@ -58,15 +58,11 @@ fn write_groups(
     let columns = file.schema_descr().columns().to_vec();
     let footer = |groups: usize| (groups + 1) * schema.columns.len() * FOOTER_BYTES;
     let mut chunks: Vec<_> = schema.columns.iter().map(|column| Chunk::new(column.kind)).collect();
-    while let Some(rows) =
+    while let Some((rows, count)) =
         groups((file.bytes_written() + footer(file.flushed_row_groups().len())) as u64)?
     {
-        let Ok(()) = schema.rows::<Infallible>(&rows, |cells, _| {
-            for (chunk, &cell) in chunks.iter_mut().zip(cells) {
-                chunk.push(cell);
-            }
-            Ok(())
-        });
+        gather(schema, &rows, count, &mut chunks);
+        drop(rows);
         let mut group = file.next_row_group()?;
         for (chunk, column) in chunks.iter_mut().zip(&columns) {
             let pages = chunk.take(column.max_def_level() == 0);
@@ -76,6 +72,26 @@ fn write_groups(
         group.close()?;
     }
     file.close().map(drop)
+}
+
+/// Turns so many rows into columns.
+#[inline(never)]
+fn gather(schema: &Schema<'_>, rows: &[u8], count: usize, chunks: &mut [Chunk]) {
+    chunks.iter_mut().for_each(|chunk| chunk.begin(count));
+    if schema
+        .cells(rows, |[row, column], bytes| chunks[column].take_from(row, bytes, schema.dictionary))
+        .is_some()
+    {
+        return;
+    }
+    let mut row = 0;
+    let Ok(()) = schema.rows::<Infallible>(rows, |cells, _| {
+        for (chunk, &cell) in chunks.iter_mut().zip(cells) {
+            chunk.push(row, cell);
+        }
+        row += 1;
+        Ok(())
+    });
 }
 
 fn field(column: &Column<'_>) -> Result<Arc<Type>> {
