@@ -23,7 +23,7 @@ pub fn tune_heap() {
 
     let settings = match getrlimit(Resource::As).current {
         Some(_) => [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 2 << 20)],
-        None => [(libc::M_TRIM_THRESHOLD, 16 << 20), (libc::M_MMAP_THRESHOLD, 5 << 20)],
+        None => [(libc::M_TRIM_THRESHOLD, 8 << 20), (libc::M_MMAP_THRESHOLD, 5 << 20)],
     };
     for (name, value) in settings {
         // SAFETY: it takes plain numbers, and no other thread is running yet.

@@ -75,6 +75,10 @@ fn kill_after_commit(sandbox: &Sandbox, more_millis: u64) {
 
 fn finish_and_check(sandbox: &Sandbox, status: i32) {
     sandbox.run(COMMAND, status).says("resumed at byte");
+    has_everything_once(sandbox);
+}
+
+fn has_everything_once(sandbox: &Sandbox) {
     let counts = "SELECT count(*), count(DISTINCT n), count(DISTINCT at) FROM t";
     let half = MESSAGES / 2;
     let rejects = MESSAGES / 1000;
@@ -102,6 +106,31 @@ fn after_several_kills_each_row_and_reject_is_there_once() {
         kill_after_commit(&sandbox, more_millis);
     }
     finish_and_check(&sandbox, 1);
+}
+
+#[test]
+fn a_kill_in_the_first_transaction_of_a_new_database_leaves_nothing_of_it() {
+    let sandbox = sandbox();
+    let mut child = sandbox.spawn(COMMAND);
+    slowly(&child, || sandbox.path("rowcast-data/b.db-journal").exists());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.run(COMMAND, 1);
+    has_everything_once(&sandbox);
+}
+
+#[test]
+fn a_new_database_can_be_read_during_its_later_transactions() {
+    let sandbox = sandbox();
+    let mut child = until_next_commit(&sandbox, COMMAND);
+    let first = checkpoint(&sandbox, STATE);
+    slowly(&child, || checkpoint(&sandbox, STATE) > first);
+    for dbms in ["a", "b"] {
+        let health = "SELECT *, (SELECT count(*) > 0 FROM t) FROM pragma_journal_mode";
+        assert_eq!(sandbox.sql(dbms, health), json!([["wal", 1]]));
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
 }
 
 /// What a kill between the commits of `a`, `b` and the state leaves, made exactly.

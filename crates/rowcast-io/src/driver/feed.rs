@@ -63,7 +63,7 @@ impl Feed<'_> {
 }
 
 /// Gives `consume` a feed that the workers fill, each on a thread of its own.
-pub(super) fn in_parallel<T>(
+pub(super) fn on_workers<T>(
     source: &mut dyn Source,
     workers: &mut [Worker],
     consume: impl FnOnce(Feed<'_>) -> Result<T>,

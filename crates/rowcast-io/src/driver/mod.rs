@@ -269,7 +269,7 @@ impl<'s> Driver<'s> {
         }
         let mut pump = Pump { writer, options, policies, totals, run, start };
         if is_parallel {
-            feed::in_parallel(source, workers, |feed| pump.run(feed))
+            feed::on_workers(source, workers, |feed| pump.run(feed))
         } else {
             pump.run(Feed::Inline(source, &mut workers[0]))
         }

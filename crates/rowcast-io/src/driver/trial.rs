@@ -70,7 +70,7 @@ pub(super) fn run(
         return check_all(Feed::Inline(source, &mut workers[0]));
     }
     workers.resize_with(options.threads.max(1), || worker(policies, options, writer));
-    feed::in_parallel(source, &mut workers, check_all)
+    feed::on_workers(source, &mut workers, check_all)
 }
 
 fn check(Mapped { chunk, log, .. }: &Mapped, keeps_keys: bool) -> Result<()> {

@@ -79,7 +79,7 @@ impl Encoder for JsonLines {
 
     fn row(&mut self, row: &Row<'_>, _: Slot) {
         if self.text.is_empty() {
-            self.text.reserve(self.expected.min(4 << 20).next_power_of_two());
+            self.text.reserve((self.expected + self.expected / 8).min(4 << 20));
         }
         if self.with_destination {
             row.write_record(&mut self.text);

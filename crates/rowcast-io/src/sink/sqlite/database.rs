@@ -392,9 +392,8 @@ impl Database {
         self.with(index::are_owed)
     }
 
-    /// Builds the indexes that a load put off, with so many more threads. Unless it `may_spill`, it sorts in memory.
-    pub fn build_indexes(&mut self, may_spill: bool, helpers: usize) -> Result<()> {
-        self.with(|connection| connection.pragma_update(None, "threads", helpers))?;
+    /// Builds the indexes that a load put off. Unless it `may_spill`, it sorts in memory.
+    pub fn build_indexes(&mut self, may_spill: bool) -> Result<()> {
         if may_spill {
             self.with(|connection| connection.pragma_update(None, "temp_store", "FILE"))?;
         }

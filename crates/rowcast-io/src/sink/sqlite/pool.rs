@@ -264,10 +264,8 @@ impl Sink for Sqlite {
         };
         let folder = self.folder.to_str().filter(|folder| !folder.is_empty());
         folder.map_or(Ok(()), spill_into)?;
-        let threads = cores().min(INDEXING_THREADS);
-        let helpers = if owing.len() == 1 && threads > 1 { 2 } else { 0 };
-        let build = |mut pooled: Pooled| pooled.connect()?.build_indexes(folder.is_some(), helpers);
-        in_parallel(owing, threads, build).and(spill_into(""))
+        let build = |mut pooled: Pooled| pooled.connect()?.build_indexes(folder.is_some());
+        in_parallel(owing, cores().min(INDEXING_THREADS), build).and(spill_into(""))
     }
 }
 
