@@ -109,10 +109,15 @@ fn after_several_kills_each_row_and_reject_is_there_once() {
 }
 
 #[test]
-fn a_kill_in_the_first_transaction_of_a_new_database_leaves_nothing_of_it() {
+fn no_reader_holds_up_the_first_transaction_of_a_new_database_and_a_kill_undoes_it() {
     let sandbox = sandbox();
     let mut child = sandbox.spawn(COMMAND);
     slowly(&child, || sandbox.path("rowcast-data/b.db-journal").exists());
+    let reader = Connection::open(sandbox.path("rowcast-data/b.db")).unwrap();
+    reader.busy_timeout(Duration::ZERO).unwrap();
+    let refusal = reader.execute_batch("BEGIN; SELECT 1 FROM sqlite_schema").unwrap_err();
+    assert_eq!(refusal.sqlite_error_code(), Some(rusqlite::ErrorCode::DatabaseBusy));
+    drop(reader);
     child.kill().unwrap();
     child.wait().unwrap();
     sandbox.run(COMMAND, 1);

@@ -106,7 +106,7 @@ impl Database {
         database.use_wal().map(|()| database)
     }
 
-    /// The same, but one that it creates has a rollback journal until [`share`](Self::share). There is
+    /// The same, but one that it creates is locked, and has a rollback journal, until [`share`](Self::share). There is
     /// nothing to read before its first commit, and a WAL would write each page twice.
     pub(super) fn open_for_load(path: &Path) -> Result<Self> {
         let mut database = Self::open_as_it_is(path)?;
@@ -114,8 +114,9 @@ impl Database {
             database.with(|it| it.pragma_query_value(None, "page_count", |row| row.get(0)))?;
         database.is_new = pages == 0;
         match database.is_new {
-            // With FULL, a power cut could bring the journal back, and so undo the commit.
-            true => database.with(|it| it.pragma_update(None, "synchronous", "EXTRA"))?,
+            // Without a WAL, a reader that got in could hold the load up for good.
+            true => database
+                .with(|it| it.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE"))?,
             false => database.use_wal()?,
         }
         Ok(database)
@@ -124,6 +125,8 @@ impl Database {
     /// Lets others read a new database during its next transactions, unless it is still in its first.
     pub(super) fn share(&mut self) -> Result<()> {
         if self.is_new && !self.is_in_transaction() {
+            // The lock lasts until the end of the next access, which is the change of mode.
+            self.with(|connection| connection.pragma_update(None, "locking_mode", "NORMAL"))?;
             self.use_wal()?;
             self.is_new = false;
         }
