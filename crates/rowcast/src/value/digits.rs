@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::short::FLOAT_POWERS;
+use super::small::POWERS;
 use crate::bytes::FIRST_BYTES;
 use crate::json::{Room, Token, digit_run_end};
 
@@ -14,28 +16,26 @@ fn eight(digits: [u8; 8]) -> u64 {
     fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
-const POWERS: [u64; 20] = {
-    let mut powers = [1; 20];
-    let mut power = 1;
-    while power < powers.len() {
-        powers[power] = powers[power - 1] * 10;
-        power += 1;
-    }
-    powers
-};
+/// So many always fit 64 bits.
+const MOST_DIGITS: usize = 19;
+
+#[inline(always)]
+const fn ten_to(power: usize) -> u64 {
+    POWERS[power].cast_unsigned()
+}
 
 /// The value of up to 19 digits, in a time that hardly depends on their number. `None` for more.
 #[inline(always)]
 fn digits_at(text: &[u8], digits: Range<usize>) -> Option<u64> {
     let one_by_one =
         |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit & 15));
-    let before = text.get(..digits.end).filter(|_| digits.len() < POWERS.len())?;
+    let before = text.get(..digits.end).filter(|_| digits.len() <= MOST_DIGITS)?;
     let Some(last) = before.last_chunk() else { return before.get(digits).map(one_by_one) };
     let last = u128::from_le_bytes(*last) & !FIRST_BYTES[16_usize.saturating_sub(digits.len())];
     let high = eight((last as u64).to_le_bytes());
     let low = eight(((last >> 64) as u64).to_le_bytes());
     let top = if digits.len() > 16 { one_by_one(&text[digits.start..digits.end - 16]) } else { 0 };
-    Some(top * POWERS[16] + high * POWERS[8] + low)
+    Some(top * ten_to(16) + high * ten_to(8) + low)
 }
 
 /// For a token that the scanner has found to be an integer.
@@ -64,7 +64,7 @@ fn other_decimal(token: Token<'_>) -> Option<f64> {
     long_decimal(text, span).or_else(|| finite(token.spelling()))
 }
 
-/// A number of up to 19 digits, of which no more follow the point once any exponent has moved it.
+/// A number of up to 19 digits, of which at most 18 follow the point once any exponent has moved it.
 #[inline(always)]
 fn long_decimal(text: &[u8], span: Range<usize>) -> Option<f64> {
     let is_negative = *text.get(span.start)? == b'-';
@@ -81,10 +81,10 @@ fn long_decimal(text: &[u8], span: Range<usize>) -> Option<f64> {
         }
         _ => return None,
     };
-    let divisor = *POWERS.get(fraction.len().checked_add_signed(-exponent)?)?;
+    let divisor = POWERS.get(fraction.len().checked_add_signed(-exponent)?)?.cast_unsigned();
     let count = whole.len() + fraction.len();
-    (!whole.is_empty() && count < POWERS.len()).then_some(())?;
-    let digits = digits_at(text, whole)? * POWERS[fraction.len()] + digits_at(text, fraction)?;
+    (!whole.is_empty() && count <= MOST_DIGITS).then_some(())?;
+    let digits = digits_at(text, whole)? * ten_to(fraction.len()) + digits_at(text, fraction)?;
     // Up to 15 digits are exact as a float, as each of these powers is.
     let size =
         if count <= 15 { digits as f64 / divisor as f64 } else { quotient(digits, divisor)? };
@@ -110,7 +110,6 @@ const BYTES: u64 = u64::MAX / 255;
 /// are. Both numbers are exact as floats, so their quotient is rounded just once.
 #[inline(always)]
 fn short_decimal(text: &[u8], length: usize) -> Option<f64> {
-    const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
     let is_negative = *text.get(text.len().wrapping_sub(length))? == b'-';
     let padding = 8_usize.checked_sub(length - usize::from(is_negative)).filter(|&it| it < 8)?;
     let values =
@@ -124,7 +123,7 @@ fn short_decimal(text: &[u8], length: usize) -> Option<f64> {
     }
     let whole = point.saturating_sub(1);
     let digits = eight(((values & whole) << 8 | values & !(whole | (point * 0xff))).to_le_bytes());
-    let size = f64::from(digits as u32) / POWERS[point.leading_zeros() as usize / 8 % 8];
+    let size = f64::from(digits as u32) / FLOAT_POWERS[point.leading_zeros() as usize / 8 % 8];
     Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
 }
 
@@ -141,9 +140,9 @@ fn eight_digits(number: u64) -> u64 {
 /// Writes an integer of up to 16 digits, with no branch on their number. Gives the length.
 #[inline(always)]
 pub(super) fn short_integer(room: &mut Room, integer: i64) -> Option<usize> {
-    let size = Some(integer.unsigned_abs()).filter(|&size| size < POWERS[16])?;
-    let digits = u128::from(eight_digits(size / POWERS[8]))
-        | u128::from(eight_digits(size % POWERS[8])) << 64;
+    let size = Some(integer.unsigned_abs()).filter(|&size| size < ten_to(16))?;
+    let digits = u128::from(eight_digits(size / ten_to(8)))
+        | u128::from(eight_digits(size % ten_to(8))) << 64;
     let leading = (digits | 1 << 120).trailing_zeros() as usize / 8;
     let text = (digits | (u128::MAX / 255 * 0x30)) >> (8 * leading);
     let sign = usize::from(integer < 0);

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use super::arithmetic::Number;
 use super::short::{FLOAT_POWERS, Short};
 
-const POWERS: [i64; 19] = {
+pub(super) const POWERS: [i64; 19] = {
     let mut powers = [1; 19];
     let mut power = 1;
     while power < powers.len() {
